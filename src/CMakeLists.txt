@@ -1,0 +1,17 @@
+# Each folder is a library that links only the folders it may use.
+function(tilewright_folder name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  if(NOT sources)
+    add_library(tw_${name} INTERFACE)
+    return()
+  endif()
+  add_library(tw_${name} STATIC ${sources})
+  target_include_directories(tw_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(tw_${name} PUBLIC ${ARGN})
+endfunction()
+
+tilewright_folder(support fmt::fmt Threads::Threads ${LIBZIP})
+tilewright_folder(ir tw_support)
+tilewright_folder(arith tw_ir)
+tilewright_folder(schedule tw_arith)
+tilewright_folder(script tw_ir)

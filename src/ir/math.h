@@ -1,0 +1,20 @@
+#pragma once
+
+// Math functions as straight-line code over the basic operations. The interpreter and every back
+// end run these same steps, so they agree in every bit.
+
+#include "ir/expr.h"
+
+namespace tw {
+
+struct Routine {
+  std::vector<Var> params;
+  /// Each variable is defined once, before its uses.
+  std::vector<std::pair<Var, Expr>> steps;
+  Expr result;
+};
+
+/// The definition of a math function on a scalar type.
+const Routine& math_routine(Op op, DType type);
+
+}  // namespace tw

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace tw {
+
+/// What an expression node computes. docs/numerics.md defines the corner cases.
+// clang-format off
+enum class Op : std::uint8_t {
+  Const, Var, Load,
+  Cast, Reinterpret,
+  Add, Sub, Mul, Div, FloorDiv, FloorMod, TruncDiv, TruncMod, Min, Max,
+  Eq, Ne, Lt, Le,
+  // Logical on bools and bitwise on integers. Both operands may be evaluated.
+  And, Or, Xor, Not, ShiftLeft, ShiftRight,
+  Neg, Abs, Floor, Ceil, Round, Trunc, Sqrt,
+  // x * y + z, rounded once.
+  Fma,
+  // Evaluates only the chosen arm if the condition is a scalar, and both if it is a vector.
+  Select,
+  // Defined by the routines in math.h.
+  Exp, Log, Tanh, Erf,
+  // These appear only after lowering.
+  Ramp, Broadcast, MaskedLoad, WorkerIndex, WorkerCount,
+};
+// clang-format on
+
+/// Which element types an operation takes.
+enum class Domain : std::uint8_t { Any, Number, Float, Integer, Bits };
+
+struct OpInfo {
+  /// Its name as a script function, without the "T.".
+  std::string_view name;
+  /// How many operands `make_op` takes, or 0 if it has a factory of its own.
+  int arity = 0;
+  Domain domain = Domain::Any;
+};
+
+const OpInfo& info(Op op);
+
+constexpr bool is_comparison(Op op) { return op >= Op::Eq && op <= Op::Le; }
+constexpr bool is_math_function(Op op) { return op >= Op::Exp && op < Op::Ramp; }
+
+}  // namespace tw

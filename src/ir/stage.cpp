@@ -1,0 +1,169 @@
+#include "ir/stage.h"
+
+#include "ir/traverse.h"
+#include "ir/usage.h"
+#include "support/error.h"
+
+namespace tw {
+namespace {
+
+Op operation(Reducer reducer) {
+  switch (reducer) {
+    case Reducer::Sum: return Op::Add;
+    case Reducer::Product: return Op::Mul;
+    case Reducer::Min: return Op::Min;
+    case Reducer::Max: return Op::Max;
+    case Reducer::And: return Op::And;
+    default: return Op::Or;
+  }
+}
+
+std::optional<Store> sole_store(Stmt body) {
+  while (const Let* let = body.as<Let>()) body = substitute(let->body, {{let->var, let->value}});
+  const Store* store = body.as<Store>();
+  return store != nullptr ? std::optional(*store) : std::nullopt;
+}
+
+std::optional<Reduction> match_update(const Expr& update, const Expr& accumulator) {
+  if (update.op() == Op::Fma && update.arg(2) == accumulator) {
+    return Reduction{.term = update.arg(0) * update.arg(1), .fused = true};
+  }
+  using enum Reducer;
+  for (const Reducer reducer : {Sum, Product, Min, Max, And, Or}) {
+    if (update.op() != operation(reducer)) continue;
+    if (update.arg(0) == accumulator) return Reduction{.reducer = reducer, .term = update.arg(1)};
+    if (update.arg(1) == accumulator) return Reduction{.reducer = reducer, .term = update.arg(0)};
+  }
+  return std::nullopt;
+}
+
+bool reads(const Expr& e, const Buffer& buffer) {
+  return std::ranges::any_of(loads_in(e), [&](const Expr& load) { return load->buffer == buffer; });
+}
+
+}  // namespace
+
+Expr identity(Reducer reducer, DType type) {
+  switch (reducer) {
+    case Reducer::Product: return make_const(type, 1);
+    case Reducer::Min: return make_const(Scalar::highest(type));
+    case Reducer::Max: return make_const(Scalar::lowest(type));
+    case Reducer::And: return make_const(type, -1);
+    default: return make_const(type, 0);
+  }
+}
+
+Expr combine(Reducer reducer, const Expr& accumulator, const Expr& term) {
+  if (reducer == Reducer::Sum && term.op() == Op::Mul && term.type().is_float()) {
+    return multiply_add(term.arg(0), term.arg(1), accumulator);
+  }
+  return make_op(operation(reducer), {accumulator, term});
+}
+
+Expr Stage::value_at(const Exprs& element) const {
+  VarMap values;
+  for (const Axis& axis : spatial) {
+    const size_t dim = index_of(indices, axis.var);
+    values[axis.var] = dim < element.size() ? element[dim] : 0;
+  }
+  return substitute(value, values);
+}
+
+bool Stage::is_dense() const {
+  Exprs expected(indices.size(), 0);
+  Exprs extents(indices.size(), 1);
+  for (const Axis& axis : spatial) {
+    const size_t dim = index_of(indices, axis.var);
+    if (axis.domain.min.as_int() != 0) return false;
+    if (dim < indices.size()) {
+      expected[dim] = axis.var;
+      extents[dim] = axis.domain.extent;
+    } else if (axis.domain.extent.as_int() != 1) {
+      return false;
+    }
+  }
+  return indices == expected && extents == buffer->shape;
+}
+
+std::optional<Stage> match_stage(const Block& block) {
+  const std::optional<Store> store = sole_store(block.body);
+  if (!store) return std::nullopt;
+  Stage stage{block.axes_of(AxisKind::Spatial), block.axes_of(AxisKind::Reduce), store->buffer,
+              store->indices, store->value};
+  if (block.init) {
+    const std::optional<Store> init = sole_store(block.init);
+    const Expr accumulator = stage.buffer[stage.indices];
+    if (!init || init->buffer[init->indices] != accumulator) return std::nullopt;
+    stage.reduction = match_update(stage.value, accumulator);
+    if (!stage.reduction || reads(init->value, stage.buffer)) return std::nullopt;
+    if (uses_any(accumulator, axis_vars(stage.reduce))) return std::nullopt;
+    stage.reduction->init = init->value;
+  } else if (!stage.reduce.empty()) {
+    return std::nullopt;
+  }
+  if (reads(stage.term(), stage.buffer)) return std::nullopt;
+  return stage;
+}
+
+std::vector<Var> axis_vars(const std::vector<Axis>& axes) {
+  return map(axes, [](const Axis& axis) { return axis.var; });
+}
+
+Exprs axis_extents(const std::vector<Axis>& axes) {
+  return map(axes, [](const Axis& axis) { return axis.domain.extent; });
+}
+
+VarMap first_point(const std::vector<Axis>& axes) {
+  return zip_vars(axis_vars(axes), map(axes, [](const Axis& axis) { return axis.domain.min; }));
+}
+
+std::vector<Axis> make_axes(const Exprs& extents, AxisKind kind, std::string_view prefix) {
+  size_t count = 0;
+  return map(extents, [&](const Expr& extent) {
+    return Axis{make_index_var(fmt::format("{}{}", prefix, count++)), kind, {0, extent}};
+  });
+}
+
+Stmt make_nest(Block block, std::string_view loop_prefix) {
+  size_t count = 0;
+  for (Axis& axis : block.axes) {
+    axis.binding = make_index_var(fmt::format("{}{}", loop_prefix, count++));
+  }
+  Stmt nest = make_stmt(block);
+  for (size_t i = block.axes.size(); i-- > 0;) {
+    nest =
+        make_stmt(For{.var = block.axes[i].binding, .range = block.axes[i].domain, .body = nest});
+  }
+  return nest;
+}
+
+const Block* block_of_nest(const Stmt& nest) {
+  const For* loop = nest.as<For>();
+  return loop != nullptr ? block_of_nest(loop->body) : nest.as<Block>();
+}
+
+Definition define(const std::string& name, const Exprs& shape, const ElementRule& element) {
+  const std::vector<Axis> axes = make_axes(shape, AxisKind::Spatial, "v");
+  const Exprs indices = axis_vars(axes);
+  const Expr value = element(indices);
+  const Buffer buffer(name, value.type(), shape);
+  const Stmt store = make_stmt(Store{buffer, indices, value});
+  return {buffer, make_nest({.name = name, .axes = axes, .body = store})};
+}
+
+Definition define_reduction(const std::string& name, const Exprs& shape, Reducer reducer,
+                            const Exprs& reduce_extents, const TermRule& term) {
+  const std::vector<Axis> spatial = make_axes(shape, AxisKind::Spatial, "v");
+  const std::vector<Axis> reduce = make_axes(reduce_extents, AxisKind::Reduce, "r");
+  const Exprs indices = axis_vars(spatial);
+  const Expr value = term(indices, axis_vars(reduce));
+  const Buffer buffer(name, value.type(), shape);
+  return {buffer,
+          make_nest({.name = name,
+                     .axes = concat(spatial, reduce),
+                     .init = make_stmt(Store{buffer, indices, identity(reducer, value.type())}),
+                     .body = make_stmt(
+                         Store{buffer, indices, combine(reducer, buffer[indices], value)})})};
+}
+
+}  // namespace tw

@@ -1,0 +1,149 @@
+#include "ir/usage.h"
+
+#include <set>
+
+#include "ir/traverse.h"
+
+namespace tw {
+namespace {
+
+/// Collects distinct items in order of arrival.
+template <class T>
+struct Collector {
+  std::vector<T> items;
+  std::set<T> seen;
+
+  void add(const T& item) {
+    if (seen.insert(item).second) items.push_back(item);
+  }
+};
+
+void walk_exprs(const Stmt& stmt, const std::function<void(const Expr&)>& f) {
+  walk(stmt, [&](const Stmt& node) {
+    for (const Expr& e : own_exprs(node)) walk(e, f);
+  });
+}
+
+Collector<Buffer> outer_buffer_collector(const Stmt& stmt) {
+  const std::vector<Buffer> local = buffers_allocated(stmt);
+  return {{}, {local.begin(), local.end()}};
+}
+
+}  // namespace
+
+bool uses(const Expr& e, const Var& var) {
+  if (e->newest_var < var->payload) return false;
+  return e->newest_var == var->payload || uses(e->args, var);
+}
+
+bool uses(const Exprs& exprs, const Var& var) {
+  return std::ranges::any_of(exprs, [&](const Expr& e) { return uses(e, var); });
+}
+
+bool uses_any(const Expr& e, const std::vector<Var>& vars) {
+  return std::ranges::any_of(vars, [&](const Var& var) { return uses(e, var); });
+}
+
+std::vector<Var> vars_in(const Expr& e) {
+  std::vector<Var> vars;
+  walk(e, [&](const Expr& node) {
+    if (node.op() == Op::Var) push_unique(vars, node);
+  });
+  return vars;
+}
+
+std::vector<Var> free_vars(const Stmt& stmt) {
+  Collector<Var> found;
+  const auto add = [&](const Expr& e) {
+    if (e.op() == Op::Var) found.add(e);
+  };
+  walk(stmt, [&](const Stmt& node) {
+    if (const For* loop = node.as<For>()) found.seen.insert(loop->var);
+    if (const Let* let = node.as<Let>()) found.seen.insert(let->var);
+    if (const Block* block = node.as<Block>()) {
+      for (const Axis& axis : block->axes) found.seen.insert(axis.var);
+    }
+    if (const Seq* seq = node.as<Seq>()) {
+      for (const Buffer& buffer : seq->buffers) {
+        for (const Expr& extent : buffer->shape) walk(extent, add);
+      }
+    }
+    for (const Expr& e : own_exprs(node)) walk(e, add);
+  });
+  return found.items;
+}
+
+std::vector<Var> symbols(const Function& func) {
+  Collector<Var> found;
+  for (const Param& param : func.params) {
+    const auto* buffer = std::get_if<Buffer>(&param);
+    for (const Expr& e : buffer != nullptr ? (*buffer)->shape : Exprs{std::get<Var>(param)}) {
+      for (const Var& var : vars_in(e)) found.add(var);
+    }
+  }
+  for (const Var& var : free_vars(func.body)) found.add(var);
+  return found.items;
+}
+
+Exprs loads_in(const Expr& e) {
+  Collector<Expr> found;
+  walk(e, [&](const Expr& node) {
+    if (node->buffer) found.add(node);
+  });
+  return found.items;
+}
+
+Exprs loads_in(const Stmt& stmt) {
+  Collector<Expr> found;
+  walk_exprs(stmt, [&](const Expr& e) {
+    if (e->buffer) found.add(e);
+  });
+  return found.items;
+}
+
+std::vector<Buffer> buffers_read(const Stmt& stmt) {
+  Collector<Buffer> found = outer_buffer_collector(stmt);
+  walk_exprs(stmt, [&](const Expr& e) {
+    if (e->buffer) found.add(e->buffer);
+  });
+  return found.items;
+}
+
+std::vector<Buffer> buffers_written(const Stmt& stmt) {
+  Collector<Buffer> found = outer_buffer_collector(stmt);
+  walk(stmt, [&](const Stmt& node) {
+    if (const Store* store = node.as<Store>()) found.add(store->buffer);
+  });
+  return found.items;
+}
+
+std::vector<Buffer> buffers_used(const Stmt& stmt) {
+  std::vector<Buffer> used = buffers_read(stmt);
+  for (const Buffer& buffer : buffers_written(stmt)) push_unique(used, buffer);
+  return used;
+}
+
+std::vector<Buffer> input_buffers(const Stmt& stmt) {
+  const std::vector<Buffer> written = buffers_written(stmt);
+  return filter(buffers_read(stmt), [&](const Buffer& read) { return !contains(written, read); });
+}
+
+std::vector<Buffer> buffers_allocated(const Stmt& stmt) {
+  Collector<Buffer> found;
+  walk(stmt, [&](const Stmt& node) {
+    if (const Seq* seq = node.as<Seq>()) {
+      for (const Buffer& buffer : seq->buffers) found.add(buffer);
+    }
+  });
+  return found.items;
+}
+
+std::vector<Stmt> blocks_in(const Stmt& stmt) {
+  std::vector<Stmt> blocks;
+  walk(stmt, [&](const Stmt& node) {
+    if (node.as<Block>() != nullptr) blocks.push_back(node);
+  });
+  return blocks;
+}
+
+}  // namespace tw

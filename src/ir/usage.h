@@ -1,0 +1,35 @@
+#pragma once
+
+// Which variables and buffers a piece of IR uses. Lists are in order of first use.
+
+#include "ir/stmt.h"
+
+namespace tw {
+
+bool uses(const Expr& e, const Var& var);
+bool uses(const Exprs& exprs, const Var& var);
+bool uses_any(const Expr& e, const std::vector<Var>& vars);
+std::vector<Var> vars_in(const Expr& e);
+/// The variables that `stmt` uses but does not bind.
+std::vector<Var> free_vars(const Stmt& stmt);
+/// The sizes and scalars that a caller must supply: those in the parameters, then the rest.
+std::vector<Var> symbols(const Function& func);
+
+/// The distinct loads inside.
+Exprs loads_in(const Expr& e);
+Exprs loads_in(const Stmt& stmt);
+
+// These three leave out temporaries that `stmt` allocates itself.
+std::vector<Buffer> buffers_read(const Stmt& stmt);
+std::vector<Buffer> buffers_written(const Stmt& stmt);
+/// Those read, then those only written.
+std::vector<Buffer> buffers_used(const Stmt& stmt);
+/// Those read but never written.
+std::vector<Buffer> input_buffers(const Stmt& stmt);
+
+std::vector<Buffer> buffers_allocated(const Stmt& stmt);
+
+/// Every block inside, parents first, and `stmt` itself if it is one.
+std::vector<Stmt> blocks_in(const Stmt& stmt);
+
+}  // namespace tw
