@@ -1,0 +1,243 @@
+// The rewriting half of Analyzer.
+
+#include <numeric>
+
+#include "arith/analyzer.h"
+#include "ir/traverse.h"
+
+namespace tw {
+namespace {
+
+Polynomial atom_of(Op op, const Polynomial& a, const Polynomial& b) {
+  return Polynomial::of(make_op(op, {a.to_expr(), b.to_expr()}));
+}
+
+int count_divisions(const Polynomial& p) {
+  int count = 0;
+  for (const Term& term : p.terms()) {
+    for (const Expr& atom : term.atoms) {
+      walk(atom, [&](const Expr& e) {
+        count += e.op() == Op::FloorDiv || e.op() == Op::FloorMod ? 1 : 0;
+      });
+    }
+  }
+  return count;
+}
+
+/// The term of `p` that is a quotient by a positive constant, times `sign`.
+Expr lone_quotient(const Polynomial& p, int64_t sign) {
+  for (const Term& term : p.terms()) {
+    const Expr& atom = term.atoms[0];
+    if (term.coefficient == sign && term.atoms.size() == 1 && atom.op() == Op::FloorDiv &&
+        is_index(atom) && atom.arg(1).as_int() > 0) {
+      return atom;
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+/// high * base + low, with low in [0, base).
+struct Analyzer::Digits {
+  int64_t base;
+  Polynomial high;
+  Polynomial low;
+};
+
+/// Finds the largest base that divides `multiple`, or any base if that is zero.
+std::optional<Analyzer::Digits> Analyzer::split_digits(const Polynomial& p,
+                                                       int64_t multiple) const {
+  std::vector<int64_t> sizes;
+  for (const Term& term : p.terms()) {
+    if (term.coefficient == INT64_MIN) return std::nullopt;
+    sizes.push_back(std::abs(term.coefficient));
+  }
+  std::ranges::sort(sizes, std::greater<>());
+  int64_t base = multiple;
+  for (const int64_t size : sizes) {
+    base = std::gcd(base, size);
+    if (base == 1) break;
+    const Polynomial high = p.quotient(base);
+    const Polynomial low = p - high * base;
+    const Bounds range = bounds(low);
+    const int64_t carry = floor_div(range.low, base);
+    if (range.is_finite() && carry == floor_div(range.high, base)) {
+      return Digits{base, high + carry, low - Polynomial(carry) * base};
+    }
+  }
+  return std::nullopt;
+}
+
+Polynomial Analyzer::divide(const Polynomial& p, const Polynomial& divisor) const {
+  if (bounds(divisor).low <= 0) return atom_of(Op::FloorDiv, p, divisor);
+  Polynomial whole = p.quotient(divisor);
+  Polynomial rest = p - whole * divisor;
+  if (rest.terms().size() > p.terms().size()) {
+    whole = 0;
+    rest = p;
+  }
+  if (prove_nonnegative(rest) && prove_nonnegative(divisor - rest - 1)) return whole;
+  if (divisor.is_constant()) {
+    const int64_t by = divisor.constant();
+    const Bounds range = bounds(rest);
+    if (range.is_finite() && floor_div(range.low, by) == floor_div(range.high, by)) {
+      return whole + floor_div(range.low, by);
+    }
+    if (const std::optional<Digits> digits = split_digits(rest, by)) {
+      return whole + divide(digits->high, by / digits->base);
+    }
+  }
+  // (a // b + c) // d is (a + c * b) // (b * d).
+  const Expr inner = rest.without_constant().as_atom();
+  if (inner && inner.op() == Op::FloorDiv) {
+    const Polynomial first = Polynomial::of(inner.arg(1));
+    const Bounds size = bounds(first);
+    if (size.low > 0 && (size * bounds(divisor)).low < INT32_MAX) {
+      return whole +
+             divide(Polynomial::of(inner.arg(0)) + first * rest.constant(), first * divisor);
+    }
+  }
+  return whole + atom_of(Op::FloorDiv, rest, divisor);
+}
+
+Polynomial Analyzer::remainder(const Polynomial& p, const Polynomial& divisor) const {
+  if (bounds(divisor).low <= 0) return atom_of(Op::FloorMod, p, divisor);
+  Polynomial rest = p - p.quotient(divisor) * divisor;
+  if (rest.terms().size() > p.terms().size()) rest = p;
+  const Polynomial whole = divide(rest, divisor);
+  if (whole.is_constant()) return rest - whole * divisor;
+  if (divisor.is_constant()) {
+    const int64_t by = divisor.constant();
+    if (const std::optional<Digits> digits = split_digits(rest, by)) {
+      return remainder(digits->high, by / digits->base) * digits->base + digits->low;
+    }
+    const Expr inner = rest.as_atom();
+    if (inner && inner.op() == Op::FloorMod && inner.arg(1).as_int().value_or(1) % by == 0) {
+      return remainder(Polynomial::of(inner.arg(0)), divisor);
+    }
+  }
+  return atom_of(Op::FloorMod, rest, divisor);
+}
+
+/// Writes `a % b` as `a - a // b * b` wherever that cancels a quotient.
+Polynomial Analyzer::merge_remainders(Polynomial p) const {
+  if (p.terms().size() < 2) return p;
+  for (const Term& term : p.terms()) {
+    for (const Expr& atom : term.atoms) {
+      if (atom.op() != Op::FloorMod || atom->has_data) continue;
+      const std::optional<Polynomial> factor = p.cofactor(atom);
+      if (!factor) continue;
+      const Polynomial a = Polynomial::of(atom.arg(0));
+      const Polynomial b = Polynomial::of(atom.arg(1));
+      const Polynomial merged = p + *factor * (a - divide(a, b) * b - Polynomial::of(atom));
+      if (count_divisions(merged) < count_divisions(p) - 1) return merge_remainders(merged);
+    }
+  }
+  return p;
+}
+
+Polynomial Analyzer::normalize(const Expr& index) const { return merge_remainders(expand(index)); }
+
+Polynomial Analyzer::expand(const Expr& index) const {
+  switch (index.op()) {
+    case Op::Const: return index->scalar().integer();
+    case Op::Add: return expand(index.arg(0)) + expand(index.arg(1));
+    case Op::Sub: return expand(index.arg(0)) - expand(index.arg(1));
+    case Op::Mul: return expand(index.arg(0)) * expand(index.arg(1));
+    case Op::Neg: return -expand(index.arg(0));
+    default: return expand_atom(index);
+  }
+}
+
+Polynomial Analyzer::expand_atom(const Expr& atom) const {
+  const Op op = atom.op();
+  if (op == Op::Var) {
+    const Bounds range = atom_bounds(atom);
+    return range.low == range.high && !keeps_unit_loops_ ? range.low : Polynomial::of(atom);
+  }
+  if (op == Op::Select) {
+    const Expr test = simplify(atom.arg(0));
+    return Polynomial::of(
+        select(test, assuming(test).simplify(atom.arg(1)), assuming(~test).simplify(atom.arg(2))));
+  }
+  if (atom->has_data || op < Op::FloorDiv || op > Op::Max) {
+    return Polynomial::of(map_args(atom, [&](const Expr& arg) { return simplify(arg); }));
+  }
+  const Polynomial a = normalize(atom.arg(0));
+  const Polynomial b = normalize(atom.arg(1));
+  if (op == Op::Min || op == Op::Max) {
+    if (prove_nonnegative(b - a)) return op == Op::Min ? a : b;
+    if (prove_nonnegative(a - b)) return op == Op::Min ? b : a;
+    return atom_of(op, a, b);
+  }
+  const bool truncates = op == Op::TruncDiv || op == Op::TruncMod;
+  if (truncates && !(prove_nonnegative(a) && prove_nonnegative(b))) return atom_of(op, a, b);
+  return op == Op::FloorDiv || op == Op::TruncDiv ? divide(a, b) : remainder(a, b);
+}
+
+/// A simpler polynomial that is negative exactly where `p` is.
+Polynomial Analyzer::tighten(Polynomial p) const {
+  if (const std::optional<Digits> digits = split_digits(p, 0)) p = digits->high;
+  if (p.terms().size() != 1) return p;
+  for (const int64_t sign : {1, -1}) {
+    const Expr quotient = lone_quotient(p, sign);
+    if (!quotient) continue;
+    const Polynomial a = Polynomial::of(quotient.arg(0));
+    const Polynomial b = Polynomial::of(quotient.arg(1));
+    if (!(bounds(b) * bounds(Polynomial(p.constant()) + 1) * Bounds::exactly(4)).is_finite()) break;
+    return tighten(sign > 0 ? a + b * p.constant() : b * (p.constant() + 1) - 1 - a);
+  }
+  return p;
+}
+
+Expr Analyzer::nonnegative_test(const Polynomial& p) const {
+  const Polynomial tight = tighten(p);
+  const auto is_proven = [&](const Polynomial& claim, const Polynomial& other_form) {
+    return prove_nonnegative(claim) || (claim != other_form && prove_nonnegative(other_form));
+  };
+  if (is_proven(tight, p)) return true;
+  if (is_proven(-1 - tight, -1 - p)) return false;
+  const Polynomial up = tight.terms_where([](const Term& term) { return term.coefficient > 0; });
+  const Polynomial down = up - tight.without_constant();
+  if (tight.terms().back().coefficient > 0)
+    return le((down - tight.constant()).to_expr(), up.to_expr());
+  return lt(down.to_expr(), (up + tight.constant() + 1).to_expr());
+}
+
+Expr Analyzer::simplify_comparison(const Expr& e) const {
+  const Polynomial a = normalize(e.arg(0));
+  const Polynomial b = normalize(e.arg(1));
+  Expr plain = make_op(e.op(), {a.to_expr(), b.to_expr()});
+  // Moving a limit such as INT64_MAX to the other side would overflow.
+  const auto is_huge = [](const Polynomial& p) {
+    return !(Bounds::exactly(p.constant()) * Bounds::exactly(4)).is_finite();
+  };
+  if (is_huge(a) || is_huge(b)) return plain;
+  const Polynomial gap = merge_remainders(b - a);
+  if (e.op() == Op::Lt || e.op() == Op::Le)
+    return nonnegative_test(e.op() == Op::Lt ? gap - 1 : gap);
+  if (prove_nonnegative(gap - 1) || prove_nonnegative(-1 - gap)) return e.op() == Op::Ne;
+  if (prove_nonnegative(gap) && prove_nonnegative(-gap)) return e.op() == Op::Eq;
+  return plain;
+}
+
+Expr Analyzer::simplify(const Expr& e) const {
+  if (e.op() == Op::Const) return e;
+  if (e.type() == kIndex) return normalize(e).to_expr();
+  if (is_comparison(e.op()) && is_index(e.arg(0)) && is_index(e.arg(1))) {
+    return simplify_comparison(e);
+  }
+  if (e.op() == Op::Select && !e.arg(0)->has_data) {
+    const Expr test = simplify(e.arg(0));
+    if (test.op() == Op::Const) return simplify(e.arg(is_true(test) ? 1 : 2));
+    return select(test, assuming(test).simplify(e.arg(1)), assuming(~test).simplify(e.arg(2)));
+  }
+  return map_args(e, [&](const Expr& arg) { return simplify(arg); });
+}
+
+Exprs Analyzer::simplify(const Exprs& exprs) const {
+  return map(exprs, [&](const Expr& e) { return simplify(e); });
+}
+
+}  // namespace tw
