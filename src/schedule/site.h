@@ -1,0 +1,67 @@
+#pragma once
+
+// What the primitives share: finding their target, and refusing.
+
+#include "arith/scope.h"
+#include "ir/stage.h"
+#include "schedule/schedule.h"
+#include "support/error.h"
+
+namespace tw {
+
+/// A refused primitive. The message ends with the program, the culprit underlined.
+class ScheduleError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A block and the loops that hold nothing else.
+struct OwnNest {
+  /// The path to the outermost of those loops, or to the block if there are none.
+  Path path;
+  std::vector<For> loops;
+
+  const Stmt& stmt() const { return path.back(); }
+  /// The sequence that holds the nest, or else the nest itself.
+  const Stmt& holder() const;
+  std::vector<Var> vars() const;
+};
+
+/// The loop or block that a primitive works on.
+class Site {
+ public:
+  Site(const Function& func, std::string primitive, const LoopRef& loop);
+  Site(const Function& func, std::string primitive, const BlockRef& block);
+
+  const Path& path() const { return path_; }
+  const Stmt& stmt() const { return path_.back(); }
+  const For& loop() const { return *stmt().as<For>(); }
+  const Block& block() const { return *stmt().as<Block>(); }
+  /// What is known just outside.
+  Analyzer context() const { return context_at(path_); }
+
+  OwnNest own_nest() const;
+  /// The block as a stage. Refuses if it is none.
+  Stage stage() const;
+  /// The buffer at this position among those that the block writes.
+  Buffer written_buffer(size_t index) const;
+
+  template <class... Args>
+  [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) const {
+    throw error(fmt::format(format, std::forward<Args>(args)...));
+  }
+
+ private:
+  ScheduleError error(const std::string& reason) const;
+
+  Function func_;
+  std::string primitive_;
+  Path path_;
+};
+
+/// Wraps `body` in copies of the loops, the first outermost.
+Stmt wrap_in_loops(const std::vector<For>& loops, Stmt body);
+std::vector<Var> loop_vars(const std::vector<For>& loops);
+Analyzer inside_loops(Analyzer context, const std::vector<For>& loops);
+
+}  // namespace tw
