@@ -1,0 +1,350 @@
+#include "script/expressions.h"
+
+#include <cmath>
+#include <functional>
+#include <numbers>
+#include <utility>
+
+#include "ir/printer.h"
+#include "ir/traverse.h"
+#include "script/aliases.h"
+#include "script/intrinsics.h"
+
+namespace tw::script {
+namespace {
+
+using enum Node::Kind;
+
+constexpr size_t kMaxItems = 1000;
+
+size_t count_items(const Value& value) {
+  size_t count = 1;
+  if (const auto* items = value.as<Values>()) {
+    for (const Value& item : *items) count += count_items(item);
+  }
+  return count;
+}
+
+Value from_python(const ScriptConstant& constant, Position at) {
+  const auto item = [&](const ScriptConstant& each) { return from_python(each, at); };
+  return std::visit(
+      Cases{[&](const std::vector<ScriptConstant>& items) { return Value{map(items, item), at}; },
+            [&](const std::string& text) { return Value{text, at}; },
+            [&](bool truth) { return Value{typed(truth), at}; },
+            [&](auto number) { return Value{bare_number(number), at}; }},
+      constant.value);
+}
+
+/// An annotation holds an integer or text, so anything else is kept as its text.
+Annotations::mapped_type annotation(const Value& value) {
+  if (const auto* number = value.as<Typed>()) {
+    if (const std::optional<int64_t> whole = number->expr.as_int()) return *whole;
+    return to_script(number->expr);
+  }
+  if (const auto* view = value.as<View>()) return view->name;
+  if (value.as<std::string>() != nullptr) return value.text();
+  if (value.as<Values>() == nullptr) value.expected("a number, a string or a list");
+  const auto text = [](const Value& item) {
+    return std::visit([](const auto& form) { return fmt::format("{}", form); }, annotation(item));
+  };
+  return fmt::format("[{}]", join(map(value.items(), text)));
+}
+
+Expr named_float(const Value& value) {
+  const bool negative = value.text().starts_with('-');
+  const std::string word = value.text().substr(negative || value.text().starts_with('+') ? 1 : 0);
+  if (word != "inf" && word != "infinity" && word != "nan") {
+    fail_at(value.at, R"(expected a number, "inf", "-inf" or "nan")");
+  }
+  return std::copysign(word == "nan" ? double{NAN} : double{INFINITY}, negative ? -1.0 : 1.0);
+}
+
+Typed converted(DType type, const Value& value) {
+  if (type.is_float() && value.as<std::string>() != nullptr) {
+    return typed(cast(type, named_float(value)));
+  }
+  return typed(convert(type, value.number()));
+}
+
+/// Unlike the identities of the IR's reducers, these are finite.
+Typed extreme(DType type, bool highest) {
+  const Scalar limit = highest ? Scalar::highest(type) : Scalar::lowest(type);
+  return typed(make_const(type.is_float() ? Scalar{type, limit.bits - 1} : limit));
+}
+
+Value pick(const Values& items, const Value& position) {
+  const int64_t count = std::ssize(items);
+  const int64_t at = position.index().as_int().value_or(count);
+  if (at < -count || at >= count) {
+    fail_at(position.at, "expected a constant position in a tuple of {} items", count);
+  }
+  return items[static_cast<size_t>(at < 0 ? at + count : at)];
+}
+
+}  // namespace
+
+Value Evaluator::evaluate(const Node& node) {
+  Value value = located(node.at, [&] { return dispatch(node); });
+  value.at = node.at;
+  const auto* number = value.as<Typed>();
+  if ((number != nullptr && number->expr->weight > kMaxWeight) || count_items(value) > kMaxItems) {
+    fail_at(node.at, "this expression is too large");
+  }
+  return value;
+}
+
+Value Evaluator::evaluate_indices(const Node& node) {
+  const bool outer = std::exchange(in_index_, true);
+  Value value = evaluate(node);
+  in_index_ = outer;
+  return value;
+}
+
+Value Evaluator::dispatch(const Node& node) {
+  switch (node.kind) {
+    case Absent: return {};
+    case Number: return {read_number(node.text)};
+    case String: return {node.text};
+    case Tuple: return {spread(node.items)};
+    case Name:
+    case Attribute: return attribute(node);
+    case Call: return call(node);
+    case Subscript: return subscript(node);
+    case Operator: return operation(node);
+    case Conditional: {
+      const Typed condition = number(node.items[0]);
+      const std::optional<int64_t> known = as_condition(condition).as_int();
+      if (known) return evaluate(node.items[*known != 0 ? 1 : 2]);
+      return {choose(condition, number(node.items[1]), number(node.items[2]))};
+    }
+    case Dict: {
+      Annotations entries;
+      for (size_t i = 0; i < node.items.size(); i += 2) {
+        entries[evaluate(node.items[i]).text()] = annotation(evaluate(node.items[i + 1]));
+      }
+      return {entries};
+    }
+    default: fail("expected a single value");
+  }
+}
+
+void Evaluator::enter_scope() { scopes_.push_back({{}, scopes_.back().symbol_values}); }
+
+void Evaluator::bind(const std::string& name, Value value) {
+  scopes_.back().names[name] = std::move(value);
+}
+
+const Value* Evaluator::find(const std::string& name, size_t outermost) const {
+  for (size_t i = scopes_.size(); i-- > outermost;) {
+    const auto found = scopes_[i].names.find(name);
+    if (found != scopes_[i].names.end()) return &found->second;
+  }
+  return nullptr;
+}
+
+const Value* Evaluator::local(const std::string& name) const { return find(name, 1); }
+
+bool Evaluator::is_in_innermost_scope(const std::string& name) const {
+  return scopes_.back().names.contains(name);
+}
+
+/// The value of a name, or of a dotted name that Python or the script module defines as a whole.
+std::optional<Value> Evaluator::lookup(const Node& node) const {
+  static const std::map<std::string_view, Value> python = {
+      {"None", {}},
+      {"True", {typed(true)}},
+      {"False", {typed(false)}},
+      {"math.pi", {bare_number(std::numbers::pi)}},
+      {"math.e", {bare_number(std::numbers::e)}},
+      {"math.inf", {bare_number(double{INFINITY})}}};
+  const std::string name = dotted_name(node);
+  const Value* root = find(name.substr(0, name.find('.')));
+  if (root != nullptr && root->as<Unknown>() == nullptr) {
+    return node.kind == Name ? std::optional(*root) : std::nullopt;
+  }
+  if (const auto found = captured_.find(name); found != captured_.end()) {
+    return from_python(found->second, node.at);
+  }
+  if (const auto found = python.find(name); found != python.end()) return found->second;
+  if (auto canonical = canonical_name(name, prefix_)) return Value{Builtin{*canonical}};
+  return root != nullptr ? std::optional(*root) : std::nullopt;
+}
+
+Value Evaluator::attribute(const Node& node) {
+  if (std::optional<Value> value = lookup(node)) {
+    if (const auto* variable = value->as<Mutable>()) return {typed(variable->cell[{0}])};
+    if (auto* number = std::get_if<Typed>(&value->form)) {
+      number->expr = substitute(number->expr, scopes_.back().symbol_values);
+    }
+    return *value;
+  }
+  if (node.kind == Name) fail("'{}' is not defined here", node.text);
+  const Value owner = evaluate(node.items[0]);
+  if (node.text == "dtype" && owner.as<Typed>() != nullptr) return {owner.number().declared.name()};
+  const View& view = owner.view();
+  const auto size = [&](const Expr& e) {
+    return Value{e.op() == Op::Const ? bare_number(e) : Typed{e, kInt32}, node.at};
+  };
+  if (node.text == "shape") return {map(view.shape, size)};
+  if (node.text == "strides") return {map(view.strides, size)};
+  if (node.text == "elem_offset") return size(view.offset);
+  if (node.text == "dtype") return {view.buffer->type.name()};
+  if (node.text == "data") return {Pointer{view}};
+  fail("expected shape, strides, elem_offset, dtype or data, but found '{}'", node.text);
+}
+
+Values Evaluator::spread(std::span<const Node> nodes) {
+  Values values;
+  for (const Node& node : nodes) {
+    if (node.kind == Starred) {
+      values = concat(std::move(values), evaluate(node.items[0]).items());
+    } else if (node.kind != Keyword) {
+      values.push_back(evaluate(node));
+    }
+    if (values.size() > kMaxItems) fail_at(node.at, "this expression is too large");
+  }
+  return values;
+}
+
+Arguments Evaluator::arguments(const Node& call) {
+  if (call.kind == Subscript) return {call.at, evaluate(call.items[1]).items()};
+  Arguments args{call.at, spread(std::span(call.items).subspan(1))};
+  for (const Node& item : call.items) {
+    if (item.kind != Keyword) continue;
+    if (!args.keywords.emplace(item.text, evaluate(item.items[0])).second) {
+      fail_at(item.at, "argument '{}' is given twice", item.text);
+    }
+  }
+  return args;
+}
+
+Arguments Evaluator::index_arguments(const Node& call) {
+  const bool outer = std::exchange(in_index_, true);
+  Arguments args = arguments(call);
+  in_index_ = outer;
+  return args;
+}
+
+std::string Evaluator::callee(const Node& node) const {
+  if (node.kind != Call && node.kind != Subscript) return "";
+  const std::optional<Value> value = lookup(node.items[0]);
+  return value && value->as<Builtin>() != nullptr ? value->as<Builtin>()->name : "";
+}
+
+Expr Evaluator::element(const Value& source, const Value& indices) const {
+  if (const auto* pointer = source.as<Pointer>()) {
+    const Buffer& buffer = pointer->view.buffer;
+    if (pointer->view.repacked) fail_at(source.at, "expected the data of a dense buffer");
+    return buffer[unflatten_index(indices.index(), buffer->shape)];
+  }
+  const View& view = source.view();
+  return view.buffer[view.locate(map(indices.items(), std::mem_fn(&Value::index)))];
+}
+
+Value Evaluator::subscript(const Node& node) {
+  const Value source = evaluate(node.items[0]);
+  const Node& inside = node.items[1];
+  if (const auto* items = source.as<Values>()) return pick(*items, evaluate(inside));
+  const auto parts = inside.kind == Tuple ? std::span(inside.items) : std::span(&inside, 1);
+  if (std::ranges::find(parts, Slice, &Node::kind) == parts.end()) {
+    return {typed(element(source, evaluate_indices(inside)))};
+  }
+  Region region{source.view(), {}};
+  const Exprs& shape = region.view.shape;
+  if (parts.size() != shape.size()) {
+    fail("expected {} indices for '{}', but found {}", shape.size(), region.view.name,
+         parts.size());
+  }
+  const auto bound = [&](const Node& part, const Expr& otherwise) {
+    return part ? evaluate_indices(part).index() : otherwise;
+  };
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const Node& part = parts[i];
+    region.ranges.push_back(
+        part.kind == Slice ? range_between(bound(part.items[0], 0), bound(part.items[1], shape[i]))
+                           : Range{bound(part, 0), 1});
+  }
+  return {region};
+}
+
+Value Evaluator::operation(const Node& node) {
+  const Values operands = map(node.items, [&](const Node& item) { return evaluate(item); });
+  const Value& left = operands.front();
+  if (operands.size() == 2 && left.form.index() == operands[1].form.index()) {
+    if (left.as<Values>() != nullptr && node.text == "+") {
+      return {concat(left.items(), operands[1].items())};
+    }
+    if (left.as<std::string>() != nullptr && (node.text == "==" || node.text == "!=")) {
+      return {typed((left.text() == operands[1].text()) == (node.text == "=="))};
+    }
+  }
+  const std::vector<Typed> numbers = map(operands, std::mem_fn(&Value::number));
+  if (node.text == "/" && !common_type(numbers).is_float() && !in_index_ &&
+      !std::ranges::all_of(numbers, &Typed::bare)) {
+    fail("'/' on integers is ambiguous; expected '//', T.truncdiv or a cast to a float");
+  }
+  return {apply_operator(node.text, numbers)};
+}
+
+Value Evaluator::call(const Node& node) {
+  const Node& function = node.items[0];
+  const std::string name = callee(node);
+  if (!name.empty()) return builtin_call(name, node);
+  if (function.kind == Attribute && function.text == "astype") {
+    return {converted(arguments(node).match({"dtype"}, 1)[0].dtype(), evaluate(function.items[0]))};
+  }
+  evaluate(function).expected("a function of the script module");
+}
+
+Value Evaluator::builtin_call(const std::string& name, const Node& node) {
+  if (is_intrinsic(name)) {
+    Arguments args = arguments(node);
+    args.keywords.erase("dtype");
+    if (!args.keywords.empty()) fail("expected operands without keywords");
+    return {call_intrinsic(name, map(args.positional, std::mem_fn(&Value::number)))};
+  }
+  const auto match = [&](const std::vector<std::string_view>& names) {
+    return arguments(node).match(names, names.size());
+  };
+  if (const std::optional<DType> type = parse_dtype(name)) {
+    return {converted(*type, match({"value"})[0])};
+  }
+  if (name == "Cast" || name == "cast") {
+    const Values args = name == "Cast" ? match({"dtype", "value"}) : match({"value", "dtype"});
+    return {converted(args[name == "Cast" ? 0 : 1].dtype(), args[name == "Cast" ? 1 : 0])};
+  }
+  if (name == "reinterpret") {
+    const Arguments given = arguments(node);
+    const bool value_first = given.keywords.contains("dtype");
+    const Values args =
+        value_first ? given.match({"value", "dtype"}, 2) : given.match({"dtype", "value"}, 2);
+    const Typed& value = args[value_first ? 0 : 1].number();
+    return {
+        typed(reinterpret(args[value_first ? 1 : 0].dtype(), cast(value.declared, value.expr)))};
+  }
+  if (name == "min_value" || name == "max_value") {
+    return {extreme(match({"dtype"})[0].dtype(), name == "max_value")};
+  }
+  if (name == "infinity") return {converted(match({"dtype"})[0].dtype(), {"inf", node.at})};
+  if (name == "float") {
+    const Expr value = converted(kFloat64, match({"value"})[0]).expr;
+    if (value.op() != Op::Const) fail("expected a constant; T.Cast converts other values");
+    return {bare_number(value)};
+  }
+  if (name == "len") {
+    const Value tuple = match({"tuple"})[0];
+    if (tuple.as<Values>() == nullptr) tuple.expected("a tuple");
+    return {bare_number(tuple.items().size())};
+  }
+  if (name == "meta_var") return match({"value"})[0];
+  if (name == "load") {
+    const Values args = match({"dtype", "data", "index"});
+    const Expr load = element(args[1], args[2]);
+    if (load.type() != args[0].dtype()) fail_at(args[0].at, "expected {}", load.type().name());
+    return {typed(load)};
+  }
+  fail("'{}' is not supported here; expected arithmetic, a cast or a math function",
+       dotted_name(node.items[0]));
+}
+
+}  // namespace tw::script

@@ -1,0 +1,121 @@
+#include "script/intrinsics.h"
+
+#include <cmath>
+#include <functional>
+#include <numbers>
+
+#include "support/error.h"
+
+namespace tw::script {
+namespace {
+
+using Args = std::vector<Typed>;
+
+struct Composite {
+  size_t arity;
+  std::function<Typed(const Args&)> build;
+};
+
+Expr exp_of(const Expr& x) { return make_op(Op::Exp, {x}); }
+Expr log_of(const Expr& x) { return make_op(Op::Log, {x}); }
+Expr abs_of(const Expr& x) { return make_op(Op::Abs, {x}); }
+Expr infinity(const Expr& like) { return make_const(Scalar::highest(like.type())); }
+
+Expr as_float(const Typed& x) {
+  return cast(x.declared.is_float() ? x.declared : kFloat32, x.expr);
+}
+
+Composite on_float(Expr (*f)(const Expr&)) {
+  return {1, [f](const Args& args) { return typed(f(as_float(args[0]))); }};
+}
+
+/// For formulas that would lose digits or overflow in the operand's own type.
+Composite in_float64(Expr (*f)(const Expr&)) {
+  return {1, [f](const Args& args) {
+            const Expr x = as_float(args[0]);
+            return typed(cast(x.type(), f(cast(kFloat64, x))));
+          }};
+}
+
+Composite like_operator(std::string_view symbol, size_t arity) {
+  return {arity, [symbol](const Args& args) { return apply_operator(symbol, args); }};
+}
+
+/// 2 to a whole float64 power from -1022 to 1023.
+Expr exact_power_of_two(const Expr& whole) {
+  return reinterpret(kFloat64, make_adapted(Op::ShiftLeft, {cast(kUInt64, whole + 1023.0), 52}));
+}
+
+Expr exp2_of(const Expr& x) {
+  const Expr whole = minimum(maximum(make_op(Op::Round, {x}), -1022.0), 1023.0);
+  return exp_of((x - whole) * std::numbers::ln2) * exact_power_of_two(whole);
+}
+
+/// Exact on powers of two, so that its floor and ceiling are right.
+Expr log2_of(const Expr& x) {
+  const Expr estimate = log_of(x) * std::numbers::log2e;
+  const Expr whole = make_op(Op::Round, {estimate});
+  return select(eq(exact_power_of_two(whole), x), whole, estimate);
+}
+
+/// The quotient makes up for what rounding 1 + x has lost.
+Expr log1p_of(const Expr& x) {
+  const Expr sum = x + 1.0;
+  return select(eq(sum, 1.0) | eq(sum, infinity(x)), x, log_of(sum) * (x / (sum - 1.0)));
+}
+
+Expr cosh_of(const Expr& x) { return (exp_of(x) + exp_of(-x)) * 0.5; }
+
+Typed ceildiv(const Args& args) {
+  const Typed bump = apply_operator("-", {args[1], bare_number(1)});
+  return apply_operator("//", {apply_operator("+", {args[0], bump}), args[1]});
+}
+
+const std::map<std::string_view, Composite>& composites() {
+  using X = const Expr&;
+  static const std::map<std::string_view, Composite> table = {
+      {"if_then_else", {3, [](const Args& args) { return choose(args[0], args[1], args[2]); }}},
+      {"likely", {1, [](const Args& args) { return args[0]; }}},
+      {"ceildiv", {2, ceildiv}},
+      {"GT", like_operator(">", 2)},
+      {"GE", like_operator(">=", 2)},
+      {"Not", like_operator("not", 1)},
+      {"all", like_operator("and", 2)},
+      {"any", like_operator("or", 2)},
+      {"pow", like_operator("**", 2)},
+      {"sigmoid", on_float([](X x) { return 1.0 / (1.0 + exp_of(-x)); })},
+      {"rsqrt", on_float([](X x) { return 1.0 / make_op(Op::Sqrt, {x}); })},
+      {"isnan", on_float([](X x) { return ne(x, x); })},
+      {"isinf", on_float([](X x) { return eq(abs_of(x), infinity(x)); })},
+      {"isfinite", on_float([](X x) { return lt(abs_of(x), infinity(x)); })},
+      {"log1p", on_float(log1p_of)},
+      {"exp2", in_float64(exp2_of)},
+      {"log2", in_float64(log2_of)},
+      {"exp10", in_float64([](X x) { return exp_of(x * std::numbers::ln10); })},
+      {"log10", in_float64([](X x) { return log_of(x) / std::numbers::ln10; })},
+      {"cosh", in_float64(cosh_of)},
+      {"sinh", in_float64([](X x) { return make_op(Op::Tanh, {x}) * cosh_of(x); })},
+  };
+  return table;
+}
+
+}  // namespace
+
+bool is_intrinsic(std::string_view name) { return find_op(name) || composites().contains(name); }
+
+Typed call_intrinsic(std::string_view name, const Args& args) {
+  constexpr size_t kMostOperands = 16;
+  const bool chains = name == "min" || name == "max" || name == "all" || name == "any";
+  if (chains && args.size() > 2 && args.size() <= kMostOperands) {
+    return call_intrinsic(name,
+                          {call_intrinsic(name, slice(args, 0, args.size() - 1)), args.back()});
+  }
+  if (const std::optional<Op> op = find_op(name)) return operate(*op, args);
+  const Composite& composite = composites().at(name);
+  if (args.size() != composite.arity) {
+    fail("expected {} operands for '{}', but found {}", composite.arity, name, args.size());
+  }
+  return composite.build(args);
+}
+
+}  // namespace tw::script

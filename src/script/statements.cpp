@@ -1,0 +1,302 @@
+#include <utility>
+
+#include "ir/stage.h"
+#include "ir/verifier.h"
+#include "script/translator.h"
+
+namespace tw::script {
+namespace {
+
+/// Every pass recurses over loops, blocks and locals.
+constexpr size_t kMaxDepth = 500;
+/// An index that is larger than this stays a local.
+constexpr int kMaxSubstitutedWeight = 256;
+
+bool lists(const Node& target, const std::string& name) {
+  if (target.kind == Node::Kind::Name) return target.text == name;
+  return target.kind == Node::Kind::Tuple &&
+         std::ranges::any_of(target.items, [&](const Node& item) { return lists(item, name); });
+}
+
+bool reassigns(std::span<const Statement> statements, const std::string& name) {
+  for (const Statement& each : statements) {
+    // An annotated assignment or a loop declares another variable of that name.
+    if (lists(each.target, name)) {
+      if (each.kind == Statement::Kind::Assign) return !each.annotation;
+    } else if (reassigns(each.body, name) || reassigns(each.otherwise, name)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+Stmt without_root_block(const Stmt& body) {
+  Seq top = as_seq(body);
+  const Block* root = top.stmts.size() == 1 ? top.stmts[0].as<Block>() : nullptr;
+  if (root == nullptr || root->name != "root" || !root->axes.empty() || root->init ||
+      !is_true(root->predicate)) {
+    return body;
+  }
+  return make_stmt(Seq{top.buffers, {root->body}});
+}
+
+}  // namespace
+
+Function Translator::function(const FunctionSyntax& syntax) {
+  const Stmt body = suite(syntax.body, [&] { parameters(syntax); });
+  for (size_t i = 0; i < params_.size(); ++i) {
+    if (std::visit([](const auto& param) { return static_cast<bool>(param); }, params_[i]))
+      continue;
+    fail_at(syntax.params[i].at, "expected a T.match_buffer for the handle '{}'",
+            syntax.params[i].text);
+  }
+  Function func{syntax.name, params_, without_root_block(body)};
+  verify(func);
+  return func;
+}
+
+void Translator::deepen(size_t levels) {
+  depth_ += levels;
+  if (depth_ > kMaxDepth) fail("loops, blocks and locals are nested too deeply");
+}
+
+Stmt Translator::suite(Suite statements, const Binder& prepare, OpenBlock* block) {
+  Frame frame{.block = block};
+  Frame* const outer = std::exchange(frame_, &frame);
+  const size_t depth = depth_;
+  const size_t loop_count = loops_.size();
+  deepen(1);
+  eval_.enter_scope();
+  if (prepare) prepare();
+  for (size_t i = 0; i < statements.size(); ++i) {
+    located(statements[i].at, [&] { statement(statements[i], statements.subspan(i + 1)); });
+  }
+  eval_.leave_scope();
+  loops_.resize(loop_count);
+  depth_ = depth;
+  frame_ = outer;
+
+  Stmt rest;
+  for (size_t i = frame.segments.size(); i-- > 0;) {
+    Segment& segment = frame.segments[i];
+    segment.seq.stmts.push_back(rest);
+    rest = make_stmt(segment.seq);
+    std::visit(Cases{[](std::monostate) {},
+                     [&](auto opener) {
+                       opener.body = rest;
+                       rest = make_stmt(std::move(opener));
+                     }},
+               segment.opener);
+  }
+  return rest;
+}
+
+void Translator::statement(const Statement& syntax, Suite rest) {
+  switch (syntax.kind) {
+    case Statement::Kind::Expression: return command(syntax.value);
+    case Statement::Kind::Assign: return assign(syntax, rest);
+    case Statement::Kind::For: return loop(syntax);
+    case Statement::Kind::With: return with(syntax);
+    case Statement::Kind::If: return branch(syntax);
+  }
+}
+
+void Translator::command(const Node& call) {
+  // These state what the compiler works out for itself.
+  static const std::set<std::string_view> hints = {"reads", "writes", "func_attr", "assume",
+                                                   "preflattened_buffer"};
+  const std::string function = eval_.callee(call);
+  if (call.kind == Node::Kind::String || hints.contains(function)) return;
+  if (block_command(function, call)) return;
+  if (function == "launch_thread") return launch_thread({}, call);
+  if (function == "evaluate" && call.items.size() == 2) {
+    if (!hints.contains(eval_.callee(call.items[1]))) eval_.number(call.items[1]);
+  } else if (function == "store") {
+    const Values args = eval_.arguments(call).match({"data", "index", "value", "predicate"}, 3);
+    const Binder write = [&] { store(eval_.element(args[0], args[1]), args[2].number()); };
+    emit(make_stmt(If{args[3] ? as_condition(args[3].number()) : true, suite({}, write), {}}));
+  } else if (function == "prefetch") {
+    const Expr element = eval_.arguments(call).match({"element"}, 1)[0].number().expr;
+    if (element.op() != Op::Load) fail("expected an element of a buffer");
+    emit(make_stmt(Prefetch{element->buffer, element->buffer.offset(element->args)}));
+  } else {
+    eval_.evaluate(call);
+    fail("this value is never used; expected an assignment");
+  }
+}
+
+void Translator::with(const Statement& syntax) {
+  const std::string function = eval_.callee(syntax.value);
+  if (function == "block") return block(syntax);
+  if (function == "init") return init(syntax);
+  emit(suite(syntax.body, [&] {
+    if (function == "LetStmt" || function == "let") {
+      const Values args = eval_.arguments(syntax.value).match({"value", "type_annotation"}, 1);
+      const Typed& value = args[0].number();
+      const DType type = args[1] ? args[1].dtype() : value.declared;
+      const std::string name = names(syntax.target, 1)[0];
+      eval_.bind(name, {typed(let(name, convert(type, value)))});
+    } else if (!declaration(syntax.target, syntax.value)) {
+      fail_at(syntax.value.at, "expected T.block, T.init, T.LetStmt, T.launch_thread or a buffer");
+    }
+  }));
+}
+
+void Translator::branch(const Statement& syntax) {
+  const Expr condition = as_condition(eval_.number(syntax.value));
+  // A captured constant may rule out a branch that would not even translate.
+  const Stmt then_case = is_false(condition) ? make_seq({}) : suite(syntax.body);
+  emit(make_stmt(If{condition, then_case, is_true(condition) ? Stmt() : suite(syntax.otherwise)}));
+}
+
+std::vector<std::string> Translator::names(const Node& target, size_t count) {
+  if (!target && count > 0) fail("expected 'as' and {} name{}", count, count == 1 ? "" : "s");
+  std::vector<std::string> found;
+  if (!target) return found;
+  for (const Node& item : target.kind == Node::Kind::Tuple ? target.items : std::vector{target}) {
+    if (item.kind != Node::Kind::Name) fail_at(item.at, "expected a name");
+    if (item.text != "_" && contains(found, item.text)) {
+      fail_at(item.at, "'{}' is listed twice", item.text);
+    }
+    found.push_back(item.text);
+  }
+  if (found.size() != count) {
+    fail_at(target.at, "expected {} name{}, but found {}", count, count == 1 ? "" : "s",
+            found.size());
+  }
+  return found;
+}
+
+/// Returns false, having done nothing, unless `call` declares something.
+bool Translator::declaration(const Node& target, const Node& call) {
+  const std::string function = eval_.callee(call);
+  const auto name = [&] { return names(target, 1)[0]; };
+  if (function.starts_with("axis.")) {
+    declare_axes(function, target, call);
+  } else if (function == "match_buffer") {
+    eval_.bind(name(), {match_buffer(name(), call)});
+  } else if (contains<std::string_view>({"alloc_buffer", "decl_buffer", "Buffer", "allocate"},
+                                        function)) {
+    eval_.bind(name(), {allocate(name(), function, call)});
+  } else if (function == "launch_thread") {
+    launch_thread(target, call);
+  } else if (function == "env_thread") {
+    eval_.bind(name(), {Thread{eval_.arguments(call).match({"thread"}, 1)[0].text()}});
+  } else if (function == "meta_var" && target.kind == Node::Kind::Name) {
+    eval_.bind(name(), eval_.evaluate(call));
+  } else if (const std::optional<Typed> symbol = eval_.symbol_declaration(call, target.text)) {
+    eval_.bind(name(), {*symbol});
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void Translator::assign(const Statement& syntax, Suite rest) {
+  const Node& target = syntax.target;
+  const Node& source = syntax.value;
+  if (declaration(target, source)) return;
+  const bool lists_sizes = target.kind == Node::Kind::Tuple && source.kind == Node::Kind::Tuple &&
+                           !source.items.empty() && target.items.size() == source.items.size();
+  if (lists_sizes && declaration(target.items[0], source.items[0])) {
+    for (size_t i = 1; i < source.items.size(); ++i) {
+      if (declaration(target.items[i], source.items[i])) continue;
+      fail_at(source.items[i].at, "expected another declaration, such as T.int32()");
+    }
+    return;
+  }
+
+  const bool binds = eval_.callee(source) == "bind";
+  const Value value =
+      binds ? eval_.arguments(source).match({"value"}, 1)[0] : eval_.evaluate(source);
+  if (syntax.annotation || binds) {
+    const Node& note = syntax.annotation;
+    const bool has_type = eval_.callee(note) == "let";
+    Value type = eval_.evaluate(has_type ? note.items[1] : note);
+    if (type.as<Builtin>() != nullptr && type.as<Builtin>()->name == "let") type = {};
+    const std::string name = names(target, 1)[0];
+    Typed local = value.number();
+    if (type) {
+      const bool stays_index = is_index(local.expr) && type.dtype() == kInt32;
+      const Expr converted = convert(type.dtype(), local);
+      local = {stays_index ? local.expr : converted, type.dtype()};
+    }
+    return define_local(name, local, reassigns(rest, name));
+  }
+
+  const bool is_sum = source.kind == Node::Kind::Operator && source.text == "+";
+  const Value* known = target.kind == Node::Kind::Name ? eval_.local(target.text) : nullptr;
+  if (target.kind == Node::Kind::Subscript || (known && known->as<Mutable>() != nullptr)) {
+    if (target.kind == Node::Kind::Subscript) {
+      const Value owner = eval_.evaluate(target.items[0]);
+      if (owner.as<Pointer>() == nullptr) owner.view();
+    }
+    return store(eval_.number(target).expr, value.number(), is_sum);
+  }
+  assign_value(target, value, rest);
+}
+
+void Translator::assign_value(const Node& target, const Value& value, Suite rest) {
+  if (target.kind == Node::Kind::Tuple) {
+    Values items = value.items();
+    const std::vector<std::string> listed = names(target, items.size());
+    // Every item is read before any is assigned.
+    for (size_t i = 0; i < items.size(); ++i) {
+      auto* number = std::get_if<Typed>(&items[i].form);
+      if (number != nullptr && number->expr->has_data) number->expr = let(listed[i], number->expr);
+    }
+    for (size_t i = 0; i < items.size(); ++i) assign_value(target.items[i], items[i], rest);
+    return;
+  }
+  const std::string name = names(target, 1)[0];
+  const Value* known = eval_.local(name);
+  if (known != nullptr && known->as<Mutable>() != nullptr) {
+    return store(known->as<Mutable>()->cell[{0}], value.number());
+  }
+  if (known != nullptr && !eval_.is_in_innermost_scope(name)) {
+    fail_at(target.at, "'{}' cannot be assigned; expected a local number or a new name", name);
+  }
+  if (value.as<Typed>() != nullptr)
+    return define_local(name, value.number(), reassigns(rest, name));
+  const std::function<Value(Value)> freeze = [&](Value part) {
+    if (auto* items = std::get_if<Values>(&part.form)) *items = map(*items, freeze);
+    if (auto* number = std::get_if<Typed>(&part.form)) number->expr = snapshot(number->expr);
+    if (part.as<Region>() != nullptr) value.expected("T.match_buffer around the region");
+    return part;
+  };
+  eval_.bind(name, freeze(value));
+}
+
+void Translator::define_local(const std::string& name, const Typed& value, bool is_mutable) {
+  if (is_mutable) {
+    const Buffer cell(name, value.declared, {1}, "local");
+    own(cell);
+    store(cell[{0}], value);
+    return eval_.bind(name, {Mutable{cell}});
+  }
+  const Expr& e = value.expr;
+  const bool is_transparent = (is_index(e) || (e.type().is_bool() && !e->has_data) || value.bare) &&
+                              e->weight <= kMaxSubstitutedWeight;
+  eval_.bind(name, {is_transparent ? value : typed(let(name, cast(value.declared, e)))});
+}
+
+Var Translator::let(const std::string& name, const Expr& value) {
+  deepen(1);
+  Var var = make_value_var(name, value.type());
+  frame_->segments.push_back({Let{var, value, {}}, {}});
+  return var;
+}
+
+void Translator::store(const Expr& element, const Typed& value, bool may_fuse) {
+  Expr stored = cast(element.type(), value.expr);
+  const bool reduces = updating_ != nullptr && !updating_->axes_of(AxisKind::Reduce).empty();
+  if (may_fuse && reduces && stored.op() == Op::Add && stored.type().is_float()) {
+    const size_t side = index_of(stored->args, element);
+    if (side < 2 && stored.arg(1 - side).op() == Op::Mul) {
+      stored = combine(Reducer::Sum, element, stored.arg(1 - side));
+    }
+  }
+  emit(make_stmt(Store{element->buffer, element->args, stored, {}}));
+}
+
+}  // namespace tw::script

@@ -1,0 +1,97 @@
+#pragma once
+
+// Translates one function. Its methods are in statements.cpp, loops.cpp, blocks.cpp and
+// buffers.cpp.
+
+#include <functional>
+
+#include "script/expressions.h"
+
+namespace tw::script {
+
+class Translator {
+ public:
+  explicit Translator(Evaluator& evaluator) : eval_(evaluator) {}
+
+  Function function(const FunctionSyntax& syntax);
+
+ private:
+  using Suite = std::span<const Statement>;
+  using Binder = std::function<void()>;
+
+  /// A stretch of a suite. Each but the first is the body of a local or of a launched thread.
+  struct Segment {
+    std::variant<std::monostate, Let, For> opener;
+    Seq seq;
+  };
+
+  /// A block whose body is being read.
+  struct OpenBlock {
+    Block block;
+    bool has_predicate = false;
+    /// The loops between it and its parent block.
+    std::vector<For> loops;
+  };
+
+  /// A suite that is being read.
+  struct Frame {
+    std::vector<Segment> segments{1};
+    /// The block whose own suite this is, if any.
+    OpenBlock* block = nullptr;
+  };
+
+  // statements.cpp
+  /// Reads a suite in a scope of its own, in which `prepare` runs first.
+  Stmt suite(Suite statements, const Binder& prepare = {}, OpenBlock* block = nullptr);
+  void statement(const Statement& syntax, Suite rest);
+  void command(const Node& call);
+  void with(const Statement& syntax);
+  void branch(const Statement& syntax);
+  void assign(const Statement& syntax, Suite rest);
+  bool declaration(const Node& target, const Node& call);
+  void assign_value(const Node& target, const Value& value, Suite rest);
+  void define_local(const std::string& name, const Typed& value, bool is_mutable);
+  void store(const Expr& element, const Typed& value, bool may_fuse = false);
+  Var let(const std::string& name, const Expr& value);
+  void emit(const Stmt& stmt) { frame_->segments.back().seq.stmts.push_back(stmt); }
+  void deepen(size_t levels);
+  /// The `count` names that a target lists.
+  static std::vector<std::string> names(const Node& target, size_t count);
+
+  // loops.cpp
+  void loop(const Statement& syntax);
+  void launch_thread(const Node& target, const Node& call);
+
+  // blocks.cpp
+  void block(const Statement& syntax);
+  void declare_listed_axes(const Node& domains, const Node& target);
+  void declare_axes(const std::string& function, const Node& target, const Node& call);
+  void add_axis(const std::string& name, Axis axis, DType declared);
+  void init(const Statement& syntax);
+  bool block_command(const std::string& function, const Node& call);
+  Block& open_block(std::string_view construct) const;
+
+  // buffers.cpp
+  void parameters(const FunctionSyntax& syntax);
+  Exprs shape(const Value& value);
+  View parameter_buffer(const std::string& name, const Values& layout);
+  View match_buffer(const std::string& name, const Node& call);
+  View match_region(const std::string& name, const Region& region, const Values& layout);
+  View allocate(const std::string& name, const std::string& function, const Node& call);
+  Region region_of(const Node& node);
+  void match_layout(const View& view, const Values& layout);
+  void own(const Buffer& buffer) { frame_->segments.back().seq.buffers.push_back(buffer); }
+  Expr snapshot(const Expr& index);
+
+  Evaluator& eval_;
+  std::vector<Param> params_;
+  Frame* frame_ = nullptr;
+  /// The enclosing loops, without bodies, and how many of them are outside the enclosing block.
+  std::vector<For> loops_;
+  size_t outer_loops_ = 0;
+  /// The innermost block, unless this is its `init`.
+  const Block* updating_ = nullptr;
+  size_t depth_ = 0;
+};
+
+}  // namespace tw::script

@@ -1,0 +1,74 @@
+#pragma once
+
+// What a script's expressions evaluate to while it is translated.
+
+#include "script/source.h"
+#include "script/typing.h"
+#include "script/view.h"
+
+namespace tw::script {
+
+struct Value;
+using Values = std::vector<Value>;
+
+/// A name in the script module, such as `T.float32`, in its canonical spelling.
+struct Builtin {
+  std::string name;
+};
+/// A parameter that waits for `T.match_buffer`.
+struct Handle {
+  size_t position;
+};
+/// A local that is assigned more than once.
+struct Mutable {
+  Buffer cell;
+};
+/// `A.data`.
+struct Pointer {
+  View view;
+};
+/// A variable of `T.env_thread` that waits for `T.launch_thread`.
+struct Thread {
+  std::string tag;
+};
+/// A module-level name whose value only Python could compute.
+struct Unknown {};
+
+struct Value {
+  /// The first is None. A tuple stands for a list too.
+  std::variant<std::monostate, Typed, std::string, Values, Annotations, View, Region, Builtin,
+               Handle, Mutable, Pointer, Thread, Unknown>
+      form;
+  Position at = 0;
+
+  template <class Form>
+  const Form* as() const {
+    return std::get_if<Form>(&form);
+  }
+  /// Whether it is given and is not None.
+  explicit operator bool() const { return form.index() != 0; }
+
+  [[noreturn]] void expected(std::string_view what) const;
+  // Each of these fails unless the value is of that kind.
+  const Typed& number() const;
+  Expr index() const;
+  const std::string& text() const;
+  DType dtype() const;
+  const View& view() const;
+  Annotations annotations() const;
+
+  /// The items of a tuple, none for None, and otherwise just the value.
+  Values items() const;
+};
+
+/// The evaluated arguments of a call.
+struct Arguments {
+  Position at = 0;
+  Values positional;
+  std::map<std::string, Value> keywords;
+
+  /// One value per name, by position or keyword. Those after the first `required` may be None.
+  Values match(const std::vector<std::string_view>& names, size_t required) const;
+};
+
+}  // namespace tw::script
