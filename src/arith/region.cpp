@@ -6,18 +6,28 @@
 namespace tw {
 namespace {
 
+/// Each load of `buffer`, with the condition under which the choices around it evaluate it.
+void collect_loads(const Buffer& buffer, const Expr& e, const Expr& chosen,
+                   std::vector<std::pair<Expr, Expr>>& found) {
+  if (!e->has_data) return;
+  const bool is_lazy = e.op() == Op::Select && e.arg(0).type() == kBool;
+  for (size_t i = 0; i < e->args.size(); ++i) {
+    const Expr arm = !is_lazy || i == 0 ? chosen : chosen & (i == 1 ? e.arg(0) : ~e.arg(0));
+    collect_loads(buffer, e.arg(i), arm, found);
+  }
+  if (e->buffer == buffer) push_unique(found, {e, chosen});
+}
+
 void collect(const Buffer& buffer, const Stmt& stmt, Access around, VarMap values,
              std::vector<Access>& found) {
-  const auto record = [&](const Exprs& indices, bool is_write) {
-    found.push_back({is_write, substitute(indices, values), around.loops, around.guard});
-  };
-  for (const Expr& e : own_exprs(stmt)) {
-    for (const Expr& load : loads_in(e)) {
-      if (load->buffer == buffer) record(slice(load->args, 0, buffer.rank()), false);
-    }
+  std::vector<std::pair<Expr, Expr>> loads;
+  for (const Expr& e : own_exprs(stmt)) collect_loads(buffer, e, true, loads);
+  for (const auto& [load, chosen] : loads) {
+    found.push_back({false, substitute(slice(load->args, 0, buffer.rank()), values), around.loops,
+                     around.guard & substitute(chosen, values)});
   }
   if (const Store* store = stmt.as<Store>(); store != nullptr && store->buffer == buffer) {
-    record(store->indices, true);
+    found.push_back({true, substitute(store->indices, values), around.loops, around.guard});
   }
   if (const For* loop = stmt.as<For>()) {
     const Range range{substitute(loop->range.min, values), substitute(loop->range.extent, values)};
