@@ -14,6 +14,7 @@ std::optional<MappedBox> map_box(const std::vector<Axis>& axes, const IndexMap& 
   MappedBox box{.indices = index_map(vars)};
   Exprs extents;
   for (const Expr& index : box.indices) {
+    if (!index) return std::nullopt;
     const std::optional<Interval> side = relax(index, loops, outer);
     if (!side || !inner.prove(le(0, index))) return std::nullopt;
     // A remainder keeps its full width even if the box is narrower, so that tiles stay whole.

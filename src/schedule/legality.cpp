@@ -16,11 +16,14 @@ std::vector<Var> loops_without_dependence(const Buffer& buffer, const std::vecto
   std::vector<Var> unknowns = loop_vars(chain);
   Exprs indices;
   const auto like_first = [&](const Access& access) {
-    return access.indices == first.indices && access.guard == first.guard &&
-           loop_vars(access.loops) == loop_vars(first.loops);
+    return access.indices == first.indices && loop_vars(access.loops) == loop_vars(first.loops);
   };
   if (std::ranges::all_of(accesses, like_first)) {
-    context = inside_loops(context, first.loops).assuming(first.guard);
+    context = inside_loops(context, first.loops);
+    for (const Expr& test : conjuncts(first.guard)) {
+      const auto has_it = [&](const Access& each) { return contains(conjuncts(each.guard), test); };
+      if (std::ranges::all_of(accesses, has_it)) context.assume(test);
+    }
     unknowns = concat(unknowns, loop_vars(first.loops));
     indices = first.indices;
   } else {
@@ -44,13 +47,63 @@ bool visits_each_point_once(const std::vector<Axis>& axes, const Expr& predicate
   if (inverse.size() != loops.size()) return false;
   Expr reached = predicate;
   for (const Axis& axis : axes) reached = reached & eq(axis.binding, axis.var);
-  for (const For& loop : loops) {
-    reached =
-        reached & le(loop.range.min, loop.var) & lt(loop.var, loop.range.min + loop.range.extent);
-  }
+  for (const For& loop : loops) reached = reached & in_range(loop.var, loop.range);
   Analyzer domain = outer;
-  for (const Axis& axis : axes) domain.bind(axis.var, axis.domain);
+  domain.bind(axes);
   return domain.prove(substitute(reached, inverse));
+}
+
+bool is_independent(const Buffer& buffer, const For& loop, const Analyzer& outer) {
+  return accesses_to(buffer, loop.body).empty() ||
+         !loops_without_dependence(buffer, {loop}, outer).empty();
+}
+
+bool only_reduce(const Stmt& nest, const std::vector<Var>& vars, const Analyzer& outer) {
+  const Block* block = block_of_nest(nest);
+  const std::optional<Stage> stage = block != nullptr ? match_stage(*block) : std::nullopt;
+  if (!stage || !stage->reduction) return false;
+  std::vector<For> loops;
+  for (const For* loop = nest.as<For>(); loop != nullptr; loop = loop->body.as<For>()) {
+    loops.push_back(*loop);
+  }
+  const std::vector<Var> reducing = loop_vars(loops_feeding(stage->reduce, loops));
+  return reduces_within(*block, loops, outer) &&
+         std::ranges::all_of(vars, [&](const Var& var) { return contains(reducing, var); });
+}
+
+std::vector<For> output_loops(const Site& site, const std::vector<For>& loops,
+                              const Analyzer& outer) {
+  const Block& block = site.block();
+  const std::vector<Var> reducing =
+      loop_vars(loops_feeding(block.axes_of(AxisKind::Reduce), loops));
+  std::vector<For> others =
+      filter(loops, [&](const For& loop) { return !contains(reducing, loop.var); });
+  const Analyzer inner = inside_loops(outer, loops).assuming(block.predicate);
+  for (const Expr& output : site.outputs()) {
+    const Exprs element = substitute(output->args, block.bindings());
+    if (determined_by(element, loop_vars(others), inner).size() != others.size()) {
+      site.refuse(
+          "block '{}' may compute some elements of '{}' more than once in these loops. "
+          "Take this step before the one that made it so.",
+          block.name, output->buffer->name);
+    }
+  }
+  for (const For& loop : others) {
+    if (uses_any(loop.range.min + loop.range.extent, reducing)) {
+      site.refuse("the bounds of loop '{}' depend on a reduction loop.", loop.var->name);
+    }
+  }
+  return others;
+}
+
+void require_whole_reduction(const Site& site, const std::vector<For>& loops,
+                             const Analyzer& outer) {
+  if (reduces_within(site.block(), loops, outer)) return;
+  site.refuse(
+      "block '{}' must reduce over its whole domain within the loops concerned, and those "
+      "that feed its reduce axes must feed no spatial axis. Choose a loop further out, or "
+      "take this step earlier.",
+      site.block().name);
 }
 
 std::vector<For> loops_feeding(const std::vector<Axis>& axes, const std::vector<For>& loops) {
@@ -61,6 +114,7 @@ std::vector<For> loops_feeding(const std::vector<Axis>& axes, const std::vector<
 bool reduces_within(const Block& block, const std::vector<For>& loops, const Analyzer& outer) {
   const std::vector<Axis> axes = block.axes_of(AxisKind::Reduce);
   const std::vector<For> own = loops_feeding(axes, loops);
+  if (axes.empty()) return true;
   if (!loops_feeding(block.axes_of(AxisKind::Spatial), own).empty()) return false;
   if (!visits_each_point_once(axes, conjuncts_using(block.predicate, loop_vars(own)), own, outer)) {
     return false;

@@ -2,8 +2,7 @@
 
 // The proofs that primitives rest on. They look at accesses and do not trust axis kinds.
 
-#include "arith/analyzer.h"
-#include "ir/stmt.h"
+#include "schedule/site.h"
 
 namespace tw {
 
@@ -11,6 +10,20 @@ namespace tw {
 /// Such a loop carries no dependence through the buffer. `outer` is what is known around the chain.
 std::vector<Var> loops_without_dependence(const Buffer& buffer, const std::vector<For>& chain,
                                           const Analyzer& outer);
+
+/// Whether no two iterations of the loop use the same element of `buffer`.
+bool is_independent(const Buffer& buffer, const For& loop, const Analyzer& outer);
+
+/// Whether `nest` is one whole reduction, whose terms the loops `vars` may take in any order.
+bool only_reduce(const Stmt& nest, const std::vector<Var>& vars, const Analyzer& outer);
+
+/// The loops that feed no reduce axis. Refuses unless they visit each output element once at most.
+std::vector<For> output_loops(const Site& site, const std::vector<For>& loops,
+                              const Analyzer& outer);
+
+/// Refuses unless `reduces_within` holds.
+void require_whole_reduction(const Site& site, const std::vector<For>& loops,
+                             const Analyzer& outer);
 
 /// Whether running `loops` under `predicate` binds the axes to each point of their domain once.
 bool visits_each_point_once(const std::vector<Axis>& axes, const Expr& predicate,

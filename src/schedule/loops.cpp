@@ -11,12 +11,11 @@ namespace {
 
 void require_plain(const Site& site) {
   const For& loop = site.loop();
-  if (loop.range.min.as_int() != 0) site.refuse("loop '{}' must start at 0.", loop.var->name);
   if (!loop.annotations.empty()) {
     site.refuse("loop '{}' is annotated. Annotate it after this step instead.", loop.var->name);
   }
-  if (loop.range.extent->has_data) {
-    site.refuse("the extent of loop '{}' is read from data.", loop.var->name);
+  if (loop.range.min->has_data || loop.range.extent->has_data) {
+    site.refuse("the bounds of loop '{}' are read from data.", loop.var->name);
   }
 }
 
@@ -39,6 +38,7 @@ Stmt guard(const Stmt& stmt, const Expr& condition) {
 Exprs complete_factors(const Site& site, Exprs factors) {
   const Analyzer context = site.context();
   const Expr& extent = site.loop().range.extent;
+  site.require_in_scope(factors);
   const Exprs given = filter(factors, [](const Expr& factor) { return static_cast<bool>(factor); });
   if (factors.empty() || given.size() + 1 < factors.size()) {
     site.refuse("give at least one factor, and leave at most one to be inferred.");
@@ -48,6 +48,9 @@ Exprs complete_factors(const Site& site, Exprs factors) {
       site.refuse("the factor {} is not positive.", to_script(factor));
     }
   }
+  Bounds total = Bounds::exactly(4);
+  for (const Expr& factor : given) total = total * Bounds::exactly(factor.as_int().value_or(1));
+  if (!total.is_finite()) site.refuse("the product of the factors is too large for an index.");
   if (given.size() < factors.size()) {
     factors[index_of(factors, Expr())] = context.simplify(ceil_div(extent, product(given)));
   } else if (!context.prove(le(extent, product(given)))) {
@@ -76,26 +79,15 @@ std::vector<For> chain_through(const std::vector<Site>& sites, const Site& top) 
   });
 }
 
-/// Whether the loops, in any order, take the terms of one reduction.
-bool only_reduce(const Site& top, const std::vector<Var>& vars) {
-  const Block* block = block_of_nest(top.stmt());
-  const std::optional<Stage> stage = block != nullptr ? match_stage(*block) : std::nullopt;
-  if (!stage || !stage->reduction || !stage->is_dense()) return false;
-  std::vector<For> loops;
-  for (const For* loop = &top.loop(); loop != nullptr; loop = loop->body.as<For>())
-    loops.push_back(*loop);
-  const std::vector<Var> reducing = loop_vars(loops_feeding(stage->reduce, loops));
-  return reduces_within(*block, loops, top.context()) &&
-         std::ranges::all_of(vars, [&](const Var& var) { return contains(reducing, var); });
-}
-
 void require_same_results(const Site& top, const std::vector<For>& before,
                           const std::vector<For>& after) {
   for (const Buffer& buffer : buffers_written(top.stmt())) {
     const std::vector<Var> free = loops_without_dependence(buffer, before, top.context());
     const auto carries = [&](const Var& var) { return !contains(free, var); };
     const std::vector<Var> carriers = filter(loop_vars(before), carries);
-    if (carriers == filter(loop_vars(after), carries) || only_reduce(top, carriers)) continue;
+    if (carriers == filter(loop_vars(after), carries) ||
+        only_reduce(top.stmt(), carriers, top.context()))
+      continue;
     top.refuse(
         "iterations of {} use the same elements of '{}', so these loops must keep their order.",
         join(map(carriers, [](const Var& var) { return "'" + var->name + "'"; })), buffer->name);
@@ -104,7 +96,8 @@ void require_same_results(const Site& top, const std::vector<For>& before,
 
 }  // namespace
 
-Loops Schedule::split(const LoopRef& loop, const Exprs& factors) {
+Loops Schedule::split(const LoopRef& loop, const Exprs& factors, bool preserve_unit_iters,
+                      bool disable_predication) {
   const Site site(func_, "split", loop);
   require_plain(site);
   const Exprs extents = complete_factors(site, factors);
@@ -117,12 +110,22 @@ Loops Schedule::split(const LoopRef& loop, const Exprs& factors) {
   const Analyzer context = site.context();
   const Expr& extent = site.loop().range.extent;
   const Expr inside = context.prove_equal(product(extents), extent) ? true : lt(position, extent);
-  const Stmt body = guard(substitute(site.loop().body, {{loop.var, position}}), inside);
-  replace(site.stmt(), simplify(wrap_in_loops(parts, body), context.keeping_unit_loops()));
-  return map(parts, [](const For& part) { return LoopRef{part.var}; });
+  if (disable_predication && !inside_loops(context, parts).prove(inside)) {
+    site.refuse(
+        "the factors may overshoot the extent {}. Allow predication, or let them divide it.",
+        to_script(extent));
+  }
+  const Stmt body =
+      guard(substitute(site.loop().body, {{loop.var, site.loop().range.min + position}}), inside);
+  Loops result = map(parts, [](const For& part) { return LoopRef{part.var}; });
+  commit(site.stmt(), simplify(wrap_in_loops(parts, body), site.context(preserve_unit_iters)),
+         {"split",
+          {{loop}, {factors, "factors"}, flag("preserve_unit_iters", preserve_unit_iters, true)},
+          result});
+  return result;
 }
 
-LoopRef Schedule::fuse(const Loops& loops) {
+LoopRef Schedule::fuse(const Loops& loops, bool preserve_unit_iters) {
   if (loops.empty()) throw ScheduleError("fuse: give at least one loop.");
   const Site top(func_, "fuse", loops[0]);
   const Analyzer context = top.context();
@@ -136,8 +139,8 @@ LoopRef Schedule::fuse(const Loops& loops) {
       site.refuse("loop '{}' must be all that loop '{}' holds. Reorder the loops first.",
                   loop.var->name, chain.back().var->name);
     }
-    if (uses_any(extent, loop_vars(chain))) {
-      site.refuse("the extent of loop '{}' depends on another of the loops.", loop.var->name);
+    if (uses_any(site.loop().range.min + extent, loop_vars(chain))) {
+      site.refuse("the bounds of loop '{}' depend on another of the loops.", loop.var->name);
     }
     chain.push_back(site.loop());
     name += loop.var->name + "_";
@@ -145,10 +148,13 @@ LoopRef Schedule::fuse(const Loops& loops) {
   const Exprs extents = map(chain, [&](const For& loop) { return maximum(loop.range.extent, 0); });
   const For fused{.var = make_index_var(name + "fused"),
                   .range = {0, context.simplify(product(context.simplify(extents)))}};
-  const VarMap values =
-      zip_vars(loop_vars(chain), unflatten_index(fused.var, context.simplify(extents)));
-  replace(top.stmt(), simplify(wrap_in_loops({fused}, substitute(chain.back().body, values)),
-                               context.keeping_unit_loops()));
+  VarMap values = zip_vars(loop_vars(chain), unflatten_index(fused.var, context.simplify(extents)));
+  for (const For& loop : chain) values[loop.var] = loop.range.min + values[loop.var];
+  const Stmt nest = wrap_in_loops({fused}, substitute(chain.back().body, values));
+  commit(top.stmt(), simplify(nest, top.context(preserve_unit_iters)),
+         {"fuse",
+          {{loops}, flag("preserve_unit_iters", preserve_unit_iters, true)},
+          LoopRef{fused.var}});
   return {fused.var};
 }
 
@@ -176,7 +182,7 @@ void Schedule::reorder(const Loops& order) {
     }
   }
   require_same_results(top, before, after);
-  replace(top.stmt(), wrap_in_loops(after, before.back().body));
+  commit(top.stmt(), wrap_in_loops(after, before.back().body), {"reorder", {{order}}});
 }
 
 }  // namespace tw

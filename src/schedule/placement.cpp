@@ -1,162 +1,243 @@
-// compute_at and compute_inline.
+// compute_at and reverse_compute_at.
 
-#include "arith/region.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
 #include "schedule/legality.h"
-#include "schedule/site.h"
+#include "schedule/motion.h"
 
 namespace tw {
 namespace {
 
-/// A block that alone fills a temporary, and can be taken out of the sequence that holds both.
-struct Producer {
-  Stage stage;
-  OwnNest nest;
-  /// That sequence without the block and its buffer.
-  Seq rest;
-  /// The position in `rest` of the first statement after the block.
-  size_t position = 0;
+/// The statements from the sequence that holds the block down to the loop.
+Path route_to(const Site& target, const Site& site, const Movable& block) {
+  const std::string& name = target.loop().var->name;
+  if (contains(site.path(), target.stmt())) {
+    target.refuse("loop '{}' already holds block '{}'. Choose a loop of another block.", name,
+                  site.block().name);
+  }
+  Path route = slice(target.path(), index_of(target.path(), block.nest.holder()));
+  if (route.empty()) {
+    target.refuse(
+        "block '{}' can only move further into the loops that it shares, and loop '{}' "
+        "is not in there.",
+        site.block().name, name);
+  }
+  for (const Stmt& stmt : route) {
+    if (stmt.as<Block>() != nullptr) {
+      target.refuse("loop '{}' is inside another block. Choose a loop around that block.", name);
+    }
+  }
+  return route;
+}
+
+/// The loop's body with `nest` at the slot `index`, which must be from `first` to `last`.
+Seq insert_at(const Site& target, const Stmt& nest, int index, size_t first, size_t last) {
+  auto slot = static_cast<size_t>(index);
+  if (index == -1) slot = last;
+  if (index == -2) slot = first;
+  if (slot < first || slot > last) {
+    target.refuse("index must be -1, -2, or from {} to {}, but is {}.", first, last, index);
+  }
+  Seq body = as_seq(target.loop().body);
+  body.stmts.insert(body.stmts.begin() + static_cast<std::ptrdiff_t>(slot), nest);
+  return body;
+}
+
+/// A box of the block's axes around those at which `element` is one that `accesses` reach.
+Box box_of_axes(const Block& block, const std::vector<std::pair<Expr, Access>>& accesses,
+                const Analyzer& context) {
+  const auto in_axes = [&](const std::pair<Expr, Access>& entry) {
+    Access access = entry.second;
+    const VarMap values = axes_at(block.axes, entry.first->args, access.indices, context);
+    access.indices = map(block.axes, [&](const Axis& axis) {
+      if (axis.kind == AxisKind::Spatial && values.contains(axis.var)) return values.at(axis.var);
+      access.loops.push_back({.var = fresh_copy(axis.var), .range = axis.domain});
+      return access.loops.back().var;
+    });
+    return access;
+  };
+  return hull(map(accesses, in_axes), block.axes.size(), context);
+}
+
+/// What a consumer reads from the loops that it moves into.
+struct Supply {
+  Expr load;
+  /// The last store to the buffer, as seen from the innermost loop on the route that holds it.
+  Access write;
+  /// Where that store reaches the load's element in the current iteration, in the consumer's axes.
+  Expr is_ready;
+  bool is_innermost = false;
+  /// Whether each element is finished in a single iteration of each loop.
+  bool is_final = true;
 };
 
-Producer detach(const Site& site, const Function& func) {
-  Producer producer{site.stage(), site.own_nest(), as_seq(site.own_nest().holder())};
-  const Buffer& buffer = producer.stage.buffer;
-  const std::string& name = site.block().name;
-  if (contains(func.params, Param(buffer))) {
-    site.refuse("block '{}' writes the output '{}'. Call cache_write on it first.", name,
-                buffer->name);
+Supply supply_of(const Site& site, const Site& target, const Path& route, const Expr& load) {
+  const Buffer& buffer = load->buffer;
+  Supply supply{load};
+  const For* holder = nullptr;
+  Analyzer context = context_at(slice(target.path(), 0, index_of(target.path(), route[0]) + 1));
+  for (const Stmt& stmt : route) {
+    const For* loop = stmt.as<For>();
+    if (loop == nullptr || !contains(buffers_written(stmt), buffer)) continue;
+    holder = loop;
+    context = context_at(slice(target.path(), 0, index_of(target.path(), stmt) + 1));
+    supply.is_final &= is_independent(buffer, *loop, context);
   }
-  if (!producer.stage.is_dense()) {
-    site.refuse("block '{}' must store to '{}' at its spatial axes, each spanning a dimension.",
-                name, buffer->name);
+  const std::vector<Axis> dims = dims_of(buffer);
+  supply.write = writes_to(buffer, holder->body).back();
+  supply.is_innermost = holder == &target.loop();
+  const Expr written = touched_by(supply.write, dims, inside_loops(context, {*holder}));
+  if (!written || load->args != filter(load->args, is_index)) {
+    target.refuse(
+        "cannot tell which elements of '{}' an iteration of loop '{}' finishes for block '{}'. "
+        "Choose another loop.",
+        buffer->name, holder->var->name, site.block().name);
   }
-  Seq& rest = producer.rest;
-  if (std::erase(rest.buffers, buffer) == 0) {
-    site.refuse("block '{}' shares loops with other blocks, and '{}' outlives those loops.", name,
-                buffer->name);
-  }
-  producer.position = index_of(rest.stmts, producer.nest.stmt());
-  std::erase(rest.stmts, producer.nest.stmt());
-  if (contains(buffers_written(make_seq(rest.stmts)), buffer) ||
-      contains(buffers_read(make_seq(slice(rest.stmts, 0, producer.position))), buffer)) {
-    site.refuse("block '{}' must be the only writer of '{}' and come before its readers.", name,
-                buffer->name);
-  }
-  // Moving the block past a write to one of its inputs would change what it reads.
-  size_t end = rest.stmts.size();
-  while (end > producer.position && !contains(buffers_read(rest.stmts[end - 1]), buffer)) --end;
-  const std::vector<Buffer> overwritten =
-      buffers_written(make_seq(slice(rest.stmts, producer.position, end)));
-  for (const Buffer& input : buffers_read(site.stmt())) {
-    if (contains(overwritten, input)) {
-      site.refuse("'{}', which block '{}' reads, is overwritten before '{}' is used.", input->name,
-                  name, buffer->name);
-    }
-  }
-  return producer;
+  supply.is_ready = substitute(written, zip_vars(axis_vars(dims), load->args));
+  return supply;
 }
 
-/// New loops take the terms in the order of the axes, so the old ones must have done so too.
-void require_plain_reduction(const Site& site, const Producer& producer) {
-  const std::vector<Axis>& axes = producer.stage.reduce;
-  const std::vector<For> loops = loops_feeding(axes, producer.nest.loops);
-  const Analyzer outer = context_at(producer.nest.path);
-  const Expr by_axes =
-      flatten_index(map(axes, [](const Axis& axis) { return axis.binding - axis.domain.min; }),
-                    axis_extents(axes));
-  const Expr by_loops =
-      flatten_index(map(loops, [](const For& loop) { return loop.var - loop.range.min; }),
-                    map(loops, [](const For& loop) { return loop.range.extent; }));
-  if (!reduces_within(site.block(), producer.nest.loops, outer) ||
-      !inside_loops(outer, producer.nest.loops).prove_equal(by_axes, by_loops)) {
-    site.refuse(
-        "block '{}' must reduce over its whole domain, in the order of its axes. "
-        "Move it before you rearrange its reduction loops.",
-        site.block().name);
+/// Refuses if the route is conditional, or if something after it writes an input of the block.
+void require_inputs_done(const Site& site, const Path& route, const Movable& consumer) {
+  for (size_t i = 0; i + 1 < route.size(); ++i) {
+    if (route[i].as<For>() != nullptr) continue;
+    if (route[i].as<Seq>() == nullptr)
+      site.refuse("the loop is under a condition or a local. Choose a loop further out.");
+    const std::vector<Stmt>& stmts = route[i].as<Seq>()->stmts;
+    const Stmt later = make_seq(
+        slice(stmts, index_of(stmts, route[i + 1]) + 1, i == 0 ? consumer.position : SIZE_MAX));
+    for (const Buffer& input : buffers_read(site.stmt())) {
+      if (!contains(buffers_written(later), input)) continue;
+      site.refuse(
+          "'{}', which block '{}' reads, is written after the loop. Choose a loop that "
+          "holds the last of its producers.",
+          input->name, site.block().name);
+    }
   }
 }
 
-/// A nest that computes just the box `needed` of the block's buffer.
-Stmt nest_for_box(Block block, const Stage& stage,
-                  const std::vector<std::optional<Interval>>& needed, const Analyzer& context,
-                  bool preserve_unit_loops) {
-  std::vector<For> loops;
-  block.predicate = true;
-  for (Axis& axis : block.axes) {
-    Range range = axis.domain;
-    Expr last;
-    const size_t dim = index_of(stage.indices, axis.var);
-    const std::optional<Interval> side = dim < needed.size() ? needed[dim] : std::nullopt;
-    if (side && !context.prove(le(range.extent, side->span + 1))) {
-      range = {side->min, context.simplify(side->span + 1)};
-      last = side->max;
+/// The consumer's new nest, if it can run wherever `driver` is ready.
+Stmt nest_driven_by(const Supply& driver, const std::vector<Supply>& supplies, const Site& site,
+                    const Expr& instances, const Analyzer& context, bool preserve_unit_loops) {
+  const Block& block = site.block();
+  const std::vector<Var> reducing = axis_vars(block.axes_of(AxisKind::Reduce));
+  const Expr ready = conjuncts_using(driver.is_ready, reducing, false);
+  Analyzer domain = context;
+  domain.bind(block.axes);
+  domain.assume(instances & ready);
+  for (const Supply& supply : supplies) {
+    for (const Expr& test : conjuncts(supply.is_ready)) {
+      if (!contains(conjuncts(ready), test) && !domain.prove(test)) return {};
     }
-    axis.binding = range.min;
-    if (preserve_unit_loops || range.extent.as_int() != 1) {
-      loops.push_back(
-          {.var = make_index_var(fmt::format("ax{}", loops.size())), .range = {0, range.extent}});
-      axis.binding = range.min + loops.back().var;
-    }
-    if (!last) continue;
-    block.predicate = block.predicate & le(0, axis.binding) & lt(axis.binding, axis.domain.extent) &
-                      le(axis.binding, last);
   }
-  return simplify(wrap_in_loops(loops, make_stmt(std::move(block))), context.keeping_unit_loops());
+  return nest_for_box(block, box_of_axes(block, {{driver.load, driver.write}}, context),
+                      instances & ready, context, preserve_unit_loops);
+}
+
+Call placement_call(const std::string& method, const BlockRef& block, const LoopRef& loop,
+                    bool preserve_unit_loops, int index) {
+  return {method,
+          {{block},
+           {loop},
+           flag("preserve_unit_loops", preserve_unit_loops, false),
+           {index == -1 ? "" : std::to_string(index), "index"}}};
 }
 
 }  // namespace
 
-void Schedule::compute_at(const BlockRef& block, const LoopRef& loop, bool preserve_unit_loops) {
+void Schedule::compute_at(const BlockRef& block, const LoopRef& loop, bool preserve_unit_loops,
+                          int index) {
   const Site site(func_, "compute_at", block);
   const Site target(func_, "compute_at", loop);
-  const Producer producer = detach(site, func_);
-  const Buffer& buffer = producer.stage.buffer;
-  if (producer.stage.reduction) require_plain_reduction(site, producer);
-
-  const Stmt rest = make_seq(producer.rest.stmts);
-  const std::vector<Access> reads = accesses_to(buffer, target.loop().body);
-  if (contains(site.path(), target.stmt()) || reads.empty() ||
-      reads.size() != accesses_to(buffer, rest).size()) {
-    target.refuse("loop '{}' must hold every reader of '{}', and not block '{}' itself.",
-                  loop.var->name, buffer->name, site.block().name);
+  const Movable producer = detach_producer(site, func_);
+  route_to(target, site, producer);
+  const std::vector<Buffer> buffers = buffers_written(site.stmt());
+  const Stmt elsewhere = without(make_seq(producer.rest.stmts), target.loop().body);
+  std::vector<std::pair<Expr, Access>> reads;
+  for (const Expr& output : producer.outputs) {
+    for (const Access& read : accesses_to(output->buffer, target.loop().body))
+      reads.emplace_back(output, read);
   }
-  for (const Stmt& stmt : slice(target.path(), index_of(target.path(), producer.nest.holder()))) {
-    if (stmt.as<Block>() != nullptr)
-      target.refuse("loop '{}' is inside another block.", loop.var->name);
+  if (reads.empty() || overlap(buffers_read(elsewhere), buffers)) {
+    target.refuse(
+        "loop '{}' must hold every reader of what block '{}' writes. Move the readers "
+        "there first, or choose a loop around them all.",
+        loop.var->name, site.block().name);
   }
-
   const Analyzer context = inside_loops(target.context(), {target.loop()});
-  Seq body = as_seq(target.loop().body);
-  const auto first_reader = std::ranges::find_if(
-      body.stmts, [&](const Stmt& stmt) { return contains(buffers_read(stmt), buffer); });
-  body.stmts.insert(first_reader,
-                    nest_for_box(site.block(), producer.stage, hull(reads, buffer.rank(), context),
-                                 context, preserve_unit_loops));
-  body.buffers.push_back(buffer);
+  const Stmt nest = nest_for_box(site.block(), box_of_axes(site.block(), reads, context),
+                                 instances_of(site), context, preserve_unit_loops);
+  const std::vector<Stmt> stmts = as_seq(target.loop().body).stmts;
+  size_t first_reader = 0;
+  while (!overlap(buffers_read(stmts[first_reader]), buffers)) ++first_reader;
+  Seq body = insert_at(target, nest, index, 0, first_reader);
+  body.buffers = concat(body.buffers, buffers);
   const Stmt filled = wrap_in_loops({target.loop()}, make_stmt(std::move(body)));
-  replace(producer.nest.holder(), tw::replace(make_stmt(producer.rest), target.stmt(), filled));
+  commit(producer.nest.holder(), replace(make_stmt(producer.rest), target.stmt(), filled),
+         placement_call("compute_at", block, loop, preserve_unit_loops, index));
 }
 
-void Schedule::compute_inline(const BlockRef& block) {
-  const Site site(func_, "compute_inline", block);
-  Producer producer = detach(site, func_);
-  const Stage& stage = producer.stage;
-  if (stage.reduction) {
-    site.refuse("block '{}' is a reduction. Use compute_at to move it.", site.block().name);
+void Schedule::reverse_compute_at(const BlockRef& block, const LoopRef& loop,
+                                  bool preserve_unit_loops, int index) {
+  const Site site(func_, "reverse_compute_at", block);
+  const Site target(func_, "reverse_compute_at", loop);
+  Movable consumer(site);
+  const Path route = route_to(target, site, consumer);
+  const std::vector<Buffer> inputs = input_buffers(site.stmt());
+  const size_t top = index_of(consumer.rest.stmts, route.at(1));
+  if (top >= consumer.position || !overlap(buffers_written(target.stmt()), inputs)) {
+    target.refuse("loop '{}' must come before block '{}' and hold one of its producers.",
+                  loop.var->name, site.block().name);
   }
-  const auto inline_load = [&](const Expr& e) {
-    return e->buffer == stage.buffer ? stage.value_at(e->args) : e;
-  };
-  const auto inline_loads = [&](const Stmt& stmt) {
-    return map_own_exprs(stmt, [&](const Expr& e) { return rewrite(e, inline_load); });
-  };
-  const Analyzer context = context_at(producer.nest.path).keeping_unit_loops();
-  for (Stmt& stmt : producer.rest.stmts) {
-    const Stmt inlined = rewrite(stmt, inline_loads);
-    if (inlined != stmt) stmt = simplify(inlined, context);
+  require_outputs_unused(site, make_seq(slice(consumer.rest.stmts, top, consumer.position)));
+  require_inputs_done(site, route, consumer);
+
+  std::vector<Supply> supplies;
+  for (const Buffer& input : inputs) {
+    if (!contains(buffers_written(route[1]), input)) continue;
+    for (const Access& read : accesses_to(input, make_seq(children(site.stmt())))) {
+      if (!read.loops.empty())
+        site.refuse("block '{}' reads '{}' in loops of its body. Move it before blockize.",
+                    site.block().name, input->name);
+      supplies.push_back(supply_of(site, target, route, input[read.indices]));
+      if (supplies.back().is_final) continue;
+      target.refuse(
+          "an element of '{}' may take several iterations of loop '{}' or of one around it. "
+          "Choose a loop outside the reduction.",
+          input->name, loop.var->name);
+    }
   }
-  replace(producer.nest.holder(), make_stmt(producer.rest));
+  const Expr instances = instances_of(site);
+  const Analyzer context = inside_loops(target.context(), {target.loop()});
+  Stmt nest;
+  for (const Supply& driver : supplies) {
+    const Access whole = writes_to(driver.load->buffer, route[1]).back();
+    if (nest || !driver.is_innermost ||
+        !feeds_every_instance(whole, site, driver.load, instances, func_))
+      continue;
+    nest = nest_driven_by(driver, supplies, site, instances, context, preserve_unit_loops);
+  }
+  if (!nest) {
+    target.refuse(
+        "each instance of block '{}' must find all that it reads in one iteration of loop '{}'. "
+        "Choose a loop further out, or use compute_at on the producer.",
+        site.block().name, loop.var->name);
+  }
+
+  const std::vector<Stmt> stmts = as_seq(target.loop().body).stmts;
+  size_t first = stmts.size();
+  while (!overlap(buffers_written(stmts[first - 1]), inputs)) --first;
+  Seq body = insert_at(target, nest, index, first, stmts.size());
+  const std::vector<Buffer> needed =
+      buffers_used(without(make_seq(consumer.rest.stmts), target.loop().body));
+  for (const Supply& supply : supplies) {
+    const Buffer& buffer = supply.load->buffer;
+    if (!contains(needed, buffer) && std::erase(consumer.rest.buffers, buffer) != 0)
+      body.buffers.push_back(buffer);
+  }
+  const Stmt filled = wrap_in_loops({target.loop()}, make_stmt(std::move(body)));
+  commit(consumer.nest.holder(), replace(make_stmt(consumer.rest), target.stmt(), filled),
+         placement_call("reverse_compute_at", block, loop, preserve_unit_loops, index));
 }
 
 }  // namespace tw

@@ -9,10 +9,6 @@ namespace {
 
 BlockRef ref(const Stmt& block) { return {block.as<Block>()->id}; }
 
-bool overlap(const std::vector<Buffer>& a, const std::vector<Buffer>& b) {
-  return std::ranges::find_first_of(a, b) != a.end();
-}
-
 /// The outermost blocks under `stmt`.
 std::vector<Stmt> child_blocks(const Stmt& stmt) {
   if (stmt.as<Block>() != nullptr) return {stmt};
@@ -32,7 +28,7 @@ std::vector<Stmt> siblings(const Site& site) {
 
 Block Schedule::get(const BlockRef& block) const { return Site(func_, "get", block).block(); }
 For Schedule::get(const LoopRef& loop) const { return Site(func_, "get", loop).loop(); }
-std::vector<BlockRef> Schedule::get_blocks() const { return map(blocks_in(func_.body), ref); }
+Blocks Schedule::get_blocks() const { return map(blocks_in(func_.body), ref); }
 
 BlockRef Schedule::get_block(const std::string& name) const {
   const std::vector<Stmt> blocks = blocks_in(func_.body);
@@ -55,7 +51,7 @@ Loops Schedule::get_loops(const BlockRef& block) const {
   return loops;
 }
 
-std::vector<BlockRef> Schedule::get_producers(const BlockRef& block) const {
+Blocks Schedule::get_producers(const BlockRef& block) const {
   const Site site(func_, "get_producers", block);
   const std::vector<Stmt> all = siblings(site);
   const std::vector<Buffer> read = buffers_read(site.stmt());
@@ -63,7 +59,7 @@ std::vector<BlockRef> Schedule::get_producers(const BlockRef& block) const {
   return map(filter(slice(all, 0, index_of(all, site.stmt())), produces), ref);
 }
 
-std::vector<BlockRef> Schedule::get_consumers(const BlockRef& block) const {
+Blocks Schedule::get_consumers(const BlockRef& block) const {
   const Site site(func_, "get_consumers", block);
   const std::vector<Stmt> all = siblings(site);
   const std::vector<Buffer> written = buffers_written(site.stmt());
@@ -72,12 +68,48 @@ std::vector<BlockRef> Schedule::get_consumers(const BlockRef& block) const {
 }
 
 std::vector<Buffer> Schedule::reads(const BlockRef& block) const {
-  const Site site(func_, "reads", block);
-  return site.block().init ? input_buffers(site.stmt()) : buffers_read(site.stmt());
+  return Site(func_, "reads", block).reads();
 }
 
-void Schedule::replace(const Stmt& target, const Stmt& replacement) {
-  func_.body = tw::replace(func_.body, target, replacement);
+std::vector<Buffer> Schedule::writes(const BlockRef& block) const {
+  return buffers_written(Site(func_, "writes", block).stmt());
+}
+
+BufferIndex Schedule::find_buffer(const BlockRef& block, const std::string& name) const {
+  const auto name_of = [](const Buffer& buffer) { return buffer->name; };
+  for (const bool is_write : {true, false}) {
+    const std::vector<std::string> names = map(is_write ? writes(block) : reads(block), name_of);
+    if (contains(names, name)) return {is_write, index_of(names, name)};
+  }
+  const Site site(func_, "find_buffer", block);
+  site.refuse("block '{}' uses no buffer named '{}'. It uses: {}.", site.block().name, name,
+              join(map(buffers_used(site.stmt()), name_of)));
+}
+
+Var Schedule::get_symbol(const std::string& name) const {
+  const std::vector<Var> all = symbols(func_);
+  const std::vector<std::string> names = map(all, [](const Var& var) { return var->name; });
+  if (std::ranges::count(names, name) != 1) {
+    throw ScheduleError(fmt::format("get_symbol: '{}' must name one of the symbols, which are: {}.",
+                                    name, join(names)));
+  }
+  return all[index_of(names, name)];
+}
+
+Blocks Schedule::get_child_blocks(const std::optional<BlockOrLoop>& parent) const {
+  if (!parent) return map(child_blocks(func_.body), ref);
+  const Site site = site_of(func_, "get_child_blocks", *parent);
+  return map(child_blocks(make_seq(children(site.stmt()))), ref);
+}
+
+Blocks Schedule::get_output_blocks(const std::optional<BlockRef>& scope) const {
+  const Stmt body =
+      scope ? make_seq(children(Site(func_, "get_output_blocks", *scope).stmt())) : func_.body;
+  const std::vector<Buffer> outputs = buffers_written(body);
+  const auto is_output = [&](const Stmt& block) {
+    return overlap(buffers_written(block), outputs);
+  };
+  return map(filter(child_blocks(body), is_output), ref);
 }
 
 }  // namespace tw

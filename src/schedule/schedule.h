@@ -21,69 +21,140 @@ struct LoopRef {
 };
 
 using Loops = std::vector<LoopRef>;
+using Blocks = std::vector<BlockRef>;
+using BlockOrLoop = std::variant<BlockRef, LoopRef>;
 
-/// New indices as a function of old ones.
+/// New indices as a function of old ones. It is called once, on variables.
 using IndexMap = std::function<Exprs(const Exprs&)>;
 
+/// A position among the buffers that a block reads or writes.
+struct BufferIndex {
+  bool is_write = false;
+  size_t index = 0;
+};
+
+/// Lets `tensorize` replace loops that do what `description` does by the body of `implementation`.
+/// The two must take the same parameters. Replaces an earlier intrinsic of that name.
+void register_intrinsic(const std::string& name, const Function& description,
+                        const Function& implementation);
+
+struct Call;
+struct TraceStep;
+
 /// Copying a schedule is cheap, and the copy is independent.
+/// A reduction whose symbolic extent turns out to be zero leaves its output unspecified.
 class Schedule {
  public:
   explicit Schedule(Function func) : func_(std::move(func)) {}
 
   const Function& func() const { return func_; }
+  /// Python that repeats the accepted primitives on `sch`, a schedule of the original function.
+  std::string trace() const;
 
   // Queries: schedule.cpp.
   Block get(const BlockRef& block) const;
   For get(const LoopRef& loop) const;
   /// Every block, in program order.
-  std::vector<BlockRef> get_blocks() const;
+  Blocks get_blocks() const;
   BlockRef get_block(const std::string& name) const;
   /// The loops between the block and its parent block, outermost first.
   Loops get_loops(const BlockRef& block) const;
-  std::vector<BlockRef> get_producers(const BlockRef& block) const;
-  std::vector<BlockRef> get_consumers(const BlockRef& block) const;
+  /// The outermost blocks inside `parent`, or in the function.
+  Blocks get_child_blocks(const std::optional<BlockOrLoop>& parent = {}) const;
+  /// The child blocks that write a buffer which outlives `scope`, or the function.
+  Blocks get_output_blocks(const std::optional<BlockRef>& scope = {}) const;
+  Blocks get_producers(const BlockRef& block) const;
+  Blocks get_consumers(const BlockRef& block) const;
   /// The buffers that the block reads, in order of first use, without those that it reduces into.
   std::vector<Buffer> reads(const BlockRef& block) const;
+  std::vector<Buffer> writes(const BlockRef& block) const;
+  /// The position of the buffer called `name`, among the block's writes if it is one of them.
+  BufferIndex find_buffer(const BlockRef& block, const std::string& name) const;
+  /// A symbolic size or scalar parameter, for use in factors and index maps.
+  Var get_symbol(const std::string& name) const;
 
-  // Loop structure: loops.cpp.
-  /// At most one factor may be null; it is inferred.
-  Loops split(const LoopRef& loop, const Exprs& factors);
-  LoopRef fuse(const Loops& loops);
+  // Loop structure: loops.cpp and partition.cpp. Without `preserve_unit_iters`, the variables of
+  // loops that run once leave the bindings.
+  /// At most one factor may be null; it is inferred. `disable_predication` refuses a split that
+  /// needs a guard.
+  Loops split(const LoopRef& loop, const Exprs& factors, bool preserve_unit_iters = true,
+              bool disable_predication = false);
+  LoopRef fuse(const Loops& loops, bool preserve_unit_iters = true);
   void reorder(const Loops& order);
+  LoopRef add_unit_loop(const BlockOrLoop& target);
+  /// Consecutive loops of these lengths. A null length takes the rest, which otherwise comes last.
+  Loops loop_partition(const LoopRef& loop, const Exprs& factors, bool preserve_unit_iters = true);
 
   // How a loop runs: loop_kinds.cpp.
   void parallel(const LoopRef& loop);
   void vectorize(const LoopRef& loop);
   void unroll(const LoopRef& loop);
-  void annotate(const LoopRef& loop, const std::string& key, const Annotations::mapped_type& value);
+  void bind(const LoopRef& loop, const std::string& thread_axis);
+  /// Replaces the value of an existing key.
+  void annotate(const BlockOrLoop& target, const std::string& key,
+                const Annotations::mapped_type& value);
+  void annotate(const LoopRef& loop, const std::string& key,
+                const Annotations::mapped_type& value) {
+    annotate(BlockOrLoop(loop), key, value);
+  }
+  void unannotate(const BlockOrLoop& target, const std::string& key);
 
-  // Where a block is computed: placement.cpp.
+  // Where a block is computed: placement.cpp and inlining.cpp. `index` is the block's position
+  // among the statements of the loop: -1 is the last that is legal, and -2 the first.
   /// Also moves the block's buffer into the loop, so each iteration has its own.
-  void compute_at(const BlockRef& block, const LoopRef& loop, bool preserve_unit_loops = false);
+  void compute_at(const BlockRef& block, const LoopRef& loop, bool preserve_unit_loops = false,
+                  int index = -1);
+  /// Also moves into the loop each temporary that the block reads and nothing outside it needs.
+  void reverse_compute_at(const BlockRef& block, const LoopRef& loop,
+                          bool preserve_unit_loops = false, int index = -1);
   void compute_inline(const BlockRef& block);
+  void reverse_compute_inline(const BlockRef& block);
 
   // Staging buffers: caches.cpp. Each returns the block that copies.
-  BlockRef cache_write(const BlockRef& block, size_t write_index, const std::string& scope);
+  /// The cache serves `consumer_blocks`, or else every reader that sees the same contents.
+  BlockRef cache_read(const BlockRef& block, size_t read_index, const std::string& scope,
+                      const Blocks& consumer_blocks = {});
+  /// `consumer_blocks` read the cache; other readers read the copy.
+  BlockRef cache_write(const BlockRef& block, size_t write_index, const std::string& scope,
+                       const Blocks& consumer_blocks = {});
   /// The cache is indexed by `index_map` of the block's axes.
   BlockRef reindex_cache_read(const BlockRef& block, size_t read_index, const std::string& scope,
                               const IndexMap& index_map);
 
   // Layouts: layouts.cpp.
+  /// Gaps in a buffer that the function writes are filled with the constant `pad_value`, if given.
+  void transform_layout(const BlockRef& block, const BufferIndex& buffer, const IndexMap& index_map,
+                        const Expr& pad_value = {});
   void transform_layout(const Buffer& buffer, const IndexMap& index_map);
   void transform_block_layout(const BlockRef& block, const IndexMap& index_map);
   void set_scope(const BlockRef& block, size_t write_index, const std::string& scope);
+  /// Pads the buffer's shape until the stride of `axis` is `offset` modulo `factor`.
+  void storage_align(const BlockRef& block, size_t write_index, int axis, int64_t factor,
+                     int64_t offset);
 
-  // Reductions: reductions.cpp.
+  // Splitting a block in two: decompose.cpp and rfactor.cpp.
   /// Returns the new block that initialises.
   BlockRef decompose_reduction(const BlockRef& block, const LoopRef& loop);
+  /// Returns the new block that fills with the constant.
+  BlockRef decompose_padding(const BlockRef& block, const LoopRef& loop);
   /// Returns the new block that computes one partial result per iteration of `loop`.
   BlockRef rfactor(const LoopRef& loop, int factor_axis);
 
+  // Tiles: pad_einsum.cpp, blockize.cpp and tensorize.cpp.
+  /// Rounds the extent of each axis up to a multiple of its entry in `padding`.
+  void pad_einsum(const BlockRef& block, const std::vector<int64_t>& padding);
+  BlockRef blockize(const LoopRef& loop, bool preserve_unit_iters = true);
+  BlockRef blockize(const Blocks& blocks);
+  void tensorize(const BlockOrLoop& target, const std::string& intrinsic,
+                 bool preserve_unit_iters = true);
+
  private:
-  void replace(const Stmt& target, const Stmt& replacement);
-  void set_kind(const Stmt& loop, LoopKind kind);
+  /// The last act of every primitive, and the only one that changes the schedule.
+  void commit(Function next, Call call);
+  void commit(const Stmt& target, const Stmt& replacement, Call call);
 
   Function func_;
+  std::shared_ptr<const TraceStep> last_step_;
 };
 
 }  // namespace tw

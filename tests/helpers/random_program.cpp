@@ -1,0 +1,185 @@
+#include "helpers/random_program.h"
+
+#include "ir/stage.h"
+#include "ir/usage.h"
+
+namespace tw::testing {
+namespace {
+
+class Builder {
+ public:
+  explicit Builder(Dice& dice) : dice_(dice) {}
+
+  RandomProgram build() {
+    Buffer last = input({extent(), extent()});
+    for (int count = dice_.between(1, 4); count > 0; --count) {
+      last = stage(last);
+      values_.push_back(last);
+    }
+    Seq body{{}, nests_};
+    const std::vector<Buffer> read = buffers_read(make_seq(nests_));
+    for (const Buffer& buffer : buffers_written(make_seq(nests_))) {
+      if (buffer == last || !contains(read, buffer) || buffer->type != kFloat32 ||
+          dice_.one_in(10)) {
+        program_.func.params.emplace_back(buffer);
+      } else {
+        body.buffers.push_back(buffer);
+      }
+    }
+    program_.func.name = "random";
+    program_.func.body = make_stmt(std::move(body));
+    return program_;
+  }
+
+ private:
+  Expr extent() {
+    const int value = dice_.between(1, 7);
+    if (!dice_.one_in(4)) return value;
+    Var size = make_size_var(fmt::format("n{}", program_.sizes.size()));
+    program_.sizes[size] = value;
+    return size;
+  }
+
+  int64_t value_of(const Expr& size) const { return evaluate(size, program_.sizes).integer(); }
+  std::string name() { return {static_cast<char>('A' + names_++)}; }
+
+  Buffer input(const Exprs& shape) {
+    Buffer buffer(name(), kFloat32, shape);
+    program_.func.params.emplace_back(buffer);
+    values_.push_back(buffer);
+    return buffer;
+  }
+
+  Buffer add(const Definition& definition) {
+    nests_.push_back(definition.nest);
+    return definition.buffer;
+  }
+
+  Buffer each(const Exprs& shape, const std::function<Expr(const Expr&, const Expr&)>& rule) {
+    return add(define(name(), shape, [&](const Exprs& at) { return rule(at[0], at[1]); }));
+  }
+
+  Buffer stage(const Buffer& x) {
+    const Expr rows = x->shape[0];
+    const Expr columns = x->shape[1];
+    switch (dice_.below(12)) {
+      case 0:
+        return each({columns, rows}, [&](const Expr& i, const Expr& j) { return x[{j, i}] - 1.0; });
+      case 1:
+        return each(x->shape,
+                    [&](const Expr& i, const Expr& j) { return maximum(x[{i, j}], 0.0); });
+      case 2: {
+        const Buffer y =
+            dice_.pick(filter(values_, [&](const Buffer& b) { return b->shape == x->shape; }));
+        return each(x->shape,
+                    [&](const Expr& i, const Expr& j) { return x[{i, j}] + y[{i, j}] * 2.0; });
+      }
+      case 3: return stencil(x);
+      case 4: return padded(x);
+      case 5:
+      case 6: return row_reduction(x);
+      case 7:
+      case 8: {
+        const Buffer w = input({columns, extent()});
+        return add(define_reduction(
+            name(), {rows, w->shape[1]}, Reducer::Sum, {columns},
+            [&](const Exprs& at, const Exprs& k) { return x[{at[0], k[0]}] * w[{k[0], at[1]}]; }));
+      }
+      case 9: {
+        const Buffer wide = padded(x);
+        const Buffer w = input({2, 3});
+        return add(define_reduction(name(), x->shape, Reducer::Sum, w->shape,
+                                    [&](const Exprs& at, const Exprs& k) {
+                                      return wide[{at[0] + k[0], at[1] + k[1]}] * w[k];
+                                    }));
+      }
+      case 10: return argmax(x);
+      default: return recurrence(x);
+    }
+  }
+
+  Buffer padded(const Buffer& x) {
+    return each({x->shape[0] + 1, x->shape[1] + 2}, [&](const Expr& i, const Expr& j) {
+      return select(lt(i, x->shape[0]) & le(1, j) & le(j, x->shape[1]), x[{i, j - 1}], 0.0);
+    });
+  }
+
+  Buffer stencil(const Buffer& x) {
+    const Expr rows = x->shape[0];
+    const Expr columns = x->shape[1];
+    const size_t kind = dice_.below(4);
+    if (kind == 0 && rows.as_int() > 1)
+      return each({rows - 1, columns},
+                  [&](const Expr& i, const Expr& j) { return x[{i, j}] - x[{i + 1, j}]; });
+    if (kind == 1 && value_of(columns) > 1)
+      return each({rows, columns / 2},
+                  [&](const Expr& i, const Expr& j) { return x[{i, j * 2}] + 1.0; });
+    if (kind == 2)
+      return each(x->shape, [&](const Expr& i, const Expr& j) {
+        return x[{rows - 1 - i, (j + 2) % columns}];
+      });
+    return each(x->shape, [&](const Expr& i, const Expr& j) {
+      return x[{maximum(i - 1, 0), j}] + x[{i, minimum(j + 1, columns - 1)}];
+    });
+  }
+
+  Buffer row_reduction(const Buffer& x) {
+    const Reducer reducer = dice_.pick<Reducer>({Reducer::Sum, Reducer::Max, Reducer::Min});
+    const Buffer total =
+        add(define_reduction(name(), {x->shape[0]}, reducer, {x->shape[1]},
+                             [&](const Exprs& at, const Exprs& k) { return x[{at[0], k[0]}]; }));
+    if (dice_.one_in(2))
+      return each({x->shape[0], 1}, [&](const Expr& i, const Expr&) { return total[{i}]; });
+    return each(x->shape, [&](const Expr& i, const Expr& j) { return x[{i, j}] - total[{i}]; });
+  }
+
+  Buffer argmax(const Buffer& x) {
+    const Axis row = make_axes({x->shape[0]}, AxisKind::Spatial, "v")[0];
+    const Axis k = make_axes({x->shape[1]}, AxisKind::Reduce, "k")[0];
+    const Expr index = Buffer(name(), kInt32, {x->shape[0]})[{row.var}];
+    const Expr best = Buffer(name(), kFloat32, {x->shape[0]})[{row.var}];
+    const Expr rival = x[{row.var, k.var}];
+    const Expr label = cast(kInt32, dice_.one_in(3) ? k.var * 3 % 5 : k.var);
+    const Expr keeps = dice_.pick<Expr>({le(rival, best), lt(rival, best), le(best, rival),
+                                         lt(rival, best) | (eq(rival, best) & lt(index, label))});
+    const auto store = [](const Expr& element, const Expr& value) {
+      return make_stmt(Store{element->buffer, element->args, cast(element.type(), value)});
+    };
+    const Var next_index = make_value_var("next_index", kInt32);
+    const Stmt stores =
+        make_seq({store(best, select(keeps, best, rival)), store(index, next_index)});
+    nests_.push_back(
+        make_nest({.name = index->buffer->name,
+                   .axes = {row, k},
+                   .init = make_seq({store(index, -1), store(best, dice_.between(-3, 3))}),
+                   .body = make_stmt(Let{next_index, select(keeps, index, label), stores})}));
+    return each({x->shape[0], 1}, [&](const Expr& i, const Expr&) {
+      return best->buffer[{i}] + cast(kFloat32, index->buffer[{i}]);
+    });
+  }
+
+  /// Its axes claim to be spatial, but each row needs the one before.
+  Buffer recurrence(const Buffer& x) {
+    const Buffer y(name(), kFloat32, x->shape);
+    const std::vector<Axis> axes = make_axes(x->shape, AxisKind::Spatial, "v");
+    const Expr i = axes[0].var;
+    const Expr j = axes[1].var;
+    const Expr column = dice_.one_in(2) ? j : minimum(j + 1, x->shape[1] - 1);
+    const Expr value = x[{i, j}] + select(lt(0, i), y[{i - 1, column}], 0.0);
+    return add(
+        {y,
+         make_nest({.name = y->name, .axes = axes, .body = make_stmt(Store{y, {i, j}, value})})});
+  }
+
+  Dice& dice_;
+  RandomProgram program_;
+  std::vector<Buffer> values_;
+  std::vector<Stmt> nests_;
+  int names_ = 0;
+};
+
+}  // namespace
+
+RandomProgram random_program(Dice& dice) { return Builder(dice).build(); }
+
+}  // namespace tw::testing
