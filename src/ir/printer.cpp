@@ -1,6 +1,7 @@
 #include "ir/printer.h"
 
 #include <cmath>
+#include <cstdlib>
 #include <set>
 #include <utility>
 
@@ -38,7 +39,7 @@ std::string quote(std::string_view text) {
   std::string quoted = "\"";
   for (const char c : text) {
     if (c == '"' || c == '\\') quoted += '\\';
-    quoted += c == '\n' ? "\\n" : std::string(1, c);
+    quoted += c == '\n' ? "\\n" : c == '\r' ? "\\r" : std::string(1, c);
   }
   return quoted + '"';
 }
@@ -56,14 +57,26 @@ std::string dictionary(const Annotations& annotations) {
   return fmt::format("{{{}}}", join(map(annotations, entry)));
 }
 
+/// Python reads digits as a float64, and rounding twice can change the shortest ones' meaning.
+std::string short_digits(float value) {
+  const std::string digits = fmt::format("{}", value);
+  const bool survives = static_cast<float>(std::strtod(digits.c_str(), nullptr)) == value;
+  return survives ? digits : fmt::format("{}", double{value});
+}
+
 std::string constant(const Scalar& value) {
   if (value.type.is_bool()) return value.bits != 0 ? "True" : "False";
   std::string digits =
       value.type.is_signed() ? std::to_string(value.integer()) : std::to_string(value.bits);
   if (value.type.is_float()) {
     const double real = value.real();
-    digits = value.type.bits == 64 ? fmt::format("{}", real)
-                                   : fmt::format("{}", static_cast<float>(real));
+    if (std::isnan(real) &&
+        Scalar::of(value.type, std::copysign(double{NAN}, real)).bits != value.bits) {
+      return fmt::format("T.reinterpret({}, T.uint{}({:#x}))", quote(value.type.name()),
+                         value.type.bits, value.bits);
+    }
+    digits =
+        value.type.bits == 64 ? fmt::format("{}", real) : short_digits(static_cast<float>(real));
     if (!std::isfinite(real)) {
       digits = quote(digits);
     } else if (digits.find_first_of(".e") == std::string::npos) {
@@ -172,10 +185,14 @@ class Printer {
       prelude.push_back(fmt::format("{} = T.match_buffer({}, {})", own, handle, layout(buffer)));
     }
     line("@T.prim_func");
-    line(fmt::format("def {}({}):", Names::identifier(func.name), join(params)));
+    line(fmt::format("def {}({}):", Names().of(0, func.name), join(params)));
     ++depth_;
     for (const std::string& text : prelude) line(text);
-    stmt(func.body);
+    // The parser removes one outermost block of this name.
+    const Seq top = as_seq(func.body);
+    const Block* only = top.stmts.size() == 1 ? top.stmts[0].as<Block>() : nullptr;
+    const bool has_root = only != nullptr && only->name == "root";
+    stmt(has_root ? make_stmt(Block{.name = "root", .body = func.body}) : func.body);
     --depth_;
   }
 
@@ -189,7 +206,9 @@ class Printer {
     const Expr& arg = e.arg(position);
     const Expr& other = e.arg(position + 1 == e->args.size() ? position - 1 : position + 1);
     const bool bare = arg.op() == Op::Const && other.op() != Op::Const && other.type() == kIndex;
-    return bare ? index(arg) : expr(arg, context);
+    // The parser takes a division by a bare zero for a mistake.
+    const bool divides = e.op() >= Op::FloorDiv && e.op() <= Op::TruncMod;
+    return bare && !(divides && arg.as_int() == 0) ? index(arg) : expr(arg, context);
   }
 
   std::string call(const Expr& e) {
@@ -218,9 +237,13 @@ class Printer {
   /// "extent", or "begin, end".
   std::string bounds(const Range& range) {
     if (range.min.as_int() == 0) return index(range.extent);
-    const bool is_difference = range.extent.op() == Op::Sub && range.extent.arg(1) == range.min;
-    return join(
-        indices({range.min, is_difference ? range.extent.arg(0) : range.min + range.extent}));
+    Expr end = range.min + range.extent;
+    if (range.extent.op() == Op::Sub && range.extent.arg(1) == range.min) {
+      // The parser reads the extent off an end that starts with the begin.
+      const Expr& plain = range.extent.arg(0);
+      if (plain != range.min && (plain.op() != Op::Add || plain.arg(0) != range.min)) end = plain;
+    }
+    return join(indices({range.min, end}));
   }
 
   /// In a reduction `a + x * y` is spelled for a fused multiply-add, so a plain sum needs a call.
@@ -229,7 +252,8 @@ class Printer {
     if (!in_reduction_ || !value.type().is_float()) return expr(value);
     const Expr accumulator = store.buffer[store.indices];
     if (value.op() == Op::Fma && value.arg(2) == accumulator) {
-      return expr(accumulator + value.arg(0) * value.arg(1));
+      const Expr term = value.arg(0) * value.arg(1);
+      if (term.op() == Op::Mul) return expr(accumulator + term);
     }
     const bool looks_fused = value.op() == Op::Add && contains(value->args, accumulator) &&
                              (value.arg(0).op() == Op::Mul || value.arg(1).op() == Op::Mul);
@@ -251,7 +275,14 @@ class Printer {
     for (const Buffer& buffer : seq.buffers) {
       line(fmt::format("{} = T.alloc_buffer({})", name(buffer), layout(buffer)));
     }
-    for (const Stmt& child : seq.stmts) stmt(child);
+    for (size_t i = 0; i < seq.stmts.size(); ++i) {
+      const Let* let = seq.stmts[i].as<Let>();
+      if (let != nullptr && i + 1 < seq.stmts.size()) {
+        print_scoped(*let);
+      } else {
+        stmt(seq.stmts[i]);
+      }
+    }
     if (seq.stmts.empty()) line("pass");
   }
 
@@ -332,7 +363,20 @@ class Printer {
     indented(branch.else_case);
   }
 
+  /// For a local that does not last to the end of its suite, or that the parser would substitute.
+  void print_scoped(const Let& let) {
+    const std::string value = expr(let.value);
+    line(fmt::format("with T.LetStmt({}, T.{}) as {}:", value, let.var.type().name(),
+                     name(let.var)));
+    indented(let.body);
+  }
+
   void print(const Let& let, bool /*marked*/) {
+    const auto is_wide = [](const Var& var) { return var.type() == kIndex; };
+    if ((is_wide(let.var) || let.var.type().is_bool()) && loads_in(let.value).empty() &&
+        std::ranges::all_of(vars_in(let.value), is_wide)) {
+      return print_scoped(let);
+    }
     const std::string value = expr(let.value);
     line(fmt::format("{}: T.{} = {}", name(let.var), let.var.type().name(), value));
     stmt(let.body);
