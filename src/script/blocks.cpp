@@ -69,14 +69,16 @@ void Translator::block(const Statement& syntax) {
 
   // The header is evaluated before the axes have values.
   VarMap earlier;
+  const auto resolve = [&](Expr& e) {
+    e = substitute(e, earlier);
+    if (e->weight > kMaxWeight) fail("an expression in this block's header is too large");
+  };
   for (Axis& axis : open.block.axes) {
     if (!axis.binding) continue;
-    axis.binding = substitute(axis.binding, earlier);
-    if (axis.binding->weight > kMaxWeight) fail("the binding of '{}' is too large", axis.var->name);
-    axis.domain = {substitute(axis.domain.min, earlier), substitute(axis.domain.extent, earlier)};
+    for (Expr* e : {&axis.binding, &axis.domain.min, &axis.domain.extent}) resolve(*e);
     earlier[axis.var] = axis.binding;
   }
-  open.block.predicate = substitute(open.block.predicate, earlier);
+  resolve(open.block.predicate);
   emit(bind_implicitly(open.block, open.loops));
 }
 
@@ -99,6 +101,9 @@ void Translator::declare_listed_axes(const Node& domains, const Node& target) {
 
 void Translator::add_axis(const std::string& name, Axis axis, DType declared) {
   axis.var = make_index_var(name);
+  for (const Expr& e : {axis.domain.min, axis.domain.extent, axis.binding}) {
+    if (e) check_header(e);
+  }
   open_block("axis").axes.push_back(axis);
   eval_.bind(name, {Typed{axis.var, declared}});
 }
@@ -137,8 +142,16 @@ void Translator::init(const Statement& syntax) {
   const Block* const outer = std::exchange(updating_, nullptr);
   block.init = suite(syntax.body);
   updating_ = outer;
-  const std::vector<Var> vars = free_vars(block.init);
-  const std::vector<Buffer> buffers = buffers_used(block.init);
+  check_before_body("T.init", free_vars(block.init), buffers_used(block.init));
+}
+
+void Translator::check_header(const Expr& e) const {
+  check_before_body("the header", vars_in(e),
+                    map(loads_in(e), [](const Expr& load) { return load->buffer; }));
+}
+
+void Translator::check_before_body(std::string_view part, const std::vector<Var>& vars,
+                                   const std::vector<Buffer>& buffers) const {
   for (const Segment& segment : frame_->segments) {
     const auto* local = std::get_if<Let>(&segment.opener);
     std::string name = local != nullptr && contains(vars, local->var) ? local->var->name : "";
@@ -146,7 +159,8 @@ void Translator::init(const Statement& syntax) {
       if (contains(buffers, buffer)) name = buffer->name;
     }
     if (name.empty()) continue;
-    fail("T.init runs before the block's body defines '{}'; expected it outside the block", name);
+    fail("{0} runs before the block's body defines '{1}'; expected '{1}' outside the block", part,
+         name);
   }
 }
 
@@ -158,6 +172,7 @@ bool Translator::block_command(const std::string& function, const Node& call) {
       fail("expected one T.where in a block; join the conditions with 'and'");
     }
     block.predicate = as_condition(eval_.index_arguments(call).match({"predicate"}, 1)[0].number());
+    check_header(block.predicate);
   } else if (function == "block_attr") {
     Annotations entries = eval_.arguments(call).match({"attrs"}, 1)[0].annotations();
     // At the top of a function it is about the implicit root block.
@@ -170,6 +185,7 @@ bool Translator::block_command(const std::string& function, const Node& call) {
       fail_at(args[0].at, "expected an axis of this block that is not yet bound");
     }
     axis->binding = args[1].index();
+    check_header(axis->binding);
   } else {
     return false;
   }

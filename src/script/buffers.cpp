@@ -168,7 +168,8 @@ View Translator::match_region(const std::string& name, const Region& region, con
   bool fits = wanted.size() <= actual.size();
   const size_t dropped = actual.size() - wanted.size();
   for (size_t i = 0; fits && i < actual.size(); ++i) {
-    fits = eval_.match_index(i < dropped ? Expr(1) : wanted[i - dropped], actual[i]);
+    const Expr extent = i < dropped ? Expr(1) : wanted[i - dropped];
+    fits = eval_.match_index(extent, extent.op() == Op::Var ? snapshot(actual[i]) : actual[i]);
   }
   if (!fits) {
     fail_at(layout[Shape].at, "expected the region's shape {}, or that without leading ones",

@@ -17,6 +17,19 @@ using enum Node::Kind;
 
 constexpr size_t kMaxItems = 1000;
 
+/// Holds a flag true for as long as it lives.
+class Raised {
+ public:
+  explicit Raised(bool& flag) : flag_(flag), before_(std::exchange(flag, true)) {}
+  Raised(const Raised&) = delete;
+  Raised& operator=(const Raised&) = delete;
+  ~Raised() { flag_ = before_; }
+
+ private:
+  bool& flag_;
+  bool before_;
+};
+
 size_t count_items(const Value& value) {
   size_t count = 1;
   if (const auto* items = value.as<Values>()) {
@@ -94,10 +107,8 @@ Value Evaluator::evaluate(const Node& node) {
 }
 
 Value Evaluator::evaluate_indices(const Node& node) {
-  const bool outer = std::exchange(in_index_, true);
-  Value value = evaluate(node);
-  in_index_ = outer;
-  return value;
+  const Raised flag(in_index_);
+  return evaluate(node);
 }
 
 Value Evaluator::dispatch(const Node& node) {
@@ -207,7 +218,13 @@ Values Evaluator::spread(std::span<const Node> nodes) {
 }
 
 Arguments Evaluator::arguments(const Node& call) {
-  if (call.kind == Subscript) return {call.at, evaluate(call.items[1]).items()};
+  if (call.kind == Subscript) {
+    // Python cannot tell `T.Buffer[(2, 3)]` from `T.Buffer[2, 3]`.
+    const Value inside = evaluate(call.items[1]);
+    const Values items = inside.items();
+    const bool is_shape = items.empty() || items.back().as<Typed>() != nullptr;
+    return {call.at, is_shape ? Values{inside} : items};
+  }
   Arguments args{call.at, spread(std::span(call.items).subspan(1))};
   for (const Node& item : call.items) {
     if (item.kind != Keyword) continue;
@@ -219,10 +236,8 @@ Arguments Evaluator::arguments(const Node& call) {
 }
 
 Arguments Evaluator::index_arguments(const Node& call) {
-  const bool outer = std::exchange(in_index_, true);
-  Arguments args = arguments(call);
-  in_index_ = outer;
-  return args;
+  const Raised flag(in_index_);
+  return arguments(call);
 }
 
 std::string Evaluator::callee(const Node& node) const {
@@ -319,8 +334,9 @@ Value Evaluator::builtin_call(const std::string& name, const Node& node) {
     const Values args =
         value_first ? given.match({"value", "dtype"}, 2) : given.match({"dtype", "value"}, 2);
     const Typed& value = args[value_first ? 0 : 1].number();
-    return {
-        typed(reinterpret(args[value_first ? 1 : 0].dtype(), cast(value.declared, value.expr)))};
+    const DType type = args[value_first ? 1 : 0].dtype();
+    const bool is_held_so = value.expr.type() == kIndex && type.bits == kIndex.bits;
+    return {typed(reinterpret(type, is_held_so ? value.expr : cast(value.declared, value.expr)))};
   }
   if (name == "min_value" || name == "max_value") {
     return {extreme(match({"dtype"})[0].dtype(), name == "max_value")};

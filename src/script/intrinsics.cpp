@@ -25,15 +25,12 @@ Expr as_float(const Typed& x) {
   return cast(x.declared.is_float() ? x.declared : kFloat32, x.expr);
 }
 
+/// A formula on float16 is evaluated in float32, so that it rounds once.
 Composite on_float(Expr (*f)(const Expr&)) {
-  return {1, [f](const Args& args) { return typed(f(as_float(args[0]))); }};
-}
-
-/// For formulas that would lose digits or overflow in the operand's own type.
-Composite in_float64(Expr (*f)(const Expr&)) {
   return {1, [f](const Args& args) {
             const Expr x = as_float(args[0]);
-            return typed(cast(x.type(), f(cast(kFloat64, x))));
+            const Expr result = f(x.type() == kFloat16 ? cast(kFloat32, x) : x);
+            return typed(result.type().is_bool() ? result : cast(x.type(), result));
           }};
 }
 
@@ -41,14 +38,28 @@ Composite like_operator(std::string_view symbol, size_t arity) {
   return {arity, [symbol](const Args& args) { return apply_operator(symbol, args); }};
 }
 
-/// 2 to a whole float64 power from -1022 to 1023.
+Expr clamp(const Expr& x, double low, double high) { return minimum(maximum(x, low), high); }
+double exponent_bias(const Expr& x) { return x.type() == kFloat64 ? 1023 : 127; }
+
+/// 2 to a whole power that gives a normal number.
 Expr exact_power_of_two(const Expr& whole) {
-  return reinterpret(kFloat64, make_adapted(Op::ShiftLeft, {cast(kUInt64, whole + 1023.0), 52}));
+  const DType type = whole.type();
+  const Expr exponent = cast({TypeKind::UInt, type.bits}, whole + exponent_bias(whole));
+  return reinterpret(type, make_adapted(Op::ShiftLeft, {exponent, type == kFloat64 ? 52 : 23}));
 }
 
 Expr exp2_of(const Expr& x) {
-  const Expr whole = minimum(maximum(make_op(Op::Round, {x}), -1022.0), 1023.0);
+  const Expr whole = clamp(make_op(Op::Round, {x}), 1 - exponent_bias(x), exponent_bias(x));
   return exp_of((x - whole) * std::numbers::ln2) * exact_power_of_two(whole);
+}
+
+/// The second factor makes up for what rounding the exponent has lost.
+Expr exp10_of(const Expr& unbounded) {
+  const Expr x = clamp(unbounded, -400, 400);
+  const Expr ln10 = make_const(x.type(), std::numbers::ln10);
+  const Expr rounded = x * ln10;
+  const double ln10_rest = std::numbers::ln10 - ln10->scalar().real();
+  return exp_of(rounded) * (multiply_add(x, ln10, -rounded) + x * ln10_rest + 1.0);
 }
 
 /// Exact on powers of two, so that its floor and ceiling are right.
@@ -64,7 +75,11 @@ Expr log1p_of(const Expr& x) {
   return select(eq(sum, 1.0) | eq(sum, infinity(x)), x, log_of(sum) * (x / (sum - 1.0)));
 }
 
-Expr cosh_of(const Expr& x) { return (exp_of(x) + exp_of(-x)) * 0.5; }
+/// exp(x) alone would overflow too early.
+Expr cosh_of(const Expr& x) {
+  const Expr root = exp_of(abs_of(x) * 0.5);
+  return root * 0.5 * root + 0.5 / (root * root);
+}
 
 Typed ceildiv(const Args& args) {
   const Typed bump = apply_operator("-", {args[1], bare_number(1)});
@@ -89,12 +104,12 @@ const std::map<std::string_view, Composite>& composites() {
       {"isinf", on_float([](X x) { return eq(abs_of(x), infinity(x)); })},
       {"isfinite", on_float([](X x) { return lt(abs_of(x), infinity(x)); })},
       {"log1p", on_float(log1p_of)},
-      {"exp2", in_float64(exp2_of)},
-      {"log2", in_float64(log2_of)},
-      {"exp10", in_float64([](X x) { return exp_of(x * std::numbers::ln10); })},
-      {"log10", in_float64([](X x) { return log_of(x) / std::numbers::ln10; })},
-      {"cosh", in_float64(cosh_of)},
-      {"sinh", in_float64([](X x) { return make_op(Op::Tanh, {x}) * cosh_of(x); })},
+      {"exp2", on_float(exp2_of)},
+      {"log2", on_float(log2_of)},
+      {"exp10", on_float(exp10_of)},
+      {"log10", on_float([](X x) { return log_of(x) / std::numbers::ln10; })},
+      {"cosh", on_float(cosh_of)},
+      {"sinh", on_float([](X x) { return make_op(Op::Tanh, {x}) * cosh_of(x); })},
   };
   return table;
 }

@@ -115,10 +115,7 @@ void Translator::command(const Node& call) {
     const Values args = eval_.arguments(call).match({"data", "index", "value", "predicate"}, 3);
     const Binder write = [&] { store(eval_.element(args[0], args[1]), args[2].number()); };
     emit(make_stmt(If{args[3] ? as_condition(args[3].number()) : true, suite({}, write), {}}));
-  } else if (function == "prefetch") {
-    const Expr element = eval_.arguments(call).match({"element"}, 1)[0].number().expr;
-    if (element.op() != Op::Load) fail("expected an element of a buffer");
-    emit(make_stmt(Prefetch{element->buffer, element->buffer.offset(element->args)}));
+
   } else {
     eval_.evaluate(call);
     fail("this value is never used; expected an assignment");

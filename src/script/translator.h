@@ -68,6 +68,10 @@ class Translator {
   void declare_axes(const std::string& function, const Node& target, const Node& call);
   void add_axis(const std::string& name, Axis axis, DType declared);
   void init(const Statement& syntax);
+  /// These refuse the use of a local or a buffer that the open block's body defines.
+  void check_header(const Expr& e) const;
+  void check_before_body(std::string_view part, const std::vector<Var>& vars,
+                         const std::vector<Buffer>& buffers) const;
   bool block_command(const std::string& function, const Node& call);
   Block& open_block(std::string_view construct) const;
 

@@ -28,6 +28,14 @@ Exprs unify(DType declared, const std::vector<Typed>& values) {
              [&](const Typed& value) { return cast(stays_wide ? kIndex : declared, value.expr); });
 }
 
+/// Casts the terms of an int32 index and not their sum, so that analyses see its structure.
+Expr widen(const Expr& e) {
+  if (e.type() != kInt32) return cast(kIndex, e);
+  if (e.op() == Op::Cast && is_index(e.arg(0))) return e.arg(0);
+  const bool is_linear = e.op() == Op::Add || e.op() == Op::Sub || e.op() == Op::Mul;
+  return is_linear ? make_op(e.op(), map(e->args, widen)) : cast(kIndex, e);
+}
+
 Typed compare(Op op, const std::vector<Typed>& sides) {
   DType type = common_type(sides);
   for (size_t i = 0; i < 2; ++i) {
@@ -88,24 +96,28 @@ Typed fold(Op op, const std::vector<Typed>& operands) {
   return bare_number(make_op(op, map(operands, [](const Typed& each) { return each.expr; })));
 }
 
+Typed power_by_products(const Typed& base, int64_t count) {
+  Typed result = count == 0 ? bare_number(1) : base;
+  for (int64_t i = 1; i < count; ++i) result = apply_operator("*", {result, base});
+  return result;
+}
+
 Typed power(const Typed& base, const Typed& exponent) {
   constexpr int64_t kMostFactors = 64;
   const int64_t count = exponent.expr.as_int().value_or(-1);
   if (base.declared.is_integer() && count >= 0 && count <= kMostFactors) {
-    Typed result = count == 0 ? bare_number(1) : base;
-    for (int64_t i = 1; i < count; ++i) result = apply_operator("*", {result, base});
-    return result;
+    return power_by_products(base, count);
   }
   if (base.bare && exponent.bare) return bare_number(std::pow(real(base), real(exponent)));
   if (!common_type({base, exponent}).is_float()) {
     fail("expected a float, or a constant exponent from 0 to {}", kMostFactors);
   }
-  if (is_const(exponent) && real(exponent) == 2) {
+  if (is_const(exponent) && contains<double>({1, 2, 3, 4}, real(exponent))) {
     const Typed factor = typed(cast(common_type({base, exponent}), base.expr));
-    return operate(Op::Mul, {factor, factor});
+    return power_by_products(factor, static_cast<int64_t>(real(exponent)));
   }
   const std::optional<Op> op = find_op("pow");
-  if (!op) fail("expected the exponent 2");
+  if (!op) fail("expected the exponent 1, 2, 3 or 4");
   return operate(*op, {base, exponent});
 }
 
@@ -141,7 +153,7 @@ Typed read_number(std::string_view digits) {
 
 Expr as_index(const Typed& value) {
   if (value.declared.is_float()) fail("expected an integer, but found {}", value.declared.name());
-  return convert(kIndex, value);
+  return value.bare ? convert(kIndex, value) : widen(value.expr);
 }
 
 Expr as_condition(const Typed& value) {
@@ -169,6 +181,8 @@ Typed operate(Op op, std::vector<Typed> operands) {
     fail("expected {} operands for '{}', but found {}", about.arity, about.name, operands.size());
   }
   if (is_comparison(op)) return compare(op, operands);
+  const bool is_pythons = op == Op::Min || op == Op::Max || op == Op::Abs;
+  if (is_pythons && std::ranges::all_of(operands, is_bare)) return fold(op, operands);
   DType type = common_type(operands);
   if (!type.is_float()) {
     if (op == Op::Floor || op == Op::Ceil || op == Op::Round || op == Op::Trunc) return operands[0];
