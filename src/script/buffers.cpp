@@ -1,6 +1,7 @@
 #include "ir/printer.h"
 #include "ir/usage.h"
 #include "script/translator.h"
+#include "support/tensor.h"
 
 namespace tw::script {
 namespace {
@@ -88,13 +89,17 @@ void Translator::parameters(const FunctionSyntax& syntax) {
   }
 }
 
-Exprs Translator::shape(const Value& value) {
+Exprs Translator::shape(const Values& layout) {
+  const Value& value = layout[Shape];
   if (value.items().size() > kMaxRank) fail_at(value.at, "expected at most {} extents", kMaxRank);
-  return map(value.items(), [&](const Value& item) {
+  Exprs extents = map(value.items(), [&](const Value& item) {
     Expr extent = eval_.dimension(item);
     if (extent.as_int().value_or(0) < 0) fail_at(item.at, "expected an extent of at least 0");
     return extent;
   });
+  const Dims known = map(extents, [](const Expr& extent) { return extent.as_int().value_or(1); });
+  located(value.at, [&] { checked_byte_size(type_of(layout), known); });
+  return extents;
 }
 
 /// A value that later stores cannot change.
@@ -122,7 +127,7 @@ void Translator::match_layout(const View& view, const Values& layout) {
 
 View Translator::parameter_buffer(const std::string& name, const Values& layout) {
   if (layout[Data]) fail_at(layout[Data].at, "a parameter has its own data; expected None");
-  const Exprs extents = shape(layout[Shape]);
+  const Exprs extents = shape(layout);
   for (const Expr& extent : extents) {
     if (extent->has_data) fail_at(layout[Shape].at, "expected a shape of constants and sizes");
     eval_.close_symbols(extent);
@@ -164,7 +169,7 @@ View Translator::match_region(const std::string& name, const Region& region, con
     fail_at(layout[Type].at, "expected {}, the type of '{}'", source->type.name(), source->name);
   }
   const Exprs actual = map(region.ranges, [](const Range& range) { return range.extent; });
-  const Exprs wanted = layout[Shape] ? shape(layout[Shape]) : actual;
+  const Exprs wanted = layout[Shape] ? shape(layout) : actual;
   bool fits = wanted.size() <= actual.size();
   const size_t dropped = actual.size() - wanted.size();
   for (size_t i = 0; fits && i < actual.size(); ++i) {
@@ -191,7 +196,7 @@ View Translator::allocate(const std::string& name, const std::string& function, 
     args = {call.at, {old[0], old[1]}, {{"scope", old[2]}}};
   }
   const Values layout = match_fields(args, 1);
-  const Exprs extents = map(shape(layout[Shape]), [&](const Expr& e) { return snapshot(e); });
+  const Exprs extents = map(shape(layout), [&](const Expr& e) { return snapshot(e); });
   const Exprs dense = dense_strides(extents);
   const Exprs strides = layout[Strides].items().empty()
                             ? dense

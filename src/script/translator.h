@@ -77,7 +77,7 @@ class Translator {
 
   // buffers.cpp
   void parameters(const FunctionSyntax& syntax);
-  Exprs shape(const Value& value);
+  Exprs shape(const Values& layout);
   View parameter_buffer(const std::string& name, const Values& layout);
   View match_buffer(const std::string& name, const Node& call);
   View match_region(const std::string& name, const Region& region, const Values& layout);

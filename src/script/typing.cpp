@@ -36,6 +36,17 @@ Expr widen(const Expr& e) {
   return is_linear ? make_op(e.op(), map(e->args, widen)) : cast(kIndex, e);
 }
 
+/// In a shift or a bitwise operation, a bare integer takes the other operand's type if it fits.
+void adapt_bit_patterns(std::vector<Typed>& operands) {
+  for (size_t i = 0; i < operands.size(); ++i) {
+    Typed& own = operands[i];
+    const DType theirs = operands[operands.size() - 1 - i].declared;
+    if (own.bare && own.declared.is_integer() && theirs.is_integer() && fits(theirs, own)) {
+      own.declared = theirs;
+    }
+  }
+}
+
 Typed compare(Op op, const std::vector<Typed>& sides) {
   DType type = common_type(sides);
   for (size_t i = 0; i < 2; ++i) {
@@ -183,6 +194,7 @@ Typed operate(Op op, std::vector<Typed> operands) {
   if (is_comparison(op)) return compare(op, operands);
   const bool is_pythons = op == Op::Min || op == Op::Max || op == Op::Abs;
   if (is_pythons && std::ranges::all_of(operands, is_bare)) return fold(op, operands);
+  if (op >= Op::And && op <= Op::ShiftRight) adapt_bit_patterns(operands);
   DType type = common_type(operands);
   if (!type.is_float()) {
     if (op == Op::Floor || op == Op::Ceil || op == Op::Round || op == Op::Trunc) return operands[0];

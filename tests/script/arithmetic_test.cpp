@@ -45,6 +45,9 @@ TEST(ScriptArithmetic, FollowsPython) {
 TEST(ScriptArithmetic, MixesTypesAsTvmDoes) {
   EXPECT_EQ(value_of("x + 1", "int8", 127), 128);
   EXPECT_EQ(value_of("x + T.int8(1)", "int8", 127), -128);
+  EXPECT_EQ(value_of("x << 4 >> 4", "int8", 0x1F), -1);
+  EXPECT_EQ(value_of("x << i", "int8", 100), 800);
+  EXPECT_EQ(value_of("x & 0x1FF", "int8", -1), 511);
   EXPECT_EQ(value_of("x * 2.0", "float16", 60000), 120000);
   EXPECT_EQ(value_of("x * 0.1", "float64", 1), 0.1);
   EXPECT_EQ(value_of("x * 0.1", "float32", 1), 0.1F);

@@ -46,6 +46,7 @@ TEST(ScriptErrors, SayWhatWasExpected) {
            {"for i in range(4): n = i", "'n' cannot be assigned"},
            {"for i in range(4): x = 1\n  A[0, 0] = x", "'x' is not defined here"},
            {"B = T.alloc_buffer((-1,))", "expected an extent of at least 0"},
+           {"B = T.alloc_buffer((1 << 40, 1 << 40))", "too large"},
            {"B = T.alloc_buffer((1,), 'bfloat16')", "but found 'bfloat16'"},
            {"B = T.alloc_buffer((1,), colour=1)", "unknown argument 'colour'"},
            {"B = T.match_buffer(A[0:2, 0:4], (4,))", "expected the region's shape (2, 4)"},
