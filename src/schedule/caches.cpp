@@ -149,12 +149,18 @@ BlockRef Schedule::cache_write(const BlockRef& block, size_t write_index, const 
   }
   const std::vector<Access> writes = writes_to(buffer, unit.stmt());
   const std::vector<Axis> dims = dims_of(buffer);
-  const Expr written = touched_by_any(writes, dims, context);
+  Expr written = touched_by_any(writes, dims, context);
   if (!written) {
     site.refuse(
         "cannot tell which elements of '{}' block '{}' writes. Its indices must be splits "
         "and fusions of its loops.",
         buffer->name, site.block().name);
+  }
+  // A loop that only repeats the store may run no times, and then there is nothing to copy.
+  for (const For& loop : site.block().init ? std::vector<For>() : writes[0].loops) {
+    const Expr& extent = loop.range.extent;
+    if (uses(writes[0].indices, loop.var) || uses_any(extent, loop_vars(writes[0].loops))) continue;
+    if (writes.size() == 1) written = written & lt(0, extent);
   }
   const Buffer cache = cache_for(buffer, buffer->shape, scope);
   Seq seq = as_seq(unit.holder());

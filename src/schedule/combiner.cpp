@@ -221,8 +221,9 @@ Expr masked_update(const Reduction& reduction, const Expr& accumulator, const Ex
 }
 
 Stmt store_together(const Exprs& elements, const Exprs& values) {
-  const auto is_entangled = [&](const Expr& value) { return reads_any(value, elements); };
-  const bool needs_locals = elements.size() > 1 && std::ranges::any_of(values, is_entangled);
+  bool needs_locals = false;
+  for (size_t i = 0; i < values.size(); ++i)
+    needs_locals |= reads_any(values[i], slice(elements, 0, i));
   Exprs stored = values;
   std::vector<Stmt> stores;
   for (size_t i = 0; i < elements.size(); ++i) {

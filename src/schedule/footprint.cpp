@@ -68,7 +68,10 @@ Expr touched_by(const Access& access, const std::vector<Axis>& dims, const Analy
       reached = reached & lt(0, range.extent);
     }
   }
-  if (!first.empty() && !inner.prove(substitute(access.guard, first))) return {};
+  for (const Expr& test : conjuncts(access.guard)) {
+    const Expr at_first = substitute(test, first);
+    if (at_first != test && !inner.prove(at_first)) return {};
+  }
   for (size_t dim = 0; dim < dims.size(); ++dim) {
     reached = reached & eq(access.indices[dim], dims[dim].var);
   }
@@ -105,7 +108,8 @@ Expr instances_of(const Site& site) {
   const OwnNest nest = site.own_nest();
   const Analyzer outer = context_at(nest.path);
   if (block.init) require_plain_reduction(site, nest, outer);
-  const std::vector<Axis> axes = block.axes_of(AxisKind::Spatial);
+  const bool skips_terms = !takes_every_term(block, nest.loops, outer);
+  const std::vector<Axis> axes = skips_terms ? block.axes : block.axes_of(AxisKind::Spatial);
   const Exprs bindings = map(axes, [](const Axis& axis) { return axis.binding; });
   const Expr visited = touched_by({true, bindings, nest.loops, block.predicate}, axes, outer);
   if (!visited) {

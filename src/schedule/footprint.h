@@ -22,7 +22,7 @@ Expr touched_by_any(const std::vector<Access>& accesses, const std::vector<Axis>
 bool covers(const Expr& footprint, const std::vector<Axis>& dims, const Access& access,
             const Analyzer& outer);
 
-/// Holds exactly at the values of the block's spatial axes that its own loops visit.
+/// Holds exactly at the values of the block's axes that its own loops visit.
 /// Refuses if that cannot be worked out, or if new loops would change the order of a reduction.
 Expr instances_of(const Site& site);
 

@@ -79,7 +79,7 @@ void Schedule::reverse_compute_inline(const BlockRef& block) {
   const Stmt source = consumer.rest.stmts[top];
   const Exprs loads = filter(
       loads_in(value), [&](const Expr& e) { return contains(buffers_written(source), e->buffer); });
-  if (loads.size() != 1) {
+  if (loads.size() != 1 || !std::ranges::all_of(loads[0]->args, is_index)) {
     site.refuse(
         "block '{}' must read one element of what its producer writes. Use compute_inline "
         "on the producer instead.",
@@ -106,7 +106,7 @@ void Schedule::reverse_compute_inline(const BlockRef& block) {
         "reads. Use compute_inline on the producer instead.",
         name, buffer->name);
   }
-  Expr wanted = instances;
+  Expr wanted = substitute(instances, first_point(stage.reduce));
   for (const Axis& axis : stage.spatial) wanted = wanted & in_range(axis.var, axis.domain);
   for (size_t dim = 0; dim < buffer.rank(); ++dim)
     wanted = wanted & eq(load.arg(dim), made.indices[dim]);

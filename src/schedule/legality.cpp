@@ -100,7 +100,7 @@ void require_whole_reduction(const Site& site, const std::vector<For>& loops,
                              const Analyzer& outer) {
   if (reduces_within(site.block(), loops, outer)) return;
   site.refuse(
-      "block '{}' must reduce over its whole domain within the loops concerned, and those "
+      "block '{}' must start and end its reduction within the loops concerned, and those "
       "that feed its reduce axes must feed no spatial axis. Choose a loop further out, or "
       "take this step earlier.",
       site.block().name);
@@ -111,20 +111,33 @@ std::vector<For> loops_feeding(const std::vector<Axis>& axes, const std::vector<
   return filter(loops, [&](const For& loop) { return uses(bindings, loop.var); });
 }
 
+bool takes_every_term(const Block& block, const std::vector<For>& loops, const Analyzer& outer) {
+  const std::vector<Axis> axes = block.axes_of(AxisKind::Reduce);
+  const std::vector<For> own = loops_feeding(axes, loops);
+  return visits_each_point_once(axes, conjuncts_using(block.predicate, loop_vars(own)), own, outer);
+}
+
 bool reduces_within(const Block& block, const std::vector<For>& loops, const Analyzer& outer) {
   const std::vector<Axis> axes = block.axes_of(AxisKind::Reduce);
   const std::vector<For> own = loops_feeding(axes, loops);
-  if (axes.empty()) return true;
+  const std::vector<Var> vars = loop_vars(own);
   if (!loops_feeding(block.axes_of(AxisKind::Spatial), own).empty()) return false;
-  if (!visits_each_point_once(axes, conjuncts_using(block.predicate, loop_vars(own)), own, outer)) {
-    return false;
-  }
-  const VarMap start =
-      zip_vars(loop_vars(own), map(own, [](const For& loop) { return loop.range.min; }));
+  const VarMap start = zip_vars(vars, map(own, [](const For& loop) { return loop.range.min; }));
   const Analyzer context = inside_loops(outer, loops);
-  return std::ranges::all_of(axes, [&](const Axis& axis) {
-    return context.prove_equal(substitute(axis.binding, start), axis.domain.min);
-  });
+  for (const Axis& axis : axes) {
+    if (!context.prove_equal(substitute(axis.binding, start), axis.domain.min)) return false;
+  }
+  if (takes_every_term(block, loops, outer)) return true;
+  // A guard may skip later terms, as long as the first is taken, and taken once.
+  const Exprs bindings = map(axes, [](const Axis& axis) { return axis.binding; });
+  const auto may_be_skipped = [&](const For& loop) {
+    return uses_any(loop.range.min + loop.range.extent, loop_vars(loops)) ||
+           loop.range.extent->has_data;
+  };
+  return std::ranges::none_of(own, may_be_skipped) && !block.predicate->has_data &&
+         determined_by(bindings, vars, context.assuming(block.predicate)).size() == vars.size() &&
+         context.assuming(conjuncts_using(block.predicate, vars, false))
+             .prove(substitute(conjuncts_using(block.predicate, vars), start));
 }
 
 Expr conjuncts_using(const Expr& predicate, const std::vector<Var>& vars, bool used) {

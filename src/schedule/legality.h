@@ -32,8 +32,10 @@ bool visits_each_point_once(const std::vector<Axis>& axes, const Expr& predicate
 /// The loops whose variables appear in the bindings of these axes.
 std::vector<For> loops_feeding(const std::vector<Axis>& axes, const std::vector<For>& loops);
 
-/// Whether the reduction runs over its whole domain within `loops`, starting at its first point,
-/// on loops that feed no spatial axis.
+/// Whether `loops` bind the block's reduce axes to each point of their domain once.
+bool takes_every_term(const Block& block, const std::vector<For>& loops, const Analyzer& outer);
+
+/// Whether the reduction starts and ends within `loops`, on loops that feed no spatial axis.
 bool reduces_within(const Block& block, const std::vector<For>& loops, const Analyzer& outer);
 
 /// The parts of `predicate` that use, or do not use, any of the variables.

@@ -1,6 +1,7 @@
 #include "helpers/random_program.h"
 
 #include "ir/stage.h"
+#include "ir/traverse.h"
 #include "ir/usage.h"
 
 namespace tw::testing {
@@ -19,6 +20,7 @@ class Builder {
     Seq body{{}, nests_};
     const std::vector<Buffer> read = buffers_read(make_seq(nests_));
     for (const Buffer& buffer : buffers_written(make_seq(nests_))) {
+      if (contains(program_.func.params, Param(buffer))) continue;
       if (buffer == last || !contains(read, buffer) || buffer->type != kFloat32 ||
           dice_.one_in(10)) {
         program_.func.params.emplace_back(buffer);
@@ -62,7 +64,7 @@ class Builder {
   Buffer stage(const Buffer& x) {
     const Expr rows = x->shape[0];
     const Expr columns = x->shape[1];
-    switch (dice_.below(12)) {
+    switch (dice_.below(15)) {
       case 0:
         return each({columns, rows}, [&](const Expr& i, const Expr& j) { return x[{j, i}] - 1.0; });
       case 1:
@@ -94,6 +96,9 @@ class Builder {
                                     }));
       }
       case 10: return argmax(x);
+      case 11: return overwritten(x);
+      case 12: return patched(x);
+      case 13: return lagging(x);
       default: return recurrence(x);
     }
   }
@@ -156,6 +161,56 @@ class Builder {
     return each({x->shape[0], 1}, [&](const Expr& i, const Expr&) {
       return best->buffer[{i}] + cast(kFloat32, index->buffer[{i}]);
     });
+  }
+
+  /// Reads `x`, updates it in place, and reads it again.
+  Buffer overwritten(const Buffer& x) {
+    const Buffer before =
+        each(x->shape, [&](const Expr& i, const Expr& j) { return x[{i, j}] + 1.0; });
+    const std::vector<Axis> axes = make_axes(x->shape, AxisKind::Spatial, "v");
+    const Exprs at = axis_vars(axes);
+    const Expr value = dice_.one_in(2) ? -x[at] : before[at] * 2.0;
+    nests_.push_back(
+        make_nest({.name = name(), .axes = axes, .body = make_stmt(Store{x, at, value})}));
+    return each(x->shape, [&](const Expr& i, const Expr& j) { return x[{i, j}] - before[{i, j}]; });
+  }
+
+  /// Writes part of a buffer, under a guard or in a loop that starts late, and reads that part.
+  Buffer patched(const Buffer& x) {
+    const Buffer y(name(), kFloat32, x->shape);
+    std::vector<Axis> axes = make_axes(x->shape, AxisKind::Spatial, "v");
+    const Var row = axes[0].binding = make_index_var("row");
+    const Var column = axes[1].binding = make_index_var("column");
+    const size_t kind = dice_.below(3);
+    const auto is_written = [&](const Expr& i, const Expr& j) {
+      return kind == 0 ? lt(i, j) : lt(0, j);
+    };
+    const Stmt block = make_stmt(
+        Block{.name = y->name,
+              .axes = axes,
+              .predicate = kind == 2 ? true : is_written(row, column),
+              .body = make_stmt(Store{y, axis_vars(axes), x[{axes[0].var, axes[1].var - 1}]})});
+    const Range columns = kind == 2 ? Range{1, x->shape[1] - 1} : axes[1].domain;
+    nests_.push_back(
+        make_stmt(For{.var = row,
+                      .range = axes[0].domain,
+                      .body = make_stmt(For{.var = column, .range = columns, .body = block})}));
+    return each(x->shape, [&](const Expr& i, const Expr& j) {
+      return select(is_written(i, j), y[{i, j}], 3.0);
+    });
+  }
+
+  /// Two blocks share a loop over rows, and the second reads the row of the iteration before.
+  Buffer lagging(const Buffer& x) {
+    const Buffer y = each(x->shape, [&](const Expr& i, const Expr& j) { return x[{i, j}] * 2.0; });
+    Buffer z = each(x->shape,
+                    [&](const Expr& i, const Expr& j) { return y[{maximum(i - 1, 0), j}] + 1.0; });
+    const For second = *nests_.back().as<For>();
+    nests_.pop_back();
+    For first = *nests_.back().as<For>();
+    first.body = make_seq({first.body, substitute(second.body, {{second.var, first.var}})});
+    nests_.back() = make_stmt(std::move(first));
+    return z;
   }
 
   /// Its axes claim to be spatial, but each row needs the one before.
