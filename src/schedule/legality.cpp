@@ -130,9 +130,11 @@ bool reduces_within(const Block& block, const std::vector<For>& loops, const Ana
   if (takes_every_term(block, loops, outer)) return true;
   // A guard may skip later terms, as long as the first is taken, and taken once.
   const Exprs bindings = map(axes, [](const Axis& axis) { return axis.binding; });
+  Analyzer has_terms = outer;
+  has_terms.bind(axes);
   const auto may_be_skipped = [&](const For& loop) {
     return uses_any(loop.range.min + loop.range.extent, loop_vars(loops)) ||
-           loop.range.extent->has_data;
+           !has_terms.prove(lt(0, loop.range.extent));
   };
   return std::ranges::none_of(own, may_be_skipped) && !block.predicate->has_data &&
          determined_by(bindings, vars, context.assuming(block.predicate)).size() == vars.size() &&

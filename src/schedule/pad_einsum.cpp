@@ -53,7 +53,10 @@ class Padder {
     return copy;
   }
 
-  void add(const Block& block) { result.stmts.push_back(fresh_copy(make_nest(block))); }
+  void add(Block copy) {
+    for (Axis& axis : copy.axes) axis.kind = AxisKind::Spatial;
+    result.stmts.push_back(fresh_copy(make_nest(std::move(copy))));
+  }
 
   Seq result;
 
@@ -113,7 +116,13 @@ void Schedule::pad_einsum(const BlockRef& block, const std::vector<int64_t>& pad
     }
     if (outer.prove_equal(axis.domain.extent % padding[i], 0)) continue;
     axis.domain.extent = outer.simplify(ceil_div(axis.domain.extent, padding[i]) * padding[i]);
-    loops[index_of(nest.vars(), axis.binding)].range = axis.domain;
+    For& loop = loops[index_of(nest.vars(), axis.binding)];
+    loop.range = axis.domain;
+    // A reduction of one term could run in parallel; a longer one would race.
+    if (axis.kind == AxisKind::Reduce && loop.kind != LoopKind::Unrolled) {
+      loop.kind = LoopKind::Serial;
+      loop.thread.clear();
+    }
   }
 
   Padder padder(site, changed.axes);

@@ -133,6 +133,22 @@ TEST(PadEinsum, RoundsEveryAxisUp) {
   }
 }
 
+TEST(PadEinsum, SerialisesAReductionThatGrowsFromOneTerm) {
+  Trial s(dense(2, 2, 1));
+  s.vectorize(s.loop("C", 2));
+  s.pad_einsum(s["C"], {1, 1, 4});
+  EXPECT_EQ(s.get(s.loop("C", 2)).kind, LoopKind::Serial);
+  EXPECT_THAT(s.get(s["A_pad"]).axes_of(AxisKind::Reduce).size(), 0);
+}
+
+TEST(CacheWrite, RefusesAPieceOfAReductionThatMayBeEmpty) {
+  const Var n = make_size_var("n");
+  Trial s(row_reduction(Reducer::Sum, 2, n));
+  s.loop_partition(s.loop("B", 1), {n / 2});
+  EXPECT_THAT(s.refusal([&] { s.cache_write(s["B_i10"], 0, "local"); }),
+              HasSubstr("start and end"));
+}
+
 TEST(PadEinsum, PadsWithWhatTheReducerIgnores) {
   for (const Reducer reducer : {Reducer::Product, Reducer::Min, Reducer::Max, Reducer::Sum}) {
     for (const bool is_bare : {true, false}) {
