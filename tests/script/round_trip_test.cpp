@@ -115,7 +115,8 @@ class Generator : Dice {
   Range range() {
     const Expr begin = one_in(2) ? 0 : expr(kIndex, below(2));
     const Expr other = expr(kIndex, below(2));
-    return {begin, pick<Expr>({other, other - begin, begin + other - begin, begin - begin})};
+    return {begin, pick<Expr>({other, other - begin, begin + other - begin,
+                               make_op(Op::Sub, {begin, begin})})};
   }
 
   Annotations annotations() {

@@ -127,7 +127,7 @@ TEST(Spellings, SymbolicSizes) {
         kernel_text("A: T.Buffer(('n',)), B: T.Buffer((n,))", "n = T.int64()" + body),
         "n = T.dynamic('n', 'int64')\n" + kernel_text(direct, body),
         "n = TypeVar('n')\n" + kernel_text(direct, body),
-        "@T.prim_func\ndef f[n](" + direct + "):" + body}) {
+        fmt::format("@T.prim_func\ndef f[n]({}):{}", direct, body)}) {
     EXPECT_TRUE(structural_equal(parse_function(text), reference)) << text;
   }
 }
