@@ -64,7 +64,9 @@ Expr touched_by(const Access& access, const std::vector<Axis>& dims, const Analy
     if (uses(access.indices, loop.var)) return {};
     first[loop.var] = range.min;
     const auto is_size = [](const Var& var) { return var->role == VarRole::Size; };
-    if (range.extent->has_data || !std::ranges::all_of(vars_in(range.extent), is_size)) {
+    // An extent made of symbolic sizes is taken to be positive, as that of a reduction is.
+    if (range.extent.as_int() || range.extent->has_data ||
+        !std::ranges::all_of(vars_in(range.extent), is_size)) {
       reached = reached & lt(0, range.extent);
     }
   }
