@@ -1,0 +1,80 @@
+#include "target/target.h"
+
+#include <unistd.h>
+
+#include "support/error.h"
+
+namespace tw {
+namespace {
+
+constexpr CpuShape kAvx2{.vector_bytes = 32};
+constexpr CpuShape kAvx512{.vector_bytes = 64, .vector_registers = 32, .l2_bytes = 1 << 20};
+constexpr CpuShape kNeon{.vector_registers = 32, .address_registers = 20, .fma_in_flight = 16};
+
+#ifdef __x86_64__
+constexpr Architecture kHostArchitecture = Architecture::X86;
+
+/// The extensions of an x86-64 level that this CPU lacks.
+std::vector<std::string> missing_extensions(std::string_view level) {
+  std::vector<std::string> missing;
+  const auto need = [&](const char* name, bool present) {
+    if (!present) missing.emplace_back(name);
+  };
+  need("AVX2", __builtin_cpu_supports("avx2"));
+  need("FMA", __builtin_cpu_supports("fma"));
+  need("BMI2", __builtin_cpu_supports("bmi2"));
+  if (level == "x86-64-v3") return missing;
+  need("AVX-512F", __builtin_cpu_supports("avx512f"));
+  need("AVX-512BW", __builtin_cpu_supports("avx512bw"));
+  need("AVX-512DQ", __builtin_cpu_supports("avx512dq"));
+  need("AVX-512VL", __builtin_cpu_supports("avx512vl"));
+  return missing;
+}
+
+CpuShape host_registers() {
+  if (missing_extensions("x86-64-v4").empty()) return kAvx512;
+  return missing_extensions("x86-64-v3").empty() ? kAvx2 : CpuShape{};
+}
+#else
+constexpr Architecture kHostArchitecture = Architecture::AArch64;
+std::vector<std::string> missing_extensions(std::string_view /*level*/) { return {}; }
+CpuShape host_registers() { return kNeon; }
+#endif
+
+CpuShape host_shape() {
+  CpuShape shape = host_registers();
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  if (const int64_t bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) shape.l1_bytes = bytes;
+  if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) shape.l2_bytes = bytes;
+#endif
+  return shape;
+}
+
+}  // namespace
+
+Target Target::named(std::string_view name) {
+  static const std::vector<Target> targets = {
+      {"cpu", kHostArchitecture, "", host_shape()},
+      {"x86-64-v3", Architecture::X86, "x86-64-v3", kAvx2},
+      {"x86-64-v4", Architecture::X86, "x86-64-v4", kAvx512},
+      {"aarch64", Architecture::AArch64, "generic", kNeon},
+  };
+  const auto found = std::ranges::find(targets, name, &Target::name);
+  if (found == targets.end()) {
+    fail("unknown target '{}'. The targets are: {}", name,
+         join(map(targets, [](const Target& target) { return target.name; })));
+  }
+  return *found;
+}
+
+void Target::require_runnable() const {
+  if (architecture != kHostArchitecture) {
+    fail("code for target '{}' cannot run on this machine's architecture", name);
+  }
+  if (cpu.empty()) return;
+  const std::vector<std::string> missing = missing_extensions(cpu);
+  if (!missing.empty())
+    fail("code for target '{}' cannot run here: this CPU lacks {}", name, join(missing));
+}
+
+}  // namespace tw

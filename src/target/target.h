@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "support/algorithm.h"
+#include "support/dtype.h"
+
+namespace tw {
+
+enum class Architecture : std::uint8_t { X86, AArch64 };
+
+/// What the rules need to know about a CPU. It shapes tiles and never changes a result.
+struct CpuShape {
+  int vector_bytes = 16;
+  int vector_registers = 16;
+  /// How many row pointers a register tile can hold beside its counters.
+  int address_registers = 9;
+  /// The vector multiply-adds that must be in flight to keep the units busy.
+  int fma_in_flight = 8;
+  int64_t l1_bytes = 32 << 10;
+  int64_t l2_bytes = 512 << 10;
+
+  int lanes(DType type) const { return vector_bytes / type.bytes(); }
+};
+
+struct Target {
+  std::string name;
+  Architecture architecture = Architecture::X86;
+  /// LLVM's name for the instruction set. Empty for exactly the CPU that we run on.
+  std::string cpu;
+  CpuShape shape;
+  /// How many threads the work is divided for. The code is right on any number.
+  int threads = 1;
+
+  /// "cpu", "x86-64-v3", "x86-64-v4" or "aarch64".
+  static Target named(std::string_view name);
+  /// Fails unless this machine can run the target's code, and says what it lacks.
+  void require_runnable() const;
+};
+
+}  // namespace tw
