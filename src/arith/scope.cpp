@@ -75,9 +75,11 @@ Stmt simplify(const Stmt& stmt, const Analyzer& context) {
       return simplify(make_stmt(If{test, branch->then_case, branch->else_case}), context);
     }
   }
-  return map_children(
-      simplify_header(stmt, context), context,
-      [](const Stmt& child, const Analyzer& inner) { return simplify(child, inner); });
+  const Stmt result =
+      map_children(simplify_header(stmt, context), context,
+                   [](const Stmt& child, const Analyzer& inner) { return simplify(child, inner); });
+  const For* loop = result.as<For>();
+  return loop != nullptr && is_empty(loop->body) ? loop->body : result;
 }
 
 }  // namespace tw

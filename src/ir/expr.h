@@ -140,7 +140,7 @@ Var make_value_var(std::string name, DType type);
 Var fresh_copy(const Var& var, std::string_view suffix = "");
 Expr make_op(Op op, Exprs args);
 Expr make_ramp(Expr base, Expr stride, int lanes);
-/// Loads the lanes where `mask` holds. The others are zero.
+/// Loads the lanes where `mask` holds. The others hold anything.
 Expr make_masked_load(const Buffer& buffer, Expr index, Expr mask);
 Expr worker_index();
 Expr worker_count();

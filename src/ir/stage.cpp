@@ -37,9 +37,7 @@ std::optional<Reduction> match_update(const Expr& update, const Expr& accumulato
   return std::nullopt;
 }
 
-bool reads(const Expr& e, const Buffer& buffer) {
-  return std::ranges::any_of(loads_in(e), [&](const Expr& load) { return load->buffer == buffer; });
-}
+bool reads(const Expr& e, const Buffer& buffer) { return !loads_of(e, buffer).empty(); }
 
 }  // namespace
 
@@ -69,20 +67,20 @@ Expr Stage::value_at(const Exprs& element) const {
   return substitute(value, values);
 }
 
-bool Stage::is_dense() const {
-  Exprs expected(indices.size(), 0);
-  Exprs extents(indices.size(), 1);
+bool Stage::pairs_with(const Expr& load) const {
+  Exprs expected(load->args.size(), 0);
+  Exprs extents(load->args.size(), 1);
   for (const Axis& axis : spatial) {
-    const size_t dim = index_of(indices, axis.var);
+    const size_t dim = index_of(load->args, axis.var);
     if (axis.domain.min.as_int() != 0) return false;
-    if (dim < indices.size()) {
+    if (dim < expected.size()) {
       expected[dim] = axis.var;
       extents[dim] = axis.domain.extent;
     } else if (axis.domain.extent.as_int() != 1) {
       return false;
     }
   }
-  return indices == expected && extents == buffer->shape;
+  return load->args == expected && extents == load->buffer->shape;
 }
 
 std::optional<Stage> match_stage(const Block& block) {
@@ -103,6 +101,21 @@ std::optional<Stage> match_stage(const Block& block) {
   }
   if (reads(stage.term(), stage.buffer)) return std::nullopt;
   return stage;
+}
+
+bool is_product_sum(const Stage& stage) {
+  const Expr& term = stage.term();
+  if (!stage.reduction || stage.reduction->reducer != Reducer::Sum || term.op() != Op::Mul)
+    return false;
+  const Exprs a = loads_in(term.arg(0));
+  const Exprs b = loads_in(term.arg(1));
+  return stage.spatial.size() >= 2 && !a.empty() && !b.empty() && a[0]->args != b[0]->args;
+}
+
+bool only_moves_data(const Expr& e) {
+  if (e.op() == Op::Select)
+    return !e.arg(0)->has_data && only_moves_data(e.arg(1)) && only_moves_data(e.arg(2));
+  return e.op() == Op::Load || e.op() == Op::Const;
 }
 
 std::vector<Var> axis_vars(const std::vector<Axis>& axes) {

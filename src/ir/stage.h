@@ -42,11 +42,20 @@ struct Stage {
   Expr value_at(const Exprs& element) const;
   /// Whether the indices are the spatial axes in some order, each spanning its dimension.
   /// Axes and dimensions of extent 1 may go unmatched.
-  bool is_dense() const;
+  bool is_dense() const { return pairs_with(buffer[indices]); }
+  /// The same for the indices of a load: it takes each element of its buffer for one spatial point.
+  bool pairs_with(const Expr& load) const;
 };
 
 /// Nothing, unless the block is one store with no reduce axis, or a reduction with a known reducer.
 std::optional<Stage> match_stage(const Block& block);
+
+/// Whether the stage sums a product of two operands that differ in their spatial axes: a matrix
+/// product or a convolution of any kind. Extents play no part, so a batch of one is no exception.
+bool is_product_sum(const Stage& stage);
+
+/// Loads and constants, perhaps chosen between by index: padding, concatenation and the like.
+bool only_moves_data(const Expr& e);
 
 std::vector<Var> axis_vars(const std::vector<Axis>& axes);
 Exprs axis_extents(const std::vector<Axis>& axes);

@@ -101,6 +101,10 @@ Exprs loads_in(const Stmt& stmt) {
   return found.items;
 }
 
+Exprs loads_of(const Expr& e, const Buffer& buffer) {
+  return filter(loads_in(e), [&](const Expr& load) { return load->buffer == buffer; });
+}
+
 std::vector<Buffer> buffers_read(const Stmt& stmt) {
   Collector<Buffer> found = outer_buffer_collector(stmt);
   walk_exprs(stmt, [&](const Expr& e) {

@@ -18,6 +18,7 @@ std::vector<Var> symbols(const Function& func);
 /// The distinct loads inside.
 Exprs loads_in(const Expr& e);
 Exprs loads_in(const Stmt& stmt);
+Exprs loads_of(const Expr& e, const Buffer& buffer);
 
 // These three leave out temporaries that `stmt` allocates itself.
 std::vector<Buffer> buffers_read(const Stmt& stmt);

@@ -1,0 +1,168 @@
+// Loads and stores: contiguous, strided, gathered and masked.
+
+#include "codegen/llvm/emitter.h"
+
+namespace tw {
+namespace {
+
+using llvm::Value;
+
+/// Arguments and mapped weights may start at any byte.
+const llvm::Align kUnaligned(1);
+constexpr int kStackAlignment = 64;
+/// Up to this stride, loading everything in between and shuffling beats separate loads.
+constexpr int64_t kMaxShuffledStride = 4;
+
+std::optional<int64_t> stride_of(const Expr& index) {
+  if (index.op() == Op::Broadcast) return 0;
+  return index.op() == Op::Ramp ? index.arg(1).as_int() : std::nullopt;
+}
+
+Expr lane_of(const Expr& ramp, int lane) { return ramp.arg(0) + ramp.arg(1) * lane; }
+
+}  // namespace
+
+llvm::Type* Emitter::memory_type_of(DType type) {
+  return type_of(type.is_bool() ? kUInt8.with_lanes(type.lanes) : type);
+}
+
+Value* Emitter::address(const Buffer& buffer, Value* index) {
+  return builder.CreateGEP(memory_type_of(buffer->type), buffers.at(buffer), index);
+}
+
+Value* Emitter::address(const Buffer& buffer, const Expr& index) {
+  // One step per term, outermost first, lets LLVM hoist all but the last ones out of a loop.
+  if (index.op() != Op::Add || index.type().is_vector()) return address(buffer, emit(index));
+  Value* base = address(buffer, index.arg(0));
+  return builder.CreateGEP(memory_type_of(buffer->type), base, emit(index.arg(1)));
+}
+
+void Emitter::allocate_on_stack(const Buffer& buffer) {
+  const auto count = static_cast<uint64_t>(std::max<int64_t>(buffer.size().as_int().value(), 1));
+  llvm::AllocaInst* slot = stack_slot(llvm::ArrayType::get(memory_type_of(buffer->type), count));
+  slot->setAlignment(llvm::Align(kStackAlignment));
+  buffers[buffer] = slot;
+}
+
+/// Such a vector can live in a register, where a mask is a mere blend.
+bool Emitter::is_whole_stack_vector(const Buffer& buffer, const Expr& index) const {
+  if (!llvm::isa<llvm::AllocaInst>(buffers.at(buffer)) || stride_of(index) != 1) return false;
+  const int64_t first = index.arg(0).as_int().value_or(-1);
+  return first >= 0 && first + index.type().lanes <= buffer.size().as_int();
+}
+
+Value* Emitter::load(const Expr& e) {
+  const bool is_masked = e.op() == Op::MaskedLoad;
+  const Expr index = e->buffer.rank() == 1 ? e.arg(0) : e->buffer.offset(e->args);
+  Value* value = load_raw(e->buffer, index, is_masked ? emit(e.arg(1)) : nullptr);
+  return e.type().is_bool() ? builder.CreateIsNotNull(value) : value;
+}
+
+Value* Emitter::load_raw(const Buffer& buffer, const Expr& index, Value* mask) {
+  const int lanes = index.type().lanes;
+  llvm::Type* type = memory_type_of(buffer->type.with_lanes(lanes));
+  if (lanes == 1) return builder.CreateAlignedLoad(type, address(buffer, index), kUnaligned);
+  const std::optional<int64_t> stride = stride_of(index);
+  if (stride == 0) {
+    Value* wanted = builder.getTrue();
+    if (mask != nullptr) wanted = builder.CreateOrReduce(mask);
+    return builder.CreateVectorSplat(lanes,
+                                     load_or(wanted, buffer, index.arg(0), 1, {buffer->type, 0}));
+  }
+  if (mask != nullptr && !is_whole_stack_vector(buffer, index)) {
+    Value* zero = llvm::Constant::getNullValue(type);
+    if (stride == 1)
+      return builder.CreateMaskedLoad(type, address(buffer, index.arg(0)), kUnaligned, mask, zero);
+    return builder.CreateMaskedGather(type, address(buffer, index), kUnaligned, mask, zero);
+  }
+  if (stride && std::abs(*stride) <= kMaxShuffledStride) {
+    const int step = static_cast<int>(*stride);
+    const int lowest = step < 0 ? lanes - 1 : 0;
+    llvm::Type* run = memory_type_of(buffer->type.with_lanes((lanes - 1) * std::abs(step) + 1));
+    Value* all =
+        builder.CreateAlignedLoad(run, address(buffer, lane_of(index, lowest)), kUnaligned);
+    std::vector<int> picks(static_cast<size_t>(lanes));
+    for (int lane = 0; lane < lanes; ++lane)
+      picks[static_cast<size_t>(lane)] = (lane - lowest) * step;
+    return step == 1 ? all : builder.CreateShuffleVector(all, picks);
+  }
+  // Separate loads are about as fast as a gather instruction at its best, and often much faster.
+  Value* result = llvm::PoisonValue::get(type);
+  const std::vector<Value*> addresses = lane_addresses(buffer, index);
+  for (size_t lane = 0; lane < addresses.size(); ++lane) {
+    result = builder.CreateInsertElement(
+        result, builder.CreateAlignedLoad(type->getScalarType(), addresses[lane], kUnaligned),
+        lane);
+  }
+  return result;
+}
+
+std::vector<Value*> Emitter::lane_addresses(const Buffer& buffer, const Expr& index) {
+  Value* indices = index.op() == Op::Ramp ? nullptr : emit(index);
+  std::vector<Value*> addresses;
+  addresses.reserve(static_cast<size_t>(index.type().lanes));
+  for (int lane = 0; lane < index.type().lanes; ++lane) {
+    addresses.push_back(
+        indices == nullptr
+            ? address(buffer, lane_of(index, lane))
+            : address(buffer, builder.CreateExtractElement(indices, static_cast<uint64_t>(lane))));
+  }
+  return addresses;
+}
+
+Value* Emitter::load_or(Value* condition, const Buffer& buffer, const Expr& first, int lanes,
+                        const Scalar& fallback) {
+  const DType type = buffer->type.is_bool() ? kUInt8 : buffer->type;
+  llvm::Constant* values = constant({type, fallback.bits}, lanes);
+  llvm::Constant*& spare = fallbacks_[values];
+  if (spare == nullptr) {
+    auto* global = new llvm::GlobalVariable(module(), values->getType(), true,
+                                            llvm::GlobalValue::PrivateLinkage, values);
+    global->setAlignment(llvm::Align(kStackAlignment));
+    spare = global;
+  }
+  return builder.CreateAlignedLoad(values->getType(),
+                                   builder.CreateSelect(condition, address(buffer, first), spare),
+                                   kUnaligned);
+}
+
+Value* Emitter::guarded_load(const Expr& e) {
+  const Expr& loaded = e.arg(1);
+  const Expr& fallback = e.arg(2).op() == Op::Broadcast ? e.arg(2).arg(0) : e.arg(2);
+  if (e.arg(0).type().is_vector() || fallback.op() != Op::Const || e.type().is_bool())
+    return nullptr;
+  if (loaded.op() != Op::Load || loaded->buffer.rank() != 1 || loaded.arg(0)->has_data)
+    return nullptr;
+  const Expr& index = loaded.arg(0);
+  if (index.type().is_vector() && stride_of(index) != 1) return nullptr;
+  const Expr& first = index.type().is_vector() ? index.arg(0) : index;
+  return load_or(emit(e.arg(0)), loaded->buffer, first, e.type().lanes, fallback->scalar());
+}
+
+void Emitter::store(const Buffer& buffer, const Expr& index, Value* value, const Expr& mask) {
+  const int lanes = index.type().lanes;
+  value = builder.CreateZExtOrBitCast(value, memory_type_of(buffer->type.with_lanes(lanes)));
+  Value* active = mask ? emit(mask) : nullptr;
+  if (active != nullptr && is_whole_stack_vector(buffer, index)) {
+    value = builder.CreateSelect(active, value, load_raw(buffer, index, nullptr));
+    active = nullptr;
+  }
+  if (lanes == 1 || stride_of(index) == 1) {
+    Value* first = address(buffer, lanes == 1 ? index : index.arg(0));
+    if (active == nullptr) {
+      builder.CreateAlignedStore(value, first, kUnaligned);
+    } else {
+      builder.CreateMaskedStore(value, first, kUnaligned, active);
+    }
+  } else if (active != nullptr) {
+    builder.CreateMaskedScatter(value, address(buffer, index), kUnaligned, active);
+  } else {
+    const std::vector<Value*> addresses = lane_addresses(buffer, index);
+    for (size_t lane = 0; lane < addresses.size(); ++lane) {
+      builder.CreateAlignedStore(builder.CreateExtractElement(value, lane), addresses[lane],
+                                 kUnaligned);
+    }
+  }
+}
+
+}  // namespace tw

@@ -1,0 +1,89 @@
+#include "codegen/llvm/backend.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/Core.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+
+#include "codegen/llvm/c_api.h"
+#include "codegen/llvm/emit.h"
+
+namespace tw {
+namespace {
+
+/// The IR already has its vectors and its unrolling, so it needs only cleaning up.
+constexpr const char* kKernelPasses =
+    "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "loop-mssa(licm),early-cse<memssa>)";
+constexpr const char* kPlanPasses = "function(early-cse,simplifycfg)";
+
+using Machine = Owned<LLVMTargetMachineRef, LLVMDisposeTargetMachine>;
+
+const char* triple_of(const Target& target) {
+  return target.architecture == Architecture::X86 ? "x86_64-unknown-linux-gnu"
+                                                  : "aarch64-unknown-linux-gnu";
+}
+
+Machine make_machine(const Target& target, LLVMCodeGenOptLevel level) {
+  initialize_llvm();
+  LLVMTargetRef architecture = nullptr;
+  char* message = nullptr;
+  if (LLVMGetTargetFromTriple(triple_of(target), &architecture, &message) != 0) {
+    fail("this LLVM cannot make code for '{}': {}", target.name, take_message(message));
+  }
+  const bool is_host = target.cpu.empty();
+  const std::string cpu = is_host ? take_message(LLVMGetHostCPUName()) : target.cpu;
+  const std::string features = is_host ? take_message(LLVMGetHostCPUFeatures()) : "";
+  return Machine(LLVMCreateTargetMachine(architecture, triple_of(target), cpu.c_str(),
+                                         features.c_str(), level, LLVMRelocPIC,
+                                         LLVMCodeModelSmall));
+}
+
+std::string generate(const std::function<void(LLVMModuleRef)>& emit, const char* passes,
+                     LLVMCodeGenOptLevel level, const Target& target, CodeForm form) {
+  const Machine machine = make_machine(target, level);
+  const Owned<LLVMContextRef, LLVMContextDispose> context(LLVMContextCreate());
+  const Owned<LLVMModuleRef, LLVMDisposeModule> module(
+      LLVMModuleCreateWithNameInContext("tilewright", context.get()));
+  const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(
+      LLVMCreateTargetDataLayout(machine.get()));
+  LLVMSetTarget(module.get(), triple_of(target));
+  LLVMSetModuleDataLayout(module.get(), layout.get());
+  emit(module.get());
+
+  char* message = nullptr;
+  const bool is_broken = LLVMVerifyModule(module.get(), LLVMReturnStatusAction, &message) != 0;
+  ensure(!is_broken, take_message(message));
+  const Owned<LLVMPassBuilderOptionsRef, LLVMDisposePassBuilderOptions> options(
+      LLVMCreatePassBuilderOptions());
+  check(LLVMRunPasses(module.get(), passes, machine.get(), options.get()));
+  if (form == CodeForm::LlvmIr) return take_message(LLVMPrintModuleToString(module.get()));
+
+  LLVMMemoryBufferRef output = nullptr;
+  const LLVMCodeGenFileType type = form == CodeForm::Object ? LLVMObjectFile : LLVMAssemblyFile;
+  if (LLVMTargetMachineEmitToMemoryBuffer(machine.get(), module.get(), type, &message, &output) !=
+      0) {
+    throw InternalError(take_message(message));
+  }
+  const Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer> code(output);
+  return {LLVMGetBufferStart(output), LLVMGetBufferSize(output)};
+}
+
+}  // namespace
+
+std::string kernel_symbol(size_t position) { return fmt::format("kernel_{}", position); }
+
+std::string generate_kernel(const Function& lowered, const std::string& symbol,
+                            const Target& target, CodeForm form) {
+  const auto emit = [&](LLVMModuleRef module) { emit_kernel(module, lowered, symbol); };
+  return generate(emit, kKernelPasses, LLVMCodeGenLevelDefault, target, form);
+}
+
+std::string generate_plan(const Plan& plan, const std::string& symbol, const Target& target,
+                          CodeForm form) {
+  // A plan is one long function that runs each instruction once: quick compilation matters more.
+  const auto emit = [&](LLVMModuleRef module) { emit_plan(module, plan, symbol); };
+  return generate(emit, kPlanPasses, LLVMCodeGenLevelNone, target, form);
+}
+
+}  // namespace tw

@@ -1,0 +1,35 @@
+#include "codegen/llvm/c_api.h"
+
+#include <llvm-c/Core.h>
+#include <llvm-c/Target.h>
+
+#include <mutex>
+
+namespace tw {
+
+void initialize_llvm() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+  });
+}
+
+std::string take_message(char* message) {
+  const Owned<char*, LLVMDisposeMessage> owned(message);
+  return message != nullptr ? message : "";
+}
+
+void check(LLVMErrorRef error) {
+  if (error == nullptr) return;
+  const Owned<char*, LLVMDisposeErrorMessage> message(LLVMGetErrorMessage(error));
+  throw InternalError(message.get());
+}
+
+}  // namespace tw

@@ -1,0 +1,87 @@
+#pragma once
+
+// Expressions and memory accesses as LLVM IR, inside one function.
+
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/Module.h>
+
+#include <functional>
+
+#include "arith/analyzer.h"
+
+namespace tw {
+
+class Emitter {
+ public:
+  /// Starts the function's body. Its first parameter is the TwContext*.
+  explicit Emitter(llvm::Function* target);
+
+  static llvm::Function* declare(llvm::Module& module, const std::string& name, llvm::Type* result,
+                                 const std::vector<llvm::Type*>& params, bool exported);
+  /// A bool is an i1 in a register and an i8 in memory.
+  static llvm::Type* type_of(llvm::LLVMContext& context, DType type);
+
+  // expressions.cpp
+  llvm::Value* emit(const Expr& e);
+
+  // accesses.cpp
+  /// `mask` may be null.
+  void store(const Buffer& buffer, const Expr& index, llvm::Value* value, const Expr& mask);
+  llvm::Value* address(const Buffer& buffer, const Expr& index);
+  void allocate_on_stack(const Buffer& buffer);
+
+  // emitter.cpp
+  llvm::BasicBlock* new_block(const char* name);
+  /// Runs `body` with each value from `begin` up to `end`.
+  void loop(llvm::Value* begin, llvm::Value* end, const std::function<void(llvm::Value*)>& body);
+  void branch(llvm::Value* condition, const std::function<void()>& then_case,
+              const std::function<void()>& else_case = {});
+  /// Stack memory that is allocated once, however often this point is reached.
+  llvm::AllocaInst* stack_slot(llvm::Type* type);
+  /// A field of the context, given its byte offset.
+  llvm::Value* context_field(size_t offset, llvm::Type* type);
+  /// Calls the context's function at this byte offset, passing the context first.
+  llvm::Value* call_context(size_t offset, llvm::Type* result, std::vector<llvm::Value*> args);
+  llvm::Module& module() const { return *function->getParent(); }
+
+  llvm::Function* function;
+  llvm::IRBuilder<> builder;
+  std::map<Var, llvm::Value*> vars;
+  std::map<Buffer, llvm::Value*> buffers;
+  llvm::Value* worker;
+  /// What is known about the indices here. It spares divisions their handling of signs.
+  Analyzer known;
+
+ private:
+  llvm::Type* type_of(DType type) { return type_of(builder.getContext(), type); }
+  llvm::Type* memory_type_of(DType type);
+  llvm::Constant* constant(const Scalar& value, int lanes);
+
+  llvm::Value* convert(llvm::Value* value, DType from, DType to);
+  llvm::Value* saturate(llvm::Value* value, DType from, DType to);
+  llvm::Value* choice(const Expr& e);
+  llvm::Value* routine(const Expr& e, const std::vector<llvm::Value*>& args);
+  llvm::Value* compare(Op op, DType type, llvm::Value* a, llvm::Value* b);
+  llvm::Value* float_op(Op op, DType type, std::vector<llvm::Value*> args);
+  llvm::Value* integer_op(const Expr& e, llvm::Value* a, llvm::Value* b);
+  llvm::Value* divide(const Expr& e, llvm::Value* a, llvm::Value* b);
+  llvm::Value* shift(const Expr& e, llvm::Value* a, llvm::Value* b);
+
+  llvm::Value* address(const Buffer& buffer, llvm::Value* index);
+  std::vector<llvm::Value*> lane_addresses(const Buffer& buffer, const Expr& index);
+  llvm::Value* load(const Expr& e);
+  llvm::Value* load_raw(const Buffer& buffer, const Expr& index, llvm::Value* mask);
+  /// Loads from `buffer` where `condition` holds, and otherwise gives `fallback`, without a branch.
+  llvm::Value* load_or(llvm::Value* condition, const Buffer& buffer, const Expr& first, int lanes,
+                       const Scalar& fallback);
+  /// The same for a choice between a plain load and a constant. Null for any other choice.
+  llvm::Value* guarded_load(const Expr& e);
+  bool is_whole_stack_vector(const Buffer& buffer, const Expr& index) const;
+
+  /// While a math routine is emitted, its scalars stand for vectors of this many lanes.
+  int routine_lanes_ = 1;
+  /// Each fallback value of `load_or`, and the global that holds it.
+  std::map<llvm::Constant*, llvm::Constant*> fallbacks_;
+};
+
+}  // namespace tw

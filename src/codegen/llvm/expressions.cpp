@@ -1,0 +1,228 @@
+// Arithmetic, with the meanings that ir/scalar.cpp gives it.
+
+#include <cmath>
+#include <utility>
+
+#include "codegen/llvm/emitter.h"
+#include "ir/math.h"
+#include "ir/usage.h"
+#include "runtime/abi.h"
+#include "support/error.h"
+
+namespace tw {
+
+using llvm::Value;
+
+llvm::Constant* Emitter::constant(const Scalar& value, int lanes) {
+  llvm::Type* type = type_of(value.type.with_lanes(lanes));
+  if (!value.type.is_float())
+    return llvm::ConstantInt::get(type, value.bits, value.type.is_signed());
+  const llvm::APInt bits(static_cast<unsigned>(value.type.bits), value.bits);
+  return llvm::ConstantFP::get(type, llvm::APFloat(type->getScalarType()->getFltSemantics(), bits));
+}
+
+Value* Emitter::emit(const Expr& e) {
+  const DType type = e.type().with_lanes(e.type().lanes * routine_lanes_);
+  switch (e.op()) {
+    case Op::Const: return constant(e->scalar(), type.lanes);
+    case Op::Var: return vars.at(e);
+    case Op::Load:
+    case Op::MaskedLoad: return load(e);
+    case Op::Select: return choice(e);
+    case Op::WorkerIndex: return worker;
+    case Op::WorkerCount: return context_field(offsetof(TwContext, workers), builder.getInt64Ty());
+    default: break;
+  }
+  const std::vector<Value*> args = map(e->args, [&](const Expr& arg) { return emit(arg); });
+  const DType operand = e.arg(0).type().with_lanes(type.lanes);
+  const auto splat = [&](Value* scalar) { return builder.CreateVectorSplat(type.lanes, scalar); };
+  switch (e.op()) {
+    case Op::Cast: return convert(args[0], operand, type);
+    case Op::Reinterpret: return builder.CreateBitCast(args[0], type_of(type));
+    case Op::Broadcast: return splat(args[0]);
+    case Op::Ramp:
+      return builder.CreateAdd(
+          splat(args[0]),
+          builder.CreateMul(builder.CreateStepVector(type_of(type)), splat(args[1])));
+    default: break;
+  }
+  if (is_math_function(e.op())) return routine(e, args);
+  if (is_comparison(e.op())) return compare(e.op(), operand, args[0], args[1]);
+  return type.is_float() ? float_op(e.op(), type, args) : integer_op(e, args.front(), args.back());
+}
+
+Value* Emitter::routine(const Expr& e, const std::vector<Value*>& args) {
+  const Routine& steps = math_routine(e.op(), e.type().element());
+  const int outer_lanes = std::exchange(routine_lanes_, e.type().lanes * routine_lanes_);
+  for (size_t i = 0; i < args.size(); ++i) vars[steps.params[i]] = args[i];
+  for (const auto& [var, value] : steps.steps) vars[var] = emit(value);
+  Value* result = emit(steps.result);
+  routine_lanes_ = outer_lanes;
+  return result;
+}
+
+Value* Emitter::choice(const Expr& e) {
+  if (Value* loaded = guarded_load(e)) return loaded;
+  Value* condition = emit(e.arg(0));
+  const bool is_harmless = loads_in(e.arg(1)).empty() && loads_in(e.arg(2)).empty();
+  if (condition->getType()->isVectorTy() || is_harmless) {
+    Value* first = emit(e.arg(1));
+    return builder.CreateSelect(condition, first, emit(e.arg(2)));
+  }
+  llvm::AllocaInst* result = stack_slot(type_of(e.type()));
+  const auto arm = [&](size_t position, const Expr& test) {
+    const Analyzer outer = std::exchange(known, known.assuming(test));
+    builder.CreateStore(emit(e.arg(position)), result);
+    known = outer;
+  };
+  branch(condition, [&] { arm(1, e.arg(0)); }, [&] { arm(2, ~e.arg(0)); });
+  return builder.CreateLoad(result->getAllocatedType(), result);
+}
+
+Value* Emitter::convert(Value* value, DType from, DType to) {
+  if (from == to) return value;
+  const DType single = kFloat32.with_lanes(to.lanes);
+  if ((from.element() == kFloat16 || to.element() == kFloat16) && from != single && to != single) {
+    return convert(convert(value, from, single), single, to);
+  }
+  llvm::Type* type = type_of(to);
+  if (to.is_bool())
+    return compare(Op::Ne, from, value, llvm::Constant::getNullValue(value->getType()));
+  if (from.is_float())
+    return to.is_float() ? builder.CreateFPCast(value, type) : saturate(value, from, to);
+  if (!to.is_float()) return builder.CreateIntCast(value, type, from.is_signed());
+  return from.is_signed() ? builder.CreateSIToFP(value, type) : builder.CreateUIToFP(value, type);
+}
+
+/// Written out, since LLVM turns its own saturating conversion of a vector into scalar code.
+Value* Emitter::saturate(Value* value, DType from, DType to) {
+  const Scalar lowest = Scalar::lowest(to.element());
+  const Scalar highest = Scalar::highest(to.element());
+  llvm::Type* type = type_of(to);
+  Value* result =
+      to.is_signed() ? builder.CreateFPToSI(value, type) : builder.CreateFPToUI(value, type);
+  Value* too_low = builder.CreateFCmpOLE(value, constant(lowest.cast(from.element()), from.lanes));
+  Value* too_high =
+      builder.CreateFCmpOGE(value, constant(highest.cast(from.element()), from.lanes));
+  result = builder.CreateSelect(too_low, constant(lowest, to.lanes), result);
+  result = builder.CreateSelect(too_high, constant(highest, to.lanes), result);
+  return builder.CreateSelect(builder.CreateFCmpUNO(value, value),
+                              llvm::Constant::getNullValue(type), result);
+}
+
+Value* Emitter::compare(Op op, DType type, Value* a, Value* b) {
+  using P = llvm::CmpInst;
+  const auto pick = [&](P::Predicate real, P::Predicate with_sign, P::Predicate without) {
+    if (type.is_float()) return builder.CreateFCmp(real, a, b);
+    return builder.CreateICmp(type.is_signed() ? with_sign : without, a, b);
+  };
+  switch (op) {
+    case Op::Eq: return pick(P::FCMP_OEQ, P::ICMP_EQ, P::ICMP_EQ);
+    case Op::Ne: return pick(P::FCMP_UNE, P::ICMP_NE, P::ICMP_NE);
+    case Op::Lt: return pick(P::FCMP_OLT, P::ICMP_SLT, P::ICMP_ULT);
+    default: return pick(P::FCMP_OLE, P::ICMP_SLE, P::ICMP_ULE);
+  }
+}
+
+Value* Emitter::float_op(Op op, DType type, std::vector<Value*> args) {
+  if (type.element() == kFloat16) {
+    const DType single = kFloat32.with_lanes(type.lanes);
+    for (Value*& arg : args) arg = convert(arg, type, single);
+    return convert(float_op(op, single, args), single, type);
+  }
+  Value* a = args.front();
+  Value* b = args.back();
+  const auto intrinsic = [&](llvm::Intrinsic::ID id) {
+    return builder.CreateIntrinsic(id, {a->getType()}, args);
+  };
+  // In this form x86 needs one instruction when `b` is a constant.
+  const auto extreme = [&](Value* prefers_b) {
+    return builder.CreateSelect(builder.CreateFCmpUNO(b, b), b,
+                                builder.CreateSelect(prefers_b, b, a));
+  };
+  switch (op) {
+    case Op::Add: return builder.CreateFAdd(a, b);
+    case Op::Sub: return builder.CreateFSub(a, b);
+    case Op::Mul: return builder.CreateFMul(a, b);
+    case Op::Div: return builder.CreateFDiv(a, b);
+    case Op::Min: return extreme(builder.CreateFCmpOLT(b, a));
+    case Op::Max: return extreme(builder.CreateFCmpOLT(a, b));
+    case Op::Neg: return builder.CreateFNeg(a);
+    case Op::Abs: return intrinsic(llvm::Intrinsic::fabs);
+    case Op::Floor: return intrinsic(llvm::Intrinsic::floor);
+    case Op::Ceil: return intrinsic(llvm::Intrinsic::ceil);
+    case Op::Round: return intrinsic(llvm::Intrinsic::roundeven);
+    case Op::Trunc: return intrinsic(llvm::Intrinsic::trunc);
+    case Op::Sqrt: return intrinsic(llvm::Intrinsic::sqrt);
+    case Op::Fma: return intrinsic(llvm::Intrinsic::fma);
+    default: throw InternalError("not an operation on floats");
+  }
+}
+
+Value* Emitter::integer_op(const Expr& e, Value* a, Value* b) {
+  const bool is_signed = e.type().is_signed();
+  switch (e.op()) {
+    case Op::Add: return builder.CreateAdd(a, b);
+    case Op::Sub: return builder.CreateSub(a, b);
+    case Op::Mul: return builder.CreateMul(a, b);
+    case Op::Min:
+      return builder.CreateBinaryIntrinsic(
+          is_signed ? llvm::Intrinsic::smin : llvm::Intrinsic::umin, a, b);
+    case Op::Max:
+      return builder.CreateBinaryIntrinsic(
+          is_signed ? llvm::Intrinsic::smax : llvm::Intrinsic::umax, a, b);
+    case Op::And: return builder.CreateAnd(a, b);
+    case Op::Or: return builder.CreateOr(a, b);
+    case Op::Xor: return builder.CreateXor(a, b);
+    case Op::Not: return builder.CreateNot(a);
+    case Op::Neg: return builder.CreateNeg(a);
+    case Op::Abs:
+      return is_signed ? builder.CreateBinaryIntrinsic(llvm::Intrinsic::abs, a, builder.getFalse())
+                       : a;
+    case Op::ShiftLeft:
+    case Op::ShiftRight: return shift(e, a, b);
+    default: return divide(e, a, b);
+  }
+}
+
+Value* Emitter::shift(const Expr& e, Value* a, Value* b) {
+  Value* most = llvm::ConstantInt::get(a->getType(), static_cast<uint64_t>(e.type().bits - 1));
+  Value* too_far = builder.CreateICmpUGT(b, most);
+  if (e.op() == Op::ShiftRight && e.type().is_signed())
+    return builder.CreateAShr(a, builder.CreateSelect(too_far, most, b));
+  Value* shifted = e.op() == Op::ShiftLeft ? builder.CreateShl(a, b) : builder.CreateLShr(a, b);
+  return builder.CreateSelect(too_far, llvm::Constant::getNullValue(a->getType()), shifted);
+}
+
+Value* Emitter::divide(const Expr& e, Value* a, Value* b) {
+  const bool wants_quotient = e.op() == Op::FloorDiv || e.op() == Op::TruncDiv;
+  const auto at_least = [&](const Expr& arg, int64_t low) {
+    return is_index(arg) && known.bounds(Polynomial::of(arg)).low >= low;
+  };
+  if (at_least(e.arg(0), 0) && at_least(e.arg(1), 1)) {
+    return wants_quotient ? builder.CreateUDiv(a, b) : builder.CreateURem(a, b);
+  }
+  // The divisors 0 and -1 can trap, so they are replaced by 1 and their results patched.
+  Value* zero = llvm::Constant::getNullValue(a->getType());
+  Value* one = llvm::ConstantInt::get(a->getType(), 1);
+  Value* by_zero = builder.CreateICmpEQ(b, zero);
+  Value* divisor = builder.CreateSelect(by_zero, one, b);
+  Value* quotient = nullptr;
+  if (e.type().is_signed()) {
+    Value* negates = builder.CreateICmpEQ(b, builder.CreateNeg(one));
+    quotient = builder.CreateSDiv(a, builder.CreateSelect(negates, one, divisor));
+    quotient = builder.CreateSelect(negates, builder.CreateNeg(a), quotient);
+  } else {
+    quotient = builder.CreateUDiv(a, divisor);
+  }
+  if (e.type().is_signed() && (e.op() == Op::FloorDiv || e.op() == Op::FloorMod)) {
+    Value* inexact = builder.CreateICmpNE(builder.CreateMul(quotient, divisor), a);
+    Value* signs_differ = builder.CreateICmpSLT(builder.CreateXor(a, divisor), zero);
+    quotient = builder.CreateSub(
+        quotient, builder.CreateZExt(builder.CreateAnd(inexact, signs_differ), a->getType()));
+  }
+  quotient = builder.CreateSelect(by_zero, zero, quotient);
+  return wants_quotient ? quotient : builder.CreateSub(a, builder.CreateMul(quotient, b));
+}
+
+}  // namespace tw

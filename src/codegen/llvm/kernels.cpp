@@ -1,0 +1,166 @@
+// The statements of a lowered kernel as LLVM IR.
+
+#include <utility>
+
+#include "arith/scope.h"
+#include "codegen/llvm/emit.h"
+#include "codegen/llvm/emitter.h"
+#include "ir/traverse.h"
+#include "ir/usage.h"
+#include "runtime/abi.h"
+#include "support/error.h"
+
+namespace tw {
+namespace {
+
+using llvm::Value;
+
+/// Emits a function that takes the context, then `params`, then `extra_indices` integers.
+class KernelEmitter : public Emitter {
+ public:
+  KernelEmitter(llvm::Module& module, const std::string& name, const std::vector<Param>& params,
+                size_t extra_indices, bool exported)
+      : Emitter(declare(module, name, llvm::Type::getVoidTy(module.getContext()),
+                        signature(module.getContext(), params, extra_indices), exported)) {
+    unsigned position = 1;
+    for (const Param& param : params) {
+      llvm::Argument* arg = function->getArg(position++);
+      if (const auto* buffer = std::get_if<Buffer>(&param)) {
+        arg->addAttr(llvm::Attribute::NoAlias);
+        buffers[*buffer] = arg;
+      } else {
+        vars[std::get<Var>(param)] = arg;
+      }
+    }
+  }
+
+  void statement(const Stmt& stmt) {
+    std::visit([&](const auto& form) { emit_form(form); }, stmt->form);
+  }
+
+ private:
+  static std::vector<llvm::Type*> signature(llvm::LLVMContext& context,
+                                            const std::vector<Param>& params,
+                                            size_t extra_indices) {
+    llvm::Type* pointer = llvm::PointerType::get(context, 0);
+    std::vector<llvm::Type*> types = {pointer};
+    for (const Param& param : params) {
+      const auto* var = std::get_if<Var>(&param);
+      types.push_back(var != nullptr ? type_of(context, var->type()) : pointer);
+    }
+    types.resize(types.size() + extra_indices, type_of(context, kIndex));
+    return types;
+  }
+
+  void statement_knowing(const Stmt& stmt, const Analyzer& inner) {
+    const Analyzer outer = std::exchange(known, inner);
+    statement(stmt);
+    known = outer;
+  }
+
+  void iterate(const For& form, Value* begin, Value* end) {
+    Analyzer inner = known;
+    inner.bind(form.var, form.range);
+    loop(begin, end, [&](Value* counter) {
+      vars[form.var] = counter;
+      statement_knowing(form.body, inner);
+    });
+  }
+
+  /// The body becomes a function of its own, so that its buffers are again `noalias` parameters.
+  void run_in_parallel(const For& form) {
+    const Stmt whole = make_stmt(form);
+    std::vector<Param> captured;
+    std::vector<Value*> values = {function->getArg(0)};
+    for (const Buffer& buffer : buffers_used(whole)) {
+      captured.emplace_back(buffer);
+      values.push_back(buffers.at(buffer));
+    }
+    for (const Var& var : free_vars(whole)) {
+      captured.emplace_back(var);
+      values.push_back(vars.at(var));
+    }
+    KernelEmitter body(module(), function->getName().str() + "_body", captured, 3, false);
+    const auto extra = [&](size_t position) {
+      return body.function->getArg(static_cast<unsigned>(values.size() + position));
+    };
+    body.known = known;
+    body.worker = extra(2);
+    body.iterate(form, extra(0), extra(1));
+    body.builder.CreateRetVoid();
+
+    auto* layout = llvm::StructType::get(
+        builder.getContext(), map(values, [](Value* value) { return value->getType(); }));
+    Value* closure = stack_slot(layout);
+    for (unsigned i = 0; i < values.size(); ++i)
+      builder.CreateStore(values[i], builder.CreateStructGEP(layout, closure, i));
+    call_context(offsetof(TwContext, parallel_for), builder.getVoidTy(),
+                 {make_task(body.function, layout), closure, emit(form.range.extent)});
+  }
+
+  /// A TwTask that unpacks the closure and calls `body`.
+  llvm::Function* make_task(llvm::Function* body, llvm::StructType* layout) {
+    KernelEmitter task(module(), function->getName().str() + "_task", {}, 3, false);
+    std::vector<Value*> args;
+    for (unsigned i = 0; i < layout->getNumElements(); ++i) {
+      Value* field = task.builder.CreateStructGEP(layout, task.function->getArg(0), i);
+      args.push_back(task.builder.CreateLoad(layout->getElementType(i), field));
+    }
+    for (unsigned i = 1; i <= 3; ++i) args.push_back(task.function->getArg(i));
+    task.builder.CreateCall(body, args);
+    task.builder.CreateRetVoid();
+    return task.function;
+  }
+
+  void emit_form(const Seq& seq) {
+    for (const Buffer& buffer : seq.buffers) allocate_on_stack(buffer);
+    for (const Stmt& stmt : seq.stmts) statement(stmt);
+  }
+
+  void emit_form(const For& form) {
+    if (form.kind == LoopKind::Parallel) {
+      run_in_parallel(form);
+    } else {
+      iterate(form, builder.getInt64(0), emit(form.range.extent));
+    }
+  }
+
+  void emit_form(const Store& form) {
+    store(form.buffer, form.indices[0], emit(form.value), form.mask);
+  }
+
+  void emit_form(const If& form) {
+    branch(
+        emit(form.condition),
+        [&] { statement_knowing(form.then_case, known.assuming(form.condition)); },
+        [&] {
+          if (form.else_case) statement_knowing(form.else_case, known.assuming(~form.condition));
+        });
+  }
+
+  void emit_form(const Let& let) {
+    vars[let.var] = emit(let.value);
+    statement(let.body);
+  }
+
+  void emit_form(const Prefetch& hint) {
+    // A read of data, into the second-level cache.
+    builder.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder.getPtrTy()},
+                            {address(hint.buffer, hint.offset), builder.getInt32(0),
+                             builder.getInt32(2), builder.getInt32(1)});
+  }
+
+  static void emit_form(const Block& /*block*/) {
+    throw InternalError("a block survived lowering");
+  }
+};
+
+}  // namespace
+
+void emit_kernel(LLVMModuleRef module, const Function& lowered, const std::string& symbol) {
+  KernelEmitter emitter(*llvm::unwrap(module), symbol, lowered.params, 0, true);
+  emitter.statement(lowered.body);
+  emitter.builder.CreateRetVoid();
+}
+
+}  // namespace tw

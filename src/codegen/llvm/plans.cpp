@@ -1,0 +1,131 @@
+// A plan's steps as LLVM IR.
+
+#include "codegen/llvm/backend.h"
+#include "codegen/llvm/emit.h"
+#include "codegen/llvm/emitter.h"
+#include "runtime/abi.h"
+
+namespace tw {
+namespace {
+
+using llvm::Value;
+
+class PlanEmitter : public Emitter {
+ public:
+  PlanEmitter(llvm::Module& module, const std::string& symbol)
+      : Emitter(declare(module, symbol, llvm::Type::getInt32Ty(module.getContext()),
+                        std::vector<llvm::Type*>(3, llvm::PointerType::get(module.getContext(), 0)),
+                        true)),
+        failure_(new_block("failure")),
+        tracer_(make_tracer()) {
+    llvm::IRBuilder<>(failure_).CreateRet(builder.getInt32(1));
+  }
+
+  void steps(const std::vector<Step>& list) {
+    for (const Step& step : list) std::visit([&](const auto& form) { emit_step(form); }, step.form);
+  }
+
+ private:
+  /// A function that calls the context's `trace` if there is one. It keeps the plan free of
+  /// branches.
+  llvm::Function* make_tracer() {
+    Emitter tracer(declare(module(), "trace", builder.getVoidTy(),
+                           {builder.getPtrTy(), builder.getInt64Ty()}, false));
+    Value* hook = tracer.context_field(offsetof(TwContext, trace), builder.getPtrTy());
+    tracer.branch(tracer.builder.CreateIsNotNull(hook), [&] {
+      tracer.call_context(offsetof(TwContext, trace), builder.getVoidTy(),
+                          {tracer.function->getArg(1)});
+    });
+    tracer.builder.CreateRetVoid();
+    return tracer.function;
+  }
+
+  Value* offset_by(Value* pointer, Value* bytes) {
+    return builder.CreateGEP(builder.getInt8Ty(), pointer, bytes);
+  }
+
+  Value* input_field(size_t input, size_t offset) {
+    Value* field =
+        offset_by(function->getArg(1), builder.getInt64(input * sizeof(TwTensor) + offset));
+    return builder.CreateLoad(builder.getPtrTy(), field);
+  }
+
+  Value* array_of(const Exprs& values) {
+    Value* array = stack_slot(llvm::ArrayType::get(builder.getInt64Ty(), values.size() + 1));
+    for (size_t i = 0; i < values.size(); ++i) {
+      builder.CreateStore(emit(cast(kInt64, values[i])),
+                          builder.CreateConstGEP1_64(builder.getInt64Ty(), array, i));
+    }
+    return array;
+  }
+
+  /// The host has said why if it gives no memory.
+  Value* require_memory(Value* pointer) {
+    llvm::BasicBlock* next = new_block("allocated");
+    builder.CreateCondBr(builder.CreateIsNull(pointer), failure_, next);
+    builder.SetInsertPoint(next);
+    return pointer;
+  }
+
+  void emit_step(const ReadExtent& step) {
+    Value* dims = input_field(step.input, offsetof(TwTensor, dims));
+    vars[step.var] = builder.CreateLoad(
+        builder.getInt64Ty(), builder.CreateConstGEP1_64(builder.getInt64Ty(), dims, step.axis));
+  }
+
+  void emit_step(const ComputeSize& step) { vars[step.var] = emit(step.value); }
+
+  void emit_step(const Check& step) {
+    llvm::BasicBlock* holds = new_block("checked");
+    llvm::BasicBlock* fails = new_block("report");
+    builder.CreateCondBr(emit(step.condition), holds, fails);
+    builder.SetInsertPoint(fails);
+    call_context(offsetof(TwContext, report), builder.getVoidTy(),
+                 {builder.CreateGlobalString(step.message), array_of(step.values)});
+    builder.CreateBr(failure_);
+    builder.SetInsertPoint(holds);
+  }
+
+  void emit_step(const Reserve& step) {
+    regions_[step.region] = require_memory(call_context(
+        offsetof(TwContext, reserve), builder.getPtrTy(), {emit(step.region), emit(step.bytes)}));
+  }
+
+  Value* memory_for(const Place& step) {
+    switch (step.home) {
+      case Home::Input:
+        return input_field(static_cast<size_t>(step.index), offsetof(TwTensor, data));
+      case Home::Output:
+        return require_memory(call_context(offsetof(TwContext, make_output), builder.getPtrTy(),
+                                           {emit(step.index), array_of(step.buffer->shape)}));
+      case Home::Weights: return offset_by(function->getArg(2), emit(step.offset));
+      default: return offset_by(regions_.at(step.index), emit(step.offset));
+    }
+  }
+
+  void emit_step(const Place& step) { buffers[step.buffer] = memory_for(step); }
+
+  void emit_step(const Call& step) {
+    std::vector<Value*> args = {function->getArg(0)};
+    for (const Buffer& buffer : step.buffers) args.push_back(buffers.at(buffer));
+    for (const Expr& scalar : step.scalars) args.push_back(emit(scalar));
+    auto* type = llvm::FunctionType::get(
+        builder.getVoidTy(), map(args, [](Value* arg) { return arg->getType(); }), false);
+    builder.CreateCall(tracer_, {args[0], emit(step.tag)});
+    builder.CreateCall(module().getOrInsertFunction(kernel_symbol(step.kernel), type), args);
+  }
+
+  llvm::BasicBlock* failure_;
+  llvm::Function* tracer_;
+  std::map<int64_t, Value*> regions_;
+};
+
+}  // namespace
+
+void emit_plan(LLVMModuleRef module, const Plan& plan, const std::string& symbol) {
+  PlanEmitter emitter(*llvm::unwrap(module), symbol);
+  emitter.steps(plan.steps);
+  emitter.builder.CreateRet(emitter.builder.getInt32(0));
+}
+
+}  // namespace tw

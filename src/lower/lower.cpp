@@ -1,0 +1,38 @@
+#include "lower/lower.h"
+
+#include "arith/scope.h"
+#include "ir/usage.h"
+#include "lower/passes.h"
+
+namespace tw {
+
+LoweredKernel lower(const Function& func, const PassObserver& observe) {
+  Function current = func;
+  const auto show = [&](std::string_view pass) {
+    if (observe) observe(pass, current);
+  };
+  const auto run = [&](std::string_view pass, const Stmt& body) {
+    current.body = body;
+    show(pass);
+  };
+  // Symbols become parameters now, since a pass may drop the last use of one.
+  current.params.clear();
+  for (const Buffer& buffer : func.buffer_params()) current.params.emplace_back(buffer);
+  for (const Var& var : symbols(func)) current.params.emplace_back(var);
+
+  run("remove_blocks", simplify(remove_blocks(current.body)));
+  run("compact_buffers", compact_buffers(current.body));
+  current = flatten_buffers(current);
+  run("flatten_buffers", simplify(current.body));
+  run("peel_tails", peel_tails(current.body));
+  run("hoist_guards", hoist_guards(current.body));
+  run("insert_prefetches", insert_prefetches(current.body));
+  run("unroll_loops", simplify(unroll_loops(current.body)));
+  run("vectorize_loops", vectorize_loops(current.body));
+  LoweredKernel kernel = hoist_temporaries(current);
+  current = kernel.func;
+  show("hoist_temporaries");
+  return kernel;
+}
+
+}  // namespace tw

@@ -1,0 +1,38 @@
+#pragma once
+
+// The passes of `lower`, in order. Each has a file of the same name.
+
+#include "lower/lower.h"
+
+namespace tw {
+
+/// Turns predicates and inits into branches. Every loop then starts at 0 and has a newer variable
+/// than the loops around it. Loops that run once vanish, and only outermost loops stay parallel.
+Stmt remove_blocks(const Stmt& body);
+
+/// Shrinks each temporary to the box that is written while it lives.
+Stmt compact_buffers(const Stmt& body);
+
+/// Makes every buffer one-dimensional.
+Function flatten_buffers(const Function& func);
+
+/// Gives a tile of unrolled or vector loops two versions: whole, with no guard, and cut short.
+Stmt peel_tails(const Stmt& body);
+
+/// Moves each guard out of the loops that it does not depend on, or into a loop's extent.
+Stmt hoist_guards(const Stmt& body);
+
+/// Under a loop annotated "prefetch_next": for a contiguous block that every iteration reads again,
+/// fetches the block after it, a little in each step of the innermost loop.
+Stmt insert_prefetches(const Stmt& body);
+
+Stmt unroll_loops(const Stmt& body);
+
+/// Guards become masks. A loop that vectors cannot express stays serial.
+Stmt vectorize_loops(const Stmt& body);
+
+/// Turns the temporaries that do not fit on the stack into parameters, with a slice per worker for
+/// those inside a parallel loop.
+LoweredKernel hoist_temporaries(const Function& func);
+
+}  // namespace tw
