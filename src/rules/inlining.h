@@ -1,0 +1,11 @@
+#pragma once
+
+#include "schedule/schedule.h"
+
+namespace tw {
+
+/// Inlines every producer that costs less to recompute than to store. What feeds a contraction
+/// stays a stage unless it is a plain load, so that register tiles hold no guards or arithmetic.
+void inline_producers(Schedule& sch);
+
+}  // namespace tw

@@ -1,0 +1,220 @@
+#include "rules/normalize.h"
+
+#include <cmath>
+
+#include "arith/estimate.h"
+#include "ir/traverse.h"
+#include "ir/usage.h"
+#include "rules/patterns.h"
+
+namespace tw {
+namespace {
+
+/// Moving one element by itself, in units of one vector multiply-add.
+constexpr double kScalarMoveCost = 3;
+/// A static run of this many rows is not merged with a symbolic axis, so that its tail is known.
+constexpr int64_t kEnoughRows = 32;
+
+/// The element-wise block that alone reads the reduction, once per element.
+std::optional<BlockRef> find_epilogue(const Schedule& sch, const BlockRef& block,
+                                      const Stage& reduction) {
+  const std::vector<BlockRef> consumers = sch.get_consumers(block);
+  if (consumers.size() != 1 || contains(sch.func().params, Param(reduction.buffer)))
+    return std::nullopt;
+  const std::optional<Stage> reader = match_stage(sch.get(consumers[0]));
+  if (!reader || reader->reduction || !reader->is_dense()) return std::nullopt;
+  // A block that is already another reduction's epilogue has that one's layout.
+  const auto is_accumulator = [](const Expr& load) { return load->buffer->scope == "local"; };
+  const Exprs loads = loads_of(reader->value, reduction.buffer);
+  if (loads.size() != 1 || std::ranges::any_of(loads_in(reader->value), is_accumulator))
+    return std::nullopt;
+  return reader->pairs_with(loads[0]) ? std::optional(consumers[0]) : std::nullopt;
+}
+
+/// A reduction seen along axes that may be parts of its own, as a grouped convolution needs.
+struct View {
+  /// Its spatial axes are the parts, and it stores where the epilogue does.
+  Stage stage;
+  /// Each part in terms of the indices of the accumulator.
+  Exprs parts;
+  std::vector<Var> accumulator_indices;
+};
+
+/// `d`, if the term uses `axis // d` and that divides the axis evenly.
+int64_t group_size(const Expr& term, const Axis& axis) {
+  int64_t size = 1;
+  walk(term, [&](const Expr& e) {
+    if (e.op() == Op::FloorDiv && e.arg(0) == axis.var) size = e.arg(1).as_int().value_or(1);
+  });
+  return size > 1 && axis.domain.extent.as_int().value_or(1) % size == 0 ? size : 1;
+}
+
+View make_view(const Stage& reduction, const Stage& epilogue) {
+  View view{reduction};
+  view.accumulator_indices = axis_vars(make_axes(reduction.buffer->shape, AxisKind::Spatial, "i"));
+  view.stage.spatial.clear();
+  const Expr read = loads_of(epilogue.value, reduction.buffer)[0];
+  VarMap whole;
+  Exprs stored(epilogue.indices.size(), 0);
+  // Taking the axes in the order of the output leaves the last one where its stride is smallest.
+  for (size_t out = 0; out < stored.size(); ++out) {
+    const size_t dim = index_of(read->args, epilogue.indices[out]);
+    if (dim == read->args.size() || epilogue.indices[out].op() != Op::Var) continue;
+    const Expr& extent = reduction.buffer->shape[dim];
+    const Axis axis{reduction.indices[dim], AxisKind::Spatial, {0, extent}};
+    const int64_t size = group_size(reduction.term(), axis);
+    const Exprs extents = size == 1 ? Exprs{extent} : Exprs{extent / size, size};
+    const std::vector<Axis> parts = make_axes(extents, AxisKind::Spatial, "part");
+    view.stage.spatial = concat(view.stage.spatial, parts);
+    view.parts = concat(view.parts, unflatten_index(view.accumulator_indices[dim], extents));
+    stored[out] = flatten_index(axis_vars(parts), extents);
+    if (axis.var.op() == Op::Var) whole[axis.var] = stored[out];
+  }
+  for (const Axis& axis : reduction.spatial) whole.emplace(axis.var, 0);
+  view.stage.buffer = epilogue.buffer;
+  view.stage.indices = stored;
+  view.stage.reduction->term = domain_of(view.stage).simplify(substitute(reduction.term(), whole));
+  return view;
+}
+
+struct Roles {
+  std::vector<Axis> batch;
+  std::vector<Axis> rows;
+  /// None, or one.
+  std::vector<Axis> column;
+  bool is_contraction = false;
+  TileProblem problem;
+};
+
+int64_t estimated_size(const std::vector<Axis>& axes) {
+  return std::max<int64_t>(estimate(product(axis_extents(axes))), 1);
+}
+
+Roles make_roles(const Stage& stage, std::vector<Axis> rows, std::vector<Axis> column) {
+  const std::vector<Var> taken = axis_vars(concat(rows, column));
+  const TileProblem problem{stage.term().type(), estimated_size(rows), estimated_size(column),
+                            estimated_size(stage.reduce)};
+  return {filter(stage.spatial, [&](const Axis& axis) { return !contains(taken, axis.var); }),
+          std::move(rows), std::move(column), false, problem};
+}
+
+std::vector<Axis> wide_axes(const Stage& stage) {
+  return filter(stage.spatial, [](const Axis& axis) { return axis.domain.extent.as_int() != 1; });
+}
+
+/// Vectors run along the output's innermost axis, and a tile spans the next one.
+Roles window_roles(const Stage& stage) {
+  const std::vector<Axis> axes = wide_axes(stage);
+  const size_t count = axes.size();
+  return make_roles(stage, count >= 2 ? slice(axes, count - 2, count - 1) : std::vector<Axis>(),
+                    slice(axes, count > 0 ? count - 1 : 0));
+}
+
+/// The rows are the axes along which the column's vectors stay the same, flattened where that is
+/// cheap.
+Roles contraction_roles(const Stage& stage, const Axis& column) {
+  const Analyzer domain = domain_of(stage);
+  const Exprs vectors = loads_using(stage.term(), column.var);
+  const Exprs scalars =
+      filter(loads_in(stage.term()), [&](const Expr& load) { return !contains(vectors, load); });
+  const std::vector<Axis> free =
+      filter(wide_axes(stage), [&](const Axis& axis) { return !uses(vectors, axis.var); });
+  size_t first = free.empty() ? 0 : free.size() - 1;
+  Expr even_rows = 0;
+  for (; first > 0; --first) {
+    const Axis& outer = free[first - 1];
+    const Expr run = product(axis_extents(slice(free, first)));
+    const bool contiguous = is_contiguous(scalars, outer, free[first], domain);
+    const auto indexes_plainly = [&](const Expr& load) { return contains(load->args, outer.var); };
+    if (!contiguous && std::ranges::any_of(scalars, indexes_plainly)) break;
+    if (contiguous && !outer.domain.extent.as_int() && run.as_int() >= kEnoughRows) break;
+    if (!contiguous && even_rows.as_int() == 0) even_rows = run;
+  }
+  Roles roles = make_roles(stage, slice(free, first), {column});
+  roles.is_contraction = !scalars.empty();
+  roles.problem.even_rows = even_rows.as_int().value_or(1);
+  for (const Expr& load : free.empty() ? Exprs() : scalars) {
+    const std::optional<Polynomial> step = stride_of(load, free.back().var, domain);
+    if (!step || !step->is_constant()) roles.problem.even_rows = 1;
+  }
+  return roles;
+}
+
+double cost_of(const Roles& roles, const Stage& stage, const CpuShape& cpu,
+               const std::vector<Buffer>& constants) {
+  const Analyzer domain = domain_of(stage);
+  const Var& column = roles.column[0].var;
+  double cost =
+      contraction_tile(roles.problem, cpu).cost * static_cast<double>(estimated_size(roles.batch));
+  if (stride_of(stage.buffer[stage.indices], column, domain) != 1) {
+    cost += kScalarMoveCost * static_cast<double>(estimated_size(stage.spatial));
+  }
+  for (const Expr& load : loads_using(stage.term(), column)) {
+    if (contains(constants, load->buffer) || stride_of(load, column, domain) == 1) continue;
+    const std::vector<Axis> used = filter(concat(stage.spatial, stage.reduce),
+                                          [&](const Axis& axis) { return uses(load, axis.var); });
+    // Packing overlapping windows would make a whole-image im2col.
+    if (!reads_once(load, used, domain)) return INFINITY;
+    cost += kScalarMoveCost * static_cast<double>(estimated_size(used));
+  }
+  return cost;
+}
+
+Roles choose_roles(const Stage& stage, bool reuses, const CpuShape& cpu,
+                   const std::vector<Buffer>& constants) {
+  Roles best = window_roles(stage);
+  double lowest = INFINITY;
+  for (const Axis& column : reuses ? wide_axes(stage) : std::vector<Axis>()) {
+    const Roles roles = contraction_roles(stage, column);
+    const double cost = roles.is_contraction ? cost_of(roles, stage, cpu, constants) : INFINITY;
+    if (cost <= lowest && std::isfinite(cost)) {
+      best = roles;
+      lowest = cost;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const CpuShape& cpu,
+                                   const std::vector<Buffer>& constants) {
+  std::optional<BlockRef> reader = find_epilogue(sch, block, match_stage(sch.get(block)).value());
+  if (reader) {
+    sch.set_scope(block, 0, "local");
+  } else {
+    reader = sch.cache_write(block, 0, "local");
+  }
+  const Block original = sch.get(block);
+  const Stage reduction = match_stage(original).value();
+  const Stage epilogue = match_stage(sch.get(*reader)).value();
+  const View view = make_view(reduction, epilogue);
+  const Roles roles = choose_roles(view.stage, is_product_sum(reduction), cpu, constants);
+
+  const auto flatten = [](const std::vector<Axis>& axes) {
+    return flatten_index(axis_vars(axes), axis_extents(axes));
+  };
+  const Exprs normal =
+      substitute(concat(axis_vars(roles.batch), {flatten(roles.rows), flatten(roles.column)}),
+                 zip_vars(axis_vars(view.stage.spatial), view.parts));
+  // The map from `vars` to the normal axes, given the accumulator's indices in terms of `vars`.
+  const auto to_normal = [&](const Exprs& indices, const Exprs& vars, const Exprs& extra = {}) {
+    return [mapped = concat(substitute(normal, zip_vars(view.accumulator_indices, indices)), extra),
+            vars](const Exprs& given) {
+      VarMap values = zip_vars(vars, given);
+      std::erase_if(values, [](const auto& entry) { return entry.first.op() != Op::Var; });
+      return substitute(mapped, values);
+    };
+  };
+  const Exprs read = loads_of(epilogue.value, reduction.buffer)[0]->args;
+  sch.transform_block_layout(
+      block, to_normal(reduction.indices, axis_vars(original.axes), axis_vars(reduction.reduce)));
+  sch.transform_block_layout(*reader, to_normal(read, axis_vars(epilogue.spatial)));
+  sch.transform_layout(reduction.buffer,
+                       to_normal(view.accumulator_indices, view.accumulator_indices));
+  if (!contains(sch.func().params, Param(epilogue.buffer)))
+    sch.transform_layout(epilogue.buffer, to_normal(read, epilogue.indices));
+  return {block, *reader, roles.is_contraction, roles.problem};
+}
+
+}  // namespace tw

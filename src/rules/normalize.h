@@ -1,0 +1,22 @@
+#pragma once
+
+#include "rules/tile_shape.h"
+#include "schedule/schedule.h"
+
+namespace tw {
+
+/// A reduction, and the element-wise block that alone reads it. Both have the spatial axes
+/// (batch..., row, column), and vectors run along the column.
+struct TiledReduction {
+  BlockRef reduction;
+  BlockRef epilogue;
+  /// Whether rows share the vectors that they load, as in a matrix product.
+  bool is_contraction = false;
+  TileProblem problem;
+};
+
+/// Brings a reduction into that form. It gets a copying epilogue if it has none.
+TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const CpuShape& cpu,
+                                   const std::vector<Buffer>& constants);
+
+}  // namespace tw

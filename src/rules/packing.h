@@ -1,0 +1,14 @@
+#pragma once
+
+#include "rules/normalize.h"
+
+namespace tw {
+
+/// Copies the operands that a contraction loads as vectors into panels of one tile's width, laid
+/// out in the order of reading. An operand that is already laid out well enough stays.
+/// Returns the blocks that copy, which are scheduled.
+std::vector<BlockRef> pack_operands(Schedule& sch, const TiledReduction& tiled,
+                                    const TileShape& tile, const Target& target,
+                                    const std::vector<Buffer>& constants);
+
+}  // namespace tw

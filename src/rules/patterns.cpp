@@ -1,0 +1,65 @@
+#include "rules/patterns.h"
+
+#include "arith/estimate.h"
+#include "arith/solve.h"
+#include "ir/usage.h"
+
+namespace tw {
+
+Analyzer domain_of(const Stage& stage) {
+  Analyzer domain = Analyzer().keeping_unit_loops();
+  domain.bind(concat(stage.spatial, stage.reduce));
+  return domain;
+}
+
+std::optional<Polynomial> stride_of(const Expr& load, const Var& axis, const Analyzer& domain) {
+  return stride_along(domain.normalize(load->buffer.offset(load->args)), axis);
+}
+
+bool is_contiguous(const Exprs& loads, const Axis& outer, const Axis& inner,
+                   const Analyzer& domain) {
+  return std::ranges::all_of(loads, [&](const Expr& load) {
+    const std::optional<Polynomial> big = stride_of(load, outer.var, domain);
+    const std::optional<Polynomial> small = stride_of(load, inner.var, domain);
+    return big && small && *big == *small * domain.normalize(inner.domain.extent);
+  });
+}
+
+bool reads_once(const Expr& load, const std::vector<Axis>& axes, const Analyzer& domain) {
+  return determined_by(load->args, axis_vars(axes), domain).size() == axes.size();
+}
+
+Exprs loads_using(const Expr& e, const Var& axis) {
+  return filter(loads_in(e), [&](const Expr& load) { return uses(load, axis); });
+}
+
+bool reuses_operands(const Stage& stage) {
+  if (!is_product_sum(stage)) return false;
+  // A depthwise filter is reused too, but the image beside it is read along every axis.
+  const Analyzer domain = domain_of(stage);
+  return std::ranges::all_of(stage.term()->args, [&](const Expr& operand) {
+    const Expr load = loads_in(operand)[0];
+    return std::ranges::any_of(stage.spatial, [&](const Axis& axis) {
+      const bool is_shared_in_groups = !stride_of(load, axis.var, domain);
+      return !uses(operand, axis.var) || is_shared_in_groups;
+    });
+  });
+}
+
+Loops own_loops(const Schedule& sch, const BlockRef& block) {
+  return map(Site(sch.func(), "own_loops", block).own_nest().vars(),
+             [](const Var& var) { return LoopRef{var}; });
+}
+
+Exprs extents_of(const Schedule& sch, const Loops& loops) {
+  return map(loops, [&](const LoopRef& loop) { return sch.get(loop).range.extent; });
+}
+
+double instances(const Schedule& sch, const BlockRef& block) {
+  double count = 1;
+  for (const Expr& extent : extents_of(sch, sch.get_loops(block)))
+    count *= static_cast<double>(estimate(extent));
+  return count;
+}
+
+}  // namespace tw

@@ -1,0 +1,59 @@
+#include "rules/register_tile.h"
+
+#include "rules/patterns.h"
+
+namespace tw {
+namespace {
+
+/// Reduce loops are unrolled, from the innermost, while the body has at most this many updates.
+constexpr int64_t kMaxUnrolledContraction = 96;
+constexpr int64_t kMaxUnrolledWindow = 200;
+
+void make_register_loops(Schedule& sch, const LoopRef& rows, const LoopRef& vectors,
+                         const LoopRef& lanes) {
+  sch.unroll(rows);
+  sch.unroll(vectors);
+  sch.vectorize(lanes);
+}
+
+void schedule_accumulation(Schedule& sch, const TiledReduction& tiled, const TileShape& tile) {
+  const Loops loops = own_loops(sch, tiled.reduction);
+  const size_t spatial = sch.get(tiled.reduction).axes_of(AxisKind::Spatial).size();
+  const Loops reduce = slice(loops, spatial);
+  // Splitting gives a constant extent even where a symbolic one is provably smaller than the tile.
+  const Loops rows = sch.split(loops[spatial - 2], {{}, tile.rows});
+  const Loops columns = sch.split(loops[spatial - 1], {{}, tile.vectors, tile.lanes});
+  sch.reorder(concat(concat({rows[0], columns[0]}, reduce), {rows[1], columns[1], columns[2]}));
+  make_register_loops(sch, rows[1], columns[1], columns[2]);
+  int64_t updates = tile.rows * tile.vectors;
+  for (size_t i = reduce.size(); i-- > 0;) {
+    const int64_t extent = sch.get(reduce[i]).range.extent.as_int().value_or(INT32_MAX);
+    updates *= std::min<int64_t>(extent, INT32_MAX);
+    if (updates > (tiled.is_contraction ? kMaxUnrolledContraction : kMaxUnrolledWindow)) break;
+    sch.unroll(reduce[i]);
+  }
+  sch.decompose_reduction(tiled.reduction, rows[0]);
+}
+
+}  // namespace
+
+TileLoops tile_reduction(Schedule& sch, const TiledReduction& tiled, const TileShape& tile,
+                         int64_t strip_rows) {
+  const Loops loops = own_loops(sch, tiled.epilogue);
+  const size_t count = loops.size();
+  const Loops rows =
+      sch.split(loops[count - 2], strip_rows == 0 ? Exprs{1, {}, tile.rows}
+                                                  : Exprs{{}, strip_rows / tile.rows, tile.rows});
+  const Loops columns = sch.split(loops[count - 1], {{}, tile.vectors, tile.lanes});
+  // A contraction keeps a panel in cache while rows stream past. A window just follows memory.
+  const Loops tiles =
+      tiled.is_contraction ? Loops{columns[0], rows[1]} : Loops{rows[1], columns[0]};
+  sch.reorder(concat(tiles, {rows[2], columns[1], columns[2]}));
+  sch.compute_at(tiled.reduction, tiles[1], true);
+  make_register_loops(sch, rows[2], columns[1], columns[2]);
+  schedule_accumulation(sch, tiled, tile);
+  if (tiled.is_contraction) sch.annotate(rows[1], "prefetch_next", 1);
+  return {slice(loops, 0, count - 2), rows[0], columns[0]};
+}
+
+}  // namespace tw

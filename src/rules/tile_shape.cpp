@@ -1,0 +1,87 @@
+#include "rules/tile_shape.h"
+
+#include <array>
+#include <bit>
+
+namespace tw {
+namespace {
+
+constexpr int64_t kMaxRows = 14;
+constexpr int64_t kMaxVectors = 8;
+
+/// Adds up `step_cost(rows, vectors)` over the whole tiles and the ones cut short.
+template <class StepCost>
+double total_cost(const TileProblem& problem, const TileShape& tile, const StepCost& step_cost) {
+  const auto parts = [](int64_t total, int64_t size) {
+    return std::array{std::pair(size, total / size),
+                      std::pair(total % size, int64_t{total % size != 0 ? 1 : 0})};
+  };
+  double cost = 0;
+  for (const auto& [rows, row_tiles] : parts(problem.rows, tile.rows)) {
+    for (const auto& [vectors, panels] :
+         parts(ceil_div(problem.columns, tile.lanes), tile.vectors)) {
+      cost += static_cast<double>(row_tiles) * static_cast<double>(panels) *
+              step_cost(static_cast<double>(rows), static_cast<double>(vectors));
+    }
+  }
+  return cost * static_cast<double>(problem.depth);
+}
+
+template <class Fits, class StepCost>
+TileShape cheapest(const TileProblem& problem, const CpuShape& cpu, const Fits& fits,
+                   const StepCost& step_cost) {
+  const int64_t lanes = lanes_for_length(problem.columns, problem.type, cpu);
+  TileShape best{1, 1, lanes, 0};
+  best.cost = total_cost(problem, best, step_cost);
+  for (int64_t vectors = 1; vectors <= std::min(kMaxVectors, ceil_div(problem.columns, lanes));
+       ++vectors) {
+    for (int64_t rows = 1; rows <= std::min(kMaxRows, problem.rows); ++rows) {
+      TileShape tile{rows, vectors, lanes, 0};
+      if (!fits(tile)) continue;
+      tile.cost = total_cost(problem, tile, step_cost);
+      if (tile.cost < best.cost) best = tile;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+int64_t lanes_for_length(int64_t length, DType type, const CpuShape& cpu) {
+  const int widest = std::min(cpu.lanes(type), cpu.lanes(kFloat32));
+  return static_cast<int64_t>(
+      std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(length, 1, widest))));
+}
+
+TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu) {
+  const auto fits = [&](const TileShape& tile) {
+    const bool shares_address = problem.even_rows % tile.rows == 0;
+    return (tile.rows + 1) * tile.vectors + 1 <= cpu.vector_registers &&
+           (shares_address || tile.rows <= cpu.address_registers);
+  };
+  // A step is bound by its multiply-adds, by their latency, or by loading a panel from where it
+  // fits. Every load also takes a little time that does not overlap.
+  const auto step_cost = [&](double rows, double vectors) {
+    const double panel_bytes = vectors * cpu.vector_bytes * static_cast<double>(problem.depth);
+    double vector_load = panel_bytes * 2 <= static_cast<double>(cpu.l1_bytes) ? 1 : 4;
+    if (panel_bytes * 1.6 > static_cast<double>(cpu.l2_bytes)) vector_load = 8;
+    const double bound =
+        std::max({rows * vectors, 1.25 * cpu.fma_in_flight, rows + vectors, vectors * vector_load});
+    return bound + 0.15 * (rows + vectors);
+  };
+  return cheapest(problem, cpu, fits, step_cost);
+}
+
+TileShape window_tile(const TileProblem& problem, const CpuShape& cpu) {
+  const auto fits = [&](const TileShape& tile) {
+    return tile.rows * tile.vectors <= std::min(8, cpu.vector_registers / 2);
+  };
+  // Neighbouring rows share weights and overlap in their windows, so rows are the cheaper way to
+  // grow.
+  const auto step_cost = [&](double rows, double vectors) {
+    return std::max(rows * vectors, 0.5 * cpu.fma_in_flight) + vectors + 0.5;
+  };
+  return cheapest(problem, cpu, fits, step_cost);
+}
+
+}  // namespace tw

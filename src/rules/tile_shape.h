@@ -1,0 +1,38 @@
+#pragma once
+
+// The size of a register tile, from a cost formula and the target's description.
+
+#include "target/target.h"
+
+namespace tw {
+
+/// `rows` by `vectors` accumulators of `lanes` elements each.
+struct TileShape {
+  int64_t rows = 1;
+  int64_t vectors = 1;
+  int64_t lanes = 1;
+  /// For the whole problem, in units of one vector multiply-add.
+  double cost = 0;
+
+  int64_t columns() const { return vectors * lanes; }
+};
+
+struct TileProblem {
+  DType type;
+  int64_t rows = 1;
+  int64_t columns = 1;
+  int64_t depth = 1;
+  /// How many rows in a run lie a constant distance apart. Others each need an address register.
+  /// Zero if all of them do.
+  int64_t even_rows = 0;
+};
+
+/// The widest vector that a run of this length can use well.
+int64_t lanes_for_length(int64_t length, DType type, const CpuShape& cpu);
+
+/// For a product in which each row's scalar meets each column's vector.
+TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu);
+/// For a reduction in which every accumulator loads vectors of its own.
+TileShape window_tile(const TileProblem& problem, const CpuShape& cpu);
+
+}  // namespace tw
