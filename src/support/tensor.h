@@ -32,6 +32,9 @@ class Tensor {
   /// Gathers elements that lie `byte_strides` apart.
   static Tensor copy_strided(DType type, Dims dims, const void* data, const Dims& byte_strides);
 
+  /// The same elements under another shape of the same size.
+  Tensor reshaped(Dims dims) const { return {type_, std::move(dims), data_, owner_}; }
+
   DType type() const { return type_; }
   const Dims& dims() const { return dims_; }
   std::byte* data() const { return data_; }

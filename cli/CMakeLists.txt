@@ -1,0 +1,8 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(tilewright_cli ${sources})
+set_target_properties(tilewright_cli PROPERTIES OUTPUT_NAME tilewright RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_compile_definitions(tilewright_cli PRIVATE TILEWRIGHT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(tilewright_cli PRIVATE tw_driver CLI11::CLI11)
+if(SKBUILD)
+  install(TARGETS tilewright_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
+endif()

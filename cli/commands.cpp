@@ -1,0 +1,131 @@
+#include "commands.h"
+
+#include <charconv>
+#include <filesystem>
+
+#include "driver/benchmark.h"
+#include "driver/compile.h"
+#include "driver/show.h"
+#include "support/error.h"
+#include "support/npy.h"
+
+namespace tw::cli {
+namespace {
+
+std::pair<std::string, Dims> parse_shape(const std::string& text) {
+  const size_t equals = text.rfind('=');
+  const auto reject = [&] {
+    fail("--shape takes a name and extents, as in image=1,3,224,224, but got '{}'", text);
+  };
+  if (equals == std::string::npos) reject();
+  Dims dims;
+  const char* end = text.data() + text.size();
+  for (const char* at = text.data() + equals + 1; at < end;) {
+    const auto [next, error] = std::from_chars(at, end, dims.emplace_back());
+    if (error != std::errc() || (next != end && *next != ',' && *next != 'x')) reject();
+    at = next + 1;
+  }
+  return {text.substr(0, equals), dims};
+}
+
+CompileOptions options_of(const Arguments& args) {
+  CompileOptions options{args.target, args.threads};
+  for (const std::string& text : args.shapes) options.shapes.insert(parse_shape(text));
+  return options;
+}
+
+/// An array from a bare .npy file has no name yet.
+std::vector<NamedTensor> read_inputs(const Arguments& args) {
+  std::vector<NamedTensor> inputs;
+  for (const std::string& text : args.inputs) {
+    std::error_code ignored;
+    const size_t equals =
+        std::filesystem::exists(text, ignored) ? std::string::npos : text.find('=');
+    std::vector<NamedTensor> arrays = read_arrays(text.substr(equals + 1));
+    if (equals != std::string::npos) {
+      if (arrays.size() != 1)
+        fail("'{}' names one input, but the file has {} arrays", text, arrays.size());
+      arrays[0].name = text.substr(0, equals);
+    }
+    inputs = concat(inputs, arrays);
+  }
+  return inputs;
+}
+
+/// Gives each unnamed array to the first input that has none.
+std::vector<NamedTensor> named(std::vector<NamedTensor> inputs, const Model& model) {
+  for (NamedTensor& input : inputs) {
+    if (!input.name.empty()) continue;
+    const auto is_free = [&](const Buffer& declared) {
+      return std::ranges::count(inputs, declared->name, &NamedTensor::name) == 0;
+    };
+    const auto free = std::ranges::find_if(model.inputs(), is_free);
+    if (free == model.inputs().end())
+      fail("the model has {} inputs, but {} arrays are given", model.inputs().size(),
+           inputs.size());
+    input.name = (*free)->name;
+  }
+  return inputs;
+}
+
+std::string summary(const NamedTensor& array) {
+  constexpr int64_t kShown = 6;
+  const Tensor& tensor = array.tensor;
+  std::vector<std::string> values;
+  for (int64_t i = 0; i < std::min(tensor.size(), kShown); ++i) {
+    const Scalar value = Scalar::read(tensor.type(), tensor.data() + i * tensor.type().bytes());
+    if (value.type.is_float()) {
+      values.push_back(fmt::format("{:.6g}", value.real()));
+    } else {
+      values.push_back(value.type.is_signed() ? std::to_string(value.integer())
+                                              : std::to_string(value.bits));
+    }
+  }
+  if (tensor.size() > kShown) values.emplace_back("...");
+  return fmt::format("{}: {}{} [{}]", array.name, tensor.type().name(), format_dims(tensor.dims()),
+                     join(values));
+}
+
+void print_profile(const Benchmark& result) {
+  fmt::print("{:>9} {:>6} {:>8}  {:<11} {}\n", "ms", "share", "GFLOP/s", "kernel", "nodes");
+  for (const KernelTime& each : result.kernels) {
+    const std::string rate = each.flops > 0 && each.seconds > 0
+                                 ? fmt::format("{:.1f}", each.flops / each.seconds / 1e9)
+                                 : "-";
+    fmt::print("{:9.3f} {:5.1f}% {:>8}  kernel_{:<4} {}\n", each.seconds * 1e3,
+               each.seconds / result.seconds * 100, rate, each.call.kernel,
+               join(each.call.origins));
+  }
+}
+
+}  // namespace
+
+void run(const Arguments& args) {
+  const std::vector<NamedTensor> inputs = read_inputs(args);
+  const std::shared_ptr<Model> model = compile(onnx::read_model(args.model), options_of(args));
+  const std::vector<NamedTensor> outputs = model->run(named(inputs, *model));
+  if (!args.output.empty()) write_arrays(args.output, outputs);
+  for (const NamedTensor& output : outputs) fmt::print("{}\n", summary(output));
+}
+
+void bench(const Arguments& args) {
+  const std::vector<NamedTensor> inputs = read_inputs(args);
+  const auto start = std::chrono::steady_clock::now();
+  const std::shared_ptr<Model> model = compile(onnx::read_model(args.model), options_of(args));
+  const std::chrono::duration<double> compiling = std::chrono::steady_clock::now() - start;
+  const Benchmark result =
+      benchmark(*model, complete_inputs(*model, named(inputs, *model)), args.seconds, args.profile);
+  if (args.profile) print_profile(result);
+  fmt::print(
+      "compiled in {:.2f} s; median {:.3f} ms and fastest {:.3f} ms of {} runs with --threads {}\n",
+      compiling.count(), result.seconds * 1e3, result.fastest_seconds * 1e3, result.runs,
+      make_target(options_of(args)).threads);
+}
+
+void show(const Arguments& args) {
+  const CompileOptions options = options_of(args);
+  fmt::print("{}", tw::show(build_graph(onnx::read_model(args.model), options),
+                            make_target(options), args.stage));
+}
+
+}  // namespace tw::cli

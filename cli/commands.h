@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tw::cli {
+
+/// The command line, as it was typed.
+struct Arguments {
+  std::string model;
+  std::vector<std::string> inputs;
+  std::optional<std::int64_t> threads;
+  std::string target = "cpu";
+  std::vector<std::string> shapes;
+  std::string output;
+  bool profile = false;
+  double seconds = 2;
+  std::string stage = "graph";
+};
+
+void run(const Arguments& args);
+void bench(const Arguments& args);
+void show(const Arguments& args);
+
+}  // namespace tw::cli

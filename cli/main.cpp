@@ -1,0 +1,76 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "commands.h"
+#include "driver/show.h"
+
+namespace {
+
+using tw::cli::Arguments;
+
+CLI::App* add_command(CLI::App& app, const char* name, const char* about, Arguments& args,
+                      void (*action)(const Arguments&)) {
+  CLI::App* command = app.add_subcommand(name, about);
+  command->add_option("model", args.model, "An ONNX file")->required();
+  command->add_option("--threads", args.threads,
+                      "How many threads to run on (default: all available)");
+  command->add_option("--target", args.target, "cpu, x86-64-v3, x86-64-v4 or aarch64")
+      ->capture_default_str();
+  command->add_option("--shape", args.shapes, "Fix an input's shape, as in image=1,3,224,224")
+      ->type_name("NAME=DIMS")
+      ->allow_extra_args(false);
+  command->callback([&args, action] { action(args); });
+  return command;
+}
+
+void add_inputs(CLI::App& command, Arguments& args) {
+  command.add_option(
+      "inputs", args.inputs,
+      "An .npz file of named arrays, NAME=FILE.npy, or .npy files in the order of the inputs");
+}
+
+int parse_and_run(int argc, char** argv) {
+  CLI::App app("Tilewright compiles models to native code.", "tilewright");
+  app.set_version_flag("--version", TILEWRIGHT_VERSION);
+  app.require_subcommand(1);
+  Arguments args;
+
+  CLI::App* run = add_command(app, "run", "Run a model on arrays from files", args, tw::cli::run);
+  add_inputs(*run, args);
+  run->add_option("-o,--output", args.output,
+                  "The .npz or .npy file to write (default: print a summary)");
+
+  CLI::App* bench = add_command(app, "bench", "Time a model; inputs that are left out are random",
+                                args, tw::cli::bench);
+  add_inputs(*bench, args);
+  bench->add_flag("--profile", args.profile, "List each kernel's time, GFLOP/s and fused nodes");
+  bench->add_option("--seconds", args.seconds, "How long to measure for")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+
+  CLI::App* show =
+      add_command(app, "show", "Print a model at some stage of compilation", args, tw::cli::show);
+  show->add_option("--stage", args.stage, "What to print")
+      ->check(CLI::IsMember(tw::stage_names()))
+      ->capture_default_str();
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error);
+  }
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return parse_and_run(argc, argv);
+  } catch (const std::bad_alloc&) {
+    std::fputs("tilewright: out of memory\n", stderr);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "tilewright: %s\n", error.what());
+  }
+  return 1;
+}

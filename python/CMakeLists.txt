@@ -1,0 +1,23 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
+nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+target_compile_options(nanobind-static PRIVATE -w)
+target_compile_definitions(_core PRIVATE TILEWRIGHT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(_core PRIVATE tw_driver)
+
+if(SKBUILD)
+  install(TARGETS _core DESTINATION tilewright)
+else()
+  # Makes the package importable from the build folder, with PYTHONPATH=<build>/python.
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY tilewright)
+  file(GLOB python_sources CONFIGURE_DEPENDS tilewright/*.py)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tilewright)
+  foreach(source IN LISTS python_sources)
+    cmake_path(GET source FILENAME name)
+    file(CREATE_LINK ${source} ${CMAKE_CURRENT_BINARY_DIR}/tilewright/${name} SYMBOLIC)
+  endforeach()
+endif()

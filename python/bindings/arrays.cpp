@@ -1,0 +1,106 @@
+#include "arrays.h"
+
+#include "support/error.h"
+
+namespace tw::python {
+namespace {
+
+using Code = nb::dlpack::dtype_code;
+
+/// In the order of TypeKind.
+constexpr std::array kCodes = {Code::Bool, Code::Int, Code::UInt, Code::Float};
+
+std::optional<DType> type_of(const nb::dlpack::dtype& type) {
+  const auto* code = std::ranges::find(kCodes, static_cast<Code>(type.code));
+  if (code == kCodes.end() || type.lanes != 1 || type.bits > 64) return std::nullopt;
+  return DType{static_cast<TypeKind>(code - kCodes.begin()), type.bits};
+}
+
+bool is_dense(const nb::ndarray<nb::ro>& array) {
+  int64_t stride = 1;
+  for (size_t axis = array.ndim(); axis-- > 0;) {
+    if (array.shape(axis) > 1 && array.stride(axis) != stride) return array.size() == 0;
+    stride *= static_cast<int64_t>(array.shape(axis));
+  }
+  return true;
+}
+
+/// Lets NumPy convert what DLPack cannot carry: lists, scalars, foreign byte orders and odd
+/// strides.
+nb::object through_numpy(nb::handle object) {
+  try {
+    const nb::object array = nb::module_::import_("numpy").attr("asarray")(object);
+    return array.attr("astype")(array.attr("dtype").attr("newbyteorder")("="), "C");
+  } catch (const nb::python_error&) {
+    return nb::none();
+  }
+}
+
+std::string describe(nb::handle object) {
+  const std::string type = nb::type_name(object.type()).c_str();
+  return nb::hasattr(object, "dtype")
+             ? fmt::format("{} of {}", type, nb::str(nb::object(object.attr("dtype"))).c_str())
+             : type;
+}
+
+}  // namespace
+
+BorrowedArray BorrowedArray::to_read(nb::handle object, std::string_view role,
+                                     std::string_view name) {
+  BorrowedArray result;
+  nb::ndarray<nb::ro>& array = result.array_;
+  if (!nb::try_cast(object, array, false) && !nb::try_cast(through_numpy(object), array, false))
+    array = {};
+  const std::optional<DType> type = array.is_valid() ? type_of(array.dtype()) : std::nullopt;
+  if (!type)
+    fail("{} '{}' must be an array of bools, integers or floats, but is {}", role, name,
+         describe(object));
+  if (array.device_type() != nb::device::cpu::value)
+    fail("{} '{}' is not in the CPU's memory", role, name);
+  result.type_ = *type;
+  if (!is_dense(array)) {
+    const Dims strides = map(std::span(array.stride_ptr(), array.ndim()),
+                             [&](int64_t stride) { return stride * type->bytes(); });
+    result.copy_ = Tensor::copy_strided(
+        *type, {array.shape_ptr(), array.shape_ptr() + array.ndim()}, array.data(), strides);
+  }
+  return result;
+}
+
+BorrowedArray BorrowedArray::to_write(nb::handle object, std::string_view role,
+                                      std::string_view name) {
+  nb::ndarray<> writable;
+  if (!nb::try_cast(object, writable, false) || !writable.is_valid())
+    fail("{} '{}' must be an array that can be written to", role, name);
+  BorrowedArray result = to_read(object, role, name);
+  if (result.copy_.data() != nullptr)
+    fail("{} '{}' must be contiguous, in row-major order", role, name);
+  return result;
+}
+
+TensorView BorrowedArray::view() const {
+  if (copy_.data() != nullptr) return TensorView::of(copy_);
+  // An empty array may have no address, which would look like no array.
+  static std::byte nowhere;
+  void* data = array_.size() == 0 ? &nowhere : const_cast<void*>(array_.data());
+  return {type_, {array_.shape_ptr(), array_.ndim()}, data};
+}
+
+Tensor BorrowedArray::tensor() const {
+  const TensorView dense = view();
+  return {dense.type, {dense.dims.begin(), dense.dims.end()}, dense.data};
+}
+
+nb::object to_numpy(Tensor tensor) {
+  auto* kept = new Tensor(std::move(tensor));
+  const nb::capsule owner(kept,
+                          [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
+  const DType type = kept->type();
+  const nb::dlpack::dtype element{static_cast<uint8_t>(kCodes.at(static_cast<size_t>(type.kind))),
+                                  static_cast<uint8_t>(type.bits), 1};
+  const auto* shape = reinterpret_cast<const size_t*>(kept->dims().data());
+  return nb::ndarray<nb::numpy>(kept->data(), kept->dims().size(), shape, owner, nullptr, element)
+      .cast();
+}
+
+}  // namespace tw::python

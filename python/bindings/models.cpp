@@ -1,0 +1,96 @@
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "arrays.h"
+#include "bindings.h"
+#include "driver/compile.h"
+#include "support/error.h"
+
+namespace tw::python {
+namespace {
+
+/// Calls `f` with each name and array of a mapping.
+template <class F>
+void each_entry(nb::handle mapping, std::string_view what, const F& f) {
+  if (!nb::isinstance<nb::dict>(mapping) && !nb::hasattr(mapping, "keys")) {
+    fail("the {} must be a dict from names to arrays, not {}", what,
+         nb::type_name(mapping.type()).c_str());
+  }
+  for (const auto [key, value] :
+       nb::isinstance<nb::dict>(mapping)
+           ? nb::borrow<nb::dict>(mapping)
+           : nb::borrow<nb::dict>(nb::handle(reinterpret_cast<PyObject*>(&PyDict_Type))(mapping))) {
+    std::string_view name;
+    if (!nb::try_cast(key, name))
+      fail("the names of the {} must be strings, not {}", what, nb::type_name(key.type()).c_str());
+    f(name, value);
+  }
+}
+
+nb::dict run(const Model& model, nb::handle inputs, nb::handle out) {
+  std::vector<BorrowedArray> borrowed;
+  borrowed.reserve(model.inputs().size() + model.outputs().size());
+  std::vector<TensorView> views(model.inputs().size());
+  each_entry(inputs, "inputs", [&](std::string_view name, nb::handle array) {
+    const size_t position = model.input_position(name);
+    views[position] = borrowed.emplace_back(BorrowedArray::to_read(array, "input", name)).view();
+  });
+  std::vector<Tensor> outputs(model.outputs().size());
+  std::vector<nb::object> results(outputs.size());
+  if (!out.is_none()) {
+    each_entry(out, "outputs", [&](std::string_view name, nb::handle array) {
+      const size_t position = model.output_position(name);
+      outputs[position] =
+          borrowed.emplace_back(BorrowedArray::to_write(array, "output", name)).tensor();
+      results[position] = nb::borrow(array);
+    });
+  }
+  {
+    const nb::gil_scoped_release unlocked;
+    model.run(views, outputs);
+  }
+  nb::dict named;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    named[model.outputs()[i]->name.c_str()] =
+        results[i].is_valid() ? results[i] : to_numpy(std::move(outputs[i]));
+  }
+  return named;
+}
+
+std::shared_ptr<Model> compile_onnx(const nb::bytes& source, bool is_path,
+                                    const CompileOptions& options) {
+  const std::string_view text(source.c_str(), source.size());
+  const nb::gil_scoped_release unlocked;
+  // The model copies what it keeps, so the caller's bytes need only outlive this call.
+  return compile(is_path ? onnx::read_model(std::string(text)) : onnx::parse_model({text, nullptr}),
+                 options);
+}
+
+}  // namespace
+
+void bind_models(nb::module_& module) {
+  using namespace nb::literals;
+  nb::class_<CompileOptions>(module, "Options")
+      .def(
+          "__init__",
+          [](CompileOptions* self, std::string target, std::optional<int64_t> threads,
+             onnx::PinnedShapes shapes) {
+            new (self) CompileOptions{std::move(target), threads, std::move(shapes)};
+          },
+          "target"_a, "threads"_a.none(), "shapes"_a);
+
+  nb::class_<Model>(module, "Model", "A compiled model. Several threads may run it at once.")
+      .def("run", run, "inputs"_a.none(), nb::kw_only(), "out"_a = nb::none(),
+           "Run on a dict of arrays by input name, and return the outputs by name, in the model's "
+           "order.\n\n"
+           "`out` gives arrays to write outputs into, in place of new ones.")
+      .attr("__module__") = "tilewright";
+
+  module.def("compile_onnx", compile_onnx, "source"_a, "is_path"_a, "options"_a);
+}
+
+}  // namespace tw::python

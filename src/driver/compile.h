@@ -1,0 +1,25 @@
+#pragma once
+
+// The way from a source to a model that runs.
+
+#include "driver/model.h"
+#include "onnx/importer.h"
+
+namespace tw {
+
+struct CompileOptions {
+  std::string target = "cpu";
+  /// By default, as many as can run at once.
+  std::optional<int64_t> threads;
+  /// Fixes extents that the model leaves open.
+  onnx::PinnedShapes shapes;
+};
+
+Target make_target(const CompileOptions& options);
+
+/// The graph after folding, layout and fusion: one node per kernel.
+Graph build_graph(const onnx::Model& source, const CompileOptions& options);
+
+std::shared_ptr<Model> compile(const onnx::Model& source, const CompileOptions& options);
+
+}  // namespace tw

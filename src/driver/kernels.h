@@ -1,0 +1,32 @@
+#pragma once
+
+// A graph's nodes as scheduled and lowered kernels. Equal nodes share theirs.
+
+#include "graph/graph.h"
+#include "lower/lower.h"
+#include "target/target.h"
+
+namespace tw {
+
+struct Kernel {
+  Function scheduled;
+  LoweredKernel lowered;
+};
+
+/// The calls that do one node's work. Their buffers are the graph's, or new ones.
+struct NodeCalls {
+  /// Work on constants alone, such as packing weights. It runs once.
+  std::optional<Call> setup;
+  /// Absent for a node that is no kernel.
+  std::optional<Call> main;
+};
+
+struct KernelSet {
+  std::vector<Kernel> kernels;
+  /// One entry per node.
+  std::vector<NodeCalls> calls;
+};
+
+KernelSet make_kernels(const Graph& graph, const Target& target);
+
+}  // namespace tw

@@ -1,0 +1,215 @@
+#include "graph/builder.h"
+
+#include "ir/interpreter.h"
+#include "ir/printer.h"
+#include "ir/traverse.h"
+#include "ir/usage.h"
+#include "plan/arguments.h"
+
+namespace tw {
+namespace {
+
+/// Values are worked out at once up to this many elements, times the length of their reduction.
+constexpr int64_t kMaxKnownElements = 64;
+constexpr int kMaxKnownWeight = 400;
+constexpr size_t kMaxRank = 32;
+
+Exprs point_at(int64_t position, const Exprs& shape) { return unflatten_index(position, shape); }
+
+/// `elements[position]` as a balanced tree of choices.
+Expr pick(const Exprs& elements, const Expr& position, size_t begin, size_t end) {
+  if (end - begin == 1) return elements[begin];
+  const size_t middle = (begin + end) / 2;
+  return select(lt(position, middle), pick(elements, position, begin, middle),
+                pick(elements, position, middle, end));
+}
+
+}  // namespace
+
+std::optional<Dims> static_dims(const Exprs& shape) {
+  if (!std::ranges::all_of(shape, [](const Expr& extent) { return extent.as_int().has_value(); }))
+    return std::nullopt;
+  return map(shape, [](const Expr& extent) { return *extent.as_int(); });
+}
+
+void GraphBuilder::set_origin(std::string origin, std::string name) {
+  origin_ = std::move(origin);
+  name_ = std::move(name);
+  names_given_ = 0;
+}
+
+std::string GraphBuilder::next_name() {
+  return names_given_++ == 0 ? name_ : fmt::format("{}_{}", name_, names_given_ - 1);
+}
+
+Exprs GraphBuilder::checked_shape(const Exprs& shape) const {
+  if (shape.size() > kMaxRank)
+    fail("a tensor has {} dimensions, and the limit is {}", shape.size(), kMaxRank);
+  Exprs simple = facts_.simplify(shape);
+  checked_byte_size(kInt64,
+                    map(simple, [](const Expr& extent) { return extent.as_int().value_or(1); }));
+  return simple;
+}
+
+Buffer GraphBuilder::input(std::string name, DType type, Exprs shape) {
+  return graph_.inputs.emplace_back(std::move(name), type, checked_shape(shape));
+}
+
+Buffer GraphBuilder::constant(std::string name, const Tensor& tensor) {
+  Buffer value(std::move(name), tensor.type(),
+               checked_shape({tensor.dims().begin(), tensor.dims().end()}));
+  graph_.constants[value] = tensor;
+  return value;
+}
+
+Buffer GraphBuilder::literal(DType type, const Dims& dims, const Exprs& elements) {
+  const Exprs typed = map(elements, [&](const Expr& e) { return simplify(cast(type, e)); });
+  if (std::ranges::all_of(typed, [](const Expr& e) { return e.op() == Op::Const; })) {
+    const Tensor tensor = Tensor::uninitialized(type, dims);
+    for (size_t i = 0; i < typed.size(); ++i)
+      typed[i]->scalar().write(tensor.data() + i * static_cast<size_t>(type.bytes()));
+    return constant(next_name(), tensor);
+  }
+  const Exprs shape(dims.begin(), dims.end());
+  const Definition definition = define(next_name(), shape, [&](const Exprs& at) {
+    return pick(typed, flatten_index(at, shape), 0, typed.size());
+  });
+  kernel(definition.nest);
+  elements_[definition.buffer] = typed;
+  return definition.buffer;
+}
+
+void GraphBuilder::output(std::string name, const Buffer& value) {
+  // The copy gives the output its name and its layout. Fusion removes it wherever it can.
+  const Definition copy =
+      define(std::move(name), value->shape, [&](const Exprs& at) { return value[at]; });
+  graph_.nodes.push_back(Node::make({}, copy.nest));
+  graph_.outputs.push_back(copy.buffer);
+}
+
+Buffer GraphBuilder::compute(const Exprs& shape, const ElementRule& element) {
+  return add(define(next_name(), checked_shape(shape),
+                    [&](const Exprs& at) { return fold(element(at)); }));
+}
+
+Buffer GraphBuilder::reduce(const Exprs& shape, Reducer reducer, const Exprs& reduce_extents,
+                            const TermRule& term) {
+  const Exprs extents = checked_shape(reduce_extents);
+  const Definition definition =
+      define_reduction(next_name(), checked_shape(shape), reducer, extents,
+                       [&](const Exprs& at, const Exprs& step) { return fold(term(at, step)); });
+  const Expr empty = identity(reducer, definition.buffer->type);
+  if (product(extents).as_int() == 0) return compute(shape, [&](const Exprs&) { return empty; });
+  return add(definition);
+}
+
+void GraphBuilder::kernel(const Stmt& body) { graph_.nodes.push_back(Node::make({origin_}, body)); }
+
+Buffer GraphBuilder::add(const Definition& definition) {
+  const Buffer& value = definition.buffer;
+  if (const std::optional<Exprs> elements =
+          evaluate_stage(match_stage(*block_of_nest(definition.nest)).value())) {
+    return literal(value->type, static_dims(value->shape).value(), *elements);
+  }
+  kernel(definition.nest);
+  return value;
+}
+
+Expr GraphBuilder::known_element(const Buffer& value, int64_t position) const {
+  if (position < 0 || position >= value.size().as_int().value_or(0)) return {};
+  if (const auto found = elements_.find(value); found != elements_.end())
+    return found->second[static_cast<size_t>(position)];
+  const auto found = graph_.constants.find(value);
+  if (found == graph_.constants.end()) return {};
+  return make_const(
+      Scalar::read(value->type, found->second.data() + position * value->type.bytes()));
+}
+
+Expr GraphBuilder::fold(const Expr& e) const {
+  return rewrite(e, [&](const Expr& node) {
+    if (is_math_function(node.op()) && node->newest_var == 0 && !node->has_data)
+      return make_const(evaluate(node));
+    if (node.op() != Op::Load) return node;
+    const std::optional<int64_t> position =
+        node->buffer.size().as_int() == 1 ? 0 : node->buffer.offset(node->args).as_int();
+    const Expr known = position ? known_element(node->buffer, *position) : Expr();
+    return known ? known : node;
+  });
+}
+
+std::optional<Exprs> GraphBuilder::evaluate_stage(const Stage& stage) const {
+  const Exprs extents = axis_extents(stage.reduce);
+  const std::optional<Dims> dims = static_dims(concat(stage.buffer->shape, extents));
+  const int64_t count = stage.buffer.size().as_int().value_or(0);
+  const int64_t steps = product(extents).as_int().value_or(0);
+  if (!dims || count > kMaxKnownElements || steps > kMaxKnownElements / std::max<int64_t>(count, 1))
+    return std::nullopt;
+  Exprs elements;
+  for (int64_t position = 0; position < count; ++position) {
+    VarMap point = zip_vars(stage.indices, point_at(position, stage.buffer->shape));
+    Expr value = stage.reduction ? stage.reduction->init : Expr();
+    for (int64_t step = 0; step < steps; ++step) {
+      for (const auto& [axis, index] : zip_vars(axis_vars(stage.reduce), point_at(step, extents)))
+        point[axis] = index;
+      const Expr update =
+          stage.reduction
+              ? rewrite(stage.value,
+                        [&](const Expr& e) { return e->buffer == stage.buffer ? value : e; })
+              : stage.value;
+      value = fold(simplify(fold(substitute(update, point))));
+      if (value->has_data || value->weight > kMaxKnownWeight) return std::nullopt;
+    }
+    elements.push_back(value);
+  }
+  return elements;
+}
+
+void GraphBuilder::require(const Expr& condition, const std::string& message, const Exprs& values) {
+  const Expr test = simplify(fold(condition));
+  if (is_true(test)) return;
+  const Exprs shown = map(values, [&](const Expr& value) { return simplify(fold(value)); });
+  if (is_false(test)) {
+    std::string text = message;
+    for (const Expr& value : shown) text.replace(text.find("{}"), 2, to_script(value));
+    throw Error(text);
+  }
+  graph_.nodes.push_back(
+      Node::make({origin_}, Check{test, escape_message(origin_) + ": " + message, shown}));
+  facts_.assume(test);
+}
+
+Expr GraphBuilder::unify(const Expr& a, const Expr& b, const std::string& what) {
+  require(eq(a, b), what + " must be equal, but are {} and {}", {a, b});
+  return std::min(a, b);
+}
+
+std::optional<Exprs> GraphBuilder::known_elements(const Buffer& value) const {
+  const std::optional<int64_t> count = value.size().as_int();
+  if (!count || (*count > 0 && !known_element(value, 0))) return std::nullopt;
+  Exprs elements;
+  for (int64_t position = 0; position < *count; ++position)
+    elements.push_back(known_element(value, position));
+  return elements;
+}
+
+Exprs GraphBuilder::read_sizes(const Buffer& value) {
+  if (!value->type.is_integer())
+    fail("'{}' must hold integers, not {}", value->name, value->type.name());
+  if (const std::optional<Exprs> known = known_elements(value))
+    return map(*known, [&](const Expr& e) { return simplify(cast(kIndex, e)); });
+  const std::optional<int64_t> count = value.size().as_int();
+  if (!count || *count > kMaxKnownElements)
+    fail("'{}' must have a small, fixed number of elements", value->name);
+  Exprs sizes;
+  for (int64_t position = 0; position < *count; ++position)
+    sizes.push_back(read_size(value[point_at(position, value->shape)]));
+  return sizes;
+}
+
+Var GraphBuilder::read_size(const Expr& value) {
+  Var symbol = make_index_var(next_name());
+  graph_.nodes.push_back(Node::make({origin_}, ComputeSize{symbol, cast(kIndex, value)}));
+  return symbol;
+}
+
+}  // namespace tw

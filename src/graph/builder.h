@@ -1,0 +1,67 @@
+#pragma once
+
+#include "arith/analyzer.h"
+#include "graph/graph.h"
+#include "support/error.h"
+
+namespace tw {
+
+/// Builds a graph one stage at a time. A small value whose elements follow from constants and
+/// sizes is worked out at once, by the same definition that would compute it at run time. That is
+/// how shape arithmetic turns into size expressions.
+class GraphBuilder {
+ public:
+  /// Later nodes are credited to `origin`, and their values are named after `name`.
+  void set_origin(std::string origin, std::string name);
+
+  Buffer input(std::string name, DType type, Exprs shape);
+  Buffer constant(std::string name, const Tensor& tensor);
+  /// A value with these row-major elements, which may use sizes.
+  Buffer literal(DType type, const Dims& dims, const Exprs& elements);
+  void output(std::string name, const Buffer& value);
+
+  Buffer compute(const Exprs& shape, const ElementRule& element);
+  Buffer reduce(const Exprs& shape, Reducer reducer, const Exprs& reduce_extents,
+                const TermRule& term);
+  /// Adds any loop IR. The buffers that it writes and does not allocate become values.
+  void kernel(const Stmt& body);
+
+  /// Fails now if `condition` is known to be false, and otherwise checks it in every call.
+  /// Each "{}" in `message` stands for one of `values`.
+  void require(const Expr& condition, const std::string& message, const Exprs& values = {});
+  /// Requires two extents to be equal, and returns the simpler.
+  Expr unify(const Expr& a, const Expr& b, const std::string& what);
+  /// Simplifies with all that has been required so far.
+  Expr simplify(const Expr& e) const { return facts_.simplify(e); }
+  bool prove(const Expr& condition) const { return facts_.prove(condition); }
+
+  /// Replaces each load whose element is known.
+  Expr fold(const Expr& e) const;
+  /// The row-major elements, if they are known without running the model.
+  std::optional<Exprs> known_elements(const Buffer& value) const;
+  /// The elements of an integer value as indices. Those that depend on data are read at run time.
+  Exprs read_sizes(const Buffer& value);
+  /// A new symbol for an index that may load from values.
+  Var read_size(const Expr& value);
+
+  Graph finish() && { return std::move(graph_); }
+
+ private:
+  std::string next_name();
+  Exprs checked_shape(const Exprs& shape) const;
+  Buffer add(const Definition& definition);
+  Expr known_element(const Buffer& value, int64_t position) const;
+  std::optional<Exprs> evaluate_stage(const Stage& stage) const;
+
+  Graph graph_;
+  Analyzer facts_;
+  std::map<Buffer, Exprs> elements_;
+  std::string origin_;
+  std::string name_;
+  int names_given_ = 0;
+};
+
+/// The extents, if all are constants.
+std::optional<Dims> static_dims(const Exprs& shape);
+
+}  // namespace tw

@@ -1,0 +1,82 @@
+#include "graph/ops/axes.h"
+
+#include <numeric>
+
+#include "ir/printer.h"
+
+namespace tw {
+
+size_t resolve_axis(int64_t axis, size_t rank) {
+  const auto count = static_cast<int64_t>(rank);
+  if (axis < -count || axis >= count) fail("axis {} is out of range for {} dimensions", axis, rank);
+  return static_cast<size_t>(axis < 0 ? axis + count : axis);
+}
+
+Axes resolve_axes(const Dims& axes, size_t rank) {
+  Axes resolved;
+  for (const int64_t axis : axes) push_unique(resolved, resolve_axis(axis, rank));
+  if (resolved.size() != axes.size()) fail("the axes {} name one axis twice", format_dims(axes));
+  return resolved;
+}
+
+Axes axis_range(size_t begin, size_t end) {
+  Axes axes(end - begin);
+  std::iota(axes.begin(), axes.end(), begin);
+  return axes;
+}
+
+Exprs take(const Exprs& items, const Axes& axes) {
+  return map(axes, [&](size_t axis) { return items[axis]; });
+}
+
+Exprs drop(const Exprs& items, const Axes& axes) {
+  return take(items, filter(axis_range(0, items.size()),
+                            [&](size_t axis) { return !contains(axes, axis); }));
+}
+
+Exprs with_items(Exprs items, const Axes& axes, const Exprs& values) {
+  for (size_t i = 0; i < axes.size(); ++i) items[axes[i]] = values[i];
+  return items;
+}
+
+void require_rank(const Buffer& value, size_t least, size_t most, std::string_view what) {
+  if (value.rank() >= least && value.rank() <= most) return;
+  const std::string range =
+      most == SIZE_MAX ? fmt::format("at least {}", least) : fmt::format("{} to {}", least, most);
+  fail("{} must have {} dimensions, but has shape {}", what,
+       least == most ? std::to_string(least) : range, format_shape(value->shape));
+}
+
+void require_same_type(const std::vector<Buffer>& values) {
+  for (const Buffer& value : values) {
+    if (value->type == values[0]->type) continue;
+    fail("the inputs must have one type, but are {} and {}", values[0]->type.name(),
+         value->type.name());
+  }
+}
+
+Exprs broadcast_shapes(GraphBuilder& graph, const std::vector<Exprs>& shapes) {
+  Exprs whole;
+  for (const Exprs& shape : shapes) {
+    if (shape.size() > whole.size()) whole.insert(whole.begin(), shape.size() - whole.size(), 1);
+    for (size_t dim = 0; dim < shape.size(); ++dim) {
+      Expr& a = whole[whole.size() - shape.size() + dim];
+      const Expr& b = shape[dim];
+      if (b.as_int() == 1 || a == b) continue;
+      // A symbolic extent is taken to be the full one, since a stride that may be zero is slow.
+      a = a.as_int() == 1 ? b : graph.unify(a, b, "the extents that are broadcast together");
+    }
+  }
+  return whole;
+}
+
+Exprs broadcast_index(const Exprs& shape, const Exprs& whole, const Exprs& at) {
+  Exprs indices = slice(at, whole.size() - shape.size());
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    if (shape[dim].as_int() == 1 && whole[whole.size() - shape.size() + dim].as_int() != 1)
+      indices[dim] = 0;
+  }
+  return indices;
+}
+
+}  // namespace tw

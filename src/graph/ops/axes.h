@@ -1,0 +1,30 @@
+#pragma once
+
+// Axis lists and broadcasting, as most operators need them.
+
+#include "graph/builder.h"
+
+namespace tw {
+
+using Axes = std::vector<size_t>;
+
+/// Counts a negative axis from the end.
+size_t resolve_axis(int64_t axis, size_t rank);
+/// The same for a list, which may not repeat an axis.
+Axes resolve_axes(const Dims& axes, size_t rank);
+Axes axis_range(size_t begin, size_t end);
+
+Exprs take(const Exprs& items, const Axes& axes);
+Exprs drop(const Exprs& items, const Axes& axes);
+/// `items`, with `values` put at `axes` in place of what was there.
+Exprs with_items(Exprs items, const Axes& axes, const Exprs& values);
+
+void require_rank(const Buffer& value, size_t least, size_t most, std::string_view what);
+void require_same_type(const std::vector<Buffer>& values);
+
+/// NumPy's broadcast of the shapes.
+Exprs broadcast_shapes(GraphBuilder& graph, const std::vector<Exprs>& shapes);
+/// Where to read a value of `shape` for the element `at` of a result of shape `whole`.
+Exprs broadcast_index(const Exprs& shape, const Exprs& whole, const Exprs& at);
+
+}  // namespace tw

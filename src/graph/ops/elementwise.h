@@ -1,0 +1,20 @@
+#pragma once
+
+#include "graph/ops/axes.h"
+
+namespace tw {
+
+using Formula = std::function<Expr(const Exprs& elements)>;
+
+/// Applies `formula` to matching elements of the inputs, with broadcasting.
+Buffer elementwise(GraphBuilder& graph, const std::vector<Buffer>& inputs, const Formula& formula);
+Buffer elementwise(GraphBuilder& graph, Op op, const std::vector<Buffer>& inputs);
+/// `op` of each element and the element of the vector `per_channel` at its index along `axis`.
+Buffer along_axis(GraphBuilder& graph, Op op, const Buffer& x, const Buffer& per_channel,
+                  size_t axis);
+
+// Formulas that several operators share.
+Expr sigmoid(const Expr& x);
+Expr power(const Expr& base, const Expr& exponent);
+
+}  // namespace tw

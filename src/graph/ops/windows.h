@@ -1,0 +1,34 @@
+#pragma once
+
+// Convolution and pooling over any number of dimensions. Inputs are (batch, channel, space...).
+
+#include "graph/ops/axes.h"
+
+namespace tw {
+
+enum class Padding : std::uint8_t {
+  Explicit,
+  /// The output has ceil(input / stride) positions. An odd amount puts the extra after, or before.
+  SameUpper,
+  SameLower,
+};
+
+/// Each list has one entry per spatial dimension.
+struct Window {
+  Exprs kernel;
+  Dims strides;
+  Dims dilations;
+  Dims before;
+  Dims after;
+  Padding padding = Padding::Explicit;
+  /// Keeps a last window that overhangs the padding, if it starts before the input ends.
+  bool ceil_mode = false;
+};
+
+/// `weights` are (outputs, inputs / groups, kernel...).
+Buffer convolve(GraphBuilder& graph, const Buffer& x, const Buffer& weights, const Window& window,
+                int64_t groups);
+Buffer max_pool(GraphBuilder& graph, const Buffer& x, const Window& window);
+Buffer average_pool(GraphBuilder& graph, const Buffer& x, const Window& window, bool count_padding);
+
+}  // namespace tw

@@ -1,0 +1,25 @@
+#pragma once
+
+// The passes of `optimize`, in order. Each has a file of the same name.
+
+#include "graph/graph.h"
+
+namespace tw {
+
+/// Drops the nodes and constants that no output or check needs.
+Graph remove_dead_nodes(Graph graph);
+
+/// Moves a constant factor per output channel, as a batch norm has, into the constant operand of
+/// the contraction before it.
+Graph fold_scales(Graph graph);
+
+/// Moves one axis of each value to the end, so that vectors run along it: the axis that a
+/// contraction's weights produce, and whatever follows it downstream. Inputs and outputs stay.
+Graph choose_layouts(Graph graph);
+
+/// Joins nodes into kernels. It only groups them; the rules decide how they share loops.
+Graph fuse_nodes(Graph graph);
+
+Graph optimize(Graph graph);
+
+}  // namespace tw

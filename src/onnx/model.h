@@ -1,0 +1,73 @@
+#pragma once
+
+// The parts of an ONNX file that we use. Text and tensor data point into the file's bytes.
+
+#include <map>
+#include <optional>
+#include <variant>
+
+#include "support/files.h"
+#include "support/tensor.h"
+
+namespace tw::onnx {
+
+/// Decoded only when used, so that an unused tensor of a foreign type does no harm.
+struct TensorProto {
+  std::string name;
+  std::string_view encoded;
+};
+
+struct ValueInfo {
+  std::string name;
+  /// Zero unless the value is a tensor.
+  int32_t element_type = 0;
+  /// Absent if even the rank is unknown. An extent is a number, a name, or an empty name.
+  std::optional<std::vector<std::variant<int64_t, std::string>>> shape;
+};
+
+struct GraphProto;
+
+struct Attribute {
+  using Value = std::variant<std::monostate, int64_t, float, std::string, TensorProto,
+                             std::shared_ptr<const GraphProto>, std::vector<int64_t>,
+                             std::vector<float>, std::vector<std::string>>;
+  Value value;
+};
+
+struct NodeProto {
+  std::string name;
+  std::string op_type;
+  /// Empty for the default domain.
+  std::string domain;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::map<std::string, Attribute> attributes;
+};
+
+struct GraphProto {
+  std::vector<NodeProto> nodes;
+  std::vector<TensorProto> initializers;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+};
+
+struct Model {
+  Bytes bytes;
+  /// Where external data lies. Absent for a model that did not come from a file.
+  std::optional<std::string> folder;
+  /// The version of each domain.
+  std::map<std::string, int64_t> opsets;
+  GraphProto graph;
+  /// The files of external data that have been mapped so far.
+  mutable std::map<std::string, Bytes> external_files;
+};
+
+Model read_model(const std::string& path);
+Model parse_model(Bytes bytes);
+
+/// Fails on a type that we do not have.
+DType element_type(int64_t code);
+/// The result keeps alive whatever it points into.
+Tensor decode_tensor(const TensorProto& proto, const Model& model);
+
+}  // namespace tw::onnx

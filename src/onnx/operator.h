@@ -1,0 +1,80 @@
+#pragma once
+
+// What the translation of one ONNX node can see and do.
+
+#include <set>
+
+#include "graph/ops/axes.h"
+#include "onnx/model.h"
+
+namespace tw::onnx {
+
+/// Every attribute must be read or ignored by name: one that is not makes the import fail, so that
+/// none is dropped in silence.
+class NodeView {
+ public:
+  /// An absent optional input is a null buffer.
+  NodeView(GraphBuilder& builder, const Model& model, const NodeProto& node,
+           std::vector<Buffer> inputs);
+
+  GraphBuilder& graph;
+  /// The version of the node's domain.
+  const int64_t opset;
+
+  bool has_input(size_t position) const { return position < inputs_.size() && inputs_[position]; }
+  const Buffer& input(size_t position) const;
+  /// All of them; there must be at least one.
+  std::vector<Buffer> inputs() const;
+  size_t output_count() const { return node_.outputs.size(); }
+
+  bool has(const std::string& attribute) const { return node_.attributes.contains(attribute); }
+  /// Without a fallback, the attribute is required.
+  int64_t integer(const std::string& attribute, std::optional<int64_t> fallback = {});
+  double real(const std::string& attribute, std::optional<double> fallback = {});
+  std::string text(const std::string& attribute, std::optional<std::string> fallback = {});
+  Dims integers(const std::string& attribute, std::optional<Dims> fallback = {});
+  std::vector<float> reals(const std::string& attribute,
+                           std::optional<std::vector<float>> fallback = {});
+  Tensor tensor(const std::string& attribute);
+  void ignore(const std::string& attribute) { read_.insert(attribute); }
+
+  /// Integers that older opsets give as an attribute and newer ones as an input. They may be
+  /// symbolic.
+  std::optional<Exprs> sizes(const std::string& attribute, size_t position);
+  /// The same for integers that must be constants, such as axes.
+  std::optional<Dims> constants(const std::string& attribute, size_t position);
+  /// The one element of an input.
+  Expr scalar(size_t position) const;
+
+  void require_all_attributes_read() const;
+
+ private:
+  template <class T>
+  T get(const std::string& attribute, std::optional<T> fallback, std::string_view kind);
+
+  const Model& model_;
+  const NodeProto& node_;
+  std::vector<Buffer> inputs_;
+  std::set<std::string> read_;
+};
+
+/// Converts from one buffer or from a list.
+struct Outputs {
+  Outputs(Buffer one) : values{std::move(one)} {}  // NOLINT(google-explicit-constructor)
+  Outputs(std::vector<Buffer> all)
+      : values(std::move(all)) {}  // NOLINT(google-explicit-constructor)
+  std::vector<Buffer> values;
+};
+
+using Translator = std::function<Outputs(NodeView&)>;
+/// By operator name, with "domain::" in front outside the default domain.
+using OperatorTable = std::map<std::string, Translator>;
+
+// Each of these is in the file of its name under operators/.
+OperatorTable elementwise_operators();
+OperatorTable movement_operators();
+OperatorTable network_operators();
+OperatorTable reduction_operators();
+OperatorTable source_operators();
+
+}  // namespace tw::onnx

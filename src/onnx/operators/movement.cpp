@@ -1,0 +1,209 @@
+#include "graph/ops/movement.h"
+
+#include "onnx/operator.h"
+
+namespace tw::onnx {
+namespace {
+
+/// No axis is this long, so a slice bound beyond it means "to the end".
+constexpr int64_t kBeyondAnyAxis = int64_t{1} << 48;
+
+size_t axis_of(NodeView& node, std::optional<int64_t> fallback) {
+  return resolve_axis(node.integer("axis", fallback), node.input(0).rank());
+}
+
+Outputs reshape_to(NodeView& node) {
+  const Buffer& x = node.input(0);
+  Exprs shape = node.graph.read_sizes(node.input(1));
+  const bool zero_copies = node.integer("allowzero", 0) == 0;
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    Expr& extent = shape[dim];
+    if (zero_copies && extent.as_int() == 0) {
+      if (dim >= x.rank())
+        fail("extent {} of the shape is 0, but the input has no such axis to copy", dim);
+      extent = x->shape[dim];
+    }
+    if (extent.as_int() == -1) extent = {};
+  }
+  return reshape(node.graph, x, shape);
+}
+
+Outputs flatten(NodeView& node) {
+  const Buffer& x = node.input(0);
+  const int64_t axis = node.integer("axis", 1);
+  const size_t split = axis == std::ssize(x->shape) ? x.rank() : resolve_axis(axis, x.rank());
+  return reshape(node.graph, x,
+                 {product(slice(x->shape, 0, split)), product(slice(x->shape, split))});
+}
+
+Outputs squeeze(NodeView& node) {
+  const Buffer& x = node.input(0);
+  const std::optional<Dims> given = node.constants("axes", 1);
+  if (!given && !static_dims(x->shape))
+    fail("without axes, the rank of the result would depend on a symbolic size");
+  const Axes axes = given ? resolve_axes(*given, x.rank())
+                          : filter(axis_range(0, x.rank()),
+                                   [&](size_t axis) { return x->shape[axis].as_int() == 1; });
+  for (const size_t axis : axes)
+    node.graph.require(eq(x->shape[axis], 1), "cannot squeeze axis {}, whose extent is {}",
+                       {axis, x->shape[axis]});
+  const Axes kept =
+      filter(axis_range(0, x.rank()), [&](size_t axis) { return !contains(axes, axis); });
+  return node.graph.compute(take(x->shape, kept), [&](const Exprs& at) {
+    return x[with_items(Exprs(x.rank(), 0), kept, at)];
+  });
+}
+
+Outputs unsqueeze(NodeView& node) {
+  const Buffer& x = node.input(0);
+  const std::optional<Dims> given = node.constants("axes", 1);
+  if (!given) fail("the axes are missing");
+  const size_t rank = x.rank() + given->size();
+  const Axes axes = resolve_axes(*given, rank);
+  const Axes kept = filter(axis_range(0, rank), [&](size_t axis) { return !contains(axes, axis); });
+  return node.graph.compute(with_items(Exprs(rank, 1), kept, x->shape),
+                            [&](const Exprs& at) { return x[take(at, kept)]; });
+}
+
+Outputs permute(NodeView& node) {
+  const Buffer& x = node.input(0);
+  Axes order = axis_range(0, x.rank());
+  std::ranges::reverse(order);
+  return transpose(node.graph, x,
+                   node.has("perm") ? resolve_axes(node.integers("perm"), x.rank()) : order);
+}
+
+Outputs split(NodeView& node) {
+  const Buffer& x = node.input(0);
+  const size_t axis = axis_of(node, 0);
+  const Expr& extent = x->shape[axis];
+  const auto count = static_cast<int64_t>(node.output_count());
+  if (count == 0 || node.integer("num_outputs", count) != count)
+    fail("'num_outputs' must be the number of outputs");
+  Exprs lengths = node.sizes("split", 1).value_or(Exprs());
+  if (lengths.empty()) {
+    const Expr each = ceil_div(extent, count);
+    for (int64_t i = 0; i < count; ++i) lengths.push_back(i + 1 < count ? each : extent - each * i);
+  }
+  if (std::ssize(lengths) != count)
+    fail("there are {} lengths for {} outputs", lengths.size(), count);
+  Exprs starts = {0};
+  for (const Expr& length : lengths) {
+    node.graph.require(le(0, length) & le(length, extent),
+                       "a part of length {} does not fit in an extent of {}", {length, extent});
+    starts.push_back(starts.back() + length);
+  }
+  node.graph.require(eq(starts.back(), extent), "the parts add up to {}, but the extent is {}",
+                     {starts.back(), extent});
+  return map(axis_range(0, lengths.size()),
+             [&](size_t i) { return cut(node.graph, x, {{axis, starts[i], lengths[i]}}); });
+}
+
+Cut slice_axis(const GraphBuilder& graph, size_t axis, const Expr& extent, const Expr& start,
+               const Expr& end, const Expr& step) {
+  const Expr forward = lt(0, step);
+  const Expr lowest = select(forward, 0, -1);
+  const auto place = [&](const Expr& bound, const Expr& low, const Expr& high) {
+    if (bound.as_int() >= kBeyondAnyAxis) return high;
+    if (bound.as_int().value_or(0) <= -kBeyondAnyAxis) return minimum(low, high);
+    return minimum(maximum(select(lt(bound, 0), bound + extent, bound), low), high);
+  };
+  const Expr first = graph.simplify(place(start, 0, extent + lowest));
+  const Expr last = graph.simplify(place(end, lowest, extent + lowest));
+  const Expr stride =
+      step.as_int() ? std::clamp(*step.as_int(), -kBeyondAnyAxis, kBeyondAnyAxis) : step;
+  return {
+      axis, first,
+      maximum(select(forward, ceil_div(last - first, stride), ceil_div(first - last, -stride)), 0),
+      stride};
+}
+
+Outputs slice_of(NodeView& node) {
+  const Buffer& x = node.input(0);
+  const std::optional<Exprs> starts = node.sizes("starts", 1);
+  const std::optional<Exprs> ends = node.sizes("ends", 2);
+  if (!starts || !ends) fail("the starts and the ends are both needed");
+  const std::optional<Dims> given = node.constants("axes", 3);
+  const Axes axes =
+      given ? resolve_axes(*given, x.rank()) : axis_range(0, std::min(starts->size(), x.rank()));
+  const Exprs steps = node.sizes("steps", 4).value_or(Exprs(axes.size(), 1));
+  if (starts->size() != axes.size() || ends->size() != axes.size() || steps.size() != axes.size()) {
+    fail("the starts, ends, axes and steps must have one length");
+  }
+  return cut(node.graph, x, map(axis_range(0, axes.size()), [&](size_t i) {
+               node.graph.require(ne(steps[i], 0), "a step is zero");
+               return slice_axis(node.graph, axes[i], x->shape[axes[i]], (*starts)[i], (*ends)[i],
+                                 steps[i]);
+             }));
+}
+
+Outputs pad_with(NodeView& node) {
+  const Buffer& x = node.input(0);
+  if (const std::string mode = node.text("mode", "constant"); mode != "constant")
+    fail("the mode '{}' is not supported", mode);
+  const std::optional<Dims> given = node.constants("axes", 3);
+  const Axes axes = given ? resolve_axes(*given, x.rank()) : axis_range(0, x.rank());
+  const Exprs pads = node.sizes("pads", 1).value_or(Exprs());
+  if (pads.size() != 2 * axes.size())
+    fail("{} axes need {} pads, but there are {}", axes.size(), 2 * axes.size(), pads.size());
+  const Expr fill = cast(x->type, node.has_input(2) ? node.scalar(2) : node.real("value", 0));
+  const Exprs none(x.rank(), 0);
+  return pad(node.graph, x, with_items(none, axes, pads),
+             with_items(none, axes, slice(pads, axes.size())), fill);
+}
+
+Outputs resize(NodeView& node) {
+  const Buffer& x = node.input(0);
+  node.ignore("cubic_coeff_a");
+  const bool is_plain = node.text("mode", "nearest") == "nearest" &&
+                        node.text("coordinate_transformation_mode", "") == "asymmetric" &&
+                        node.text("nearest_mode", "") == "floor";
+  const std::optional<Exprs> scales =
+      node.has_input(2) ? node.graph.known_elements(node.input(2)) : std::nullopt;
+  const auto is_whole = [](const Expr& e) {
+    return e.op() == Op::Const && e->scalar().real() >= 1 && e == make_op(Op::Floor, {e});
+  };
+  if (!is_plain || !scales || scales->size() != x.rank() ||
+      !std::ranges::all_of(*scales, is_whole)) {
+    fail("only nearest, asymmetric, floor resizing by constant whole scales is supported");
+  }
+  Exprs shape = x->shape;
+  for (size_t dim = 0; dim < x.rank(); ++dim)
+    shape[dim] = shape[dim] * cast(kIndex, (*scales)[dim]);
+  return node.graph.compute(shape, [&](Exprs at) {
+    for (size_t dim = 0; dim < at.size(); ++dim) at[dim] = at[dim] / cast(kIndex, (*scales)[dim]);
+    return x[at];
+  });
+}
+
+}  // namespace
+
+OperatorTable movement_operators() {
+  return {
+      {"Concat",
+       [](NodeView& node) { return concatenate(node.graph, node.inputs(), axis_of(node, {})); }},
+      {"Expand",
+       [](NodeView& node) {
+         return expand(node.graph, node.input(0), node.graph.read_sizes(node.input(1)));
+       }},
+      {"Flatten", flatten},
+      {"Gather",
+       [](NodeView& node) {
+         return gather(node.graph, node.input(0), node.input(1), axis_of(node, 0));
+       }},
+      {"GatherElements",
+       [](NodeView& node) {
+         return gather_elements(node.graph, node.input(0), node.input(1), axis_of(node, 0));
+       }},
+      {"Pad", pad_with},
+      {"Reshape", reshape_to},
+      {"Resize", resize},
+      {"Slice", slice_of},
+      {"Split", split},
+      {"Squeeze", squeeze},
+      {"Transpose", permute},
+      {"Unsqueeze", unsqueeze},
+  };
+}
+
+}  // namespace tw::onnx
