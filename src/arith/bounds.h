@@ -25,9 +25,9 @@ struct Bounds {
   }
 
   friend Bounds operator*(const Bounds& a, const Bounds& b) {
-    const auto [low, high] = std::minmax(
+    const auto [least, most] = std::minmax(
         {Wide{a.low} * b.low, Wide{a.low} * b.high, Wide{a.high} * b.low, Wide{a.high} * b.high});
-    return widened(low, high);
+    return widened(least, most);
   }
 
  private:

@@ -1,0 +1,49 @@
+"""Small ONNX models for tests, and their comparison with ONNX Runtime."""
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
+
+import tilewright as tw
+
+onnxruntime.set_default_logger_severity(3)
+
+
+def normal(*shape, seed=0, scale=1.0):
+    values = np.random.default_rng([seed, *shape]).standard_normal(shape)
+    return np.asarray(values * scale, np.float32)
+
+
+def make_model(graph, weights=None, opset=18):
+    """`graph` is ONNX text from the parameter list on; `weights` become initializers."""
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : {opset}]> g {graph}')
+    for name, array in (weights or {}).items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), name))
+    return model
+
+
+def reference(model, feeds):
+    """ONNX Runtime's outputs, without its own rewrites."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+
+
+def assert_close(got, want, tolerance=1e-5):
+    """Floats agree to `tolerance` of the largest magnitude, and anything else exactly."""
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    if want.dtype.kind != "f":
+        np.testing.assert_array_equal(got, want)
+        return
+    scale = np.abs(want[np.isfinite(want)]).max(initial=0)
+    np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * scale)
+
+
+def assert_matches_reference(model, *all_feeds, tolerance=1e-5, **options):
+    """Compile once, and compare on each of the feeds."""
+    compiled = tw.compile(model, **options)
+    for feeds in all_feeds:
+        for got, want in zip(compiled.run(feeds).values(), reference(model, feeds), strict=True):
+            assert_close(got, want, tolerance)
