@@ -10,6 +10,7 @@ include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(src)
+add_subdirectory(api)
 add_subdirectory(cli)
 if(TILEWRIGHT_PYTHON)
   add_subdirectory(python)

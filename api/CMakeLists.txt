@@ -1,0 +1,7 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(tilewright_api SHARED ${sources})
+add_library(Tilewright::Tilewright ALIAS tilewright_api)
+set_target_properties(tilewright_api PROPERTIES OUTPUT_NAME tilewright)
+target_include_directories(tilewright_api PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(tilewright_api PRIVATE tw_driver)
+target_compile_features(tilewright_api PUBLIC cxx_std_20)

@@ -1,0 +1,55 @@
+#pragma once
+
+// Between the public types and the compiler's own.
+
+#include "driver/compile.h"
+#include "support/error.h"
+#include "tilewright/tilewright.h"
+
+namespace tilewright {
+
+/// The public classes hold their content behind one pointer, which only this can reach.
+struct Access {
+  template <class Public>
+  static Public wrap(std::shared_ptr<void> content) {
+    Public face;
+    face.content_ = std::move(content);
+    return face;
+  }
+
+  template <class Private, class Public>
+  static Private& unwrap(const Public& face) {
+    if (!face.content_) tw::fail("the object is empty");
+    return *static_cast<Private*>(face.content_.get());
+  }
+};
+
+/// Runs `work`, and turns the compiler's errors into public ones.
+template <class Work>
+auto guarded(const Work& work) {
+  try {
+    return work();
+  } catch (const tw::Error& error) {
+    throw Error(error.what());
+  }
+}
+
+inline tw::Tensor to_tensor(const Array& array) {
+  const std::optional<tw::DType> type = tw::parse_dtype(array.dtype);
+  if (!type) tw::fail("unknown element type '{}'", array.dtype);
+  if (tw::checked_byte_size(*type, array.shape) == 0) return tw::Tensor::zeros(*type, array.shape);
+  if (array.data == nullptr)
+    tw::fail("an array of shape {} has no data", tw::format_dims(array.shape));
+  return {*type, array.shape, array.data, array.owner};
+}
+
+inline Array to_array(const tw::Tensor& tensor) {
+  return {tensor.type().name(), tensor.dims(), tensor.data(),
+          std::make_shared<const tw::Tensor>(tensor)};
+}
+
+inline tw::CompileOptions to_options(const Options& options) {
+  return {options.target, options.threads, options.shapes};
+}
+
+}  // namespace tilewright

@@ -1,0 +1,68 @@
+#pragma once
+
+// Tilewright's C++ interface for models. It mirrors the Python one.
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#pragma GCC visibility push(default)
+
+namespace tilewright {
+
+/// Any failure. The message names the cause.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+using Shape = std::vector<std::int64_t>;
+
+/// A dense row-major array.
+struct Array {
+  /// NumPy's name for the element type, such as "float32".
+  std::string dtype;
+  Shape shape;
+  void* data = nullptr;
+  /// Keeps `data` alive. It is null if the caller does that.
+  std::shared_ptr<const void> owner;
+};
+
+struct NamedArray {
+  std::string name;
+  Array array;
+};
+
+struct Options {
+  /// By default, as many as can run at once.
+  std::optional<int> threads;
+  std::string target = "cpu";
+  /// Fixes the shapes of inputs, by name, that the model leaves open.
+  std::map<std::string, Shape> shapes;
+};
+
+/// A compiled model. Copies share it, and several threads may run it at once.
+class Model {
+ public:
+  /// Returns the outputs in the model's order. Those named in `out` are written there.
+  std::vector<NamedArray> run(const std::vector<NamedArray>& inputs,
+                              const std::vector<NamedArray>& out = {}) const;
+
+ private:
+  friend struct Access;
+  std::shared_ptr<void> content_;
+};
+
+/// Compiles an ONNX model from a file, or from its bytes.
+Model compile(const std::filesystem::path& path, const Options& options = {});
+Model compile(std::span<const std::byte> bytes, const Options& options = {});
+
+}  // namespace tilewright
+
+#pragma GCC visibility pop
