@@ -21,4 +21,6 @@ NB_MODULE(_core, module) {
       },
       error.ptr());
   tw::python::bind_models(module);
+  tw::python::bind_kernels(module);
+  tw::python::bind_schedules(module, error);
 }

@@ -1,6 +1,8 @@
 import os
 from collections.abc import Mapping, Sequence
-from typing import Protocol, runtime_checkable
+from typing import Protocol, overload, runtime_checkable
+
+from numpy.typing import ArrayLike
 
 from tilewright import _core
 
@@ -23,19 +25,46 @@ def _options(target: str, threads: int | None, shapes: Shapes | None) -> _core.O
         ) from None
 
 
+@overload
+def compile(
+    source: _core.PrimFunc | _core.Schedule,
+    *,
+    threads: int | None = None,
+    target: str = "cpu",
+    constants: Mapping[str, ArrayLike] | None = None,
+) -> _core.Kernel: ...
+@overload
 def compile(
     source: str | os.PathLike[str] | bytes | _ModelProto,
     *,
     threads: int | None = None,
     target: str = "cpu",
     shapes: Shapes | None = None,
-) -> _core.Model:
-    """Compile an ONNX model, given as a path, as bytes or as an `onnx.ModelProto`.
+) -> _core.Model: ...
+def compile(
+    source: object,
+    *,
+    threads: int | None = None,
+    target: str = "cpu",
+    shapes: Shapes | None = None,
+    constants: Mapping[str, ArrayLike] | None = None,
+) -> _core.Model | _core.Kernel:
+    """Compile a kernel, or an ONNX model given as a path, as bytes or as an `onnx.ModelProto`.
 
     `threads` defaults to all that are available. `shapes` fixes the shapes of inputs, by name,
     that the model leaves open; otherwise one compilation serves every size.
+
+    Rules schedule a `PrimFunc`, unless it has parallel, vectorized or unrolled loops of its own.
+    A `Schedule` is compiled as it is. Arrays in `constants` are packed now, and leave the
+    kernel's signature.
     """
     options = _options(target, threads, shapes)
+    if isinstance(source, _core.PrimFunc | _core.Schedule):
+        if shapes:
+            raise _core.Error("shapes= is for models. Write a kernel's sizes in its script")
+        return _core.compile_kernel(source, options, {} if constants is None else constants)
+    if constants is not None:
+        raise _core.Error("constants= is for kernels. A model's constants are its initializers")
     if isinstance(source, str | os.PathLike):
         return _core.compile_onnx(os.fsencode(source), True, options)
     if isinstance(source, bytes | bytearray | memoryview):
@@ -43,5 +72,6 @@ def compile(
     if isinstance(source, _ModelProto):
         return _core.compile_onnx(source.SerializeToString(), False, options)
     raise _core.Error(
-        f"cannot compile a {type(source).__name__}: give a path, bytes or an onnx.ModelProto"
+        f"cannot compile a {type(source).__name__}: give a path, bytes or an onnx.ModelProto, "
+        "or a PrimFunc or a Schedule"
     )

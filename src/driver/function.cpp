@@ -2,8 +2,10 @@
 
 #include "graph/builder.h"
 #include "ir/printer.h"
+#include "ir/traverse.h"
 #include "ir/usage.h"
 #include "ir/verifier.h"
+#include "rules/rules.h"
 
 namespace tw {
 namespace {
@@ -26,13 +28,87 @@ Tensor to_tensor(const Argument& argument) {
   return tensor;
 }
 
+bool has_own_schedule(const Function& func) {
+  bool found = false;
+  walk(func.body, [&](const Stmt& stmt) {
+    const For* loop = stmt.as<For>();
+    found |=
+        loop != nullptr && loop->kind != LoopKind::Serial && loop->kind != LoopKind::ThreadBound;
+  });
+  return found;
+}
+
+/// A CPU runs thread-bound loops serially, so the rules may treat them like any other.
+Stmt unbind_threads(const Stmt& body) {
+  return rewrite(body, [](const Stmt& stmt) {
+    const For* loop = stmt.as<For>();
+    if (loop == nullptr || loop->kind != LoopKind::ThreadBound) return stmt;
+    return make_stmt(For{.var = loop->var,
+                         .range = loop->range,
+                         .annotations = loop->annotations,
+                         .body = loop->body});
+  });
+}
+
+void check_arguments(const std::vector<Parameter>& signature,
+                     std::span<const TensorView> arguments) {
+  check_argument_count(signature, arguments.size());
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    for (size_t j = 0; signature[i].is_output && j < arguments.size(); ++j) {
+      if (i != j && overlaps(arguments[i], arguments[j]))
+        fail("the output '{}' overlaps '{}' in memory", signature[i].name, signature[j].name);
+    }
+  }
+}
+
 }  // namespace
+
+std::vector<Parameter> signature_of(const Function& func, const FunctionOptions& options) {
+  const std::vector<Buffer> written = buffers_written(func.body);
+  std::vector<Parameter> signature;
+  for (const Param& param : func.params) {
+    if (const auto* var = std::get_if<Var>(&param)) {
+      signature.push_back({.name = (*var)->name, .type = var->type(), .is_scalar = true});
+    } else if (const auto& buffer = std::get<Buffer>(param);
+               !options.constants.contains(buffer->name)) {
+      signature.push_back(
+          {.name = buffer->name, .type = buffer->type, .is_output = contains(written, buffer)});
+    }
+  }
+  return signature;
+}
+
+void check_argument_count(const std::vector<Parameter>& signature, size_t count) {
+  if (count == signature.size()) return;
+  fail("the kernel takes {} arguments ({}), outputs included, but got {}", signature.size(),
+       join(map(signature, std::mem_fn(&Parameter::name))), count);
+}
+
+void interpret_views(const Function& func, std::span<const TensorView> arguments) {
+  const std::vector<Parameter> signature = signature_of(func);
+  check_arguments(signature, arguments);
+  std::vector<Argument> values;
+  for (const TensorView& view : arguments) {
+    const Tensor tensor(view.type, {view.dims.begin(), view.dims.end()}, view.data);
+    values.push_back(signature[values.size()].is_scalar
+                         ? Argument(Scalar::read(view.type, tensor.data()))
+                         : tensor);
+  }
+  interpret(func, values);
+}
+
+Schedule choose_schedule(const Function& func, const Target& target) {
+  if (has_own_schedule(func)) return Schedule(func);
+  return auto_schedule(func.with_body(unbind_threads(func.body)), target);
+}
 
 Graph graph_of(const Function& func, const FunctionOptions& options) {
   verify(func);
   Graph graph;
-  Node& node = graph.nodes.emplace_back(Node::make({func.name}, func.body));
-  node.is_scheduled = options.is_scheduled;
+  const bool is_scheduled = options.is_scheduled || has_own_schedule(func);
+  Node& node = graph.nodes.emplace_back(
+      Node::make({func.name}, is_scheduled ? func.body : unbind_threads(func.body)));
+  node.is_scheduled = is_scheduled;
   std::vector<Var> known;
   for (const Param& param : func.params) {
     if (const auto* var = std::get_if<Var>(&param)) {
@@ -60,25 +136,11 @@ Graph graph_of(const Function& func, const FunctionOptions& options) {
 
 CompiledFunction::CompiledFunction(const Function& func, const Target& target,
                                    const FunctionOptions& options)
-    : CompiledFunction(graph_of(func, options), target) {}
-
-CompiledFunction::CompiledFunction(const Graph& graph, const Target& target)
-    : model_(build_module(graph, target)), is_output_(map(graph.inputs, [&](const Buffer& input) {
-        return contains(graph.nodes[0].outputs, input);
-      })) {}
+    : model_(build_module(graph_of(func, options), target)),
+      signature_(signature_of(func, options)) {}
 
 void CompiledFunction::operator()(std::span<const TensorView> arguments) const {
-  const std::vector<Buffer>& params = model_.inputs();
-  if (arguments.size() != params.size()) {
-    fail("the kernel takes {} arguments ({}), but got {}", params.size(),
-         join(map(params, [](const Buffer& param) { return param->name; })), arguments.size());
-  }
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    for (size_t j = 0; is_output_[i] && j < arguments.size(); ++j) {
-      if (i != j && overlaps(arguments[i], arguments[j]))
-        fail("the output '{}' overlaps '{}' in memory", params[i]->name, params[j]->name);
-    }
-  }
+  check_arguments(signature_, arguments);
   model_.run(arguments, {});
 }
 

@@ -4,15 +4,35 @@
 
 #include "driver/model.h"
 #include "ir/interpreter.h"
+#include "schedule/schedule.h"
 
 namespace tw {
 
 struct FunctionOptions {
-  /// Whether the loops are compiled as they are, without the rules.
+  /// Whether the loops are compiled as they are, without the rules. They always are if one of them
+  /// is parallel, vectorized or unrolled.
   bool is_scheduled = false;
   /// Parameters that are fixed now, by name. They leave the signature, and are packed once.
   std::map<std::string, Tensor> constants;
 };
+
+/// What a caller passes for one parameter.
+struct Parameter {
+  std::string name;
+  DType type;
+  bool is_scalar = false;
+  bool is_output = false;
+};
+
+/// The parameters that are not constant.
+std::vector<Parameter> signature_of(const Function& func, const FunctionOptions& options = {});
+void check_argument_count(const std::vector<Parameter>& signature, size_t count);
+
+/// `interpret`, on the arguments of a compiled function: a scalar is an array without dimensions.
+void interpret_views(const Function& func, std::span<const TensorView> arguments);
+
+/// The schedule that `func` is compiled with.
+Schedule choose_schedule(const Function& func, const Target& target);
 
 /// Every parameter that is not constant becomes an input, outputs and scalars too.
 Graph graph_of(const Function& func, const FunctionOptions& options);
@@ -23,16 +43,14 @@ class CompiledFunction {
 
   /// The parameters that a call takes. A scalar is a buffer without dimensions.
   const Model& model() const { return model_; }
-  bool is_output(size_t position) const { return is_output_[position]; }
+  const std::vector<Parameter>& signature() const { return signature_; }
 
   void operator()(std::span<const TensorView> arguments) const;
   void operator()(const std::vector<Argument>& arguments) const;
 
  private:
-  CompiledFunction(const Graph& graph, const Target& target);
-
   Model model_;
-  std::vector<bool> is_output_;
+  std::vector<Parameter> signature_;
 };
 
 }  // namespace tw

@@ -1,0 +1,144 @@
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include "arrays.h"
+#include "bindings.h"
+#include "driver/compile.h"
+#include "driver/function.h"
+#include "driver/show.h"
+#include "ir/equality.h"
+#include "ir/printer.h"
+#include "script/parser.h"
+#include "values.h"
+
+namespace tw::python {
+namespace {
+
+/// The arguments of one call, as views that last as long as this object.
+class Arguments {
+ public:
+  Arguments(const std::vector<Parameter>& signature, const nb::args& args) {
+    check_argument_count(signature, args.size());
+    arrays_.reserve(args.size());
+    scalars_.reserve(args.size());
+    views_.reserve(args.size());
+    for (size_t i = 0; i < args.size(); ++i) views_.push_back(view(signature[i], args[i]));
+  }
+
+  std::span<const TensorView> views() const { return views_; }
+
+ private:
+  TensorView view(const Parameter& param, nb::handle value) {
+    if (param.is_scalar) {
+      auto* bytes = reinterpret_cast<std::byte*>(&scalars_.emplace_back());
+      to_scalar(value, param.type, param.name).write(bytes);
+      return {param.type, {}, bytes};
+    }
+    return arrays_
+        .emplace_back(param.is_output ? BorrowedArray::to_write(value, "output", param.name)
+                                      : BorrowedArray::to_read(value, "input", param.name))
+        .view();
+  }
+
+  std::vector<BorrowedArray> arrays_;
+  std::vector<uint64_t> scalars_;
+  std::vector<TensorView> views_;
+};
+
+ScriptConstant to_constant(nb::handle value, const std::string& name) {
+  if (nb::isinstance<nb::bool_>(value)) return {nb::cast<bool>(value)};
+  if (nb::isinstance<nb::int_>(value)) return {to_scalar(value, kInt64, name).integer()};
+  if (nb::isinstance<nb::float_>(value)) return {nb::cast<double>(value)};
+  if (nb::isinstance<nb::str>(value)) return {expect<std::string>(value, "UTF-8 text")};
+  return {map(items_of(value), [&](nb::handle item) { return to_constant(item, name); })};
+}
+
+Function parse(const nb::bytes& text, const nb::bytes& file, int first_line, std::string function,
+               const std::map<std::string, nb::object>& constants) {
+  ParseOptions options{{file.c_str(), file.size()}, first_line, std::move(function)};
+  for (const auto& [name, value] : constants) options.constants[name] = to_constant(value, name);
+  return parse_function({text.c_str(), text.size()}, options);
+}
+
+const Function& function_in(nb::handle source) {
+  if (nb::isinstance<Schedule>(source)) return nb::cast<const Schedule&>(source).func();
+  return *expect<const Function*>(source, "a PrimFunc or a Schedule");
+}
+
+std::shared_ptr<CompiledFunction> compile_kernel(nb::handle source, const CompileOptions& options,
+                                                 nb::handle constants) {
+  const Function func = function_in(source);
+  FunctionOptions own{.is_scheduled = nb::isinstance<Schedule>(source)};
+  const auto named = expect<std::map<std::string, nb::object>>(
+      constants, "constants as a dict from parameter names to arrays");
+  std::vector<BorrowedArray> borrowed;
+  borrowed.reserve(named.size());
+  for (const auto& [name, array] : named) {
+    own.constants[name] =
+        borrowed.emplace_back(BorrowedArray::to_read(array, "constant", name)).tensor();
+  }
+  const nb::gil_scoped_release unlocked;
+  return std::make_shared<CompiledFunction>(func, make_target(options), own);
+}
+
+void call(const CompiledFunction& kernel, const nb::args& args) {
+  const Arguments arguments(kernel.signature(), args);
+  const nb::gil_scoped_release unlocked;
+  kernel(arguments.views());
+}
+
+void interpret_function(nb::handle source, const nb::args& args) {
+  const Function func = function_in(source);
+  const Arguments arguments(signature_of(func), args);
+  const nb::gil_scoped_release unlocked;
+  interpret_views(func, arguments.views());
+}
+
+std::string emit(nb::handle source, nb::handle target) {
+  const Function func = function_in(source);
+  const FunctionOptions options{.is_scheduled = nb::isinstance<Schedule>(source)};
+  const auto language = expect<std::string>(target, "the name of a target");
+  if (language != "llvm" && language != "asm")
+    fail("cannot emit '{}'. The choices are: llvm, asm", language);
+  const nb::gil_scoped_release unlocked;
+  return show(graph_of(func, options), make_target({}), language);
+}
+
+}  // namespace
+
+void bind_kernels(nb::module_& module) {
+  using namespace nb::literals;
+  const auto script = [](const Function& func) { return to_script(func); };
+  nb::class_<Function>(module, "PrimFunc", "A kernel: loops and blocks over arrays. Immutable.")
+      .def_ro("name", &Function::name)
+      .def("script", script, "TensorIR text that parses back to an equal function.")
+      .def("__repr__", script)
+      .attr("__module__") = "tilewright";
+
+  nb::class_<CompiledFunction>(module, "Kernel",
+                               "A compiled PrimFunc. Several threads may call it at once.")
+      .def("__call__", call, "Run on one array or number per parameter, outputs included.")
+      .attr("__module__") = "tilewright";
+
+  module.def("parse", parse, "text"_a, "file"_a, "first_line"_a, "function"_a, "constants"_a);
+  module.def("compile_kernel", compile_kernel, "source"_a, "options"_a, "constants"_a);
+  module.def(
+      "choose_schedule",
+      [](nb::handle func, const CompileOptions& options) {
+        return choose_schedule(*expect<const Function*>(func, "a PrimFunc"), make_target(options));
+      },
+      "func"_a.none(), "options"_a);
+  module.def("interpret", interpret_function, "func"_a.none(), "args"_a,
+             "Run a function slowly and strictly, on the arguments that its Kernel takes.\n\n"
+             "An access out of bounds, or a read of an unwritten temporary, is an error.");
+  module.def(
+      "structural_equal",
+      [](nb::handle a, nb::handle b) { return structural_equal(function_in(a), function_in(b)); },
+      "a"_a.none(), "b"_a.none(), "Whether two functions are the same but for names.");
+  module.def("emit", emit, "func"_a.none(), "target"_a.none() = "llvm",
+             "The code that a function or a schedule compiles to, as text.");
+}
+
+}  // namespace tw::python

@@ -1,0 +1,39 @@
+#include "values.h"
+
+namespace tw::python {
+
+void fail_expected(std::string_view expected, nb::handle found) {
+  constexpr size_t kLongestShown = 40;
+  const std::string_view type = Py_TYPE(found.ptr())->tp_name;
+  const std::string text = nb::repr(found).c_str();
+  if (text.size() > kLongestShown) fail("expected {}, but got a {}", expected, type);
+  fail("expected {}, but got {}", expected, text);
+}
+
+std::vector<nb::object> items_of(nb::handle sequence) {
+  if (!nb::isinstance<nb::list>(sequence) && !nb::isinstance<nb::tuple>(sequence))
+    fail_expected("a list", sequence);
+  std::vector<nb::object> items;
+  for (const nb::handle item : sequence) items.push_back(nb::borrow(item));
+  return items;
+}
+
+Scalar to_scalar(nb::handle number, DType type, std::string_view name) {
+  if (type.is_float()) {
+    const double real = PyFloat_AsDouble(number.ptr());
+    if (PyErr_Occurred() == nullptr) return Scalar::of(type, real);
+  } else if (const auto whole = nb::steal(PyNumber_Index(number.ptr())); whole.is_valid()) {
+    const uint64_t bits = type.is_signed() ? static_cast<uint64_t>(PyLong_AsLongLong(whole.ptr()))
+                                           : PyLong_AsUnsignedLongLong(whole.ptr());
+    const Scalar value = Scalar::of(type, static_cast<int64_t>(bits));
+    if (PyErr_Occurred() == nullptr && value.bits == bits) return value;
+  } else if (type.is_bool() &&
+             std::string_view(Py_TYPE(number.ptr())->tp_name).starts_with("numpy.bool")) {
+    PyErr_Clear();
+    return Scalar::of(type, int64_t{PyObject_IsTrue(number.ptr())});
+  }
+  PyErr_Clear();
+  fail_expected(fmt::format("a number that fits {} for '{}'", type.name(), name), number);
+}
+
+}  // namespace tw::python
