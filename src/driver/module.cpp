@@ -33,23 +33,26 @@ class ModuleBuilder {
     place_constants();
     module_.prepare = assign_memory({concat(prepare_places_, prepare_steps_)});
     module_.run = assign_memory({concat(
-        concat(concat(bind_inputs(graph_.inputs, graph_.scalars), early_checks_), run_places_),
+        concat(concat(bind_inputs(graph_.inputs, graph_.scalars), early_steps_), run_places_),
         run_steps_)});
     return std::move(module_);
   }
 
  private:
+  /// What follows from the inputs' shapes is checked before any memory is set aside.
+  bool is_early(const Node& node, const Exprs& exprs) const {
+    return node.inputs.empty() &&
+           std::ranges::none_of(exprs, [&](const Expr& e) { return uses_any(e, late_symbols_); });
+  }
+
   void add_node(const Node& node, NodeCalls calls, bool runs_once) {
     if (const auto* size = std::get_if<ComputeSize>(&node.work)) {
-      run_steps_.push_back({*size});
-      late_symbols_.push_back(size->var);
+      const bool early = is_early(node, {size->value});
+      (early ? early_steps_ : run_steps_).push_back({*size});
+      if (!early) late_symbols_.push_back(size->var);
     } else if (const auto* check = std::get_if<Check>(&node.work)) {
-      // Sizes are checked before any memory is set aside for them.
-      const bool is_early = node.inputs.empty() && !uses_any(check->condition, late_symbols_) &&
-                            std::ranges::none_of(check->values, [&](const Expr& e) {
-                              return uses_any(e, late_symbols_);
-                            });
-      (runs_once ? prepare_steps_ : (is_early ? early_checks_ : run_steps_)).push_back({*check});
+      const bool early = is_early(node, concat({check->condition}, check->values));
+      (runs_once ? prepare_steps_ : (early ? early_steps_ : run_steps_)).push_back({*check});
     } else if (runs_once) {
       add_prepare_call(*calls.main, node.outputs);
     } else {
@@ -134,7 +137,7 @@ class ModuleBuilder {
   std::map<std::pair<size_t, std::vector<Buffer>>, std::vector<Buffer>> setups_;
   std::vector<Step> prepare_places_;
   std::vector<Step> prepare_steps_;
-  std::vector<Step> early_checks_;
+  std::vector<Step> early_steps_;
   std::vector<Step> run_places_;
   std::vector<Step> run_steps_;
 };

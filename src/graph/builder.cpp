@@ -1,10 +1,8 @@
 #include "graph/builder.h"
 
 #include "ir/interpreter.h"
-#include "ir/printer.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
-#include "plan/arguments.h"
 
 namespace tw {
 namespace {
@@ -12,7 +10,6 @@ namespace {
 /// Values are worked out at once up to this many elements, times the length of their reduction.
 constexpr int64_t kMaxKnownElements = 64;
 constexpr int kMaxKnownWeight = 400;
-constexpr size_t kMaxRank = 32;
 
 Exprs point_at(int64_t position, const Exprs& shape) { return unflatten_index(position, shape); }
 
@@ -40,15 +37,6 @@ void GraphBuilder::set_origin(std::string origin, std::string name) {
 
 std::string GraphBuilder::next_name() {
   return names_given_++ == 0 ? name_ : fmt::format("{}_{}", name_, names_given_ - 1);
-}
-
-Exprs GraphBuilder::checked_shape(const Exprs& shape) const {
-  if (shape.size() > kMaxRank)
-    fail("a tensor has {} dimensions, and the limit is {}", shape.size(), kMaxRank);
-  Exprs simple = facts_.simplify(shape);
-  checked_byte_size(kInt64,
-                    map(simple, [](const Expr& extent) { return extent.as_int().value_or(1); }));
-  return simple;
 }
 
 Buffer GraphBuilder::input(std::string name, DType type, Exprs shape) {
@@ -129,12 +117,25 @@ Expr GraphBuilder::fold(const Expr& e) const {
   return rewrite(e, [&](const Expr& node) {
     if (is_math_function(node.op()) && node->newest_var == 0 && !node->has_data)
       return make_const(evaluate(node));
-    if (node.op() != Op::Load) return node;
-    const std::optional<int64_t> position =
-        node->buffer.size().as_int() == 1 ? 0 : node->buffer.offset(node->args).as_int();
-    const Expr known = position ? known_element(node->buffer, *position) : Expr();
-    return known ? known : node;
+    if (node.op() == Op::Eq && is_index(node.arg(0)) && is_index(node.arg(1)))
+      return simplify(node);
+    return node.op() == Op::Load ? fold_load(node) : node;
   });
+}
+
+Expr GraphBuilder::fold_load(const Expr& load) const {
+  const Buffer& value = load->buffer;
+  const std::optional<int64_t> position =
+      value.size().as_int() == 1 ? 0 : value.offset(load->args).as_int();
+  if (const Expr known = position ? known_element(value, *position) : Expr()) return known;
+  // A choice between two rows keeps vectors contiguous where a choice between two indices does not.
+  if (load->args.empty()) return load;
+  const Expr& last = load->args.back();
+  if (last.op() != Op::Select || last.arg(0).op() != Op::Eq || last->has_data) return load;
+  const auto at = [&](const Expr& index) {
+    return value[concat(slice(load->args, 0, value.rank() - 1), {index})];
+  };
+  return select(last.arg(0), at(last.arg(1)), at(last.arg(2)));
 }
 
 std::optional<Exprs> GraphBuilder::evaluate_stage(const Stage& stage) const {
@@ -164,25 +165,6 @@ std::optional<Exprs> GraphBuilder::evaluate_stage(const Stage& stage) const {
   return elements;
 }
 
-void GraphBuilder::require(const Expr& condition, const std::string& message, const Exprs& values) {
-  const Expr test = simplify(fold(condition));
-  if (is_true(test)) return;
-  const Exprs shown = map(values, [&](const Expr& value) { return simplify(fold(value)); });
-  if (is_false(test)) {
-    std::string text = message;
-    for (const Expr& value : shown) text.replace(text.find("{}"), 2, to_script(value));
-    throw Error(text);
-  }
-  graph_.nodes.push_back(
-      Node::make({origin_}, Check{test, escape_message(origin_) + ": " + message, shown}));
-  facts_.assume(test);
-}
-
-Expr GraphBuilder::unify(const Expr& a, const Expr& b, const std::string& what) {
-  require(eq(a, b), what + " must be equal, but are {} and {}", {a, b});
-  return std::min(a, b);
-}
-
 std::optional<Exprs> GraphBuilder::known_elements(const Buffer& value) const {
   const std::optional<int64_t> count = value.size().as_int();
   if (!count || (*count > 0 && !known_element(value, 0))) return std::nullopt;
@@ -190,26 +172,6 @@ std::optional<Exprs> GraphBuilder::known_elements(const Buffer& value) const {
   for (int64_t position = 0; position < *count; ++position)
     elements.push_back(known_element(value, position));
   return elements;
-}
-
-Exprs GraphBuilder::read_sizes(const Buffer& value) {
-  if (!value->type.is_integer())
-    fail("'{}' must hold integers, not {}", value->name, value->type.name());
-  if (const std::optional<Exprs> known = known_elements(value))
-    return map(*known, [&](const Expr& e) { return simplify(cast(kIndex, e)); });
-  const std::optional<int64_t> count = value.size().as_int();
-  if (!count || *count > kMaxKnownElements)
-    fail("'{}' must have a small, fixed number of elements", value->name);
-  Exprs sizes;
-  for (int64_t position = 0; position < *count; ++position)
-    sizes.push_back(read_size(value[point_at(position, value->shape)]));
-  return sizes;
-}
-
-Var GraphBuilder::read_size(const Expr& value) {
-  Var symbol = make_index_var(next_name());
-  graph_.nodes.push_back(Node::make({origin_}, ComputeSize{symbol, cast(kIndex, value)}));
-  return symbol;
 }
 
 }  // namespace tw

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "arith/analyzer.h"
 #include "graph/graph.h"
+#include "graph/size_facts.h"
 #include "support/error.h"
 
 namespace tw {
@@ -29,11 +29,17 @@ class GraphBuilder {
   /// Fails now if `condition` is known to be false, and otherwise checks it in every call.
   /// Each "{}" in `message` stands for one of `values`.
   void require(const Expr& condition, const std::string& message, const Exprs& values = {});
-  /// Requires two extents to be equal, and returns the simpler.
+  /// Requires two extents to be equal, and returns the one form that both have from now on.
   Expr unify(const Expr& a, const Expr& b, const std::string& what);
+  /// The extent to which two extents broadcast.
+  Expr broadcast(const Expr& a, const Expr& b);
+  /// `extent` as shapes hold it. One that is long or comes from data is checked and gets a symbol.
+  Expr as_size(const Expr& extent);
+  /// The same for a whole shape, which must not be too large to address.
+  Exprs checked_shape(const Exprs& shape);
   /// Simplifies with all that has been required so far.
   Expr simplify(const Expr& e) const { return facts_.simplify(e); }
-  bool prove(const Expr& condition) const { return facts_.prove(condition); }
+  bool prove(const Expr& condition) const { return is_true(simplify(condition)); }
 
   /// Replaces each load whose element is known.
   Expr fold(const Expr& e) const;
@@ -41,20 +47,24 @@ class GraphBuilder {
   std::optional<Exprs> known_elements(const Buffer& value) const;
   /// The elements of an integer value as indices. Those that depend on data are read at run time.
   Exprs read_sizes(const Buffer& value);
-  /// A new symbol for an index that may load from values.
+  /// A symbol for an index that may load from values. Equal reads share theirs.
   Var read_size(const Expr& value);
 
   Graph finish() && { return std::move(graph_); }
 
  private:
   std::string next_name();
-  Exprs checked_shape(const Exprs& shape) const;
+  Var name_size(const Expr& extent);
+  Expr fold_load(const Expr& load) const;
   Buffer add(const Definition& definition);
   Expr known_element(const Buffer& value, int64_t position) const;
   std::optional<Exprs> evaluate_stage(const Stage& stage) const;
 
   Graph graph_;
-  Analyzer facts_;
+  SizeFacts facts_;
+  std::map<Expr, Var> reads_;
+  /// The symbols whose values depend on data.
+  std::vector<Var> data_symbols_;
   std::map<Buffer, Exprs> elements_;
   std::string origin_;
   std::string name_;

@@ -61,10 +61,7 @@ Exprs broadcast_shapes(GraphBuilder& graph, const std::vector<Exprs>& shapes) {
     if (shape.size() > whole.size()) whole.insert(whole.begin(), shape.size() - whole.size(), 1);
     for (size_t dim = 0; dim < shape.size(); ++dim) {
       Expr& a = whole[whole.size() - shape.size() + dim];
-      const Expr& b = shape[dim];
-      if (b.as_int() == 1 || a == b) continue;
-      // A symbolic extent is taken to be the full one, since a stride that may be zero is slow.
-      a = a.as_int() == 1 ? b : graph.unify(a, b, "the extents that are broadcast together");
+      a = graph.broadcast(a, shape[dim]);
     }
   }
   return whole;
@@ -73,8 +70,10 @@ Exprs broadcast_shapes(GraphBuilder& graph, const std::vector<Exprs>& shapes) {
 Exprs broadcast_index(const Exprs& shape, const Exprs& whole, const Exprs& at) {
   Exprs indices = slice(at, whole.size() - shape.size());
   for (size_t dim = 0; dim < shape.size(); ++dim) {
-    if (shape[dim].as_int() == 1 && whole[whole.size() - shape.size() + dim].as_int() != 1)
-      indices[dim] = 0;
+    const Expr& full = whole[whole.size() - shape.size() + dim];
+    if (shape[dim] == full) continue;
+    // The builder folds this choice away wherever it knows that the extents are equal.
+    indices[dim] = shape[dim].as_int() == 1 ? 0 : select(eq(shape[dim], full), indices[dim], 0);
   }
   return indices;
 }

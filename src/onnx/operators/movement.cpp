@@ -12,20 +12,49 @@ size_t axis_of(NodeView& node, std::optional<int64_t> fallback) {
   return resolve_axis(node.integer("axis", fallback), node.input(0).rank());
 }
 
-Outputs reshape_to(NodeView& node) {
-  const Buffer& x = node.input(0);
-  Exprs shape = node.graph.read_sizes(node.input(1));
-  const bool zero_copies = node.integer("allowzero", 0) == 0;
-  for (size_t dim = 0; dim < shape.size(); ++dim) {
-    Expr& extent = shape[dim];
-    if (zero_copies && extent.as_int() == 0) {
-      if (dim >= x.rank())
-        fail("extent {} of the shape is 0, but the input has no such axis to copy", dim);
-      extent = x->shape[dim];
-    }
-    if (extent.as_int() == -1) extent = {};
+/// Resolves a 0 in a shape, which stands for the input's extent along the same axis.
+Expr copy_if_zero(GraphBuilder& graph, const Expr& extent, const Buffer& x, size_t dim) {
+  if (dim >= x.rank()) {
+    graph.require(ne(extent, 0), "extent {} of the shape is 0, but the input has no such axis",
+                  {dim});
+    return extent;
   }
-  return reshape(node.graph, x, shape);
+  if (extent.as_int() || !graph.prove(le(0, extent)))
+    return graph.simplify(select(eq(extent, 0), x->shape[dim], extent));
+  // A size stays as it is, since a choice here would slow every kernel after it.
+  if (extent != graph.simplify(x->shape[dim])) {
+    graph.require(ne(extent, 0) | eq(x->shape[dim], 0),
+                  "extent {} of the shape is a size that is 0 in this call, which ONNX reads as "
+                  "the input's extent {}. Set allowzero to reshape empty tensors",
+                  {dim, x->shape[dim]});
+  }
+  return extent;
+}
+
+Outputs reshape_to(NodeView& node) {
+  GraphBuilder& graph = node.graph;
+  const Buffer& x = node.input(0);
+  Exprs shape = graph.read_sizes(node.input(1));
+  if (node.integer("allowzero", 0) == 0) {
+    for (size_t dim = 0; dim < shape.size(); ++dim)
+      shape[dim] = copy_if_zero(graph, shape[dim], x, dim);
+  }
+  const auto is_open = [&](const Expr& e) { return !e.as_int() && !graph.prove(le(0, e)); };
+  if (contains(shape, -1) || std::ranges::none_of(shape, is_open)) {
+    std::ranges::replace(shape, Expr(-1), Expr());
+    return reshape(graph, x, shape);
+  }
+  Expr inferred_count = 0;
+  Expr given = 1;
+  for (const Expr& extent : shape) {
+    inferred_count = inferred_count + select(eq(extent, -1), 1, 0);
+    given = given * select(eq(extent, -1), 1, extent);
+  }
+  graph.require(le(inferred_count, 1), "only one extent of a shape can be inferred");
+  const Expr inferred = graph.read_size(x.size() / given);
+  return reshape(graph, x, graph.checked_shape(map(shape, [&](const Expr& extent) {
+    return select(eq(extent, -1), inferred, extent);
+  })));
 }
 
 Outputs flatten(NodeView& node) {

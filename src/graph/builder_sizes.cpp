@@ -1,0 +1,126 @@
+// The half of GraphBuilder that checks, reads and names sizes.
+
+#include "graph/builder.h"
+#include "ir/printer.h"
+#include "ir/usage.h"
+#include "plan/arguments.h"
+
+namespace tw {
+namespace {
+
+constexpr size_t kMaxRank = 32;
+constexpr int64_t kMaxSizesRead = 2 * kMaxRank;
+/// A longer extent gets a name, so that extents do not grow from layer to layer.
+constexpr int kMaxExtentWeight = 32;
+/// No memory holds more, and sums of byte counts below this cannot overflow.
+constexpr int64_t kMaxElements = int64_t{1} << 46;
+
+}  // namespace
+
+void GraphBuilder::require(const Expr& condition, const std::string& message, const Exprs& values) {
+  const Expr test = simplify(fold(condition));
+  if (is_true(test)) return;
+  const Exprs shown = map(values, [&](const Expr& value) { return simplify(fold(value)); });
+  if (is_false(test)) {
+    std::string text = message;
+    for (const Expr& value : shown) text.replace(text.find("{}"), 2, to_script(value));
+    throw Error(text);
+  }
+  if (!facts_.assume(test)) return;
+  graph_.nodes.push_back(
+      Node::make({origin_}, Check{test, escape_message(origin_) + ": " + message, shown}));
+}
+
+Expr GraphBuilder::unify(const Expr& a, const Expr& b, const std::string& what) {
+  const Expr first = simplify(a);
+  const Expr second = simplify(b);
+  require(eq(first, second), what + " must be equal, but are {} and {}", {first, second});
+  facts_.identify(first, second);
+  return simplify(first);
+}
+
+Expr GraphBuilder::broadcast(const Expr& a, const Expr& b) {
+  Expr first = simplify(a);
+  Expr second = simplify(b);
+  if (first == second || second.as_int() == 1 || facts_.broadcasts_to(second, first)) return first;
+  if (first.as_int() == 1 || facts_.broadcasts_to(first, second)) return second;
+  const std::string what = "the extents that are broadcast together";
+  const bool first_stretches = facts_.may_stretch(first, second);
+  const bool second_stretches = facts_.may_stretch(second, first);
+  if (!first_stretches && !second_stretches) return unify(first, second, what);
+  require(eq(first, second) | (eq(first, 1) & first_stretches) | (eq(second, 1) & second_stretches),
+          what + " must be equal or 1, but are {} and {}", {first, second});
+  Expr whole = first_stretches ? second : first;
+  if (first_stretches && second_stretches) {
+    const auto [low, high] = std::minmax(first, second);
+    whole = simplify(select(eq(low, 1), high, low));
+    if (!whole->args.empty()) whole = name_size(whole);
+  }
+  facts_.assume_broadcast(first, whole);
+  facts_.assume_broadcast(second, whole);
+  return whole;
+}
+
+Var GraphBuilder::name_size(const Expr& extent) {
+  Var symbol = make_size_var(next_name());
+  graph_.nodes.push_back(Node::make({origin_}, ComputeSize{symbol, extent}));
+  if (uses_any(extent, data_symbols_)) data_symbols_.push_back(symbol);
+  if (prove(lt(0, extent))) facts_.assume(lt(0, symbol));
+  facts_.rename(extent, symbol);
+  return symbol;
+}
+
+Expr GraphBuilder::as_size(const Expr& extent) {
+  Expr simple = simplify(fold(extent));
+  if (simple->has_data) simple = simplify(read_size(simple));
+  const auto is_raw = [&](const Var& var) {
+    return var->role != VarRole::Size && contains(data_symbols_, var);
+  };
+  if (simple->weight <= kMaxExtentWeight && std::ranges::none_of(vars_in(simple), is_raw))
+    return simple;
+  require(le(0, simple) & le(simple, kMaxElements), "a tensor cannot have an extent of {}",
+          {simple});
+  return name_size(simple);
+}
+
+Exprs GraphBuilder::checked_shape(const Exprs& shape) {
+  if (shape.size() > kMaxRank)
+    fail("a tensor has {} dimensions, and the limit is {}", shape.size(), kMaxRank);
+  Exprs sizes = map(shape, [&](const Expr& extent) { return as_size(extent); });
+  checked_byte_size(kInt64,
+                    map(sizes, [](const Expr& extent) { return extent.as_int().value_or(1); }));
+  if (std::ranges::any_of(sizes, [&](const Expr& e) { return uses_any(e, data_symbols_); })) {
+    // In floats, since the product of the integers could overflow.
+    Expr count = 1.0;
+    for (const Expr& extent : sizes) count = count * cast(kFloat64, maximum(extent, 1));
+    require(le(count, static_cast<double>(kMaxElements)),
+            fmt::format("a tensor of shape ({}) is too large",
+                        join(std::vector<std::string>(sizes.size(), "{}"))),
+            sizes);
+  }
+  return sizes;
+}
+
+Exprs GraphBuilder::read_sizes(const Buffer& value) {
+  if (!value->type.is_integer())
+    fail("'{}' must hold integers, not {}", value->name, value->type.name());
+  if (const std::optional<Exprs> known = known_elements(value))
+    return map(*known, [&](const Expr& e) { return simplify(cast(kIndex, e)); });
+  const std::optional<int64_t> count = simplify(value.size()).as_int();
+  if (!count || *count > kMaxSizesRead)
+    fail("'{}' must have a small, fixed number of elements", value->name);
+  Exprs sizes;
+  for (int64_t position = 0; position < *count; ++position)
+    sizes.push_back(simplify(read_size(value[unflatten_index(position, value->shape)])));
+  return sizes;
+}
+
+Var GraphBuilder::read_size(const Expr& value) {
+  const auto [entry, is_new] = reads_.try_emplace(cast(kIndex, value));
+  if (!is_new) return entry->second;
+  entry->second = data_symbols_.emplace_back(make_index_var(next_name()));
+  graph_.nodes.push_back(Node::make({origin_}, ComputeSize{entry->second, entry->first}));
+  return entry->second;
+}
+
+}  // namespace tw
