@@ -39,6 +39,8 @@ VarMap symbols_in(const Model& model, const std::vector<NamedTensor>& inputs) {
 Benchmark benchmark(const Model& model, const std::vector<NamedTensor>& inputs, double duration,
                     bool profile) {
   const std::vector<TensorView> views = model.arrange(inputs);
+  if (const std::shared_ptr<const Model> variant = model.variant_for(views))
+    return benchmark(*variant, inputs, duration, profile);
   std::vector<Tensor> outputs(model.outputs().size());
   model.run(views, outputs);
   std::vector<double> totals;

@@ -1,5 +1,7 @@
 #include "driver/compile.h"
 
+#include "driver/variants.h"
+#include "graph/builder.h"
 #include "graph/passes/passes.h"
 #include "runtime/cpus.h"
 #include "support/error.h"
@@ -16,15 +18,25 @@ Target make_target(const CompileOptions& options) {
   return target;
 }
 
-Graph build_graph(const onnx::Model& source, const CompileOptions& options) {
-  return optimize(onnx::import_model(source, options.shapes));
+Graph build_graph(const onnx::Model& source, const CompileOptions& options,
+                  const onnx::PinnedValues& values) {
+  return optimize(onnx::import_model(source, options.shapes, values));
 }
 
 std::shared_ptr<Model> compile(const onnx::Model& source, const CompileOptions& options) {
   const Target target = make_target(options);
-  const Graph graph = build_graph(source, options);
-  const Module module = build_module(graph, target);
-  return std::make_shared<Model>(module);
+  try {
+    return std::make_shared<Model>(build_module(build_graph(source, options), target));
+  } catch (const NeedsInputValues&) {
+    target.require_runnable();
+    // The source outlives this call now, and so must its bytes.
+    const onnx::Model kept =
+        source.bytes.owner ? source : onnx::parse_model(Bytes::copy_of(source.bytes.view));
+    return compile_on_demand(
+        onnx::declared_signature(kept, options.shapes), [=](const onnx::PinnedValues& values) {
+          return std::make_shared<Model>(build_module(build_graph(kept, options, values), target));
+        });
+  }
 }
 
 }  // namespace tw

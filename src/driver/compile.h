@@ -18,8 +18,10 @@ struct CompileOptions {
 Target make_target(const CompileOptions& options);
 
 /// The graph after folding, layout and fusion: one node per kernel.
-Graph build_graph(const onnx::Model& source, const CompileOptions& options);
+Graph build_graph(const onnx::Model& source, const CompileOptions& options,
+                  const onnx::PinnedValues& values = {});
 
+/// If the values of inputs fix a rank or an axis, the first call with each set of them compiles.
 std::shared_ptr<Model> compile(const onnx::Model& source, const CompileOptions& options);
 
 }  // namespace tw

@@ -60,8 +60,19 @@ Model::Model(const Module& module)
       threads_(module.target.threads),
       pool_(shared_pool(threads_)),
       code_(generate_code(runnable(module), CodeForm::Object)),
-      entry_(code_.entry(kRunSymbol)) {
+      entry_(code_->entry(kRunSymbol)) {
   prepare(module);
+}
+
+Model::Model(const Graph& signature, Specializer specializer)
+    : inputs_(signature.inputs),
+      outputs_(signature.outputs),
+      specializer_(std::move(specializer)) {}
+
+std::shared_ptr<const Model> Model::variant_for(std::span<const TensorView> inputs) const {
+  if (!specializer_) return nullptr;
+  for (size_t i = 0; i < inputs.size(); ++i) check_input(inputs_.at(i), inputs[i]);
+  return specializer_(inputs);
 }
 
 void Model::prepare(const Module& module) {
@@ -73,7 +84,7 @@ void Model::prepare(const Module& module) {
   context.inputs = map(module.prepare_inputs, [](const Tensor& tensor) {
     return TwTensor{tensor.data(), tensor.dims().data()};
   });
-  context.call(code_.entry(kPrepareSymbol), weights);
+  context.call(code_->entry(kPrepareSymbol), weights);
 }
 
 size_t Model::input_position(std::string_view name) const {
@@ -113,6 +124,10 @@ void Model::check_arguments(std::span<const TensorView> inputs,
 
 void Model::run(std::span<const TensorView> inputs, std::span<Tensor> outputs,
                 std::vector<TracePoint>* points) const {
+  if (const std::shared_ptr<const Model> variant = variant_for(inputs)) {
+    variant->run(inputs, outputs, points);
+    return;
+  }
   check_arguments(inputs, outputs);
   const auto give_back = [&](CallContext* used) {
     const std::scoped_lock lock(mutex_);

@@ -23,7 +23,12 @@ struct TensorView {
 /// once.
 class Model {
  public:
+  /// Gives the model that serves these inputs.
+  using Specializer = std::function<std::shared_ptr<const Model>(std::span<const TensorView>)>;
+
   explicit Model(const Module& module);
+  /// A model that has no code of its own, because the values of some inputs fix a rank or an axis.
+  Model(const Graph& signature, Specializer specializer);
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
   ~Model() = default;
@@ -36,6 +41,9 @@ class Model {
   size_t output_position(std::string_view name) const;
   /// Puts tensors in the order of the inputs.
   std::vector<TensorView> arrange(const std::vector<NamedTensor>& named) const;
+
+  /// The model that would run in this one's place, or null.
+  std::shared_ptr<const Model> variant_for(std::span<const TensorView> inputs) const;
 
   /// Takes one entry per input and output; an input without data is missing. Outputs without data
   /// are allocated. Nothing else is, once a call of this size has been made.
@@ -57,10 +65,11 @@ class Model {
   std::vector<Buffer> inputs_;
   std::vector<Buffer> outputs_;
   std::vector<CallInfo> calls_;
-  int threads_;
+  Specializer specializer_;
+  int threads_ = 0;
   std::shared_ptr<TwPool> pool_;
-  LoadedCode code_;
-  TwEntry entry_;
+  std::optional<LoadedCode> code_;
+  TwEntry entry_ = nullptr;
   Weights weights_;
   mutable std::mutex mutex_;
   mutable std::vector<std::unique_ptr<CallContext>> idle_contexts_;

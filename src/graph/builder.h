@@ -6,6 +6,29 @@
 
 namespace tw {
 
+/// The graph cannot be built until the values of these inputs are given.
+class NeedsInputValues : public Error {
+ public:
+  NeedsInputValues(const std::string& message, std::vector<std::string> names)
+      : Error(message), inputs(std::move(names)) {}
+  std::vector<std::string> inputs;
+};
+
+/// The arms of a branch have results that no one value can stand for.
+class ArmsDiffer : public Error {
+ public:
+  using Error::Error;
+};
+
+/// What one run of a loop's body gives, or the whole loop.
+struct Iteration {
+  /// The next iteration's arguments.
+  std::vector<Buffer> carried;
+  /// Those of all iterations are stacked along a new first axis.
+  std::vector<Buffer> stacked;
+  Expr proceed = true;
+};
+
 /// Builds a graph one stage at a time. A small value whose elements follow from constants and
 /// sizes is worked out at once, by the same definition that would compute it at run time. That is
 /// how shape arithmetic turns into size expressions.
@@ -25,6 +48,16 @@ class GraphBuilder {
                 const TermRule& term);
   /// Adds any loop IR. The buffers that it writes and does not allocate become values.
   void kernel(const Stmt& body);
+
+  // These call their bodies to add nodes, perhaps more than once.
+  using Arm = std::function<std::vector<Buffer>()>;
+  using LoopBody = std::function<Iteration(const Var& index, const std::vector<Buffer>& carried)>;
+  /// Adds only the chosen arm if the condition is known. An arm that cannot be built is an error in
+  /// the calls that take it.
+  std::vector<Buffer> branch(const Expr& condition, const Arm& then_arm, const Arm& else_arm);
+  /// Runs the body `count` times at most, starting only if `proceed` holds.
+  Iteration loop(const Expr& count, const Expr& proceed, const std::vector<Buffer>& initial,
+                 const LoopBody& body);
 
   /// Fails now if `condition` is known to be false, and otherwise checks it in every call.
   /// Each "{}" in `message` stands for one of `values`.
@@ -50,9 +83,20 @@ class GraphBuilder {
   /// A symbol for an index that may load from values. Equal reads share theirs.
   Var read_size(const Expr& value);
 
+  /// Fails because `value` is not a constant: with NeedsInputValues, if small inputs decide it.
+  [[noreturn]] void demand_constant(const Buffer& value, const std::string& why) const;
+
   Graph finish() && { return std::move(graph_); }
 
  private:
+  /// Builds a body, and then forgets all that was learnt in it.
+  Graph nested(const Expr& assumption, const std::function<void(Graph& body)>& fill);
+  /// Adds `value`, or a copy that a kernel of the body writes, to the body's outputs.
+  Buffer yield(Graph& body, const Buffer& value);
+  Expr plan_condition(const Expr& condition);
+  Var joined_size(Flow& flow, const Expr& first, const Expr& second);
+  void add_stack(Control& control, const Buffer& part, uint64_t first_inner_id);
+
   std::string next_name();
   Var name_size(const Expr& extent);
   Expr fold_load(const Expr& load) const;
@@ -61,6 +105,8 @@ class GraphBuilder {
   std::optional<Exprs> evaluate_stage(const Stage& stage) const;
 
   Graph graph_;
+  /// The nodes so far of the graphs around the one that is being built.
+  std::vector<std::vector<Node>> outer_nodes_;
   SizeFacts facts_;
   std::map<Expr, Var> reads_;
   /// The symbols whose values depend on data.

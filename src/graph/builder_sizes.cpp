@@ -1,5 +1,7 @@
 // The half of GraphBuilder that checks, reads and names sizes.
 
+#include <ranges>
+
 #include "graph/builder.h"
 #include "ir/printer.h"
 #include "ir/usage.h"
@@ -108,7 +110,7 @@ Exprs GraphBuilder::read_sizes(const Buffer& value) {
     return map(*known, [&](const Expr& e) { return simplify(cast(kIndex, e)); });
   const std::optional<int64_t> count = simplify(value.size()).as_int();
   if (!count || *count > kMaxSizesRead)
-    fail("'{}' must have a small, fixed number of elements", value->name);
+    demand_constant(value, fmt::format("'{}' must have a small, fixed length", value->name));
   Exprs sizes;
   for (int64_t position = 0; position < *count; ++position)
     sizes.push_back(simplify(read_size(value[unflatten_index(position, value->shape)])));
@@ -121,6 +123,38 @@ Var GraphBuilder::read_size(const Expr& value) {
   entry->second = data_symbols_.emplace_back(make_index_var(next_name()));
   graph_.nodes.push_back(Node::make({origin_}, ComputeSize{entry->second, entry->first}));
   return entry->second;
+}
+
+void GraphBuilder::demand_constant(const Buffer& value, const std::string& why) const {
+  std::set<Buffer> sources = {value};
+  std::vector<Var> symbols;
+  const auto add_symbols = [&](const Exprs& exprs) {
+    for (const Expr& e : exprs) symbols = concat(std::move(symbols), vars_in(e));
+  };
+  add_symbols(value->shape);
+  const auto is_source = [&](const Buffer& buffer) { return sources.contains(buffer); };
+  const auto trace = [&](const std::vector<Node>& nodes) {
+    for (const Node& node : std::views::reverse(nodes)) {
+      const auto* size = std::get_if<ComputeSize>(&node.work);
+      if (size != nullptr ? !contains(symbols, size->var)
+                          : std::ranges::none_of(node.outputs, is_source))
+        continue;
+      sources.insert(node.inputs.begin(), node.inputs.end());
+      if (size != nullptr) add_symbols({size->value});
+      if (node.body() != nullptr) add_symbols(free_vars(*node.body()));
+    }
+  };
+  trace(graph_.nodes);
+  std::ranges::for_each(std::views::reverse(outer_nodes_), trace);
+  const std::vector<Buffer> inputs = filter(graph_.inputs, is_source);
+  const auto is_data = [](const Buffer& input) {
+    return input.rank() > 1 || input.size().as_int() > kMaxSizesRead;
+  };
+  if (inputs.empty() || std::ranges::any_of(inputs, is_data)) throw Error(why);
+  const auto names = map(inputs, [](const Buffer& input) { return input->name; });
+  throw NeedsInputValues(fmt::format("node {}: {}. It depends on the values of the inputs: {}",
+                                     origin_, why, join(names)),
+                         names);
 }
 
 }  // namespace tw

@@ -26,10 +26,71 @@ bool uses_symbols(const Node& node) {
   return node.body() == nullptr || !free_vars(*node.body()).empty();
 }
 
+void find_operands(const Control& control, Node& node) {
+  std::set<Buffer> seen;
+  const auto read = [&](const Buffer& value) {
+    if (seen.insert(value).second) node.inputs.push_back(value);
+  };
+  for (const Join<Buffer>& tensor : control.flow.tensors) {
+    if (control.flow.is_loop) read(tensor.first);
+    seen.insert(tensor.name);
+    node.outputs.push_back(tensor.name);
+  }
+  for (const Stack& stack : control.stacks) node.outputs.push_back(stack.whole);
+  for (const Graph& body : control.bodies) {
+    for (const Node& inner : body.nodes) {
+      std::ranges::for_each(inner.inputs, read);
+      seen.insert(inner.outputs.begin(), inner.outputs.end());
+    }
+  }
+}
+
+void append_flat(const Graph& graph, Graph& flat) {
+  flat.outputs = concat(std::move(flat.outputs), graph.outputs);
+  flat.constants.insert(graph.constants.begin(), graph.constants.end());
+  for (const Node& node : graph.nodes) {
+    flat.nodes.push_back(node);
+    if (const auto* control = std::get_if<Control>(&node.work)) {
+      for (const Graph& body : control->bodies) append_flat(body, flat);
+    }
+  }
+}
+
 }  // namespace
 
-Node Node::make(std::vector<std::string> origins, std::variant<Stmt, ComputeSize, Check> work) {
+Graph map_bodies(Graph graph, const std::function<Graph(Graph)>& pass) {
+  std::optional<std::set<Buffer>> constants;
+  for (Node& node : graph.nodes) {
+    auto* control = std::get_if<Control>(&node.work);
+    if (control == nullptr) continue;
+    if (!constants) constants = find_constant_values(graph);
+    for (Graph& body : control->bodies) {
+      for (const Buffer& input : node.inputs) {
+        if (const auto given = graph.constants.find(input); given != graph.constants.end()) {
+          body.constants.insert(*given);
+        } else if (constants->contains(input)) {
+          body.outer_constants.insert(input);
+        }
+      }
+      body = pass(std::move(body));
+    }
+    node = Node::make(node.origins, std::move(*control));
+  }
+  return graph;
+}
+
+Graph flatten_bodies(const Graph& graph) {
+  Graph flat{.inputs = graph.inputs, .scalars = graph.scalars};
+  append_flat(graph, flat);
+  return flat;
+}
+
+Node Node::make(std::vector<std::string> origins, Work work) {
   Node node{std::move(origins), std::move(work)};
+  if (const auto* control = std::get_if<Control>(&node.work)) {
+    find_operands(*control, node);
+    return node;
+  }
   if (const Stmt* body = node.body()) {
     node.inputs = input_buffers(*body);
     node.outputs = buffers_written(*body);
@@ -59,7 +120,7 @@ std::map<Buffer, std::vector<size_t>> find_readers(const Graph& graph) {
 }
 
 std::vector<bool> find_constant_nodes(const Graph& graph) {
-  std::set<Buffer> constant;
+  std::set<Buffer> constant = graph.outer_constants;
   for (const auto& [value, tensor] : graph.constants) constant.insert(value);
   std::set<Buffer> visible(graph.inputs.begin(), graph.inputs.end());
   visible.insert(graph.outputs.begin(), graph.outputs.end());
@@ -76,7 +137,7 @@ std::vector<bool> find_constant_nodes(const Graph& graph) {
 }
 
 std::set<Buffer> find_constant_values(const Graph& graph) {
-  std::set<Buffer> values;
+  std::set<Buffer> values = graph.outer_constants;
   for (const auto& [value, tensor] : graph.constants) values.insert(value);
   const std::vector<bool> is_constant = find_constant_nodes(graph);
   for (size_t at = 0; at < graph.nodes.size(); ++at) {
@@ -96,9 +157,12 @@ std::string to_text(const Graph& graph) {
       return fmt::format("{} = kernel({})", join(map(node.outputs, describe)),
                          join(map(node.inputs, [](const Buffer& input) { return input->name; })));
     };
+    const auto control = [](const Control& form) {
+      return to_text(form.flow, map(form.bodies, [](const Graph& body) { return to_text(body); }));
+    };
     const auto step = [](const auto& form) { return to_text(Step{form}); };
     text += fmt::format("{}{}\n    # {}\n", is_constant[at] ? "constant " : "",
-                        std::visit(Cases{kernel, step}, node.work), join(node.origins));
+                        std::visit(Cases{kernel, control, step}, node.work), join(node.origins));
   }
   for (const Buffer& output : graph.outputs) text += "output " + describe(output) + "\n";
   return text;

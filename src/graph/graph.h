@@ -10,18 +10,38 @@
 
 namespace tw {
 
+struct Graph;
+
+/// A loop's result that has one `part` per iteration along its first axis.
+struct Stack {
+  Buffer whole;
+  Buffer part;
+};
+
+/// An `if` or a loop. Its bodies may read any earlier value, and the joins name their outputs.
+struct Control {
+  Flow flow;
+  std::vector<Graph> bodies;
+  /// The join that counts a loop's iterations, and their number if nothing can end it early, or 0.
+  Var counter;
+  Expr sure_count;
+  std::vector<Stack> stacks;
+};
+
 struct Node {
+  using Work = std::variant<Stmt, ComputeSize, Check, Control>;
+
   /// The operators that it came from, for messages and profiles.
   std::vector<std::string> origins;
   /// A statement becomes one kernel. The others become steps of the plan as they are.
-  std::variant<Stmt, ComputeSize, Check> work;
+  Work work;
   std::vector<Buffer> inputs;
   std::vector<Buffer> outputs;
   /// Whether its loops are to be compiled as they are, without the rules.
   bool is_scheduled = false;
 
   /// Works out the inputs and outputs.
-  static Node make(std::vector<std::string> origins, std::variant<Stmt, ComputeSize, Check> work);
+  static Node make(std::vector<std::string> origins, Work work);
   const Stmt* body() const { return std::get_if<Stmt>(&work); }
   /// The node as one stage that fills its output, if that is all it is.
   std::optional<Stage> stage() const;
@@ -35,8 +55,15 @@ struct Graph {
   /// dimensions.
   std::map<Var, Buffer> scalars;
   std::map<Buffer, Tensor> constants;
+  /// In a body, the values that the graphs around it compute from constants alone.
+  std::set<Buffer> outer_constants;
   std::vector<Node> nodes;
 };
+
+/// Applies `pass` to the bodies of the graph's own nodes, each of which is told its constants.
+Graph map_bodies(Graph graph, const std::function<Graph(Graph)>& pass);
+/// One graph with the nodes, constants and outputs of all. A node comes before its bodies' nodes.
+Graph flatten_bodies(const Graph& graph);
 
 /// For each value, the positions of the nodes that read it.
 std::map<Buffer, std::vector<size_t>> find_readers(const Graph& graph);

@@ -1,6 +1,6 @@
 #include "onnx/importer.h"
 
-#include "onnx/operator.h"
+#include "onnx/scope.h"
 
 namespace tw::onnx {
 namespace {
@@ -19,25 +19,11 @@ const OperatorTable& operators() {
   return all;
 }
 
-std::string full_name(const NodeProto& node) {
-  return node.domain.empty() ? node.op_type : node.domain + "::" + node.op_type;
-}
-
-std::string label(const NodeProto& node) {
-  const bool is_unnamed = node.name.empty() && !node.outputs.empty();
-  return fmt::format("{} '{}'", full_name(node), is_unnamed ? node.outputs[0] : node.name);
-}
-
 /// Lists every operator that is missing, and not just the first.
 void require_known_operators(const Model& model) {
   std::map<std::string, std::vector<const NodeProto*>> missing;
-  for (const NodeProto& node : model.graph.nodes) {
-    if (!operators().contains(full_name(node))) {
-      missing[full_name(node)].push_back(&node);
-    } else if (!model.opsets.contains(node.domain)) {
-      fail("node {} is in a domain whose version the model does not give", label(node));
-    }
-  }
+  for (const NodeProto* node : find_unknown_nodes(model, operators()))
+    missing[full_name(*node)].push_back(node);
   const auto describe = [&](const auto& entry) {
     const NodeProto& first = *entry.second[0];
     const auto opset = model.opsets.find(first.domain);
@@ -60,22 +46,42 @@ void require_known_operators(const Model& model) {
 
 class Importer {
  public:
-  explicit Importer(const Model& model) : model_(model) {
-    for (const TensorProto& tensor : model.graph.initializers) initializers_[tensor.name] = &tensor;
+  Importer(const Model& model, const PinnedShapes& shapes) : import_{model, operators()} {
+    // An input that has an initializer is a weight, as older exporters wrote them.
+    std::set<std::string> weights;
+    for (const TensorProto& tensor : model.graph.initializers) weights.insert(tensor.name);
+    const std::vector<ValueInfo> inputs = filter(
+        model.graph.inputs, [&](const ValueInfo& info) { return !weights.contains(info.name); });
+    pin_symbols(inputs, shapes);
+    inputs_ = map(inputs, [&](const ValueInfo& info) { return add_input(info, shapes); });
+    if (model.graph.outputs.empty()) fail("the model has no outputs");
   }
 
-  Graph run(const PinnedShapes& shapes) && {
-    // An input that has an initializer is a weight, as older exporters wrote them.
-    const std::vector<ValueInfo> inputs = filter(model_.graph.inputs, [&](const ValueInfo& info) {
-      return !initializers_.contains(info.name);
-    });
-    pin_symbols(inputs, shapes);
-    for (const ValueInfo& info : inputs) define(info.name, add_input(info, shapes));
-    for (const NodeProto& node : model_.graph.nodes) add_node(node);
-    if (model_.graph.outputs.empty()) fail("the model has no outputs");
-    for (const ValueInfo& info : model_.graph.outputs)
-      builder_.output(info.name, lookup(info.name));
-    return std::move(builder_).finish();
+  Graph run(const PinnedValues& values) && {
+    const GraphProto& graph = import_.model.graph;
+    GraphBuilder& builder = import_.builder;
+    Scope scope(import_, graph);
+    for (const Buffer& input : inputs_) {
+      const auto pinned = values.find(input->name);
+      scope.define(input->name, Value::of(pinned == values.end()
+                                              ? input
+                                              : builder.constant(input->name, pinned->second)));
+    }
+    const Values results = scope.run();
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (results[i].kind != Value::Kind::Tensor)
+        fail("output '{}' is not a tensor, and only tensors are supported", graph.outputs[i].name);
+      builder.output(graph.outputs[i].name, results[i].tensor());
+    }
+    return std::move(builder).finish();
+  }
+
+  Graph signature() {
+    const auto declare = [&](const ValueInfo& info) {
+      return Buffer(info.name, info.element_type == 0 ? kFloat32 : element_type(info.element_type),
+                    info.shape ? declared_shape(info) : Exprs());
+    };
+    return {inputs_, map(import_.model.graph.outputs, declare)};
   }
 
  private:
@@ -118,12 +124,16 @@ class Importer {
       fail("input '{}': {}", info.name, error.what());
     }
     if (const auto pinned = shapes.find(info.name); pinned != shapes.end())
-      return builder_.input(info.name, type, {pinned->second.begin(), pinned->second.end()});
+      return import_.builder.input(info.name, type, {pinned->second.begin(), pinned->second.end()});
     if (!info.shape)
       fail(
           "the model does not say how many dimensions input '{}' has. Give its shape when "
           "compiling",
           info.name);
+    return import_.builder.input(info.name, type, declared_shape(info));
+  }
+
+  Exprs declared_shape(const ValueInfo& info) {
     Exprs shape;
     for (const auto& extent : *info.shape) {
       const auto* symbol = std::get_if<std::string>(&extent);
@@ -135,51 +145,23 @@ class Importer {
         shape.push_back(symbols_.emplace(*symbol, make_size_var(*symbol)).first->second);
       }
     }
-    return builder_.input(info.name, type, shape);
+    return shape;
   }
 
-  void define(const std::string& name, const Buffer& value) {
-    if (!values_.emplace(name, value).second) fail("the value '{}' is defined twice", name);
-  }
-
-  Buffer lookup(const std::string& name) {
-    if (const auto value = values_.find(name); value != values_.end()) return value->second;
-    const auto tensor = initializers_.find(name);
-    if (tensor == initializers_.end())
-      fail("nothing defines the value '{}' before it is used", name);
-    return values_[name] = builder_.constant(name, decode_tensor(*tensor->second, model_));
-  }
-
-  void add_node(const NodeProto& node) {
-    try {
-      NodeView view(builder_, model_, node, map(node.inputs, [&](const std::string& name) {
-                      return name.empty() ? Buffer() : lookup(name);
-                    }));
-      builder_.set_origin(label(node), node.outputs.empty() ? node.op_type : node.outputs[0]);
-      const std::vector<Buffer> results = operators().at(full_name(node))(view).values;
-      view.require_all_attributes_read();
-      for (size_t i = 0; i < node.outputs.size(); ++i) {
-        if (node.outputs[i].empty()) continue;
-        if (i >= results.size()) fail("output {} ('{}') is not supported", i, node.outputs[i]);
-        define(node.outputs[i], results[i]);
-      }
-    } catch (const Error& error) {
-      fail("node {} of opset {}: {}", label(node), model_.opsets.at(node.domain), error.what());
-    }
-  }
-
-  const Model& model_;
-  GraphBuilder builder_;
-  std::map<std::string, const TensorProto*> initializers_;
-  std::map<std::string, Buffer> values_;
+  Import import_;
+  std::vector<Buffer> inputs_;
   std::map<std::string, Expr> symbols_;
 };
 
 }  // namespace
 
-Graph import_model(const Model& model, const PinnedShapes& shapes) {
+Graph import_model(const Model& model, const PinnedShapes& shapes, const PinnedValues& values) {
   require_known_operators(model);
-  return Importer(model).run(shapes);
+  return Importer(model, shapes).run(values);
+}
+
+Graph declared_signature(const Model& model, const PinnedShapes& shapes) {
+  return Importer(model, shapes).signature();
 }
 
 }  // namespace tw::onnx

@@ -81,7 +81,7 @@ Attribute::Value empty_value(int64_t type) {
 }
 
 Attribute parse_attribute(Reader message, int depth) {
-  Attribute attribute{empty_value(last_integer(message, 20).value_or(0))};
+  Attribute attribute{empty_value(last_integer(message, 20).value_or(0)), last_string(message, 21)};
   Attribute::Value& value = attribute.value;
   while (message.next()) {
     switch (message.tag_and_type()) {
@@ -118,6 +118,7 @@ NodeProto parse_node(Reader message, int depth) {
         node.attributes[last_string(attribute, 1)] = parse_attribute(attribute, depth);
         break;
       }
+      case bytes_field(8): node.overload = message.get_string(); break;
       case bytes_field(7): node.domain = domain_name(message.get_string()); break;
       default: message.skip();
     }
@@ -139,6 +140,28 @@ GraphProto parse_graph(Reader message, int depth) {
     }
   }
   return graph;
+}
+
+/// A function's operator sets must agree with the model's, so they only add domains.
+void add_function(Model& model, const Reader& message) {
+  const std::string domain = domain_name(last_string(message, 10));
+  FunctionProto& function =
+      model.functions[{domain, last_string(message, 1), last_string(message, 13)}];
+  for (Reader field = message; field.next();) {
+    switch (field.tag_and_type()) {
+      case bytes_field(4): function.body.inputs.push_back({field.get_string()}); break;
+      case bytes_field(5): function.body.outputs.push_back({field.get_string()}); break;
+      case bytes_field(7): function.body.nodes.push_back(parse_node(field.get_message(), 0)); break;
+      default: field.skip();
+    }
+  }
+  each_message(message, 9, [&](const Reader& opset) {
+    model.opsets.emplace(domain_name(last_string(opset, 1)), last_integer(opset, 2).value_or(0));
+  });
+  each_message(message, 11, [&](const Reader& attribute) {
+    function.defaults[last_string(attribute, 1)] = parse_attribute(attribute, 0);
+  });
+  model.opsets.emplace(domain, 1);
 }
 
 /// A hint for files that people often pass by mistake.
@@ -172,6 +195,7 @@ Model parse(Bytes bytes, const std::string& what) {
     each_message(message, 8, [&](const Reader& opset) {
       model.opsets[domain_name(last_string(opset, 1))] = last_integer(opset, 2).value_or(0);
     });
+    each_message(message, 25, [&](const Reader& function) { add_function(model, function); });
   } catch (const protozero::end_of_buffer_exception&) {
     reject("it ends in the middle of a field, so it is truncated or in another format");
   } catch (const protozero::exception&) {

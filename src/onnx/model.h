@@ -2,6 +2,7 @@
 
 // The parts of an ONNX file that we use. Text and tensor data point into the file's bytes.
 
+#include <array>
 #include <map>
 #include <optional>
 #include <variant>
@@ -32,6 +33,8 @@ struct Attribute {
                              std::shared_ptr<const GraphProto>, std::vector<int64_t>,
                              std::vector<float>, std::vector<std::string>>;
   Value value;
+  /// In a function, the attribute of the call that gives the value.
+  std::string reference;
 };
 
 struct NodeProto {
@@ -42,6 +45,8 @@ struct NodeProto {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::map<std::string, Attribute> attributes;
+  /// Chooses between local functions of one name.
+  std::string overload;
 };
 
 struct GraphProto {
@@ -51,6 +56,11 @@ struct GraphProto {
   std::vector<ValueInfo> outputs;
 };
 
+struct FunctionProto {
+  GraphProto body;
+  std::map<std::string, Attribute> defaults;
+};
+
 struct Model {
   Bytes bytes;
   /// Where external data lies. Absent for a model that did not come from a file.
@@ -58,6 +68,8 @@ struct Model {
   /// The version of each domain.
   std::map<std::string, int64_t> opsets;
   GraphProto graph;
+  /// By domain, name and overload.
+  std::map<std::array<std::string, 3>, FunctionProto> functions;
   /// The files of external data that have been mapped so far.
   mutable std::map<std::string, Bytes> external_files;
 };

@@ -61,6 +61,15 @@ Tensor NodeView::tensor(const std::string& attribute) {
   return decode_tensor(get<TensorProto>(attribute, {}, "a tensor"), model_);
 }
 
+std::vector<std::string> NodeView::texts(const std::string& attribute,
+                                         std::vector<std::string> fallback) {
+  return get(attribute, std::optional(std::move(fallback)), "a list of strings");
+}
+
+const GraphProto& NodeView::subgraph(const std::string& attribute) {
+  return *get<std::shared_ptr<const GraphProto>>(attribute, {}, "a graph");
+}
+
 std::optional<Exprs> NodeView::sizes(const std::string& attribute, size_t position) {
   if (has_input(position)) return graph.read_sizes(input(position));
   if (!has(attribute)) return std::nullopt;
@@ -71,7 +80,11 @@ std::optional<Exprs> NodeView::sizes(const std::string& attribute, size_t positi
 std::optional<Dims> NodeView::constants(const std::string& attribute, size_t position) {
   const std::optional<Exprs> values = sizes(attribute, position);
   std::optional<Dims> known = values ? static_dims(*values) : std::nullopt;
-  if (values && !known) fail("'{}' must be a constant, but it is computed at run time", attribute);
+  if (values && !known) {
+    graph.demand_constant(
+        input(position),
+        fmt::format("'{}' must be a constant, but it is computed at run time", attribute));
+  }
   return known;
 }
 

@@ -36,12 +36,15 @@ class NodeView {
   std::vector<float> reals(const std::string& attribute,
                            std::optional<std::vector<float>> fallback = {});
   Tensor tensor(const std::string& attribute);
+  std::vector<std::string> texts(const std::string& attribute, std::vector<std::string> fallback);
+  const GraphProto& subgraph(const std::string& attribute);
   void ignore(const std::string& attribute) { read_.insert(attribute); }
 
   /// Integers that older opsets give as an attribute and newer ones as an input. They may be
   /// symbolic.
   std::optional<Exprs> sizes(const std::string& attribute, size_t position);
-  /// The same for integers that must be constants, such as axes.
+  /// The same for integers that must be constants, such as axes. If they come from inputs of the
+  /// model, it is compiled for the values that each call gives.
   std::optional<Dims> constants(const std::string& attribute, size_t position);
   /// The one element of an input.
   Expr scalar(size_t position) const;

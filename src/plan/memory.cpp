@@ -1,6 +1,7 @@
 #include "plan/memory.h"
 
 #include <set>
+#include <utility>
 
 #include "arith/analyzer.h"
 #include "arith/estimate.h"
@@ -12,6 +13,8 @@ namespace {
 
 /// Tensors are often multiples of a page. This gap keeps their rows out of the same cache sets.
 constexpr int64_t kSlotGap = 17 * kTensorAlignment;
+/// More than any arena grants, and so little that a sum of slots cannot overflow.
+constexpr int64_t kMaxSlotBytes = int64_t{1} << 48;
 
 /// A stretch of a region that tensors use one after another.
 struct Slot {
@@ -21,28 +24,75 @@ struct Slot {
   std::vector<Buffer> tenants;
 };
 
+/// Steps are numbered in the order in which they are written, each before those inside it.
 struct Life {
   Buffer buffer;
+  /// The first step before which its sizes are known and checked.
+  size_t ready = 0;
   size_t first_step = 0;
   size_t last_step = 0;
 };
 
-/// The lives of the tensors without a place, in order of birth.
-std::vector<Life> find_lives(const Plan& plan) {
-  std::set<Buffer> placed;
-  std::map<Buffer, size_t> positions;
-  std::vector<Life> lives;
-  for (size_t at = 0; at < plan.steps.size(); ++at) {
-    if (const auto* place = std::get_if<Place>(&plan.steps[at].form)) placed.insert(place->buffer);
-    for (const Buffer& buffer : buffers_of(plan.steps[at])) {
-      if (placed.contains(buffer)) continue;
-      const auto [entry, is_new] = positions.try_emplace(buffer, lives.size());
-      if (is_new) lives.push_back({buffer, at});
-      lives[entry->second].last_step = at;
+class LifeFinder {
+ public:
+  void scan(const std::vector<Step>& steps, std::vector<Var> waiting = {}) {
+    for (const Step& step : steps) {
+      const size_t at = count_++;
+      const auto* control = std::get_if<ControlStep>(&step.form);
+      if (const auto* place = std::get_if<Place>(&step.form)) placed_.insert(place->buffer);
+      if (const auto* size = std::get_if<ComputeSize>(&step.form)) waiting.push_back(size->var);
+      if (control != nullptr || std::holds_alternative<Call>(step.form)) {
+        first_work_ = std::min(first_work_, at);
+        for (const Var& var : std::exchange(waiting, {})) ready_at_[var] = at;
+      }
+      for (const Buffer& buffer : buffers_of(step)) use(buffer, at);
+      if (control != nullptr) waiting = scan_bodies(*control, at);
     }
   }
-  return lives;
-}
+
+  /// Those of the tensors without a place, in order of birth.
+  std::vector<Life> lives;
+
+ private:
+  /// Returns the symbols that the step binds.
+  std::vector<Var> scan_bodies(const ControlStep& control, size_t start) {
+    const Flow& flow = control.flow;
+    std::vector<Var> bound = map(flow.sizes, [](const Join<Expr>& size) { return size.name; });
+    // What a loop's body hands to its next run outlives the body, so it comes with a place.
+    for (const Join<Buffer>& tensor : flow.tensors) {
+      sources_[tensor.name] = {tensor.first};
+      if (!flow.is_loop) sources_[tensor.name].push_back(tensor.second);
+    }
+    for (const std::vector<Step>& body : control.bodies) scan(body, bound);
+    for (Life& life : lives) {
+      if (flow.is_loop && life.first_step < start && life.last_step >= start)
+        life.last_step = count_ - 1;
+    }
+    return bound;
+  }
+
+  void use(const Buffer& buffer, size_t at) {
+    if (placed_.contains(buffer)) return;
+    if (const auto joined = sources_.find(buffer); joined != sources_.end()) {
+      for (const Buffer& source : joined->second) use(source, at);
+      return;
+    }
+    const auto [entry, is_new] = positions_.try_emplace(buffer, lives.size());
+    if (is_new) {
+      size_t ready = first_work_;
+      for (const Var& var : vars_in(buffer.size())) ready = std::max(ready, ready_at_[var]);
+      lives.push_back({buffer, ready, at});
+    }
+    lives[entry->second].last_step = at;
+  }
+
+  size_t count_ = 0;
+  size_t first_work_ = SIZE_MAX;
+  std::set<Buffer> placed_;
+  std::map<Buffer, std::vector<Buffer>> sources_;
+  std::map<Buffer, size_t> positions_;
+  std::map<Var, size_t> ready_at_;
+};
 
 /// The smallest free slot that is large enough, or else the largest free one.
 void occupy_slot(std::vector<Slot>& slots, const Life& life) {
@@ -74,10 +124,25 @@ std::vector<Step> lay_out(const std::vector<Slot>& slots, int64_t region) {
       places.push_back({Place{tenant, Home::Arena, region, offset}});
     Expr largest = 0;
     for (const Expr& bytes : slot.sizes) largest = named(maximum(largest, bytes));
+    largest = minimum(largest, kMaxSlotBytes);
     offset = named(offset + ceil_div(largest, kTensorAlignment) * kTensorAlignment + kSlotGap);
   }
   sizes.push_back({Reserve{region, offset}});
   return concat(sizes, places);
+}
+
+/// Puts each layout before the step of its number. `at` counts the steps.
+std::vector<Step> with_layouts(const std::vector<Step>& steps,
+                               std::map<size_t, std::vector<Step>>& layouts, size_t& at) {
+  std::vector<Step> result;
+  for (Step step : steps) {
+    std::ranges::move(layouts[at++], std::back_inserter(result));
+    if (auto* control = std::get_if<ControlStep>(&step.form)) {
+      for (std::vector<Step>& body : control->bodies) body = with_layouts(body, layouts, at);
+    }
+    result.push_back(std::move(step));
+  }
+  return result;
 }
 
 }  // namespace
@@ -85,29 +150,19 @@ std::vector<Step> lay_out(const std::vector<Slot>& slots, int64_t region) {
 Expr byte_size(const Buffer& buffer) { return buffer.size() * buffer->type.bytes(); }
 
 Plan assign_memory(const Plan& plan) {
-  // A region is named by the first step before which all its sizes are known and checked.
-  std::map<Var, size_t> ready_at;
-  size_t next_call = plan.steps.size();
-  for (size_t at = plan.steps.size(); at-- > 0;) {
-    if (std::holds_alternative<Call>(plan.steps[at].form)) next_call = at;
-    if (const auto* size = std::get_if<ComputeSize>(&plan.steps[at].form))
-      ready_at[size->var] = next_call;
-  }
+  LifeFinder finder;
+  finder.scan(plan.steps);
   std::map<size_t, std::vector<Slot>> regions;
-  for (const Life& life : find_lives(plan)) {
-    size_t ready = next_call;
-    for (const Var& var : vars_in(life.buffer.size())) ready = std::max(ready, ready_at[var]);
-    occupy_slot(regions[ready], life);
-  }
-  Plan result;
+  for (const Life& life : finder.lives) occupy_slot(regions[life.ready], life);
   int64_t count = 0;
-  for (size_t at = 0; at < plan.steps.size(); ++at) {
-    if (const auto region = regions.find(at); region != regions.end()) {
-      std::ranges::move(lay_out(region->second, count++), std::back_inserter(result.steps));
-    }
-    result.steps.push_back(plan.steps[at]);
-  }
-  return result;
+  walk(plan.steps, [&](const Step& step) {
+    if (const auto* reserve = std::get_if<Reserve>(&step.form))
+      count = std::max(count, reserve->region + 2);
+  });
+  std::map<size_t, std::vector<Step>> layouts;
+  for (const auto& [ready, slots] : regions) layouts[ready] = lay_out(slots, count++);
+  size_t at = 0;
+  return {with_layouts(plan.steps, layouts, at)};
 }
 
 }  // namespace tw

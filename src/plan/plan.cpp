@@ -18,7 +18,8 @@ std::string describe(const ComputeSize& step) {
 std::string describe(const Check& step) { return "check " + to_script(step.condition); }
 
 std::string describe(const Reserve& step) {
-  return fmt::format("reserve {} bytes for region {}", to_script(step.bytes), step.region);
+  return fmt::format("reserve {} bytes for region {}", to_script(step.bytes),
+                     to_script(step.region + step.turn));
 }
 
 std::string describe(const Place& step) {
@@ -38,9 +39,56 @@ std::string describe(const Call& step) {
   return fmt::format("call kernel_{}({})", step.kernel, join(concat(names, values)));
 }
 
+std::string describe(const ControlStep& step) {
+  return to_text(step.flow, map(step.bodies, [](const auto& body) { return to_text(Plan{body}); }));
+}
+
+std::string indented(std::string_view lines) {
+  std::string text;
+  for (const char letter : lines) {
+    if (text.empty() || text.back() == '\n') text += "    ";
+    text += letter;
+  }
+  return text;
+}
+
+std::string describe_joins(const Flow& flow, bool first) {
+  std::string text;
+  for (const Join<Expr>& size : flow.sizes) {
+    text +=
+        fmt::format("{} = {}\n", to_script(size.name), to_script(first ? size.first : size.second));
+  }
+  for (const Join<Buffer>& tensor : flow.tensors) {
+    text +=
+        fmt::format("{} is {}\n", tensor.name->name, (first ? tensor.first : tensor.second)->name);
+  }
+  return text;
+}
+
 }  // namespace
 
+void walk(const std::vector<Step>& steps, const std::function<void(const Step&)>& f) {
+  for (const Step& step : steps) {
+    f(step);
+    if (const auto* control = std::get_if<ControlStep>(&step.form)) {
+      for (const std::vector<Step>& body : control->bodies) walk(body, f);
+    }
+  }
+}
+
+std::string to_text(const Flow& flow, const std::vector<std::string>& bodies) {
+  const std::string first = describe_joins(flow, true);
+  const std::string last = indented(bodies.back() + describe_joins(flow, false));
+  const std::string condition = to_script(flow.condition);
+  if (flow.is_loop) return fmt::format("{}loop while {}:\n{}end", first, condition, last);
+  return fmt::format("if {}:\n{}else:\n{}end", condition, indented(bodies[0] + first), last);
+}
+
 std::vector<Buffer> buffers_of(const Step& step) {
+  if (const auto* control = std::get_if<ControlStep>(&step.form);
+      control != nullptr && control->flow.is_loop) {
+    return map(control->flow.tensors, [](const Join<Buffer>& tensor) { return tensor.first; });
+  }
   if (const auto* call = std::get_if<Call>(&step.form)) return call->buffers;
   Exprs exprs;
   if (const auto* size = std::get_if<ComputeSize>(&step.form)) exprs = {size->value};

@@ -2,6 +2,7 @@
 
 // What a compiled model does, step by step, and where each tensor lives.
 
+#include <functional>
 #include <variant>
 
 #include "ir/expr.h"
@@ -28,10 +29,12 @@ struct Check {
   Exprs values;
 };
 
-/// Makes a region of the arena at least this large.
+/// Makes a region of the arena at least this large. What it holds is kept, but may move.
 struct Reserve {
   int64_t region = 0;
   Expr bytes;
+  /// If 1, the next region stands in for this one. A loop takes turns between the two.
+  Expr turn = 0;
 };
 
 enum class Home : std::uint8_t { Input, Output, Weights, Arena };
@@ -55,17 +58,47 @@ struct Call {
   int64_t tag = 0;
 };
 
+/// A name for whichever of two sizes or tensors control came from. No data is copied.
+template <class T>
+struct Join {
+  T name;
+  T first;
+  T second;
+};
+
+/// An `if` runs its first body if `condition` holds and otherwise its second, and each join names
+/// that body's result. A loop's joins start as `first`, and become `second` after each run of its
+/// one body, which repeats while `condition` holds. No expression here loads from a tensor.
+struct Flow {
+  bool is_loop = false;
+  Expr condition;
+  std::vector<Join<Expr>> sizes;
+  std::vector<Join<Buffer>> tensors;
+};
+
+struct Step;
+
+struct ControlStep {
+  Flow flow;
+  std::vector<std::vector<Step>> bodies;
+};
+
 struct Step {
-  std::variant<ReadExtent, ComputeSize, Check, Reserve, Place, Call> form;
+  std::variant<ReadExtent, ComputeSize, Check, Reserve, Place, Call, ControlStep> form;
 };
 
 struct Plan {
   std::vector<Step> steps;
 };
 
-/// The tensors that the step reads or writes.
+/// Calls `f` on each step, and then on the steps inside it.
+void walk(const std::vector<Step>& steps, const std::function<void(const Step&)>& f);
+
+/// The tensors that the step itself reads or writes, or hands to its body.
 std::vector<Buffer> buffers_of(const Step& step);
 
+/// `bodies` are lines of text, which it indents.
+std::string to_text(const Flow& flow, const std::vector<std::string>& bodies);
 std::string to_text(const Step& step);
 /// One line per step.
 std::string to_text(const Plan& plan);

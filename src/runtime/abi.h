@@ -24,7 +24,8 @@ using TwTask = void (*)(const void* closure, std::int64_t begin, std::int64_t en
 struct TwContext {
   /// Returns when all `count` iterations are done.
   void (*parallel_for)(TwContext* context, TwTask task, const void* closure, std::int64_t count);
-  /// Memory aligned to 64 bytes, valid until the same region is reserved again. Null on failure.
+  /// Memory aligned to 64 bytes, valid until the same region is reserved again, which keeps the
+  /// content but may move it. Null on failure.
   void* (*reserve)(TwContext* context, std::int64_t region, std::int64_t bytes);
   /// Memory for the output at `index`. Null on failure.
   void* (*make_output)(TwContext* context, std::int64_t index, const std::int64_t* dims);

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdlib>
+#include <cstring>
 
 namespace {
 
@@ -23,17 +24,30 @@ char* map_aligned(std::size_t bytes, std::size_t alignment) {
   return start;
 }
 
+/// Gives up `old` after moving its content to `to`.
+void move_pages(TwPages* old, void* to) {
+  if (old->start == nullptr) return;
+  const auto bytes = static_cast<std::size_t>(old->bytes);
+#ifdef MREMAP_FIXED
+  if (mremap(old->start, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, to) != MAP_FAILED) return;
+#endif
+  std::memcpy(to, old->start, bytes);
+  tw_pages_release(old);
+}
+
 }  // namespace
 
 void* tw_pages_reserve(TwPages* pages, std::int64_t bytes) {
   if (bytes < 0 || bytes > kMaxBytes) return nullptr;
   if (pages->start != nullptr && bytes <= pages->bytes) return pages->start;
-  tw_pages_release(pages);
+  // Growing by a share of the size keeps the cost of many small steps linear.
+  bytes += pages->bytes / 4;
   const std::int64_t page = bytes >= kHugePage / 2 ? kHugePage : kSmallPage;
   const auto size = static_cast<std::size_t>((bytes / page + 1) * page);
-  pages->start = map_aligned(size, static_cast<std::size_t>(page));
-  if (pages->start == nullptr) return nullptr;
-  pages->bytes = static_cast<std::int64_t>(size);
+  void* start = map_aligned(size, static_cast<std::size_t>(page));
+  if (start == nullptr) return nullptr;
+  move_pages(pages, start);
+  *pages = {start, static_cast<std::int64_t>(size)};
 #ifdef MADV_HUGEPAGE
   if (page == kHugePage) madvise(pages->start, size, MADV_HUGEPAGE);
 #endif

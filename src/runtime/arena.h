@@ -10,7 +10,7 @@ struct TwPages {
   std::int64_t bytes;
 };
 
-/// At least `bytes` bytes, on huge pages where that helps. Growing loses the content.
+/// At least `bytes` bytes, on huge pages where that helps. Growing moves the content.
 /// Returns null when memory runs out.
 void* tw_pages_reserve(TwPages* pages, std::int64_t bytes);
 void tw_pages_release(TwPages* pages);

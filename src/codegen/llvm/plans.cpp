@@ -87,8 +87,9 @@ class PlanEmitter : public Emitter {
   }
 
   void emit_step(const Reserve& step) {
-    regions_[step.region] = require_memory(call_context(
-        offsetof(TwContext, reserve), builder.getPtrTy(), {emit(step.region), emit(step.bytes)}));
+    regions_[step.region] =
+        require_memory(call_context(offsetof(TwContext, reserve), builder.getPtrTy(),
+                                    {emit(step.region + step.turn), emit(step.bytes)}));
   }
 
   Value* memory_for(const Place& step) {
@@ -113,6 +114,56 @@ class PlanEmitter : public Emitter {
         builder.getVoidTy(), map(args, [](Value* arg) { return arg->getType(); }), false);
     builder.CreateCall(tracer_, {args[0], emit(step.tag)});
     builder.CreateCall(module().getOrInsertFunction(kernel_symbol(step.kernel), type), args);
+  }
+
+  /// The values of the sizes and then of the tensors, on one side of the joins.
+  std::vector<Value*> joined_values(const Flow& flow, bool first) {
+    std::vector<Value*> values = map(
+        flow.sizes, [&](const Join<Expr>& size) { return emit(first ? size.first : size.second); });
+    for (const Join<Buffer>& tensor : flow.tensors) {
+      // A result that nothing reads may have no memory.
+      const auto found = buffers.find(first ? tensor.first : tensor.second);
+      values.push_back(found != buffers.end() ? found->second
+                                              : llvm::Constant::getNullValue(builder.getPtrTy()));
+    }
+    return values;
+  }
+
+  /// Starts a block in which the joins' names are bound to phi nodes.
+  llvm::BasicBlock* join_block(const Flow& flow) {
+    llvm::BasicBlock* block = new_block("join");
+    llvm::IRBuilder<> start(block);
+    for (const Join<Expr>& size : flow.sizes)
+      vars[size.name] = start.CreatePHI(builder.getInt64Ty(), 2);
+    for (const Join<Buffer>& tensor : flow.tensors)
+      buffers[tensor.name] = start.CreatePHI(builder.getPtrTy(), 2);
+    return block;
+  }
+
+  void jump(llvm::BasicBlock* target, const std::vector<Value*>& values) {
+    auto value = values.begin();
+    for (llvm::PHINode& phi : target->phis()) phi.addIncoming(*value++, builder.GetInsertBlock());
+    builder.CreateBr(target);
+  }
+
+  void emit_step(const ControlStep& step) {
+    const Flow& flow = step.flow;
+    llvm::BasicBlock* meeting = join_block(flow);
+    if (flow.is_loop) {
+      jump(meeting, joined_values(flow, true));
+      builder.SetInsertPoint(meeting);
+    }
+    llvm::BasicBlock* taken = new_block("taken");
+    llvm::BasicBlock* skipped = new_block("skipped");
+    builder.CreateCondBr(emit(flow.condition), taken, skipped);
+    builder.SetInsertPoint(taken);
+    steps(step.bodies[0]);
+    jump(meeting, joined_values(flow, !flow.is_loop));
+    builder.SetInsertPoint(skipped);
+    if (flow.is_loop) return;
+    steps(step.bodies[1]);
+    jump(meeting, joined_values(flow, false));
+    builder.SetInsertPoint(meeting);
   }
 
   llvm::BasicBlock* failure_;

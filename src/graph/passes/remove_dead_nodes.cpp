@@ -5,6 +5,7 @@
 namespace tw {
 
 Graph remove_dead_nodes(Graph graph) {
+  graph = map_bodies(std::move(graph), remove_dead_nodes);
   std::set<Buffer> needed(graph.outputs.begin(), graph.outputs.end());
   const auto is_needed = [&](const Buffer& value) { return needed.contains(value); };
   std::vector<Node> live;
