@@ -91,7 +91,14 @@ Buffer GraphBuilder::reduce(const Exprs& shape, Reducer reducer, const Exprs& re
   return add(definition);
 }
 
-void GraphBuilder::kernel(const Stmt& body) { graph_.nodes.push_back(Node::make({origin_}, body)); }
+Buffer GraphBuilder::declare(DType type, const Exprs& shape) {
+  return {next_name(), type, checked_shape(shape)};
+}
+
+void GraphBuilder::kernel(const Stmt& body) {
+  graph_.nodes.push_back(Node::make({origin_}, body));
+  graph_.nodes.back().is_scheduled = blocks_in(body).empty();
+}
 
 Buffer GraphBuilder::add(const Definition& definition) {
   const Buffer& value = definition.buffer;

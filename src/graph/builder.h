@@ -46,7 +46,10 @@ class GraphBuilder {
   Buffer compute(const Exprs& shape, const ElementRule& element);
   Buffer reduce(const Exprs& shape, Reducer reducer, const Exprs& reduce_extents,
                 const TermRule& term);
-  /// Adds any loop IR. The buffers that it writes and does not allocate become values.
+  /// A buffer for `kernel` to fill.
+  Buffer declare(DType type, const Exprs& shape);
+  /// Adds any loop IR. The buffers that it writes and does not allocate become values. If it has no
+  /// blocks, it is compiled as it is.
   void kernel(const Stmt& body);
 
   // These call their bodies to add nodes, perhaps more than once.

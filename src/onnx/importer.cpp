@@ -10,8 +10,9 @@ constexpr int64_t kOldestOpset = 7;
 const OperatorTable& operators() {
   static const OperatorTable all = [] {
     OperatorTable table;
-    for (const auto& family : {elementwise_operators, movement_operators, network_operators,
-                               reduction_operators, source_operators}) {
+    for (const auto& family :
+         {elementwise_operators, movement_operators, network_operators, ordered_operators,
+          recurrent_operators, reduction_operators, source_operators}) {
       table.merge(family());
     }
     return table;

@@ -77,6 +77,8 @@ using OperatorTable = std::map<std::string, Translator>;
 OperatorTable elementwise_operators();
 OperatorTable movement_operators();
 OperatorTable network_operators();
+OperatorTable ordered_operators();
+OperatorTable recurrent_operators();
 OperatorTable reduction_operators();
 OperatorTable source_operators();
 

@@ -1,0 +1,116 @@
+#include "graph/ops/updates.h"
+
+#include "graph/ops/movement.h"
+#include "graph/ops/procedure.h"
+#include "graph/ops/reductions.h"
+
+namespace tw {
+namespace {
+
+Expr merge(std::optional<Reducer> reducer, const Expr& old, const Expr& update) {
+  if (!reducer) return update;
+  if (!old.type().is_bool()) return combine(*reducer, old, update);
+  return reducer == Reducer::Sum || reducer == Reducer::Max ? old | update : old & update;
+}
+
+/// `target` says where in `x` the update at a point goes.
+Buffer scatter(GraphBuilder& graph, const Buffer& x, const Buffer& updates,
+               std::optional<Reducer> reducer, const std::function<Exprs(const Exprs&)>& target) {
+  require_same_type({x, updates});
+  Buffer result = graph.declare(x->type, x->shape);
+  Procedure code;
+  code.copy(x, result);
+  code.for_each(updates->shape, [&](const Exprs& at) {
+    const Expr place = result[target(at)];
+    code.set(place, merge(reducer, place, updates[at]));
+  });
+  graph.kernel(std::move(code).finish());
+  return result;
+}
+
+void require_shape(GraphBuilder& graph, const Buffer& updates, const Exprs& shape) {
+  require_rank(updates, shape.size(), shape.size(), "the updates");
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    graph.unify(updates->shape[dim], shape[dim],
+                fmt::format("extent {} of the updates and of what they replace", dim));
+  }
+}
+
+}  // namespace
+
+Buffer accumulate(GraphBuilder& graph, const Buffer& x, size_t axis, Reducer reducer,
+                  bool is_exclusive, bool is_reversed) {
+  Buffer result = graph.declare(x->type, x->shape);
+  Procedure code;
+  code.for_each(x->shape, [&](const Exprs& step) {
+    const auto point = [&](const Expr& index) {
+      return with_items(step, {axis}, {is_reversed ? x->shape[axis] - 1 - index : index});
+    };
+    const Exprs at = point(step[axis]);
+    const Exprs before = point(step[axis] - 1);
+    code.set(result[at],
+             select(lt(step[axis], 1), is_exclusive ? identity(reducer, x->type) : x[at],
+                    combine(reducer, result[before], x[is_exclusive ? before : at])));
+  });
+  graph.kernel(std::move(code).finish());
+  return result;
+}
+
+Buffer scatter_elements(GraphBuilder& graph, const Buffer& x, const Buffer& indices,
+                        const Buffer& updates, size_t axis, std::optional<Reducer> reducer) {
+  require_rank(indices, x.rank(), x.rank(), "the indices");
+  require_shape(graph, updates, indices->shape);
+  for (size_t dim = 0; dim < x.rank(); ++dim) {
+    if (dim == axis) continue;
+    graph.require(le(indices->shape[dim], x->shape[dim]),
+                  "the updates have an extent of {} where the data has {}",
+                  {indices->shape[dim], x->shape[dim]});
+  }
+  const Buffer chosen = checked_indices(graph, indices, x->shape[axis]);
+  return scatter(graph, x, updates, reducer,
+                 [&](const Exprs& at) { return with_items(at, {axis}, {chosen[at]}); });
+}
+
+Buffer scatter_slices(GraphBuilder& graph, const Buffer& x, const Buffer& indices,
+                      const Buffer& updates, std::optional<Reducer> reducer) {
+  require_rank(indices, 1, SIZE_MAX, "the indices");
+  const int64_t depth = graph.simplify(indices->shape.back()).as_int().value_or(-1);
+  if (depth < 0 || depth > std::ssize(x->shape))
+    fail("the last extent of the indices must be fixed, and {} at most", x.rank());
+  const Exprs points = slice(indices->shape, 0, indices.rank() - 1);
+  require_shape(graph, updates, concat(points, slice(x->shape, static_cast<size_t>(depth))));
+  const auto coordinates = map(axis_range(0, static_cast<size_t>(depth)), [&](size_t dim) {
+    const Buffer column =
+        graph.compute(points, [&](const Exprs& at) { return indices[concat(at, {dim})]; });
+    return checked_indices(graph, column, x->shape[dim]);
+  });
+  return scatter(graph, x, updates, reducer, [&](const Exprs& at) {
+    const Exprs point = slice(at, 0, points.size());
+    return concat(map(coordinates, [&](const Buffer& column) { return column[point]; }),
+                  slice(at, points.size()));
+  });
+}
+
+Buffer scatter_runs(GraphBuilder& graph, const Buffer& x, const Buffer& starts,
+                    const Buffer& updates, size_t axis, bool wraps) {
+  require_rank(updates, x.rank(), x.rank(), "the updates");
+  const Expr& room = x->shape[axis];
+  const Expr& length = updates->shape[axis];
+  require_shape(graph, updates, with_items(x->shape, {axis}, {length}));
+  graph.require(le(length, room), "{} updates do not fit in an extent of {}", {length, room});
+  if (!starts) return scatter(graph, x, updates, {}, [](const Exprs& at) { return at; });
+  require_rank(starts, 1, 1, "the write indices");
+  if (starts->type != kIndex) fail("the write indices must be int64, not {}", starts->type.name());
+  graph.unify(starts->shape[0], x->shape[0], "the batch and the number of write indices");
+  const Expr least = reduce(graph, starts, Reducer::Min, {0}, false)[{}];
+  const Expr most = reduce(graph, starts, Reducer::Max, {0}, false)[{}];
+  graph.require(le(0, least) & (le(most, room - length) | wraps),
+                "{} updates from index {} on do not fit in an extent of {}",
+                {length, select(lt(least, 0), least, most), room});
+  return scatter(graph, x, updates, {}, [&](const Exprs& at) {
+    const Expr start = starts[{at[0]}];
+    return with_items(at, {axis}, {wraps ? (start % room + at[axis]) % room : start + at[axis]});
+  });
+}
+
+}  // namespace tw
