@@ -5,8 +5,11 @@
 
 #include "driver/benchmark.h"
 #include "driver/compile.h"
+#include "driver/function_arguments.h"
 #include "driver/show.h"
+#include "script/parser.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/npy.h"
 
 namespace tw::cli {
@@ -34,38 +37,79 @@ CompileOptions options_of(const Arguments& args) {
   return options;
 }
 
+bool is_kernel(const Arguments& args) { return args.model.ends_with(".py"); }
+
+Function read_kernel(const Arguments& args) {
+  return parse_function(map_file(args.model).view, {.file = args.model, .function = args.function});
+}
+
+bool is_number(const std::string& text) {
+  double value = 0;
+  const char* end = text.data() + text.size();
+  return !text.empty() && std::from_chars(text.data(), end, value).ptr == end;
+}
+
 /// An array from a bare .npy file has no name yet.
-std::vector<NamedTensor> read_inputs(const Arguments& args) {
-  std::vector<NamedTensor> inputs;
+GivenArguments read_inputs(const Arguments& args) {
+  GivenArguments given{.shapes = options_of(args).shapes};
   for (const std::string& text : args.inputs) {
     std::error_code ignored;
     const size_t equals =
         std::filesystem::exists(text, ignored) ? std::string::npos : text.find('=');
-    std::vector<NamedTensor> arrays = read_arrays(text.substr(equals + 1));
+    const std::string value = text.substr(equals + 1);
+    if (is_kernel(args) && equals != std::string::npos && is_number(value)) {
+      given.numbers[text.substr(0, equals)] = value;
+      continue;
+    }
+    std::vector<NamedTensor> arrays = read_arrays(value);
     if (equals != std::string::npos) {
       if (arrays.size() != 1)
         fail("'{}' names one input, but the file has {} arrays", text, arrays.size());
       arrays[0].name = text.substr(0, equals);
     }
-    inputs = concat(inputs, arrays);
+    given.arrays = concat(given.arrays, arrays);
   }
-  return inputs;
+  return given;
 }
 
 /// Gives each unnamed array to the first input that has none.
-std::vector<NamedTensor> named(std::vector<NamedTensor> inputs, const Model& model) {
+std::vector<NamedTensor> named(std::vector<NamedTensor> inputs, const std::vector<Buffer>& params) {
   for (NamedTensor& input : inputs) {
     if (!input.name.empty()) continue;
     const auto is_free = [&](const Buffer& declared) {
       return std::ranges::count(inputs, declared->name, &NamedTensor::name) == 0;
     };
-    const auto free = std::ranges::find_if(model.inputs(), is_free);
-    if (free == model.inputs().end())
-      fail("the model has {} inputs, but {} arrays are given", model.inputs().size(),
-           inputs.size());
+    const auto free = std::ranges::find_if(params, is_free);
+    if (free == params.end())
+      fail("the model has {} inputs, but {} arrays are given", params.size(), inputs.size());
     input.name = (*free)->name;
   }
   return inputs;
+}
+
+/// A compiled file, and what the command line gives it.
+struct Job {
+  std::shared_ptr<const Model> model;
+  CompletedArguments inputs;
+  /// A kernel's outputs are among its inputs.
+  std::vector<NamedTensor> written;
+};
+
+Job load(const Arguments& args, GivenArguments given) {
+  if (!is_kernel(args)) {
+    const std::shared_ptr<Model> model = compile(onnx::read_model(args.model), options_of(args));
+    return {model, {named(given.arrays, model->inputs())}};
+  }
+  const Function func = read_kernel(args);
+  given.arrays = named(given.arrays, func.buffer_params());
+  Job job{.inputs = complete_arguments(func, given)};
+  const auto kernel = std::make_shared<CompiledFunction>(func, make_target(options_of(args)));
+  job.model = {kernel, &kernel->model()};
+  for (const Parameter& param : kernel->signature()) {
+    if (param.is_output)
+      job.written.push_back(*std::ranges::find(job.inputs.arrays, param.name, &NamedTensor::name));
+  }
+  return job;
 }
 
 std::string summary(const NamedTensor& array) {
@@ -101,20 +145,19 @@ void print_profile(const Benchmark& result) {
 }  // namespace
 
 void run(const Arguments& args) {
-  const std::vector<NamedTensor> inputs = read_inputs(args);
-  const std::shared_ptr<Model> model = compile(onnx::read_model(args.model), options_of(args));
-  const std::vector<NamedTensor> outputs = model->run(named(inputs, *model));
+  const Job job = load(args, read_inputs(args));
+  const std::vector<NamedTensor> outputs = concat(job.model->run(job.inputs.arrays), job.written);
   if (!args.output.empty()) write_arrays(args.output, outputs);
   for (const NamedTensor& output : outputs) fmt::print("{}\n", summary(output));
 }
 
 void bench(const Arguments& args) {
-  const std::vector<NamedTensor> inputs = read_inputs(args);
+  const GivenArguments given = read_inputs(args);
   const auto start = std::chrono::steady_clock::now();
-  const std::shared_ptr<Model> model = compile(onnx::read_model(args.model), options_of(args));
+  const auto [model, inputs, written] = load(args, given);
   const std::chrono::duration<double> compiling = std::chrono::steady_clock::now() - start;
-  const Benchmark result =
-      benchmark(*model, complete_inputs(*model, named(inputs, *model)), args.seconds, args.profile);
+  const Benchmark result = benchmark(*model, complete_inputs(*model, inputs.arrays, inputs.sizes),
+                                     args.seconds, args.profile);
   if (args.profile) print_profile(result);
   fmt::print(
       "compiled in {:.2f} s; median {:.3f} ms and fastest {:.3f} ms of {} runs with --threads {}\n",
@@ -124,8 +167,9 @@ void bench(const Arguments& args) {
 
 void show(const Arguments& args) {
   const CompileOptions options = options_of(args);
-  fmt::print("{}", tw::show(build_graph(onnx::read_model(args.model), options),
-                            make_target(options), args.stage));
+  const Graph graph = is_kernel(args) ? graph_of(read_kernel(args), {})
+                                      : build_graph(onnx::read_model(args.model), options);
+  fmt::print("{}", tw::show(graph, make_target(options), args.stage));
 }
 
 }  // namespace tw::cli

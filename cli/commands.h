@@ -10,6 +10,7 @@ namespace tw::cli {
 /// The command line, as it was typed.
 struct Arguments {
   std::string model;
+  std::string function;
   std::vector<std::string> inputs;
   std::optional<std::int64_t> threads;
   std::string target = "cpu";

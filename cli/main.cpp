@@ -11,7 +11,8 @@ using tw::cli::Arguments;
 CLI::App* add_command(CLI::App& app, const char* name, const char* about, Arguments& args,
                       void (*action)(const Arguments&)) {
   CLI::App* command = app.add_subcommand(name, about);
-  command->add_option("model", args.model, "An ONNX file")->required();
+  command->add_option("model", args.model, "An ONNX file, or a kernel in a .py file")->required();
+  command->add_option("--function", args.function, "Which kernel of the file (default: main)");
   command->add_option("--threads", args.threads,
                       "How many threads to run on (default: all available)");
   command->add_option("--target", args.target, "cpu, x86-64-v3, x86-64-v4 or aarch64")
@@ -26,7 +27,8 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* about, Argume
 void add_inputs(CLI::App& command, Arguments& args) {
   command.add_option(
       "inputs", args.inputs,
-      "An .npz file of named arrays, NAME=FILE.npy, or .npy files in the order of the inputs");
+      "An .npz file of named arrays, NAME=FILE.npy, or .npy files in the order of the inputs; "
+      "NAME=NUMBER for a kernel's scalars and sizes");
 }
 
 int parse_and_run(int argc, char** argv) {

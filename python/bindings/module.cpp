@@ -3,6 +3,8 @@
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares the parameter.
 NB_MODULE(_core, module) {
+  // A kernel that another library still holds when Python exits is no fault of ours.
+  nanobind::set_leak_warnings(false);
   module.attr("__version__") = TILEWRIGHT_VERSION;
   const nanobind::exception<tw::Error> error(module, "Error");
   error.attr("__module__") = "tilewright";

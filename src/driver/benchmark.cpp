@@ -72,8 +72,9 @@ Benchmark benchmark(const Model& model, const std::vector<NamedTensor>& inputs, 
   return result;
 }
 
-std::vector<NamedTensor> complete_inputs(const Model& model, std::vector<NamedTensor> given) {
-  const VarMap sizes = symbols_in(model, given);
+std::vector<NamedTensor> complete_inputs(const Model& model, std::vector<NamedTensor> given,
+                                         VarMap sizes) {
+  sizes.merge(symbols_in(model, given));
   std::mt19937 random;
   std::uniform_real_distribution<double> uniform(-1, 1);
   for (const Buffer& input : model.inputs()) {

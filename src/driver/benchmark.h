@@ -24,7 +24,8 @@ Benchmark benchmark(const Model& model, const std::vector<NamedTensor>& inputs, 
                     bool profile);
 
 /// Adds seeded values for each input that is not given: floats from -1 to 1, and otherwise zeros.
-/// Symbolic extents follow the given inputs; one that they leave open is an error.
-std::vector<NamedTensor> complete_inputs(const Model& model, std::vector<NamedTensor> given);
+/// Symbolic extents follow `sizes` and the given inputs; one that they leave open is an error.
+std::vector<NamedTensor> complete_inputs(const Model& model, std::vector<NamedTensor> given,
+                                         VarMap sizes = {});
 
 }  // namespace tw
