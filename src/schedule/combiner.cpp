@@ -80,6 +80,26 @@ bool only_compares(const Expr& e, const std::vector<Var>& vars) {
          std::ranges::all_of(e->args, [&](const Expr& arg) { return only_compares(arg, vars); });
 }
 
+/// The index whose cast the accumulator records, if every index in use fits the narrower type.
+Expr uncast_index(const Expr& recorded) {
+  constexpr int kIndexBits = 32;
+  const bool fits = recorded.type().is_signed() && recorded.type().bits >= kIndexBits;
+  return recorded.op() == Op::Cast && fits && is_index(recorded.arg(0)) ? recorded.arg(0)
+                                                                        : recorded;
+}
+
+/// The update, with any comparison of the two indices made in the accumulator's own type.
+Expr narrowed_update(const Accumulator& index) {
+  const Expr rival = rival_of(index);
+  const Values narrow = {{cast(kIndex, index.element), index.element},
+                         {uncast_index(rival), rival}};
+  return rewrite(index.update, [&](const Expr& e) {
+    const bool is_pair = is_comparison(e.op()) && e.arg(0).type() == kIndex &&
+                         narrow.contains(e.arg(0)) && narrow.contains(e.arg(1));
+    return is_pair ? with_args(e, {narrow.at(e.arg(0)), narrow.at(e.arg(1))}) : e;
+  });
+}
+
 struct Contest {
   bool larger_wins = false;
   /// On equal values, whether a newcomer with a lower, or with a higher, index wins.
@@ -98,7 +118,7 @@ std::optional<Contest> match_contest(const Accumulator& index, const Accumulator
   const Exprs vars =
       map(parts, [](const Expr& part) { return make_value_var("part", part.type()); });
   const Expr next_value = replace_parts(value.update, zip_vars(parts, vars));
-  const Expr next_index = replace_parts(index.update, zip_vars(parts, vars));
+  const Expr next_index = replace_parts(narrowed_update(index), zip_vars(parts, vars));
   if (!only_compares(next_value, vars) || !only_compares(next_index, vars)) return std::nullopt;
   // The accumulators hold (1, 1).
   const auto outcome = [&](const Expr& next, int rival_value, int rival_index) {
@@ -123,10 +143,7 @@ std::optional<Contest> match_contest(const Accumulator& index, const Accumulator
 
 /// Whether the recorded index grows with every step, from above its initial value.
 bool counts_steps(const Site& site, const Accumulator& index, const Expr& position) {
-  Expr rival = rival_of(index);
-  constexpr int kIndexBits = 32;
-  if (rival.op() == Op::Cast && rival.type().is_signed() && rival.type().bits >= kIndexBits)
-    rival = rival.arg(0);
+  const Expr rival = uncast_index(rival_of(index));
   return is_index(rival) && index.init.as_int().value_or(1) <= 0 &&
          site.context().prove_equal(substitute(rival, site.block().bindings()), position);
 }

@@ -98,6 +98,7 @@ BlockRef Schedule::decompose_reduction(const BlockRef& block, const LoopRef& loo
   const Block start{.name = update.name + "_init",
                     .axes = update.axes_of(AxisKind::Spatial),
                     .predicate = conjuncts_using(update.predicate, reducing, false),
+                    .annotations = update.annotations,
                     .body = substitute(update.init, first_point(reduce))};
   if (std::ranges::any_of(free_vars(start.body),
                           [&](const Var& var) { return contains(reducing, var); })) {
