@@ -1,8 +1,7 @@
 """Register a kernel as a PyTorch custom operator, which also works under `torch.compile`."""
 
-import torch
-
 import tilewright as tw
+import torch
 from tilewright import script as T
 
 EPSILON = 1e-6

@@ -1,11 +1,10 @@
-"""Functions that TVM generates from topi: the same values, and the same result of each primitive."""
+"""Functions that TVM generates from topi: the same values, and the same effect of primitives."""
 
 import functools
 import re
 
 import numpy as np
 import pytest
-
 import tilewright as tw
 
 tvm = pytest.importorskip("tvm", reason="needs apache-tvm 0.26")

@@ -15,7 +15,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 import tilewright as tw
 
 DOCS = Path(__file__).parents[2] / "docs"

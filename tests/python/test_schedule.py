@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from test_kernels import affine, matmul, whole
-
 import tilewright as tw
+from test_kernels import affine, matmul, whole
 from tilewright import script as T
 
 
