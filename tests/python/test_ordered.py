@@ -43,6 +43,17 @@ def test_scatters_merge_repeated_indices(reduction):
         compiled.run(feeds | {"at": np.full((6, 37), -5, np.int32)})
 
 
+def test_a_scattered_mean_rounds_down_and_does_not_overflow():
+    model = make_model(
+        """(int64[3] x, int64[4] at, int64[4] u) => (int64[3] y) {
+            y = ScatterElements<reduction = "mean">(x, at, u) }"""
+    )
+    big = 2**63 - 1
+    feeds = {"x": [big, -2, 7], "at": [0, 1, 0, 1], "u": [big, -3, big - 1, -3]}
+    y = tw.compile(model).run({name: np.array(values) for name, values in feeds.items()})["y"]
+    assert y.tolist() == [big - 1, -3, 7]
+
+
 def test_sizes_from_data_flow_into_later_nodes():
     model = make_model(
         """(float[a,b] x, bool[a] keep) => (int64[?,?] at, float[?,?] y) {

@@ -7,22 +7,56 @@
 namespace tw {
 namespace {
 
-Expr merge(std::optional<Reducer> reducer, const Expr& old, const Expr& update) {
-  if (!reducer) return update;
-  if (!old.type().is_bool()) return combine(*reducer, old, update);
-  return reducer == Reducer::Sum || reducer == Reducer::Max ? old | update : old & update;
+/// Where in the data the update at a point goes.
+using Target = std::function<Exprs(const Exprs&)>;
+
+Expr merge(Merge how, const Expr& old, const Expr& update) {
+  if (how == Merge::Replace) return update;
+  if (old.type().is_bool())
+    return how == Merge::Sum || how == Merge::Max ? old | update : old & update;
+  if (how == Merge::Sum) return old + update;
+  if (how == Merge::Product) return old * update;
+  return how == Merge::Min ? minimum(old, update) : maximum(old, update);
 }
 
-/// `target` says where in `x` the update at a point goes.
-Buffer scatter(GraphBuilder& graph, const Buffer& x, const Buffer& updates,
-               std::optional<Reducer> reducer, const std::function<Exprs(const Exprs&)>& target) {
+Buffer scatter(GraphBuilder& graph, const Buffer& x, const Buffer& updates, Merge how,
+               const Target& target);
+
+/// Divides before it adds, so that no sum overflows.
+Buffer scatter_mean(GraphBuilder& graph, const Buffer& x, const Buffer& updates,
+                    const Target& target) {
+  if (x->type.is_bool()) fail("there is no mean of bools");
+  const DType wide = x->type.is_float() ? kFloat64 : (x->type.bytes() == 8 ? x->type : kInt64);
+  const auto ones = [&](const Buffer& like) {
+    return graph.compute(like->shape, [&](const Exprs&) { return make_const(wide, 1); });
+  };
+  const Buffer counts = scatter(graph, ones(x), ones(updates), Merge::Sum, target);
+  const auto total = [&](Op op) {
+    const auto shares = [&](const Buffer& values, const Target& place) {
+      return graph.compute(values->shape, [&](const Exprs& at) {
+        return make_op(op, {cast(wide, values[at]), counts[place(at)]});
+      });
+    };
+    return scatter(graph, shares(x, std::identity()), shares(updates, target), Merge::Sum, target);
+  };
+  if (wide.is_float()) return convert(graph, total(Op::Div), x->type);
+  const Buffer wholes = total(Op::FloorDiv);
+  const Buffer rests = total(Op::FloorMod);
+  return graph.compute(x->shape, [&](const Exprs& at) {
+    return cast(x->type, wholes[at] + rests[at] / counts[at]);
+  });
+}
+
+Buffer scatter(GraphBuilder& graph, const Buffer& x, const Buffer& updates, Merge how,
+               const Target& target) {
   require_same_type({x, updates});
+  if (how == Merge::Mean) return scatter_mean(graph, x, updates, target);
   Buffer result = graph.declare(x->type, x->shape);
   Procedure code;
   code.copy(x, result);
   code.for_each(updates->shape, [&](const Exprs& at) {
     const Expr place = result[target(at)];
-    code.set(place, merge(reducer, place, updates[at]));
+    code.set(place, merge(how, place, updates[at]));
   });
   graph.kernel(std::move(code).finish());
   return result;
@@ -57,7 +91,7 @@ Buffer accumulate(GraphBuilder& graph, const Buffer& x, size_t axis, Reducer red
 }
 
 Buffer scatter_elements(GraphBuilder& graph, const Buffer& x, const Buffer& indices,
-                        const Buffer& updates, size_t axis, std::optional<Reducer> reducer) {
+                        const Buffer& updates, size_t axis, Merge how) {
   require_rank(indices, x.rank(), x.rank(), "the indices");
   require_shape(graph, updates, indices->shape);
   for (size_t dim = 0; dim < x.rank(); ++dim) {
@@ -67,12 +101,12 @@ Buffer scatter_elements(GraphBuilder& graph, const Buffer& x, const Buffer& indi
                   {indices->shape[dim], x->shape[dim]});
   }
   const Buffer chosen = checked_indices(graph, indices, x->shape[axis]);
-  return scatter(graph, x, updates, reducer,
+  return scatter(graph, x, updates, how,
                  [&](const Exprs& at) { return with_items(at, {axis}, {chosen[at]}); });
 }
 
 Buffer scatter_slices(GraphBuilder& graph, const Buffer& x, const Buffer& indices,
-                      const Buffer& updates, std::optional<Reducer> reducer) {
+                      const Buffer& updates, Merge how) {
   require_rank(indices, 1, SIZE_MAX, "the indices");
   const int64_t depth = graph.simplify(indices->shape.back()).as_int().value_or(-1);
   if (depth < 0 || depth > std::ssize(x->shape))
@@ -84,7 +118,7 @@ Buffer scatter_slices(GraphBuilder& graph, const Buffer& x, const Buffer& indice
         graph.compute(points, [&](const Exprs& at) { return indices[concat(at, {dim})]; });
     return checked_indices(graph, column, x->shape[dim]);
   });
-  return scatter(graph, x, updates, reducer, [&](const Exprs& at) {
+  return scatter(graph, x, updates, how, [&](const Exprs& at) {
     const Exprs point = slice(at, 0, points.size());
     return concat(map(coordinates, [&](const Buffer& column) { return column[point]; }),
                   slice(at, points.size()));
@@ -98,7 +132,7 @@ Buffer scatter_runs(GraphBuilder& graph, const Buffer& x, const Buffer& starts,
   const Expr& length = updates->shape[axis];
   require_shape(graph, updates, with_items(x->shape, {axis}, {length}));
   graph.require(le(length, room), "{} updates do not fit in an extent of {}", {length, room});
-  if (!starts) return scatter(graph, x, updates, {}, [](const Exprs& at) { return at; });
+  if (!starts) return scatter(graph, x, updates, Merge::Replace, std::identity());
   require_rank(starts, 1, 1, "the write indices");
   if (starts->type != kIndex) fail("the write indices must be int64, not {}", starts->type.name());
   graph.unify(starts->shape[0], x->shape[0], "the batch and the number of write indices");
@@ -107,7 +141,7 @@ Buffer scatter_runs(GraphBuilder& graph, const Buffer& x, const Buffer& starts,
   graph.require(le(0, least) & (le(most, room - length) | wraps),
                 "{} updates from index {} on do not fit in an extent of {}",
                 {length, select(lt(least, 0), least, most), room});
-  return scatter(graph, x, updates, {}, [&](const Exprs& at) {
+  return scatter(graph, x, updates, Merge::Replace, [&](const Exprs& at) {
     const Expr start = starts[{at[0]}];
     return with_items(at, {axis}, {wraps ? (start % room + at[axis]) % room : start + at[axis]});
   });

@@ -19,14 +19,12 @@ Translator running(Reducer reducer) {
   };
 }
 
-std::optional<Reducer> reduction_of(NodeView& node) {
+Merge reduction_of(NodeView& node) {
   const std::string name = node.text("reduction", "none");
-  if (name == "add") return Reducer::Sum;
-  if (name == "mul") return Reducer::Product;
-  if (name == "max") return Reducer::Max;
-  if (name == "min") return Reducer::Min;
-  if (name != "none") fail("'reduction' must be none, add, mul, max or min, not '{}'", name);
-  return std::nullopt;
+  // In the order of Merge.
+  const std::vector<std::string> names = {"none", "add", "mul", "min", "max", "mean"};
+  if (!contains(names, name)) fail("'reduction' must be one of {}, not '{}'", join(names), name);
+  return static_cast<Merge>(index_of(names, name));
 }
 
 Outputs scatter_along(NodeView& node) {
