@@ -231,7 +231,12 @@ Expr Analyzer::simplify(const Expr& e) const {
   if (e.op() == Op::Select && !e.arg(0)->has_data) {
     const Expr test = simplify(e.arg(0));
     if (test.op() == Op::Const) return simplify(e.arg(is_true(test) ? 1 : 2));
-    return select(test, assuming(test).simplify(e.arg(1)), assuming(~test).simplify(e.arg(2)));
+    const Expr first = assuming(test).simplify(e.arg(1));
+    const Expr second = assuming(~test).simplify(e.arg(2));
+    // Padding that is padded again needs only one test.
+    const bool nests = first.op() == Op::Select && first.arg(2) == second &&
+                       first.arg(0).type() == test.type() && !first.arg(0)->has_data;
+    return nests ? select(test & first.arg(0), first.arg(1), second) : select(test, first, second);
   }
   return map_args(e, [&](const Expr& arg) { return simplify(arg); });
 }

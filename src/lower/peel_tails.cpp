@@ -6,57 +6,82 @@
 namespace tw {
 namespace {
 
-/// Each peeling doubles the code, so one loop gets only this many.
-constexpr int kMaxPeelings = 2;
+/// Each peeling can double the code, so one loop gets only this many.
+constexpr size_t kMaxPeelings = 4;
 
-/// A guard `position + offset >= 0`, where `position` is fixed within a tile.
+/// A test `position + offset >= 0`, where `position` is fixed within a tile.
 struct Edge {
   Polynomial position;
   Bounds offset;
+
+  bool meets(const Edge& other) const {
+    const Bounds shared = offset.intersect(other.offset);
+    return position == other.position && shared.low <= shared.high;
+  }
 };
 
 class EdgeFinder {
  public:
-  /// The first edge whose position changes with `var`.
+  /// The first edge whose position changes with `var`. Those of guards come before those of
+  /// choices.
   static std::optional<Edge> find(const Stmt& body, const Var& var,
-                                  const std::vector<Polynomial>& skipped) {
-    EdgeFinder finder(var, skipped);
-    finder.visit(body, {});
-    return finder.edge_;
+                                  const std::vector<Edge>& skipped) {
+    for (const bool in_choices : {false, true}) {
+      EdgeFinder finder(var, skipped, in_choices);
+      finder.visit(body, {}, {});
+      if (finder.edge_) return finder.edge_;
+    }
+    return std::nullopt;
   }
 
  private:
-  EdgeFinder(const Var& var, const std::vector<Polynomial>& skipped)
-      : var_(var), skipped_(skipped) {}
+  EdgeFinder(const Var& var, const std::vector<Edge>& skipped, bool in_choices)
+      : var_(var), skipped_(skipped), in_choices_(in_choices) {}
 
-  void visit(const Stmt& stmt, Analyzer tile) {
+  void visit(const Stmt& stmt, Analyzer tile, Var lane) {
     if (const For* loop = stmt.as<For>()) {
-      const bool is_tile = loop->kind == LoopKind::Unrolled || loop->kind == LoopKind::Vectorized;
       inner_.push_back(loop->var);
-      if (is_tile) tile.bind(loop->var, loop->range);
+      if (loop->kind == LoopKind::Vectorized) lane = loop->var;
+      if (loop->kind == LoopKind::Vectorized || loop->kind == LoopKind::Unrolled)
+        tile.bind(loop->var, loop->range);
     }
-    if (const If* branch = stmt.as<If>()) {
-      for (const Expr& test : conjuncts(branch->condition)) {
-        if (const std::optional<Expr> slack = slack_of(test)) add(Polynomial::of(*slack), tile);
-      }
+    if (const If* branch = stmt.as<If>(); branch != nullptr && !in_choices_)
+      add(branch->condition, tile);
+    // A choice that is the same in all lanes costs little, but one that differs computes both arms.
+    if (const Store* store = stmt.as<Store>(); store != nullptr && in_choices_ && lane) {
+      walk(store->value, [&](const Expr& e) {
+        if (e.op() != Op::Select) return;
+        add(conjunction(
+                filter(conjuncts(e.arg(0)), [&](const Expr& test) { return uses(test, lane); })),
+            tile);
+      });
     }
-    for (const Stmt& child : children(stmt)) visit(child, tile);
+    for (const Stmt& child : children(stmt)) visit(child, tile, lane);
+  }
+
+  void add(const Expr& condition, const Analyzer& tile) {
+    for (const Expr& test : conjuncts(condition)) {
+      if (const std::optional<Expr> slack = slack_of(test)) add(Polynomial::of(*slack), tile);
+    }
   }
 
   void add(const Polynomial& slack, const Analyzer& tile) {
     const Polynomial position =
         slack.terms_where([&](const Term& term) { return !uses_any(product(term.atoms), inner_); });
-    const Bounds offset = tile.bounds(slack - position);
-    if (!offset.is_finite() || offset.low == offset.high) return;
-    if (!uses(position.to_expr(), var_) || contains(skipped_, position)) return;
-    if (!edge_) edge_ = {position, offset};
-    if (edge_->position != position) return;
-    edge_->offset = {std::min(edge_->offset.low, offset.low),
-                     std::max(edge_->offset.high, offset.high)};
+    const Edge edge{position, tile.bounds(slack - position)};
+    if (!edge.offset.is_finite() || edge.offset.low == edge.offset.high ||
+        !uses(position.to_expr(), var_))
+      return;
+    if (std::ranges::any_of(skipped_, [&](const Edge& other) { return edge.meets(other); })) return;
+    if (!edge_) edge_ = edge;
+    if (!edge_->meets(edge)) return;
+    edge_->offset = {std::min(edge_->offset.low, edge.offset.low),
+                     std::max(edge_->offset.high, edge.offset.high)};
   }
 
   const Var& var_;
-  const std::vector<Polynomial>& skipped_;
+  const std::vector<Edge>& skipped_;
+  bool in_choices_;
   std::vector<Var> inner_;
   std::optional<Edge> edge_;
 };
@@ -81,11 +106,11 @@ Stmt pin_position(const Stmt& body, const Polynomial& position, const Analyzer& 
 
 Stmt visit(const Stmt& stmt, const Analyzer& context);
 
-Stmt peel(const Stmt& body, const Var& var, const Analyzer& context, std::vector<Polynomial> done) {
+Stmt peel(const Stmt& body, const Var& var, const Analyzer& context, std::vector<Edge> done) {
   const std::optional<Edge> edge =
       done.size() < kMaxPeelings ? EdgeFinder::find(body, var, done) : std::nullopt;
   if (!edge) return visit(body, context);
-  done.push_back(edge->position);
+  done.push_back(*edge);
   const auto version = [&](const Analyzer& known) {
     return peel(simplify(pin_position(body, edge->position, known), known), var, known, done);
   };

@@ -33,7 +33,7 @@ bool stays_regular(const Stage& producer, const Stage& reduction, const Expr& lo
 bool is_worth_inlining(const Schedule& sch, const BlockRef& block) {
   const std::optional<Stage> producer = match_stage(sch.get(block));
   if (!producer || producer->reduction || !producer->is_dense()) return false;
-  if (contains(sch.func().params, Param(producer->buffer))) return false;
+  if (contains(sch.func().params, Param(producer->buffer)) || is_table(sch, block)) return false;
   size_t repeats = 0;
   bool is_amplified = false;
   for (const BlockRef& reader : sch.get_consumers(block)) {
@@ -61,11 +61,7 @@ void inline_producers(Schedule& sch) {
   std::vector<BlockRef> blocks = sch.get_blocks();
   std::ranges::reverse(blocks);
   for (const BlockRef& block : blocks) {
-    if (!is_worth_inlining(sch, block)) continue;
-    attempt(sch, [&] {
-      sch.compute_inline(block);
-      return true;
-    });
+    if (is_worth_inlining(sch, block)) attempt(sch, [&] { sch.compute_inline(block); });
   }
 }
 

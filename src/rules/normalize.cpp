@@ -46,7 +46,7 @@ int64_t group_size(const Expr& term, const Axis& axis) {
   walk(term, [&](const Expr& e) {
     if (e.op() == Op::FloorDiv && e.arg(0) == axis.var) size = e.arg(1).as_int().value_or(1);
   });
-  return size > 1 && axis.domain.extent.as_int().value_or(1) % size == 0 ? size : 1;
+  return size > 1 && Analyzer().prove_equal(axis.domain.extent % size, 0) ? size : 1;
 }
 
 View make_view(const Stage& reduction, const Stage& epilogue) {
@@ -63,7 +63,8 @@ View make_view(const Stage& reduction, const Stage& epilogue) {
     const Expr& extent = reduction.buffer->shape[dim];
     const Axis axis{reduction.indices[dim], AxisKind::Spatial, {0, extent}};
     const int64_t size = group_size(reduction.term(), axis);
-    const Exprs extents = size == 1 ? Exprs{extent} : Exprs{extent / size, size};
+    const Exprs extents =
+        size == 1 ? Exprs{extent} : Exprs{Analyzer().simplify(extent / size), size};
     const std::vector<Axis> parts = make_axes(extents, AxisKind::Spatial, "part");
     view.stage.spatial = concat(view.stage.spatial, parts);
     view.parts = concat(view.parts, unflatten_index(view.accumulator_indices[dim], extents));
@@ -214,7 +215,23 @@ TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const C
                        to_normal(view.accumulator_indices, view.accumulator_indices));
   if (!contains(sch.func().params, Param(epilogue.buffer)))
     sch.transform_layout(epilogue.buffer, to_normal(read, epilogue.indices));
-  return {block, *reader, roles.is_contraction, roles.problem};
+  const auto slides = [&](const Expr& load) {
+    return std::ranges::any_of(load->args, [&](const Expr& index) {
+      return uses_any(index, axis_vars(reduction.spatial)) &&
+             uses_any(index, axis_vars(reduction.reduce));
+    });
+  };
+  TiledReduction tiled{block,
+                       *reader,
+                       roles.is_contraction,
+                       std::ranges::any_of(loads_in(reduction.term()), slides),
+                       0,
+                       roles.problem};
+  for (const Expr& load :
+       roles.is_contraction ? loads_using(view.stage.term(), roles.column[0].var) : Exprs()) {
+    tiled.operand_bytes += estimate(load->buffer.size()) * load.type().bytes();
+  }
+  return tiled;
 }
 
 }  // namespace tw

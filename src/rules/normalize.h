@@ -12,6 +12,10 @@ struct TiledReduction {
   BlockRef epilogue;
   /// Whether rows share the vectors that they load, as in a matrix product.
   bool is_contraction = false;
+  /// Whether neighbouring outputs read overlapping inputs.
+  bool slides = false;
+  /// The size of what a contraction loads as vectors, over all its batches.
+  int64_t operand_bytes = 0;
   TileProblem problem;
 };
 

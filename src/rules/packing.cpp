@@ -56,7 +56,6 @@ std::vector<BlockRef> pack_operands(Schedule& sch, const TiledReduction& tiled,
           tiled.reduction, index_of(sch.reads(tiled.reduction), load->buffer), "global", layout);
       schedule_copy(sch, copy, position, tile, is_constant, target);
       copies.push_back(copy);
-      return true;
     });
   }
   return copies;

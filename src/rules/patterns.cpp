@@ -2,6 +2,7 @@
 
 #include "arith/estimate.h"
 #include "arith/solve.h"
+#include "ir/tables.h"
 #include "ir/usage.h"
 
 namespace tw {
@@ -44,6 +45,11 @@ bool reuses_operands(const Stage& stage) {
       return !uses(operand, axis.var) || is_shared_in_groups;
     });
   });
+}
+
+bool is_table(const Schedule& sch, const BlockRef& block) {
+  const std::optional<Stage> stage = match_stage(sch.get(block));
+  return stage && !table_axes(*stage).empty() && !only_moves_data(stage->value);
 }
 
 Loops own_loops(const Schedule& sch, const BlockRef& block) {

@@ -28,6 +28,9 @@ Exprs loads_using(const Expr& e, const Var& axis);
 /// Whether the stage sums a product, and each operand stays the same along some spatial axis.
 bool reuses_operands(const Stage& stage);
 
+/// Whether the block is a stage that computes a table of formulas.
+bool is_table(const Schedule& sch, const BlockRef& block);
+
 /// The innermost loops around the block that hold nothing else.
 Loops own_loops(const Schedule& sch, const BlockRef& block);
 Exprs extents_of(const Schedule& sch, const Loops& loops);
@@ -39,7 +42,12 @@ template <class State, class Steps>
 bool attempt(State& state, const Steps& steps) {
   const State before = state;
   try {
-    if (steps()) return true;
+    if constexpr (std::is_void_v<decltype(steps())>) {
+      steps();
+      return true;
+    } else if (steps()) {
+      return true;
+    }
   } catch (const ScheduleError&) {  // NOLINT(bugprone-empty-catch): a simpler rule comes next.
   }
   state = before;

@@ -45,15 +45,14 @@ TileLoops tile_reduction(Schedule& sch, const TiledReduction& tiled, const TileS
       sch.split(loops[count - 2], strip_rows == 0 ? Exprs{1, {}, tile.rows}
                                                   : Exprs{{}, strip_rows / tile.rows, tile.rows});
   const Loops columns = sch.split(loops[count - 1], {{}, tile.vectors, tile.lanes});
-  // A contraction keeps a panel in cache while rows stream past. A window just follows memory.
-  const Loops tiles =
-      tiled.is_contraction ? Loops{columns[0], rows[1]} : Loops{rows[1], columns[0]};
+  const Loops tiles = tile.sweeps_panels ? Loops{columns[0], rows[1]} : Loops{rows[1], columns[0]};
   sch.reorder(concat(tiles, {rows[2], columns[1], columns[2]}));
   sch.compute_at(tiled.reduction, tiles[1], true);
   make_register_loops(sch, rows[2], columns[1], columns[2]);
   schedule_accumulation(sch, tiled, tile);
-  if (tiled.is_contraction) sch.annotate(rows[1], "prefetch_next", 1);
-  return {slice(loops, 0, count - 2), rows[0], columns[0]};
+  if (tile.sweeps_panels) sch.annotate(rows[1], "prefetch_next", 1);
+  return {slice(loops, 0, count - 2), rows[0],
+          tile.sweeps_panels ? std::optional(columns[0]) : std::nullopt};
 }
 
 }  // namespace tw

@@ -9,8 +9,8 @@ struct TileLoops {
   Loops batch;
   /// A group of row tiles whose operands stay in cache.
   LoopRef strip;
-  /// Steps by one tile's columns.
-  LoopRef panel;
+  /// Steps by one tile's columns, if that loop comes right inside the strip.
+  std::optional<LoopRef> panel;
 };
 
 /// Splits the epilogue's own loops, and accumulates each tile in registers just before the

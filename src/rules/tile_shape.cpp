@@ -31,12 +31,12 @@ template <class Fits, class StepCost>
 TileShape cheapest(const TileProblem& problem, const CpuShape& cpu, const Fits& fits,
                    const StepCost& step_cost) {
   const int64_t lanes = lanes_for_length(problem.columns, problem.type, cpu);
-  TileShape best{1, 1, lanes, 0};
+  TileShape best{1, 1, lanes};
   best.cost = total_cost(problem, best, step_cost);
   for (int64_t vectors = 1; vectors <= std::min(kMaxVectors, ceil_div(problem.columns, lanes));
        ++vectors) {
     for (int64_t rows = 1; rows <= std::min(kMaxRows, problem.rows); ++rows) {
-      TileShape tile{rows, vectors, lanes, 0};
+      TileShape tile{rows, vectors, lanes};
       if (!fits(tile)) continue;
       tile.cost = total_cost(problem, tile, step_cost);
       if (tile.cost < best.cost) best = tile;
@@ -69,7 +69,12 @@ TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu) {
         std::max({rows * vectors, 1.25 * cpu.fma_in_flight, rows + vectors, vectors * vector_load});
     return bound + 0.15 * (rows + vectors);
   };
-  return cheapest(problem, cpu, fits, step_cost);
+  TileShape tile = cheapest(problem, cpu, fits, step_cost);
+  const char* k = getenv("K_SWEEP");
+  tile.sweeps_panels =
+      problem.depth * problem.columns * problem.type.bytes() > cpu.l2_bytes / (k ? atoi(k) : 4) ||
+      problem.rows < 4 * problem.columns || problem.columns <= tile.columns();
+  return tile;
 }
 
 TileShape window_tile(const TileProblem& problem, const CpuShape& cpu) {

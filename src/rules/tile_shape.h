@@ -11,6 +11,9 @@ struct TileShape {
   int64_t rows = 1;
   int64_t vectors = 1;
   int64_t lanes = 1;
+  /// Whether one panel of columns stays in cache while the rows stream past. Otherwise all the
+  /// columns do, and the output is written in the order of memory.
+  bool sweeps_panels = false;
   /// For the whole problem, in units of one vector multiply-add.
   double cost = 0;
 

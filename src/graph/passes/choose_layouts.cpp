@@ -1,5 +1,6 @@
 #include "arith/analyzer.h"
 #include "graph/passes/passes.h"
+#include "ir/tables.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
 
@@ -79,6 +80,8 @@ Graph choose_layouts(Graph graph) {
     apply_moves(node, std::vector(node.inputs));
     const std::optional<Stage> stage = node.stage();
     if (!stage || fixed.contains(stage->buffer) || constants.contains(stage->buffer)) continue;
+    // A transform was laid out on purpose by whoever made it.
+    if (!table_axes(*stage).empty()) continue;
     const std::optional<size_t> dim = is_product_sum(*stage)
                                           ? weights_dimension(*stage, constants)
                                           : inherited_dimension(*stage, constants);

@@ -1,49 +1,27 @@
+#include "arith/estimate.h"
+#include "graph/passes/node_kinds.h"
 #include "graph/passes/passes.h"
-#include "ir/traverse.h"
 #include "ir/usage.h"
 
 namespace tw {
 namespace {
 
+using enum NodeKind;
+
 constexpr size_t kMaxMembers = 48;
+constexpr size_t kMaxHeavyMembers = 3;
 /// A padding or a concatenation is repeated in at most this many kernels.
 constexpr size_t kMaxCopies = 2;
+/// An image of this size does not stay in cache between two kernels.
+constexpr int64_t kLargeImageBytes = 400 << 10;
 
-enum class Kind : std::uint8_t {
-  /// Anything that is not one stage.
-  Opaque,
-  /// Reads one element, or is a constant.
-  View,
-  /// Chooses between such elements by index.
-  Copy,
-  Elementwise,
-  /// A reduction that reads each input element once.
-  Reduction,
-  /// A reduction that reads elements many times: a contraction or a sliding window.
-  Heavy,
-};
-
-Kind kind_of(const std::optional<Stage>& stage) {
-  if (!stage) return Kind::Opaque;
-  if (!stage->reduction) {
-    if (stage->value.op() == Op::Load || stage->value.op() == Op::Const) return Kind::View;
-    return only_moves_data(stage->value) ? Kind::Copy : Kind::Elementwise;
-  }
-  const auto slides = [&](const Expr& index) {
-    return uses_any(index, axis_vars(stage->spatial)) && uses_any(index, axis_vars(stage->reduce));
-  };
-  const auto is_window = [&](const Expr& load) { return std::ranges::any_of(load->args, slides); };
-  return is_product_sum(*stage) || std::ranges::any_of(loads_in(stage->term()), is_window)
-             ? Kind::Heavy
-             : Kind::Reduction;
-}
-
+/// Nodes are named by their positions. A group grows from its root towards the inputs.
 struct Group {
-  /// Positions of nodes, the root first.
   std::vector<size_t> members;
-  /// The members whose elements pair one to one with the root's.
+  /// The members whose elements pair one to one with those of the first of them.
   std::vector<size_t> epilogue;
   bool has_reduction_in_epilogue = false;
+  std::vector<size_t> heavy;
 };
 
 class Fuser {
@@ -51,8 +29,9 @@ class Fuser {
   explicit Fuser(const Graph& graph)
       : graph_(graph),
         stages_(map(graph.nodes, [](const Node& node) { return node.stage(); })),
-        kinds_(map(stages_, kind_of)),
+        kinds_(classify_nodes(stages_)),
         is_constant_(find_constant_nodes(graph)),
+        constants_(find_constant_values(graph)),
         readers_(find_readers(graph)),
         outputs_(graph.outputs.begin(), graph.outputs.end()),
         groups_of_(graph.nodes.size()) {
@@ -67,27 +46,25 @@ class Fuser {
   }
 
  private:
-  const std::vector<size_t>& readers_of(size_t node) {
-    return readers_[graph_.nodes[node].outputs[0]];
-  }
+  const Buffer& value_of(size_t node) const { return graph_.nodes[node].outputs[0]; }
+  const std::vector<size_t>& readers_of(size_t node) { return readers_[value_of(node)]; }
 
   /// Whether `reader` takes each element of the node's value for just the matching one of its own.
   bool is_pointwise(size_t node, size_t reader) const {
     const std::optional<Stage>& stage = stages_[reader];
     if (!stage || stage->reduction) return false;
-    const Exprs loads = loads_of(stage->value, graph_.nodes[node].outputs[0]);
+    const Exprs loads = loads_of(stage->value, value_of(node));
     return loads.size() == 1 && stage->pairs_with(loads[0]);
   }
 
-  /// Marks the nodes that can run on a heavy reduction's results before they are stored.
   void find_epilogues() {
-    can_follow_heavy_.resize(kinds_.size());
     for (size_t node = 0; node < kinds_.size(); ++node) {
-      if (kinds_[node] != Kind::Heavy && !can_follow_heavy_[node]) continue;
+      if (is_heavy(kinds_[node])) heavy_source_[node] = node;
+      if (!heavy_source_.contains(node)) continue;
       const std::vector<size_t>& readers = readers_of(node);
       if (!std::ranges::all_of(readers, [&](size_t reader) { return is_pointwise(node, reader); }))
         continue;
-      for (const size_t reader : readers) can_follow_heavy_[reader] = true;
+      for (const size_t reader : readers) heavy_source_[reader] = heavy_source_[node];
     }
   }
 
@@ -98,23 +75,67 @@ class Fuser {
     });
   }
 
+  bool has_reader_of_kind(size_t node, NodeKind kind) {
+    return std::ranges::any_of(readers_of(node),
+                               [&](size_t reader) { return kinds_[reader] == kind; });
+  }
+
+  bool has_weights(size_t node) const {
+    return std::ranges::any_of(graph_.nodes[node].inputs,
+                               [&](const Buffer& input) { return constants_.contains(input); });
+  }
+
+  /// Whether a heavy node's result is better made strip by strip, inside the kernel that reads it.
+  bool runs_in_strips(size_t node, const Group& group) {
+    if (group.heavy.empty() || group.heavy.size() >= kMaxHeavyMembers) return false;
+    const size_t producer = heavy_source_.at(node);
+    const size_t consumer = group.heavy.back();
+    if (kinds_[producer] == Assembly) return false;
+    if (kinds_[consumer] == Assembly) return has_reader_of_kind(node, Transform);
+    // Attention: scores that are normalised row by row and then multiplied again.
+    if (has_reader_of_kind(node, Reduction))
+      return kinds_[consumer] == Contraction && !has_weights(producer) && !has_weights(consumer);
+    const Buffer& value = value_of(node);
+    const bool is_large =
+        estimate(product(slice(value->shape, 1))) * value->type.bytes() >= kLargeImageBytes;
+    const bool feeds_transform = std::ranges::any_of(
+        group.members, [&](size_t member) { return kinds_[member] == Transform; });
+    return is_large && !feeds_transform &&
+           (kinds_[producer] == Window || kinds_[consumer] == Window);
+  }
+
   bool can_join(size_t node, const Group& group, size_t group_count) {
     const Node& root = graph_.nodes[group.members[0]];
     if (root.body() == nullptr || root.is_scheduled || group.members.size() >= kMaxMembers)
       return false;
-    if (kinds_[node] == Kind::View) return true;
-    if (is_constant_[node] != is_constant_[group.members[0]] ||
-        kinds_[group.members[0]] == Kind::Opaque)
+    if (kinds_[node] == View) return true;
+    if (is_constant_[node] != is_constant_[group.members[0]] || kinds_[group.members[0]] == Opaque)
       return false;
-    if (group_count > (kinds_[node] == Kind::Copy ? kMaxCopies : 1)) return false;
-    const bool in_epilogue = extends_epilogue(node, group);
-    if (kinds_[node] == Kind::Heavy) return in_epilogue && !group.has_reduction_in_epilogue;
-    return in_epilogue || !can_follow_heavy_[node];
+    if (group_count > (kinds_[node] == Copy ? kMaxCopies : 1)) return false;
+    if (!heavy_source_.contains(node)) return true;
+    if (!extends_epilogue(node, group)) return runs_in_strips(node, group);
+    return !is_heavy(kinds_[node]) || !group.has_reduction_in_epilogue;
+  }
+
+  void add(size_t node, Group& group) {
+    const bool starts_epilogue =
+        group.members.empty() ||
+        (heavy_source_.contains(node) && kinds_[node] != View && !extends_epilogue(node, group));
+    if (starts_epilogue) {
+      group.epilogue.clear();
+      group.has_reduction_in_epilogue = false;
+    }
+    if (starts_epilogue || extends_epilogue(node, group)) {
+      group.epilogue.push_back(node);
+      group.has_reduction_in_epilogue |= kinds_[node] >= Reduction;
+    }
+    if (is_heavy(kinds_[node])) group.heavy.push_back(node);
+    group.members.push_back(node);
   }
 
   void assign(size_t node) {
     std::vector<size_t> wanted_in;
-    if (kinds_[node] != Kind::Opaque && !outputs_.contains(graph_.nodes[node].outputs[0])) {
+    if (kinds_[node] != Opaque && !outputs_.contains(value_of(node))) {
       for (const size_t reader : readers_of(node)) {
         for (const size_t group : groups_of_[reader]) push_unique(wanted_in, group);
       }
@@ -123,19 +144,11 @@ class Fuser {
       return can_join(node, groups_[group], wanted_in.size());
     };
     if (wanted_in.empty() || !std::ranges::all_of(wanted_in, fits)) {
-      groups_of_[node] = {groups_.size()};
-      groups_.push_back({{node}, {node}, kinds_[node] >= Kind::Reduction});
-      return;
+      wanted_in = {groups_.size()};
+      groups_.emplace_back();
     }
-    groups_of_[node] = wanted_in;
-    for (const size_t index : wanted_in) {
-      Group& group = groups_[index];
-      if (extends_epilogue(node, group)) {
-        group.epilogue.push_back(node);
-        group.has_reduction_in_epilogue |= kinds_[node] >= Kind::Reduction;
-      }
-      group.members.push_back(node);
-    }
+    for (const size_t group : wanted_in) add(node, groups_[group]);
+    groups_of_[node] = std::move(wanted_in);
   }
 
   Node merge(const Group& group) const {
@@ -153,11 +166,13 @@ class Fuser {
 
   const Graph& graph_;
   std::vector<std::optional<Stage>> stages_;
-  std::vector<Kind> kinds_;
+  std::vector<NodeKind> kinds_;
   std::vector<bool> is_constant_;
+  std::set<Buffer> constants_;
   std::map<Buffer, std::vector<size_t>> readers_;
   std::set<Buffer> outputs_;
-  std::vector<bool> can_follow_heavy_;
+  /// For a heavy node itself, and for each node that can run on its results before they are stored.
+  std::map<size_t, size_t> heavy_source_;
   std::vector<Group> groups_;
   std::vector<std::vector<size_t>> groups_of_;
 };

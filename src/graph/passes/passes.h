@@ -13,6 +13,10 @@ Graph remove_dead_nodes(Graph graph);
 /// the contraction before it.
 Graph fold_scales(Graph graph);
 
+/// Rewrites each 3x3 convolution that gains by it into Winograd's form: a transform of the input
+/// tiles, a batch of matrix products with transformed weights, and a transform back.
+Graph apply_winograd(Graph graph);
+
 /// Moves one axis of each value to the end, so that vectors run along it: the axis that a
 /// contraction's weights produce, and whatever follows it downstream. Inputs and outputs stay.
 Graph choose_layouts(Graph graph);
@@ -20,6 +24,11 @@ Graph choose_layouts(Graph graph);
 /// Joins nodes into kernels. It only groups them; the rules decide how they share loops.
 Graph fuse_nodes(Graph graph);
 
-Graph optimize(Graph graph);
+struct GraphOptions {
+  /// Winograd's weights are up to four times as large.
+  bool winograd = true;
+};
+
+Graph optimize(Graph graph, const GraphOptions& options = {});
 
 }  // namespace tw
