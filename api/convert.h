@@ -49,7 +49,7 @@ inline Array to_array(const tw::Tensor& tensor) {
 }
 
 inline tw::CompileOptions to_options(const Options& options) {
-  return {options.target, options.threads, options.shapes};
+  return {options.target, options.threads, options.shapes, options.winograd};
 }
 
 }  // namespace tilewright

@@ -32,7 +32,7 @@ std::pair<std::string, Dims> parse_shape(const std::string& text) {
 }
 
 CompileOptions options_of(const Arguments& args) {
-  CompileOptions options{args.target, args.threads};
+  CompileOptions options{.target = args.target, .threads = args.threads, .winograd = args.winograd};
   for (const std::string& text : args.shapes) options.shapes.insert(parse_shape(text));
   return options;
 }

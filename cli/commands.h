@@ -15,6 +15,7 @@ struct Arguments {
   std::optional<std::int64_t> threads;
   std::string target = "cpu";
   std::vector<std::string> shapes;
+  bool winograd = true;
   std::string output;
   bool profile = false;
   double seconds = 2;

@@ -20,6 +20,7 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* about, Argume
   command->add_option("--shape", args.shapes, "Fix an input's shape, as in image=1,3,224,224")
       ->type_name("NAME=DIMS")
       ->allow_extra_args(false);
+  command->add_flag("!--no-winograd", args.winograd, "Trade speed for memory in 3x3 convolutions");
   command->callback([&args, action] { action(args); });
   return command;
 }

@@ -45,6 +45,8 @@ struct Options {
   std::string target = "cpu";
   /// Fixes the shapes of inputs, by name, that the model leaves open.
   std::map<std::string, Shape> shapes;
+  /// Turning this off trades speed for memory in 3x3 convolutions.
+  bool winograd = true;
 };
 
 /// A compiled model. Copies share it, and several threads may run it at once.

@@ -78,10 +78,10 @@ void bind_models(nb::module_& module) {
       .def(
           "__init__",
           [](CompileOptions* self, std::string target, std::optional<int64_t> threads,
-             onnx::PinnedShapes shapes) {
-            new (self) CompileOptions{std::move(target), threads, std::move(shapes)};
+             onnx::PinnedShapes shapes, bool winograd) {
+            new (self) CompileOptions{std::move(target), threads, std::move(shapes), winograd};
           },
-          "target"_a, "threads"_a.none(), "shapes"_a);
+          "target"_a, "threads"_a.none(), "shapes"_a, "winograd"_a = true);
 
   nb::class_<Model>(module, "Model", "A compiled model. Several threads may run it at once.")
       .def("run", run, "inputs"_a.none(), nb::kw_only(), "out"_a = nb::none(),

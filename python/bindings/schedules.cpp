@@ -217,7 +217,8 @@ void bind_loop_primitives(nb::class_<Schedule>& type) {
       .def("bind", converting(&Schedule::bind), arg("loop"), arg("thread_axis"))
       .def("annotate", annotate, arg("block_or_loop"), arg("ann_key"), arg("ann_val"))
       .def("unannotate", converting(&Schedule::unannotate), arg("block_or_loop"), arg("ann_key"))
-      .def("rfactor", converting(&Schedule::rfactor), arg("loop"), arg("factor_axis"))
+      .def("rfactor", converting(&Schedule::rfactor), arg("loop"), arg("factor_axis"),
+           nb::kw_only(), arg("mask_tail") = false)
       .def("blockize", blockize, arg("target"), preserve)
       .def("tensorize", converting(&Schedule::tensorize), arg("block_or_loop"),
            arg("tensor_intrin"), preserve);
@@ -246,6 +247,7 @@ void bind_block_primitives(nb::class_<Schedule>& type) {
       .def("storage_align", converting(&Schedule::storage_align), block, arg("buffer_index"),
            arg("axis"), arg("factor"), arg("offset"))
       .def("decompose_reduction", converting(&Schedule::decompose_reduction), block, arg("loop"))
+      .def("cache_padding", converting(&Schedule::cache_padding), block, arg("read_buffer_index"))
       .def("decompose_padding", converting(&Schedule::decompose_padding), block, arg("loop"))
       .def("pad_einsum", converting(&Schedule::pad_einsum), block, arg("padding"));
 }

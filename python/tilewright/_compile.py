@@ -15,9 +15,11 @@ class _ModelProto(Protocol):
 Shapes = Mapping[str, Sequence[int]]
 
 
-def _options(target: str, threads: int | None, shapes: Shapes | None) -> _core.Options:
+def _options(
+    target: str, threads: int | None, shapes: Shapes | None, winograd: bool = True
+) -> _core.Options:
     try:
-        return _core.Options(target, threads, dict(shapes or {}))
+        return _core.Options(target, threads, dict(shapes or {}), bool(winograd))
     except (TypeError, ValueError):
         raise _core.Error(
             "target must be a string, threads a whole number, and shapes a dict from input names "
@@ -40,6 +42,7 @@ def compile(
     threads: int | None = None,
     target: str = "cpu",
     shapes: Shapes | None = None,
+    winograd: bool = True,
 ) -> _core.Model: ...
 def compile(
     source: object,
@@ -47,18 +50,20 @@ def compile(
     threads: int | None = None,
     target: str = "cpu",
     shapes: Shapes | None = None,
+    winograd: bool = True,
     constants: Mapping[str, ArrayLike] | None = None,
 ) -> _core.Model | _core.Kernel:
     """Compile a kernel, or an ONNX model given as a path, as bytes or as an `onnx.ModelProto`.
 
     `threads` defaults to all that are available. `shapes` fixes the shapes of inputs, by name,
-    that the model leaves open; otherwise one compilation serves every size.
+    that the model leaves open; otherwise one compilation serves every size. `winograd=False`
+    trades speed for memory in 3x3 convolutions.
 
     Rules schedule a `PrimFunc`, unless it has parallel, vectorized or unrolled loops of its own.
     A `Schedule` is compiled as it is. Arrays in `constants` are packed now, and leave the
     kernel's signature.
     """
-    options = _options(target, threads, shapes)
+    options = _options(target, threads, shapes, winograd)
     if isinstance(source, _core.PrimFunc | _core.Schedule):
         if shapes:
             raise _core.Error("shapes= is for models. Write a kernel's sizes in its script")

@@ -13,6 +13,7 @@ struct CompileOptions {
   std::optional<int64_t> threads;
   /// Fixes extents that the model leaves open.
   onnx::PinnedShapes shapes;
+  bool winograd = true;
 };
 
 Target make_target(const CompileOptions& options);

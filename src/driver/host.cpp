@@ -53,12 +53,31 @@ CallContext::CallContext(std::shared_ptr<TwPool> pool, int threads)
   };
 }
 
+/// Reuses the memory of a result that the caller has dropped, since fresh pages cost more to fault
+/// in than to fill. Two are kept, as a caller often holds one result while asking for the next.
+Tensor CallContext::new_output(size_t index, DType type, Dims dims) {
+  const int64_t bytes = checked_byte_size(type, dims);
+  recent_.resize(declared_.size());
+  auto& [latest, older] = recent_[index];
+  const auto is_reusable = [&](const std::shared_ptr<Tensor>& block) {
+    return block.use_count() == 1 && block->size() >= bytes && block->size() <= 2 * bytes;
+  };
+  if (!is_reusable(latest)) {
+    std::swap(latest, older);
+    if (!is_reusable(latest))
+      latest = std::make_shared<Tensor>(Tensor::uninitialized(kUInt8, {bytes}));
+  }
+  // Taking a reference and dropping it orders our writes after the last reader's reads.
+  std::shared_ptr<Tensor>(latest).reset();
+  return {type, std::move(dims), latest->data(), latest};
+}
+
 void* CallContext::provide_output(size_t index, const int64_t* dims) {
   const Buffer& declared = declared_[index];
   const std::span shape(dims, declared.rank());
   Tensor& output = outputs_[index];
   if (output.data() == nullptr)
-    output = Tensor::uninitialized(declared->type, {shape.begin(), shape.end()});
+    output = new_output(index, declared->type, {shape.begin(), shape.end()});
   if (output.type() != declared->type || !std::ranges::equal(output.dims(), shape)) {
     fail("output '{}' is {} of shape {}, but the array given for it is {} of shape {}",
          declared->name, declared->type.name(), format_dims(shape), output.type().name(),

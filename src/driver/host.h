@@ -2,6 +2,7 @@
 
 // Runs compiled plans inside this process.
 
+#include <array>
 #include <chrono>
 #include <exception>
 #include <span>
@@ -40,12 +41,15 @@ class CallContext : private TwContext {
 
  private:
   void* provide_output(size_t index, const int64_t* dims);
+  Tensor new_output(size_t index, DType type, Dims dims);
   /// No exception may pass through compiled code, so one is held until the call returns.
   template <class F>
   static void* guarded(TwContext* context, const F& work);
 
   std::shared_ptr<TwPool> pool_;
   TwArena arena_ = {};
+  /// The memory of the latest results, by output.
+  std::vector<std::array<std::shared_ptr<Tensor>, 2>> recent_;
   std::span<const Buffer> declared_;
   std::span<Tensor> outputs_;
   std::vector<TracePoint>* points_ = nullptr;

@@ -56,6 +56,18 @@ bool is_worth_inlining(const Schedule& sch, const BlockRef& block) {
 
 }  // namespace
 
+void stage_paddings(Schedule& sch) {
+  for (const BlockRef& block : sch.get_blocks()) {
+    const std::optional<Stage> stage = match_stage(sch.get(block));
+    for (const Expr& operand : stage&& reuses_operands(*stage) ? stage->term()->args : Exprs()) {
+      if (operand.op() != Op::Select || operand.arg(1).op() != Op::Load) continue;
+      attempt(sch, [&] {
+        sch.cache_padding(block, index_of(sch.reads(block), operand.arg(1)->buffer));
+      });
+    }
+  }
+}
+
 void inline_producers(Schedule& sch) {
   // Consumers merge first, so that a value used twice in what becomes one block counts once.
   std::vector<BlockRef> blocks = sch.get_blocks();

@@ -8,4 +8,7 @@ namespace tw {
 /// stays a stage unless it is a plain load, so that register tiles hold no guards or arithmetic.
 void inline_producers(Schedule& sch);
 
+/// The reverse, for padding that is written inside a contraction: it becomes a stage of its own.
+void stage_paddings(Schedule& sch);
+
 }  // namespace tw

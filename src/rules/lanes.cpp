@@ -38,12 +38,12 @@ bool factor(Schedule& sch, BlockRef block, const std::vector<Axis>& axes) {
   while (first < all.size() && !uses(axes[0].binding, all[first].var)) ++first;
   LoopRef run = sch.fuse(slice(all, first));
   if (length.as_int() >= 2 * kChunk) {
-    block = sch.rfactor(sch.split(run, {{}, kChunk})[0], -1);
+    block = sch.rfactor(sch.split(run, {{}, kChunk})[0], -1, true);
     run = own_loops(sch, block).back();
   }
   for (int64_t lanes = lanes_for(length); lanes > 1; lanes /= kFanIn) {
     run = sch.split(run, {{}, lanes})[1];
-    sch.rfactor(run, -1);
+    sch.rfactor(run, -1, true);
   }
   return true;
 }

@@ -25,6 +25,7 @@ constexpr int64_t kMaxRegisterVectors = 64;
 Stages::Stages(const Function& func, const Target& target, const std::vector<Buffer>& constants)
     : sch(func), target_(&target), constants_(&constants) {
   inline_producers(sch);
+  stage_paddings(sch);
   factor_reductions(sch);
   for (const BlockRef& block : sch.get_blocks()) normalize(block);
 }

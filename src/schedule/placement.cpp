@@ -134,8 +134,8 @@ Stmt nest_driven_by(const Supply& driver, const std::vector<Supply>& supplies, c
                       instances & ready, context, preserve_unit_loops);
 }
 
-Call placement_call(const std::string& method, const BlockRef& block, const LoopRef& loop,
-                    bool preserve_unit_loops, int index) {
+PrimitiveCall placement_call(const std::string& method, const BlockRef& block, const LoopRef& loop,
+                             bool preserve_unit_loops, int index) {
   return {method,
           {{block},
            {loop},

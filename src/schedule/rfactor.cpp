@@ -51,7 +51,7 @@ VarMap dissolve_axes(Block& block, const For& k, const std::vector<For>& loops, 
   return values;
 }
 
-Block partial_block(const Site& site, const For& k, const Partials& partials) {
+Block partial_block(const Site& site, const For& k, const Partials& partials, bool mask_tail) {
   const OwnNest nest = site.own_nest();
   const std::vector<Accumulator>& accumulators = partials.combiner.accumulators;
   Block block = site.block();
@@ -65,7 +65,7 @@ Block partial_block(const Site& site, const For& k, const Partials& partials) {
   const VarMap values =
       dissolve_axes(block, k, nest.loops, static_cast<bool>(partials.combiner.extra));
   Expr active = true;
-  if (!site.context().prove(substitute(guard, start))) {
+  if (mask_tail || !site.context().prove(substitute(guard, start))) {
     active = substitute(guard, values);
     block.predicate = conjuncts_using(block.predicate, {k.var}, false);
     if (uses_any(active, nest.vars())) {
@@ -114,7 +114,7 @@ Block total_block(const Site& site, const For& k, const std::vector<For>& reduci
 
 }  // namespace
 
-BlockRef Schedule::rfactor(const LoopRef& loop, int factor_axis) {
+BlockRef Schedule::rfactor(const LoopRef& loop, int factor_axis, bool mask_tail) {
   const Site target(func_, "rfactor", loop);
   const For& k = target.loop();
   const Block* sole = block_of_nest(target.stmt());
@@ -159,7 +159,7 @@ BlockRef Schedule::rfactor(const LoopRef& loop, int factor_axis) {
                                   buffer->scope);
   }
   const Stmt partial =
-      fresh_copy(wrap_in_loops(nest.loops, make_stmt(partial_block(site, k, partials))));
+      fresh_copy(wrap_in_loops(nest.loops, make_stmt(partial_block(site, k, partials, mask_tail))));
   const Stmt total =
       wrap_in_loops(filter(nest.loops, [&](const For& each) { return contains(kept, each.var); }),
                     make_stmt(total_block(site, k, reducing, partials)));
@@ -167,7 +167,7 @@ BlockRef Schedule::rfactor(const LoopRef& loop, int factor_axis) {
   if (combiner.extra) both.buffers.push_back(combiner.extra);
   const BlockRef result{block_of_nest(partial)->id};
   commit(nest.stmt(), make_stmt(std::move(both)),
-         {"rfactor", {{loop}, number(factor_axis)}, result});
+         {"rfactor", {{loop}, number(factor_axis), flag("mask_tail", mask_tail, false)}, result});
   return result;
 }
 

@@ -38,7 +38,7 @@ struct BufferIndex {
 void register_intrinsic(const std::string& name, const Function& description,
                         const Function& implementation);
 
-struct Call;
+struct PrimitiveCall;
 struct TraceStep;
 
 /// Copying a schedule is cheap, and the copy is independent.
@@ -120,6 +120,9 @@ class Schedule {
   /// The cache is indexed by `index_map` of the block's axes.
   BlockRef reindex_cache_read(const BlockRef& block, size_t read_index, const std::string& scope,
                               const IndexMap& index_map);
+  /// Stages an input that the block reads as `if_then_else(in range, input[...], constant)` in a
+  /// padded buffer, so that the block needs no test. In cache_padding.cpp.
+  BlockRef cache_padding(const BlockRef& block, size_t read_index);
 
   // Layouts: layouts.cpp.
   /// Gaps in a buffer that the function writes are filled with the constant `pad_value`, if given.
@@ -138,7 +141,9 @@ class Schedule {
   /// Returns the new block that fills with the constant.
   BlockRef decompose_padding(const BlockRef& block, const LoopRef& loop);
   /// Returns the new block that computes one partial result per iteration of `loop`.
-  BlockRef rfactor(const LoopRef& loop, int factor_axis);
+  /// With `mask_tail`, the guard of an uneven split moves into the terms, so that the block covers
+  /// its whole domain.
+  BlockRef rfactor(const LoopRef& loop, int factor_axis, bool mask_tail = false);
 
   // Tiles: pad_einsum.cpp, blockize.cpp and tensorize.cpp.
   /// Rounds the extent of each axis up to a multiple of its entry in `padding`.
@@ -150,8 +155,8 @@ class Schedule {
 
  private:
   /// The last act of every primitive, and the only one that changes the schedule.
-  void commit(Function next, Call call);
-  void commit(const Stmt& target, const Stmt& replacement, Call call);
+  void commit(Function next, PrimitiveCall call);
+  void commit(const Stmt& target, const Stmt& replacement, PrimitiveCall call);
 
   Function func_;
   std::shared_ptr<const TraceStep> last_step_;

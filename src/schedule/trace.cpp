@@ -139,12 +139,12 @@ std::string python_number(const Scalar& value) {
   return std::isfinite(real) ? fmt::format("{:#}", real) : fmt::format("float(\"{}\")", real);
 }
 
-void Schedule::commit(Function next, Call call) {
+void Schedule::commit(Function next, PrimitiveCall call) {
   last_step_ = std::make_shared<const TraceStep>(TraceStep{last_step_, func_, std::move(call)});
   func_ = std::move(next);
 }
 
-void Schedule::commit(const Stmt& target, const Stmt& replacement, Call call) {
+void Schedule::commit(const Stmt& target, const Stmt& replacement, PrimitiveCall call) {
   commit(func_.with_body(replace(func_.body, target, replacement)), std::move(call));
 }
 

@@ -19,7 +19,7 @@ struct Operand {
   std::string keyword;
 };
 
-struct Call {
+struct PrimitiveCall {
   std::string method;
   std::vector<Operand> operands;
   std::variant<std::monostate, BlockRef, LoopRef, Loops> result;
@@ -30,7 +30,7 @@ struct TraceStep {
   std::shared_ptr<const TraceStep> previous;
   /// Queries are not recorded, so the printer looks up new handles in here.
   Function before;
-  Call call;
+  PrimitiveCall call;
 };
 
 Operand literal(const std::string& text);

@@ -13,7 +13,7 @@ constexpr size_t kMaxHeavyMembers = 3;
 /// A padding or a concatenation is repeated in at most this many kernels.
 constexpr size_t kMaxCopies = 2;
 /// An image of this size does not stay in cache between two kernels.
-constexpr int64_t kLargeImageBytes = 400 << 10;
+constexpr int64_t kLargeImageBytes = 1 << 20;
 
 /// Nodes are named by their positions. A group grows from its root towards the inputs.
 struct Group {
