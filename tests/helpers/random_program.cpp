@@ -7,9 +7,13 @@
 namespace tw::testing {
 namespace {
 
+constexpr int kShort = 7;
+/// A little more than the width of a register tile.
+constexpr int kTile = 20;
+
 class Builder {
  public:
-  explicit Builder(Dice& dice) : dice_(dice) {}
+  Builder(Dice& dice, std::optional<int> longest) : dice_(dice), longest_(longest) {}
 
   RandomProgram build() {
     Buffer last = input({extent(), extent()});
@@ -35,7 +39,11 @@ class Builder {
 
  private:
   Expr extent() {
-    const int value = dice_.between(1, 7);
+    int most = kShort;
+    if (longest_ > kShort && dice_.one_in(2))
+      most = std::min(*longest_, dice_.one_in(3) ? *longest_ : 2 * kTile);
+    const int value = dice_.between(1, most);
+    if (longest_ && value > kTile) longest_ = *longest_ * kTile / value;
     if (!dice_.one_in(4)) return value;
     Var size = make_size_var(fmt::format("n{}", program_.sizes.size()));
     program_.sizes[size] = value;
@@ -64,7 +72,7 @@ class Builder {
   Buffer stage(const Buffer& x) {
     const Expr rows = x->shape[0];
     const Expr columns = x->shape[1];
-    switch (dice_.below(15)) {
+    switch (dice_.below(20)) {
       case 0:
         return each({columns, rows}, [&](const Expr& i, const Expr& j) { return x[{j, i}] - 1.0; });
       case 1:
@@ -99,6 +107,11 @@ class Builder {
       case 11: return overwritten(x);
       case 12: return patched(x);
       case 13: return lagging(x);
+      case 14: return gathered(x);
+      case 15: return retyped(x);
+      case 16: return triangular(x);
+      case 17: return scattered(x);
+      case 18: return branching(x);
       default: return recurrence(x);
     }
   }
@@ -213,6 +226,70 @@ class Builder {
     return z;
   }
 
+  Buffer gathered(const Buffer& x) {
+    return each(x->shape, [&](const Expr& i, const Expr& j) {
+      return x[{i, cast(kIndex, x[{i, j}] * 3.0) % x->shape[1]}];
+    });
+  }
+
+  /// Passes through another element type, and reduces in it unless it is a float.
+  Buffer retyped(const Buffer& x) {
+    const auto type = dice_.pick<DType>({kBool, kInt8, kUInt16, kInt64, kFloat16, kFloat64});
+    const Buffer y =
+        each(x->shape, [&](const Expr& i, const Expr& j) { return cast(type, x[{i, j}]); });
+    if (type.is_float()) {
+      return each(x->shape, [&](const Expr& i, const Expr& j) {
+        return cast(kFloat32, minimum(maximum(y[{i, j}], -9.0), 9.0));
+      });
+    }
+    const auto reducer = type.is_bool()
+                             ? dice_.pick<Reducer>({Reducer::And, Reducer::Or})
+                             : dice_.pick<Reducer>({Reducer::Sum, Reducer::Product, Reducer::Max});
+    const Buffer total =
+        add(define_reduction(name(), {x->shape[1]}, reducer, {x->shape[0]},
+                             [&](const Exprs& at, const Exprs& k) { return y[{k[0], at[0]}]; }));
+    return each(x->shape, [&](const Expr& i, const Expr& j) {
+      return cast(kFloat32, cast(kInt8, total[{j}] & y[{i, j}]));
+    });
+  }
+
+  /// Running sums along each row, by a loop whose extent depends on the loop outside it.
+  Buffer triangular(const Buffer& x) {
+    const Definition sums =
+        define_reduction(name(), x->shape, Reducer::Sum, {x->shape[1]},
+                         [&](const Exprs& at, const Exprs& k) { return x[{at[0], k[0]}]; });
+    const For& column = *sums.nest.as<For>()->body.as<For>();
+    For shortened = *column.body.as<For>();
+    shortened.range.extent = column.var + 1;
+    return add({sums.buffer, replace(sums.nest, column.body, make_stmt(std::move(shortened)))});
+  }
+
+  /// Several iterations add into one element, though the axes claim to be spatial.
+  Buffer scattered(const Buffer& x) {
+    Buffer y = each(x->shape, [](const Expr&, const Expr&) { return make_const(kFloat32, 1); });
+    const std::vector<Axis> axes = make_axes(x->shape, AxisKind::Spatial, "v");
+    const Expr term = x[axis_vars(axes)];
+    const Expr column = dice_.one_in(2) ? axes[1].var / 2 : cast(kIndex, term) % x->shape[1];
+    const Exprs at = {axes[0].var, column};
+    nests_.push_back(
+        make_nest({.name = name(), .axes = axes, .body = make_stmt(Store{y, at, y[at] + term})}));
+    return y;
+  }
+
+  /// A local, and a branch on data whose first arm has two stores.
+  Buffer branching(const Buffer& x) {
+    const Buffer y(name(), kFloat32, x->shape);
+    const std::vector<Axis> axes = make_axes(x->shape, AxisKind::Spatial, "v");
+    const Exprs at = axis_vars(axes);
+    const Var local = make_value_var("local", kFloat32);
+    const auto store = [&](const Expr& value) { return make_stmt(Store{y, at, value}); };
+    const Stmt branch =
+        make_stmt(If{lt(0, at[1]) & lt(local, 1.0),
+                     make_seq({store(x[{at[0], at[1] - 1}]), store(y[at] - local)}), store(local)});
+    const Stmt body = make_stmt(Let{local, x[at] + 1.0, branch});
+    return add({y, make_nest({.name = y->name, .axes = axes, .body = body})});
+  }
+
   /// Its axes claim to be spatial, but each row needs the one before.
   Buffer recurrence(const Buffer& x) {
     const Buffer y(name(), kFloat32, x->shape);
@@ -227,6 +304,7 @@ class Builder {
   }
 
   Dice& dice_;
+  std::optional<int> longest_;
   RandomProgram program_;
   std::vector<Buffer> values_;
   std::vector<Stmt> nests_;
@@ -235,6 +313,8 @@ class Builder {
 
 }  // namespace
 
-RandomProgram random_program(Dice& dice) { return Builder(dice).build(); }
+RandomProgram random_program(Dice& dice, std::optional<int> longest) {
+  return Builder(dice, longest).build();
+}
 
 }  // namespace tw::testing

@@ -37,7 +37,9 @@ struct RandomProgram {
 };
 
 /// A few small stages on float32 matrices: maps, stencils, padding, reductions, products,
-/// convolutions, argmax and true recurrences. On Values::SmallWhole it is exact in any order.
-RandomProgram random_program(Dice& dice);
+/// convolutions, argmax, gathers, scatters, branches, other types and true recurrences. On
+/// Values::SmallWhole it is exact in any order. Extents are at most 7. With `longest`, some go up
+/// to that, and each leaves less for the next.
+RandomProgram random_program(Dice& dice, std::optional<int> longest = {});
 
 }  // namespace tw::testing

@@ -92,7 +92,7 @@ class Player {
 
   void add_loop_moves() {
     add("split", 7, [this] {
-      Exprs factors = {Expr(), dice_.between(1, 4)};
+      Exprs factors = {Expr(), dice_.between(1, dice_.one_in(8) ? 17 : 4)};
       if (dice_.one_in(5)) factors.emplace_back(2);
       if (dice_.one_in(4)) factors = dice_.shuffled(factors);
       const LoopRef chosen = loop();
@@ -174,7 +174,7 @@ unsigned from_environment(const char* name, unsigned by_default) {
 
 RandomSchedule::RandomSchedule(unsigned seed) {
   Dice dice(seed);
-  const RandomProgram program = random_program(dice);
+  const RandomProgram program = seed % 32 == 31 ? random_program(dice, 100) : random_program(dice);
   original = program.func;
   sizes = program.sizes;
   Schedule sch(original);

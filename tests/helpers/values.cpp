@@ -28,15 +28,19 @@ Arguments random_arguments(const Function& func, const Sizes& sizes, Values valu
   });
 }
 
-::testing::AssertionResult matches_interpreter(const Function& reference,
-                                               const std::function<void(const Arguments&)>& run,
-                                               const Sizes& sizes, Values values) {
-  const Arguments expected = random_arguments(reference, sizes, values);
-  const Arguments actual = random_arguments(reference, sizes, values);
-  interpret(reference, expected, sizes);
+Verdict::Verdict(Function reference, Sizes sizes, Values values)
+    : reference_(std::move(reference)),
+      sizes_(std::move(sizes)),
+      values_(values),
+      expected_(random_arguments(reference_, sizes_, values_)) {
+  interpret(reference_, expected_, sizes_);
+}
+
+::testing::AssertionResult Verdict::check(const std::function<void(const Arguments&)>& run) const {
+  const Arguments actual = random_arguments(reference_, sizes_, values_);
   run(actual);
-  for (size_t arg = 0; arg < expected.size(); ++arg) {
-    const auto* want = std::get_if<Tensor>(&expected[arg]);
+  for (size_t arg = 0; arg < expected_.size(); ++arg) {
+    const auto* want = std::get_if<Tensor>(&expected_[arg]);
     for (int64_t i = 0; want != nullptr && i < want->size(); ++i) {
       const int64_t offset = i * want->type().bytes();
       const Scalar a = Scalar::read(want->type(), want->data() + offset);
@@ -47,6 +51,12 @@ Arguments random_arguments(const Function& func, const Sizes& sizes, Values valu
     }
   }
   return ::testing::AssertionSuccess();
+}
+
+::testing::AssertionResult matches_interpreter(const Function& reference,
+                                               const std::function<void(const Arguments&)>& run,
+                                               const Sizes& sizes, Values values) {
+  return Verdict(reference, sizes, values).check(run);
 }
 
 ::testing::AssertionResult same_results(const Function& reference, const Function& rewritten,

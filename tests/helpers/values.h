@@ -25,6 +25,22 @@ enum class Values : std::uint8_t {
 Arguments random_arguments(const Function& func, const Sizes& sizes, Values values,
                            unsigned seed = 0);
 
+/// What the interpreter makes of a function on seeded arguments, to compare other runs with.
+class Verdict {
+ public:
+  Verdict(Function reference, Sizes sizes, Values values);
+
+  /// Calls `run` on a fresh copy of the arguments, and compares every bit.
+  ::testing::AssertionResult check(const std::function<void(const Arguments&)>& run) const;
+  const Sizes& sizes() const { return sizes_; }
+
+ private:
+  Function reference_;
+  Sizes sizes_;
+  Values values_;
+  Arguments expected_;
+};
+
 /// Runs `run` and the interpreter on copies of the same arguments, and compares every bit.
 ::testing::AssertionResult matches_interpreter(const Function& reference,
                                                const std::function<void(const Arguments&)>& run,

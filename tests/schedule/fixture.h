@@ -2,7 +2,7 @@
 
 // What the tests of single primitives share.
 
-#include "helpers/values.h"
+#include "helpers/backends.h"
 #include "ir/printer.h"
 #include "ir/usage.h"
 #include "schedule/site.h"
@@ -29,12 +29,17 @@ class Trial : public Schedule {
     return map(blocks, [&](const BlockRef& block) { return get(block).name; });
   }
 
-  /// Compares with the original, with several values for the symbolic sizes.
+  /// Compares with the original, interpreted and compiled, with several values for the symbolic
+  /// sizes.
   ::testing::AssertionResult agrees(Values values = Values::Fractions) const {
-    for (int64_t size : {1, 4, 7}) {
+    for (const int64_t first : {1, 4, 7}) {
+      int64_t size = first;
       Sizes sizes;
       for (const Var& var : symbols(original_)) sizes[var] = size++;
       if (auto result = same_results(original_, func(), sizes, values); !result) return result;
+      if (first != 7) continue;
+      if (auto result = compiles_correctly(func(), {original_, sizes, values}); !result)
+        return result;
     }
     return ::testing::AssertionSuccess();
   }

@@ -5,19 +5,26 @@
 namespace tw::testing {
 namespace {
 
-/// Runs a function of an input that counts from 0 and an output, and returns the output.
-std::vector<double> run_on_counting(const Function& func, const Sizes& sizes = {}) {
-  const Arguments arguments = random_arguments(func, sizes, Values::SmallWhole);
-  const auto& in = std::get<Tensor>(arguments.at(0));
-  const auto& out = std::get<Tensor>(arguments.at(1));
-  for (int64_t i = 0; i < in.size(); ++i)
-    Scalar::of(in.type(), i).write(in.data() + i * in.type().bytes());
-  interpret(func, arguments, sizes);
-  std::vector<double> values;
-  for (int64_t i = 0; i < out.size(); ++i) {
-    values.push_back(Scalar::read(out.type(), out.data() + i * out.type().bytes()).real());
-  }
-  return values;
+/// The output of a function of an input that counts from 0. The interpreter and the machine code
+/// must agree on it.
+std::vector<double> run_on_counting(const Function& func) {
+  const auto output = [&](bool is_compiled) {
+    const Arguments arguments = random_arguments(func, {}, Values::SmallWhole);
+    const auto& in = std::get<Tensor>(arguments.at(0));
+    const auto& out = std::get<Tensor>(arguments.at(1));
+    for (int64_t i = 0; i < in.size(); ++i)
+      Scalar::of(in.type(), i).write(in.data() + i * in.type().bytes());
+    is_compiled ? run_compiled(func, arguments) : interpret(func, arguments);
+    std::vector<double> values(static_cast<size_t>(out.size()));
+    for (int64_t i = 0; i < out.size(); ++i) {
+      values[static_cast<size_t>(i)] =
+          Scalar::read(out.type(), out.data() + i * out.type().bytes()).real();
+    }
+    return values;
+  };
+  std::vector<double> interpreted = output(false);
+  EXPECT_EQ(output(true), interpreted);
+  return interpreted;
 }
 
 /// B = first(A), then C = second(B), on vectors.

@@ -1,3 +1,4 @@
+#include "helpers/backends.h"
 #include "helpers/random_schedule.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
@@ -51,6 +52,24 @@ TEST(RandomSchedules, EachStepIsRefusedOrKeepsTheResult) {
     balance += 3 * accepted[primitive] - 2 * count;
   }
   EXPECT_GT(balance, 0) << "fewer than two steps in three were accepted";
+}
+
+TEST(RandomSchedules, EachLoweringPassKeepsTheResult) {
+  for (const unsigned seed : schedule_seeds(300)) {
+    const RandomSchedule run(seed);
+    const ScheduleStep& last = run.steps.back();
+    EXPECT_TRUE(lowers_correctly(last.func, {run.original, run.sizes, last.values}))
+        << "seed " << seed;
+  }
+}
+
+TEST(RandomSchedules, MachineCodeGivesTheInterpretersResult) {
+  for (const unsigned seed : schedule_seeds(150)) {
+    const RandomSchedule run(seed);
+    const ScheduleStep& last = run.steps.back();
+    EXPECT_TRUE(compiles_correctly(last.func, {run.original, run.sizes, last.values}))
+        << "seed " << seed;
+  }
 }
 
 }  // namespace
