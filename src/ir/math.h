@@ -11,6 +11,7 @@ struct Routine {
   std::vector<Var> params;
   /// Each variable is defined once, before its uses.
   std::vector<std::pair<Var, Expr>> steps;
+  /// A float32 routine may hand rare arguments to the float64 one.
   Expr result;
 };
 

@@ -20,7 +20,7 @@ enum class Op : std::uint8_t {
   // Evaluates only the chosen arm if the condition is a scalar, and both if it is a vector.
   Select,
   // Defined by the routines in math.h.
-  Exp, Log, Tanh, Erf,
+  Exp, Expm1, Log, Log1p, Sigmoid, Tanh, Erf, Sin, Cos, Atan, Pow, Fmod,
   // These appear only after lowering.
   Ramp, Broadcast, MaskedLoad, WorkerIndex, WorkerCount,
 };

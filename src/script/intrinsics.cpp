@@ -69,12 +69,6 @@ Expr log2_of(const Expr& x) {
   return select(eq(exact_power_of_two(whole), x), whole, estimate);
 }
 
-/// The quotient makes up for what rounding 1 + x has lost.
-Expr log1p_of(const Expr& x) {
-  const Expr sum = x + 1.0;
-  return select(eq(sum, 1.0) | eq(sum, infinity(x)), x, log_of(sum) * (x / (sum - 1.0)));
-}
-
 /// exp(x) alone would overflow too early.
 Expr cosh_of(const Expr& x) {
   const Expr root = exp_of(abs_of(x) * 0.5);
@@ -98,12 +92,10 @@ const std::map<std::string_view, Composite>& composites() {
       {"all", like_operator("and", 2)},
       {"any", like_operator("or", 2)},
       {"pow", like_operator("**", 2)},
-      {"sigmoid", on_float([](X x) { return 1.0 / (1.0 + exp_of(-x)); })},
       {"rsqrt", on_float([](X x) { return 1.0 / make_op(Op::Sqrt, {x}); })},
       {"isnan", on_float([](X x) { return ne(x, x); })},
       {"isinf", on_float([](X x) { return eq(abs_of(x), infinity(x)); })},
       {"isfinite", on_float([](X x) { return lt(abs_of(x), infinity(x)); })},
-      {"log1p", on_float(log1p_of)},
       {"exp2", on_float(exp2_of)},
       {"log2", on_float(log2_of)},
       {"exp10", on_float(exp10_of)},
@@ -125,7 +117,7 @@ Typed call_intrinsic(std::string_view name, const Args& args) {
     return call_intrinsic(name,
                           {call_intrinsic(name, slice(args, 0, args.size() - 1)), args.back()});
   }
-  if (const std::optional<Op> op = find_op(name)) return operate(*op, args);
+  if (!composites().contains(name)) return operate(find_op(name).value(), args);
   const Composite& composite = composites().at(name);
   if (args.size() != composite.arity) {
     fail("expected {} operands for '{}', but found {}", composite.arity, name, args.size());

@@ -127,9 +127,7 @@ Typed power(const Typed& base, const Typed& exponent) {
     const Typed factor = typed(cast(common_type({base, exponent}), base.expr));
     return power_by_products(factor, static_cast<int64_t>(real(exponent)));
   }
-  const std::optional<Op> op = find_op("pow");
-  if (!op) fail("expected the exponent 1, 2, 3 or 4");
-  return operate(*op, {base, exponent});
+  return operate(Op::Pow, {base, exponent});
 }
 
 }  // namespace

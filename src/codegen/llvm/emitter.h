@@ -60,6 +60,10 @@ class Emitter {
   llvm::Value* convert(llvm::Value* value, DType from, DType to);
   llvm::Value* saturate(llvm::Value* value, DType from, DType to);
   llvm::Value* choice(const Expr& e);
+  /// A choice whose first arm falls back on a float64 routine. It runs only if a lane needs it.
+  llvm::Value* choice_of_fallback(const Expr& e, llvm::Value* condition);
+  /// The math function `e` on values of `type`, as a function of this module.
+  llvm::Function* outlined(const Expr& e, DType type);
   llvm::Value* routine(const Expr& e, const std::vector<llvm::Value*>& args);
   llvm::Value* compare(Op op, DType type, llvm::Value* a, llvm::Value* b);
   llvm::Value* float_op(Op op, DType type, std::vector<llvm::Value*> args);

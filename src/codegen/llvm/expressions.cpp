@@ -13,6 +13,15 @@ namespace tw {
 
 using llvm::Value;
 
+namespace {
+
+/// The float64 routines are too long to repeat at each use.
+bool is_long_routine(const Expr& e) {
+  return is_math_function(e.op()) && e.type().element() == kFloat64;
+}
+
+}  // namespace
+
 llvm::Constant* Emitter::constant(const Scalar& value, int lanes) {
   llvm::Type* type = type_of(value.type.with_lanes(lanes));
   if (!value.type.is_float())
@@ -46,6 +55,7 @@ Value* Emitter::emit(const Expr& e) {
           builder.CreateMul(builder.CreateStepVector(type_of(type)), splat(args[1])));
     default: break;
   }
+  if (is_long_routine(e)) return builder.CreateCall(outlined(e, type), args);
   if (is_math_function(e.op())) return routine(e, args);
   if (is_comparison(e.op())) return compare(e.op(), operand, args[0], args[1]);
   return type.is_float() ? float_op(e.op(), type, args) : integer_op(e, args.front(), args.back());
@@ -61,10 +71,34 @@ Value* Emitter::routine(const Expr& e, const std::vector<Value*>& args) {
   return result;
 }
 
+llvm::Function* Emitter::outlined(const Expr& e, DType type) {
+  const std::string name = fmt::format("{}.{}", info(e.op()).name, type.name());
+  if (llvm::Function* existing = module().getFunction(name)) return existing;
+  Emitter body(
+      declare(module(), name, type_of(type), std::vector(e->args.size(), type_of(type)), false));
+  body.routine_lanes_ = routine_lanes_;
+  std::vector<Value*> args;
+  for (llvm::Argument& arg : body.function->args()) args.push_back(&arg);
+  body.builder.CreateRet(body.routine(e, args));
+  return body.function;
+}
+
+Value* Emitter::choice_of_fallback(const Expr& e, Value* condition) {
+  Value* usual = emit(e.arg(2));
+  llvm::AllocaInst* result = stack_slot(usual->getType());
+  builder.CreateStore(usual, result);
+  branch(condition->getType()->isVectorTy() ? builder.CreateOrReduce(condition) : condition, [&] {
+    builder.CreateStore(builder.CreateSelect(condition, emit(e.arg(1)), usual), result);
+  });
+  return builder.CreateLoad(usual->getType(), result);
+}
+
 Value* Emitter::choice(const Expr& e) {
   if (Value* loaded = guarded_load(e)) return loaded;
   Value* condition = emit(e.arg(0));
   const bool is_harmless = loads_in(e.arg(1)).empty() && loads_in(e.arg(2)).empty();
+  if (is_harmless && e.arg(1).op() == Op::Cast && is_long_routine(e.arg(1).arg(0)))
+    return choice_of_fallback(e, condition);
   if (condition->getType()->isVectorTy() || is_harmless) {
     Value* first = emit(e.arg(1));
     return builder.CreateSelect(condition, first, emit(e.arg(2)));
