@@ -13,6 +13,8 @@ namespace {
 constexpr double kPiLow = 0x1.1a62633145c07p-53;
 
 constexpr int kDigitBits = 48;
+/// Of the terms of `half_turns`, all but so many are below 2^-47.
+constexpr size_t kLargeTerms = 5;
 /// The digits of 1 / pi in base 2^48.
 constexpr std::array<int64_t, 25> kInversePi = {
     0x517CC1B72722, 0x0A94FE13ABE8, 0xFA9A6EE06DB1, 0x4ACC9E21C820, 0xFF28B1D5EF5D,
@@ -59,15 +61,17 @@ Exprs half_turns(Steps& steps, Expr x) {
     const Pair part = steps.product(x, digit);
     terms.insert(terms.end(), {part.high, part.low});
   }
-  for (const size_t large : {0, 2})
-    terms[large] = steps.let(multiply_add(nearest_whole(terms[large] * 0.5), -2.0, terms[large]));
+  for (Expr& term : std::span(terms).first(kLargeTerms))
+    term = steps.let(multiply_add(nearest_whole(term * 0.5), -2.0, term));
   return terms;
 }
 
 /// sin(x + phase pi) in float64.
 Expr exact_wave(Steps& steps, const Expr& x, double phase) {
   const Exprs terms = half_turns(steps, x);
-  const Expr shifted = steps.let(terms[0] + terms[1] + terms[2] + phase + rounding_shift(x));
+  Expr estimate = phase;
+  for (const Expr& term : slice(terms, 0, kLargeTerms)) estimate = estimate + term;
+  const Expr shifted = steps.let(estimate + rounding_shift(x));
   Pair rest = {phase - (shifted - rounding_shift(x)), 0.0};
   for (const Expr& term : terms) {
     const Pair next = steps.sum(rest.high, term);

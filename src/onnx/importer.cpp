@@ -11,8 +11,10 @@ const OperatorTable& operators() {
   static const OperatorTable all = [] {
     OperatorTable table;
     for (const auto& family :
-         {elementwise_operators, movement_operators, network_operators, ordered_operators,
-          recurrent_operators, reduction_operators, source_operators}) {
+         {activation_operators, algebra_operators, arrangement_operators, elementwise_operators,
+          movement_operators, network_operators, normalization_operators, ordered_operators,
+          packing_operators, quantization_operators, recurrent_operators, reduction_operators,
+          resize_operators, sampling_operators, source_operators, traditional_operators}) {
       table.merge(family());
     }
     return table;

@@ -74,12 +74,21 @@ using Translator = std::function<Outputs(NodeView&)>;
 using OperatorTable = std::map<std::string, Translator>;
 
 // Each of these is in the file of its name under operators/.
+OperatorTable activation_operators();
+OperatorTable algebra_operators();
+OperatorTable arrangement_operators();
 OperatorTable elementwise_operators();
 OperatorTable movement_operators();
 OperatorTable network_operators();
+OperatorTable normalization_operators();
 OperatorTable ordered_operators();
+OperatorTable packing_operators();
+OperatorTable quantization_operators();
 OperatorTable recurrent_operators();
 OperatorTable reduction_operators();
+OperatorTable resize_operators();
+OperatorTable sampling_operators();
 OperatorTable source_operators();
+OperatorTable traditional_operators();
 
 }  // namespace tw::onnx

@@ -55,6 +55,38 @@ void require_same_type(const std::vector<Buffer>& values) {
   }
 }
 
+void require_shape(GraphBuilder& graph, const Buffer& value, const Exprs& shape,
+                   std::string_view what) {
+  require_rank(value, shape.size(), shape.size(), what);
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    graph.unify(value->shape[dim], shape[dim],
+                fmt::format("extent {} of {} and the one that is needed", dim, what));
+  }
+}
+
+void require_floats(const Buffer& value) {
+  if (!value->type.is_float()) fail("the input must hold floats, not {}", value->type.name());
+}
+
+void require_extents(GraphBuilder& graph, const Exprs& extents) {
+  for (const Expr& extent : extents)
+    graph.require(le(0, extent) & le(extent, kLargestExtent), "an extent cannot be {}", {extent});
+}
+
+Expr whole_size(GraphBuilder& graph, const Expr& number) {
+  Expr size = graph.simplify(graph.fold(cast(kIndex, number)));
+  if (!size.as_int() && (size->has_data || number.type().is_float())) size = graph.read_size(size);
+  require_extents(graph, {size});
+  return graph.as_size(size);
+}
+
+Expr exact_quotient(const GraphBuilder& graph, const Expr& total, const Expr& divisor) {
+  const Polynomial a = Polynomial::of(graph.simplify(total));
+  const Polynomial b = Polynomial::of(graph.simplify(divisor));
+  const Polynomial quotient = a.quotient(b);
+  return quotient * b == a ? quotient.to_expr() : Expr();
+}
+
 Exprs broadcast_shapes(GraphBuilder& graph, const std::vector<Exprs>& shapes) {
   Exprs whole;
   for (const Exprs& shape : shapes) {

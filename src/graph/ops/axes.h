@@ -20,7 +20,19 @@ Exprs drop(const Exprs& items, const Axes& axes);
 Exprs with_items(Exprs items, const Axes& axes, const Exprs& values);
 
 void require_rank(const Buffer& value, size_t least, size_t most, std::string_view what);
+void require_shape(GraphBuilder& graph, const Buffer& value, const Exprs& shape,
+                   std::string_view what);
 void require_same_type(const std::vector<Buffer>& values);
+void require_floats(const Buffer& value);
+
+/// No memory holds a longer axis, and sums of extents below this cannot overflow.
+inline constexpr int64_t kLargestExtent = int64_t{1} << 46;
+/// Requires each to be a possible extent.
+void require_extents(GraphBuilder& graph, const Exprs& extents);
+/// A number of any type, which may come from data, as an extent. A fraction is dropped.
+Expr whole_size(GraphBuilder& graph, const Expr& number);
+/// `total / divisor` in a form without a division, or null if the factors do not cancel.
+Expr exact_quotient(const GraphBuilder& graph, const Expr& total, const Expr& divisor);
 
 /// NumPy's broadcast of the shapes.
 Exprs broadcast_shapes(GraphBuilder& graph, const std::vector<Exprs>& shapes);

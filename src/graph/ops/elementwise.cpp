@@ -1,16 +1,29 @@
 #include "graph/ops/elementwise.h"
 
-#include <cmath>
+#include "graph/ops/formulas.h"
+#include "graph/ops/reductions.h"
 
 namespace tw {
 namespace {
 
-constexpr double kLargestExpandedPower = 8;
+/// Any base but 0, 1 and -1 overflows int64 before this many factors.
+constexpr int64_t kMostFactors = 64;
 
-Expr repeated_product(const Expr& base, int count) {
-  if (count <= 1) return count == 1 ? base : make_const(base.type(), 1);
-  const Expr half = repeated_product(base, count / 2);
-  return count % 2 == 0 ? half * half : half * half * base;
+Buffer integer_power(GraphBuilder& graph, const Buffer& base, const Buffer& exponent) {
+  const Exprs shape = broadcast_shapes(graph, {base->shape, exponent->shape});
+  const auto count = [&](const Exprs& at) {
+    const Expr n = graph.fold(cast(kIndex, exponent[broadcast_index(exponent->shape, shape, at)]));
+    return std::pair(select(le(0, n) & lt(n, kMostFactors), n, kMostFactors - 2 + n % 2), lt(n, 0));
+  };
+  const bool is_single = exponent.size().as_int() == 1;
+  const Expr known = is_single ? count(Exprs(shape.size(), 0)).first : Expr(kMostFactors);
+  return graph.reduce(shape, Reducer::Product, {known.as_int().value_or(kMostFactors)},
+                      [&](const Exprs& at, const Exprs& k) {
+                        const Expr x = base[broadcast_index(base->shape, shape, at)];
+                        const auto [factors, inverts] = count(at);
+                        const Expr factor = select(inverts, make_adapted(Op::TruncDiv, {1, x}), x);
+                        return select(lt(k[0], factors), factor, make_const(x.type(), 1));
+                      });
 }
 
 }  // namespace
@@ -39,13 +52,12 @@ Buffer along_axis(GraphBuilder& graph, Op op, const Buffer& x, const Buffer& per
   });
 }
 
-Expr sigmoid(const Expr& x) { return 1.0 / (1.0 + make_op(Op::Exp, {-x})); }
-
-Expr power(const Expr& base, const Expr& exponent) {
-  const double value = exponent.op() == Op::Const ? exponent->scalar().real() : NAN;
-  if (value >= 0 && value <= kLargestExpandedPower && value == std::floor(value))
-    return repeated_product(base, static_cast<int>(value));
-  fail("the exponent must be a constant whole number from 0 to {}", kLargestExpandedPower);
+Buffer raise(GraphBuilder& graph, const Buffer& base, const Buffer& exponent) {
+  const DType type = base->type;
+  if (type.is_integer() && exponent->type.is_integer()) return integer_power(graph, base, exponent);
+  return elementwise(graph, {base, exponent}, [&](const Exprs& v) {
+    return cast(type, power(cast(type.is_float() ? accumulator_type(type) : kFloat64, v[0]), v[1]));
+  });
 }
 
 }  // namespace tw

@@ -13,8 +13,7 @@ Buffer elementwise(GraphBuilder& graph, Op op, const std::vector<Buffer>& inputs
 Buffer along_axis(GraphBuilder& graph, Op op, const Buffer& x, const Buffer& per_channel,
                   size_t axis);
 
-// Formulas that several operators share.
-Expr sigmoid(const Expr& x);
-Expr power(const Expr& base, const Expr& exponent);
+/// `base` to the power of `exponent`, in the type of `base`. Whole numbers are exact.
+Buffer raise(GraphBuilder& graph, const Buffer& base, const Buffer& exponent);
 
 }  // namespace tw

@@ -6,14 +6,6 @@
 namespace tw {
 namespace {
 
-/// `total / known`, in a form without a division if the factors cancel.
-Expr cancel(const GraphBuilder& graph, const Expr& total, const Expr& known) {
-  const Polynomial a = Polynomial::of(graph.simplify(total));
-  const Polynomial b = Polynomial::of(graph.simplify(known));
-  const Polynomial quotient = a.quotient(b);
-  return quotient * b == a ? quotient.to_expr() : total / known;
-}
-
 /// Where the element `at` of `to` lies in `from`. Dimensions that both shapes start or end with
 /// keep their indices, so that only the ones in between need division.
 Exprs reshaped_index(const Exprs& from, const Exprs& to, const Exprs& at) {
@@ -42,8 +34,10 @@ Expr choose_part(const std::vector<Buffer>& parts, const Exprs& starts, size_t a
 Buffer reshape(GraphBuilder& graph, const Buffer& x, Exprs shape) {
   const Exprs given = filter(shape, [](const Expr& extent) { return static_cast<bool>(extent); });
   if (given.size() + 1 < shape.size()) fail("only one extent of a shape can be inferred");
-  if (given.size() < shape.size())
-    shape[index_of(shape, Expr())] = cancel(graph, x.size(), product(given));
+  if (given.size() < shape.size()) {
+    const Expr exact = exact_quotient(graph, x.size(), product(given));
+    shape[index_of(shape, Expr())] = exact ? exact : x.size() / product(given);
+  }
   for (Expr& extent : shape) {
     graph.require(le(0, extent), "an extent of the new shape is {}", {extent});
     extent = graph.simplify(extent);

@@ -1,5 +1,7 @@
 #include "graph/ops/windows.h"
 
+#include "graph/ops/elementwise.h"
+#include "graph/ops/formulas.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/reductions.h"
 
@@ -17,27 +19,11 @@ struct Sweep {
   Exprs positions;
 };
 
-void validate(const Window& window, size_t count) {
-  for (const auto& [name, list, least] :
-       {std::tuple("strides", &window.strides, 1), std::tuple("dilations", &window.dilations, 1),
-        std::tuple("pads", &window.before, 0), std::tuple("pads", &window.after, 0)}) {
-    if (list->size() != count) fail("the {} must cover {} spatial dimensions", name, count);
-    for (const int64_t value : *list) {
-      if (value < least || value > kLargestStep)
-        fail("the {} must be from {} to {}, but one is {}", name, least, kLargestStep, value);
-    }
-  }
-  if (window.kernel.size() != count)
-    fail("the kernel has {} dimensions, but the input has {} spatial ones", window.kernel.size(),
-         count);
-}
-
-Sweep sweep_over(GraphBuilder& graph, const Buffer& x, const Window& window) {
-  require_rank(x, 3, SIZE_MAX, "the input");
-  validate(window, x.rank() - 2);
+Sweep sweep_over(GraphBuilder& graph, const Exprs& space, const Window& window) {
+  validate(window, space.size());
   Sweep sweep;
   for (size_t dim = 0; dim < window.kernel.size(); ++dim) {
-    const Expr& size = x->shape[dim + 2];
+    const Expr& size = space[dim];
     const int64_t stride = window.strides[dim];
     graph.require(lt(0, window.kernel[dim]), "the kernel has an extent of {}",
                   {window.kernel[dim]});
@@ -66,6 +52,11 @@ Sweep sweep_over(GraphBuilder& graph, const Buffer& x, const Window& window) {
   return sweep;
 }
 
+Sweep sweep_over(GraphBuilder& graph, const Buffer& x, const Window& window) {
+  require_rank(x, 3, SIZE_MAX, "the input");
+  return sweep_over(graph, slice(x->shape, 2), window);
+}
+
 Buffer pad_for(GraphBuilder& graph, const Buffer& x, const Sweep& sweep, const Expr& fill) {
   Exprs after = {0, 0};
   for (size_t dim = 0; dim < sweep.after.size(); ++dim)
@@ -91,6 +82,31 @@ Buffer pool(GraphBuilder& graph, const Buffer& x, const Window& window, const Sw
 }
 
 }  // namespace
+
+Window Window::dense(Exprs kernel) {
+  const Dims ones(kernel.size(), 1);
+  const Dims zeros(kernel.size(), 0);
+  return {std::move(kernel), ones, ones, zeros, zeros};
+}
+
+void validate(const Window& window, size_t count) {
+  for (const auto& [name, list, least] :
+       {std::tuple("strides", &window.strides, 1), std::tuple("dilations", &window.dilations, 1),
+        std::tuple("pads", &window.before, 0), std::tuple("pads", &window.after, 0)}) {
+    if (list->size() != count) fail("the {} must cover {} spatial dimensions", name, count);
+    for (const int64_t value : *list) {
+      if (value < least || value > kLargestStep)
+        fail("the {} must be from {} to {}, but one is {}", name, least, kLargestStep, value);
+    }
+  }
+  if (window.kernel.size() != count)
+    fail("the kernel has {} dimensions, but the input has {} spatial ones", window.kernel.size(),
+         count);
+}
+
+Exprs window_positions(GraphBuilder& graph, const Exprs& space, const Window& window) {
+  return sweep_over(graph, space, window).positions;
+}
 
 Buffer convolve(GraphBuilder& graph, const Buffer& x, const Buffer& weights, const Window& window,
                 int64_t groups) {
@@ -124,9 +140,36 @@ Buffer max_pool(GraphBuilder& graph, const Buffer& x, const Window& window) {
   return pool(graph, x, window, sweep_over(graph, x, window), Reducer::Max);
 }
 
+Buffer peak_positions(GraphBuilder& graph, const Buffer& x, const Buffer& peaks,
+                      const Window& window) {
+  const Sweep sweep = sweep_over(graph, x, window);
+  return graph.reduce(
+      peaks->shape, Reducer::Min, window.kernel, [&](const Exprs& at, const Exprs& tap) {
+        Exprs source = slice(at, 0, 2);
+        Expr inside = true;
+        for (const Expr& padded : tap_index(window, at, tap)) {
+          const size_t dim = source.size();
+          source.push_back(padded - sweep.before[dim - 2]);
+          inside = inside & le(0, source[dim]) & lt(source[dim], x->shape[dim]);
+        }
+        const Expr is_peak = eq(x[source], peaks[at]) | ne(x[source], x[source]);
+        return select(inside, select(is_peak, x.offset(source), x.size()), x.size());
+      });
+}
+
+Buffer norm_pool(GraphBuilder& graph, const Buffer& x, const Window& window, int64_t p) {
+  require_floats(x);
+  if (p < 1) fail("'p' must be positive, but is {}", p);
+  const Buffer powers = elementwise(graph, {x}, [&](const Exprs& v) {
+    return magnitude_power(cast(accumulator_type(x->type), v[0]), p);
+  });
+  const Buffer total = pool(graph, powers, window, sweep_over(graph, x, window), Reducer::Sum);
+  return elementwise(graph, {total}, [&](const Exprs& v) { return cast(x->type, root(v[0], p)); });
+}
+
 Buffer average_pool(GraphBuilder& graph, const Buffer& x, const Window& window,
                     bool count_padding) {
-  if (!x->type.is_float()) fail("the input must hold floats, not {}", x->type.name());
+  require_floats(x);
   const Sweep sweep = sweep_over(graph, x, window);
   const Buffer total =
       pool(graph, convert(graph, x, accumulator_type(x->type)), window, sweep, Reducer::Sum);

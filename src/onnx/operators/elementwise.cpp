@@ -1,39 +1,15 @@
-#include "graph/ops/elementwise.h"
+// Arithmetic, logic, comparisons and casts.
 
-#include <numbers>
+#include <cmath>
 
+#include "graph/ops/formulas.h"
 #include "graph/ops/reductions.h"
-#include "onnx/operator.h"
+#include "onnx/operators/formulas.h"
 
 namespace tw::onnx {
 namespace {
 
-using Unary = std::function<Expr(const Expr&)>;
-
-/// Works in float32 on float16, so that a formula of several steps rounds once.
-Buffer apply_unary(NodeView& node, const Unary& formula) {
-  const DType type = node.input(0)->type;
-  return elementwise(node.graph, {node.input(0)}, [&](const Exprs& x) {
-    const Expr result = formula(cast(accumulator_type(type), x[0]));
-    return result.type().is_float() ? cast(type, result) : result;
-  });
-}
-
-Translator unary(const Unary& formula) {
-  return [formula](NodeView& node) { return apply_unary(node, formula); };
-}
-
-Translator unary(Op op) {
-  return unary([op](const Expr& x) { return make_op(op, {x}); });
-}
-
-Translator binary(const std::function<Expr(const Expr&, const Expr&)>& formula) {
-  return [formula](NodeView& node) {
-    require_same_type({node.input(0), node.input(1)});
-    return elementwise(node.graph, {node.input(0), node.input(1)},
-                       [&](const Exprs& x) { return formula(x[0], x[1]); });
-  };
-}
+using X = const Expr&;
 
 /// Combines any number of inputs from left to right.
 Translator chain(Op op) {
@@ -45,10 +21,17 @@ Translator chain(Op op) {
   };
 }
 
-Expr clamp(const Expr& x, const Expr& low, const Expr& high) {
-  return minimum(maximum(x, low), high);
+Outputs average(NodeView& node) {
+  const std::vector<Buffer> inputs = node.inputs();
+  require_same_type(inputs);
+  require_floats(inputs[0]);
+  const DType type = inputs[0]->type;
+  return elementwise(node.graph, inputs, [&](const Exprs& x) {
+    Expr sum = cast(accumulator_type(type), x[0]);
+    for (X next : slice(x, 1)) sum = sum + cast(sum.type(), next);
+    return cast(type, sum / x.size());
+  });
 }
-Expr leaky(const Expr& x, const Expr& slope) { return select(lt(x, 0), x * slope, x); }
 
 Outputs clip(NodeView& node) {
   return apply_unary(node, [&](Expr x) {
@@ -62,20 +45,33 @@ Outputs clip(NodeView& node) {
 }
 
 Outputs modulo(NodeView& node) {
-  const Op op = node.integer("fmod", 0) != 0 ? Op::TruncMod : Op::FloorMod;
+  const bool truncates = node.integer("fmod", 0) != 0;
+  return apply_binary(node, [&](X a, X b) {
+    if (!a.type().is_float()) return make_op(truncates ? Op::TruncMod : Op::FloorMod, {a, b});
+    return truncates ? make_op(Op::Fmod, {a, b}) : floor_remainder(a, b);
+  });
+}
+
+Outputs bit_shift(NodeView& node) {
+  const Op op =
+      choice_of(node, "direction", {"LEFT", "RIGHT"}) == 0 ? Op::ShiftLeft : Op::ShiftRight;
   return elementwise(node.graph, op, {node.input(0), node.input(1)});
 }
 
-Outputs gelu(NodeView& node) {
-  const std::string mode = node.text("approximate", "none");
-  if (mode != "none" && mode != "tanh") fail("'approximate' must be none or tanh, not '{}'", mode);
-  return apply_unary(node, [&](const Expr& x) {
-    const Expr curve = mode == "none"
-                           ? make_op(Op::Erf, {x * (1 / std::numbers::sqrt2)})
-                           : make_op(Op::Tanh, {(x + x * x * x * 0.044715) *
-                                                (std::numbers::sqrt2 * std::numbers::inv_sqrtpi)});
-    return x * 0.5 * (curve + 1.0);
-  });
+Outputs is_infinite(NodeView& node) {
+  const Expr positive = node.integer("detect_positive", 1) != 0;
+  const Expr negative = node.integer("detect_negative", 1) != 0;
+  require_floats(node.input(0));
+  return apply_unary(
+      node, [&](X x) { return (positive & eq(x, INFINITY)) | (negative & eq(x, -INFINITY)); });
+}
+
+Expr sign(X x) {
+  return select(lt(0, x), make_const(x.type(), 1), select(lt(x, 0), make_const(x.type(), -1), x));
+}
+
+Expr error_function(X x) {
+  return cast(x.type(), make_op(Op::Erf, {cast(real_type(x.type()), x)}));
 }
 
 Outputs where(NodeView& node) {
@@ -84,11 +80,19 @@ Outputs where(NodeView& node) {
                      [](const Exprs& x) { return select(x[0], x[1], x[2]); });
 }
 
-Outputs cast_to(NodeView& node) {
+Buffer cast_to(NodeView& node, DType type) {
   // These two matter only for 8-bit floats.
   node.ignore("saturate");
   node.ignore("round_mode");
-  return convert(node.graph, node.input(0), element_type(node.integer("to")));
+  return convert(node.graph, node.input(0), type);
+}
+
+Outputs bit_cast(NodeView& node) {
+  const DType type = element_type(node.integer("to"));
+  return elementwise(node.graph, {node.input(0)}, [&](const Exprs& x) {
+    const Expr bits = x[0].type().is_bool() ? cast(kUInt8, x[0]) : x[0];
+    return cast(type, reinterpret(type.is_bool() ? kUInt8 : type, bits));
+  });
 }
 
 Outputs dropout(NodeView& node) {
@@ -104,61 +108,64 @@ Outputs dropout(NodeView& node) {
 }  // namespace
 
 OperatorTable elementwise_operators() {
-  using X = const Expr&;
   return {
       {"Abs", unary(Op::Abs)},
+      {"Acos", with_floats(arccosine)},
+      {"Acosh", with_floats(inverse_hyperbolic_cosine)},
       {"Add", chain(Op::Add)},
       {"And", chain(Op::And)},
-      {"Cast", cast_to},
+      {"Asin", with_floats(arcsine)},
+      {"Asinh", with_floats(inverse_hyperbolic_sine)},
+      {"Atan", unary(Op::Atan)},
+      {"Atanh", with_floats(inverse_hyperbolic_tangent)},
+      {"BitCast", bit_cast},
+      {"BitShift", bit_shift},
+      {"BitwiseAnd", chain(Op::And)},
+      {"BitwiseNot", unary(Op::Not)},
+      {"BitwiseOr", chain(Op::Or)},
+      {"BitwiseXor", chain(Op::Xor)},
+      {"Cast", [](NodeView& node) { return cast_to(node, element_type(node.integer("to"))); }},
+      {"CastLike", [](NodeView& node) { return cast_to(node, node.input(1)->type); }},
       {"Ceil", unary(Op::Ceil)},
       {"Clip", clip},
+      {"Cos", unary(Op::Cos)},
+      {"Cosh", with_floats(hyperbolic_cosine)},
       {"Div", binary([](X a, X b) {
          return make_op(a.type().is_float() ? Op::Div : Op::TruncDiv, {a, b});
        })},
       {"Dropout", dropout},
       {"Equal", binary(eq)},
-      {"Erf", unary(Op::Erf)},
+      {"Erf", unary(error_function)},
       {"Exp", unary(Op::Exp)},
+      {"Expm1", unary(Op::Expm1)},
       {"Floor", unary(Op::Floor)},
-      {"Gelu", gelu},
       {"Greater", binary([](X a, X b) { return lt(b, a); })},
       {"GreaterOrEqual", binary([](X a, X b) { return le(b, a); })},
-      {"HardSigmoid",
-       [](NodeView& node) {
-         return apply_unary(node, [&](X x) {
-           return clamp(x * node.real("alpha", 0.2) + node.real("beta", 0.5), 0, 1);
-         });
-       }},
-      {"HardSwish", unary([](X x) { return x * clamp(x * (1.0 / 6) + 0.5, 0, 1); })},
       {"Identity", [](NodeView& node) { return node.input(0); }},
+      {"IsInf", is_infinite},
       {"IsNaN", unary([](X x) { return ne(x, x); })},
-      {"LeakyRelu",
-       [](NodeView& node) {
-         return apply_unary(node, [&](X x) { return leaky(x, node.real("alpha", 0.01)); });
-       }},
       {"Less", binary(lt)},
       {"LessOrEqual", binary(le)},
       {"Log", unary(Op::Log)},
+      {"Log1p", unary(Op::Log1p)},
       {"Max", chain(Op::Max)},
+      {"Mean", average},
       {"Min", chain(Op::Min)},
       {"Mod", modulo},
       {"Mul", chain(Op::Mul)},
       {"Neg", unary(Op::Neg)},
       {"Not", unary(Op::Not)},
       {"Or", chain(Op::Or)},
-      {"PRelu", binary(leaky)},
-      {"Pow",
-       [](NodeView& node) {
-         return elementwise(node.graph, {node.input(0), node.input(1)},
-                            [](const Exprs& x) { return power(x[0], x[1]); });
-       }},
-      {"Reciprocal", unary([](X x) { return 1.0 / x; })},
-      {"Relu", unary([](X x) { return maximum(x, 0); })},
+      {"Pow", [](NodeView& node) { return raise(node.graph, node.input(0), node.input(1)); }},
+      {"Reciprocal", with_floats([](X x) { return 1.0 / x; })},
       {"Round", unary(Op::Round)},
-      {"Sigmoid", unary(sigmoid)},
+      {"Sign", unary(sign)},
+      {"Sin", unary(Op::Sin)},
+      {"Sinh", with_floats(hyperbolic_sine)},
       {"Sqrt", unary(Op::Sqrt)},
       {"Sub", chain(Op::Sub)},
       {"Sum", chain(Op::Add)},
+      {"Tan", unary(tangent)},
       {"Tanh", unary(Op::Tanh)},
       {"Where", where},
       {"Xor", chain(Op::Xor)},

@@ -166,45 +166,6 @@ Outputs slice_of(NodeView& node) {
              }));
 }
 
-Outputs pad_with(NodeView& node) {
-  const Buffer& x = node.input(0);
-  if (const std::string mode = node.text("mode", "constant"); mode != "constant")
-    fail("the mode '{}' is not supported", mode);
-  const std::optional<Dims> given = node.constants("axes", 3);
-  const Axes axes = given ? resolve_axes(*given, x.rank()) : axis_range(0, x.rank());
-  const Exprs pads = node.sizes("pads", 1).value_or(Exprs());
-  if (pads.size() != 2 * axes.size())
-    fail("{} axes need {} pads, but there are {}", axes.size(), 2 * axes.size(), pads.size());
-  const Expr fill = cast(x->type, node.has_input(2) ? node.scalar(2) : node.real("value", 0));
-  const Exprs none(x.rank(), 0);
-  return pad(node.graph, x, with_items(none, axes, pads),
-             with_items(none, axes, slice(pads, axes.size())), fill);
-}
-
-Outputs resize(NodeView& node) {
-  const Buffer& x = node.input(0);
-  node.ignore("cubic_coeff_a");
-  const bool is_plain = node.text("mode", "nearest") == "nearest" &&
-                        node.text("coordinate_transformation_mode", "") == "asymmetric" &&
-                        node.text("nearest_mode", "") == "floor";
-  const std::optional<Exprs> scales =
-      node.has_input(2) ? node.graph.known_elements(node.input(2)) : std::nullopt;
-  const auto is_whole = [](const Expr& e) {
-    return e.op() == Op::Const && e->scalar().real() >= 1 && e == make_op(Op::Floor, {e});
-  };
-  if (!is_plain || !scales || scales->size() != x.rank() ||
-      !std::ranges::all_of(*scales, is_whole)) {
-    fail("only nearest, asymmetric, floor resizing by constant whole scales is supported");
-  }
-  Exprs shape = x->shape;
-  for (size_t dim = 0; dim < x.rank(); ++dim)
-    shape[dim] = shape[dim] * cast(kIndex, (*scales)[dim]);
-  return node.graph.compute(shape, [&](Exprs at) {
-    for (size_t dim = 0; dim < at.size(); ++dim) at[dim] = at[dim] / cast(kIndex, (*scales)[dim]);
-    return x[at];
-  });
-}
-
 }  // namespace
 
 OperatorTable movement_operators() {
@@ -224,9 +185,7 @@ OperatorTable movement_operators() {
        [](NodeView& node) {
          return gather_elements(node.graph, node.input(0), node.input(1), axis_of(node, 0));
        }},
-      {"Pad", pad_with},
       {"Reshape", reshape_to},
-      {"Resize", resize},
       {"Slice", slice_of},
       {"Split", split},
       {"Squeeze", squeeze},

@@ -3,6 +3,7 @@
 #include "graph/ops/recurrent.h"
 
 #include "graph/ops/elementwise.h"
+#include "graph/ops/formulas.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/reductions.h"
 #include "onnx/operator.h"

@@ -1,4 +1,5 @@
 #include "graph/ops/elementwise.h"
+#include "graph/ops/formulas.h"
 #include "graph/ops/reductions.h"
 #include "onnx/operator.h"
 
@@ -31,38 +32,51 @@ Reduce plain(Reducer reducer) {
   };
 }
 
-Outputs softmax_of(NodeView& node) {
-  const Buffer& x = node.input(0);
-  // Before opset 13 the input counts as a matrix whose columns start at the axis.
-  const size_t axis = resolve_axis(node.integer("axis", node.opset < 13 ? 1 : -1), x.rank());
-  return softmax(node.graph, x, axis_range(axis, node.opset < 13 ? x.rank() : axis + 1));
+Reduce norm_of(int64_t p) {
+  return [p](GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims) {
+    return norm(graph, x, p, axes, keep_dims);
+  };
 }
 
-Outputs layer_norm(NodeView& node) {
-  const Buffer& x = node.input(0);
-  const size_t axis = resolve_axis(node.integer("axis", -1), x.rank());
-  const DType stash = element_type(node.integer("stash_type", 1));
-  const Standardized parts =
-      standardize(node.graph, x, axis_range(axis, x.rank()), node.real("epsilon", 1e-5));
-  Buffer y = elementwise(node.graph, Op::Mul, {parts.value, node.input(1)});
-  if (node.has_input(2)) y = elementwise(node.graph, Op::Add, {y, node.input(2)});
-  return std::vector{y, convert(node.graph, parts.mean, stash),
-                     convert(node.graph, parts.inverse_deviation, stash)};
+Buffer sum_of_squares(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims) {
+  return reduce(graph, x, Reducer::Sum, axes, keep_dims, [](const Expr& v) { return v * v; });
+}
+
+Buffer log_sum(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims) {
+  const Buffer total =
+      reduce(graph, convert(graph, x, real_type(x->type)), Reducer::Sum, axes, keep_dims);
+  return elementwise(graph, {total},
+                     [&](const Exprs& v) { return cast(x->type, logarithm(v[0])); });
+}
+
+Translator position(Reducer extreme) {
+  return [extreme](NodeView& node) {
+    const Buffer& x = node.input(0);
+    return position_of(node.graph, x, extreme, resolve_axis(node.integer("axis", 0), x.rank()),
+                       node.integer("keepdims", 1) != 0, node.integer("select_last_index", 0) != 0);
+  };
 }
 
 }  // namespace
 
 OperatorTable reduction_operators() {
   return {
+      {"ArgMax", position(Reducer::Max)},
+      {"ArgMin", position(Reducer::Min)},
       {"GlobalAveragePool", over_space(mean)},
+      {"GlobalLpPool",
+       [](NodeView& node) { return over_space(norm_of(node.integer("p", 2)))(node); }},
       {"GlobalMaxPool", over_space(plain(Reducer::Max))},
-      {"LayerNormalization", layer_norm},
+      {"ReduceL1", along_axes(norm_of(1))},
+      {"ReduceL2", along_axes(norm_of(2))},
+      {"ReduceLogSum", along_axes(log_sum)},
+      {"ReduceLogSumExp", along_axes(log_sum_exp)},
       {"ReduceMax", along_axes(plain(Reducer::Max))},
       {"ReduceMean", along_axes(mean)},
       {"ReduceMin", along_axes(plain(Reducer::Min))},
       {"ReduceProd", along_axes(plain(Reducer::Product))},
       {"ReduceSum", along_axes(plain(Reducer::Sum))},
-      {"Softmax", softmax_of},
+      {"ReduceSumSquare", along_axes(sum_of_squares)},
   };
 }
 

@@ -1,5 +1,6 @@
 // Operators that make tensors out of attributes and sizes.
 
+#include "graph/ops/reductions.h"
 #include "onnx/operator.h"
 
 namespace tw::onnx {
@@ -41,9 +42,11 @@ Outputs shape_of(NodeView& node) {
 
 Outputs range(NodeView& node) {
   require_same_type(node.inputs());
-  const Expr start = node.scalar(0);
-  const Expr limit = node.scalar(1);
-  const Expr step = node.scalar(2);
+  node.ignore("stash_type");
+  const DType type = node.input(0)->type;
+  const Expr start = cast(accumulator_type(type), node.scalar(0));
+  const Expr limit = cast(start.type(), node.scalar(1));
+  const Expr step = cast(start.type(), node.scalar(2));
   node.graph.require(ne(step, 0), "the step is zero");
   const Expr steps = start.type().is_float()
                          ? make_op(Op::Ceil, {(limit - start) / step})
@@ -51,7 +54,7 @@ Outputs range(NodeView& node) {
   const Expr count = node.graph.simplify(cast(kIndex, steps));
   return node.graph.compute(
       {maximum(count->has_data ? node.graph.read_size(count) : count, 0)},
-      [&](const Exprs& at) { return start + cast(start.type(), at[0]) * step; });
+      [&](const Exprs& at) { return cast(type, start + cast(start.type(), at[0]) * step); });
 }
 
 }  // namespace
