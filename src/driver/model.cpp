@@ -35,9 +35,9 @@ void check_input(const Buffer& declared, const TensorView& given) {
   }
 }
 
-const Module& runnable(const Module& module) {
+LoadedCode load(const Module& module) {
   module.target.require_runnable();
-  return module;
+  return LoadedCode(generate_code(module, CodeForm::Object));
 }
 
 }  // namespace
@@ -59,7 +59,7 @@ Model::Model(const Module& module)
       calls_(module.calls),
       threads_(module.target.threads),
       pool_(shared_pool(threads_)),
-      code_(generate_code(runnable(module), CodeForm::Object)),
+      code_(load(module)),
       entry_(code_->entry(kRunSymbol)) {
   prepare(module);
 }

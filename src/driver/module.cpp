@@ -154,8 +154,8 @@ class ModuleBuilder {
     std::set<Buffer> placed;
     walk(run_steps_, [&](const Step& step) {
       std::vector<Buffer> used = buffers_of(step);
-      std::ranges::stable_sort(used, {},
-                               [](const Buffer& buffer) { return buffer.size().as_int(); });
+      std::ranges::sort(
+          used, {}, [](const Buffer& buffer) { return std::pair(buffer.size().as_int(), buffer); });
       for (const Buffer& buffer : used) {
         if ((graph_.constants.contains(buffer) || prepared_.contains(buffer)) &&
             placed.insert(buffer).second)

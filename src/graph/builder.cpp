@@ -39,7 +39,7 @@ std::string GraphBuilder::next_name() {
   return names_given_++ == 0 ? name_ : fmt::format("{}_{}", name_, names_given_ - 1);
 }
 
-Buffer GraphBuilder::input(std::string name, DType type, Exprs shape) {
+Buffer GraphBuilder::input(std::string name, DType type, const Exprs& shape) {
   return graph_.inputs.emplace_back(std::move(name), type, checked_shape(shape));
 }
 
@@ -67,10 +67,9 @@ Buffer GraphBuilder::literal(DType type, const Dims& dims, const Exprs& elements
   return definition.buffer;
 }
 
-void GraphBuilder::output(std::string name, const Buffer& value) {
+void GraphBuilder::output(const std::string& name, const Buffer& value) {
   // The copy gives the output its name and its layout. Fusion removes it wherever it can.
-  const Definition copy =
-      define(std::move(name), value->shape, [&](const Exprs& at) { return value[at]; });
+  const Definition copy = define(name, value->shape, [&](const Exprs& at) { return value[at]; });
   graph_.nodes.push_back(Node::make({}, copy.nest));
   graph_.outputs.push_back(copy.buffer);
 }
@@ -86,7 +85,7 @@ Buffer GraphBuilder::reduce(const Exprs& shape, Reducer reducer, const Exprs& re
   const Definition definition =
       define_reduction(next_name(), checked_shape(shape), reducer, extents,
                        [&](const Exprs& at, const Exprs& step) { return fold(term(at, step)); });
-  const Expr empty = identity(reducer, definition.buffer->type);
+  Expr empty = identity(reducer, definition.buffer->type);
   if (product(extents).as_int() == 0) return compute(shape, [&](const Exprs&) { return empty; });
   return add(definition);
 }

@@ -37,11 +37,11 @@ class GraphBuilder {
   /// Later nodes are credited to `origin`, and their values are named after `name`.
   void set_origin(std::string origin, std::string name);
 
-  Buffer input(std::string name, DType type, Exprs shape);
+  Buffer input(std::string name, DType type, const Exprs& shape);
   Buffer constant(std::string name, const Tensor& tensor);
   /// A value with these row-major elements, which may use sizes.
   Buffer literal(DType type, const Dims& dims, const Exprs& elements);
-  void output(std::string name, const Buffer& value);
+  void output(const std::string& name, const Buffer& value);
 
   Buffer compute(const Exprs& shape, const ElementRule& element);
   Buffer reduce(const Exprs& shape, Reducer reducer, const Exprs& reduce_extents,

@@ -64,8 +64,8 @@ class NodeView {
 /// Converts from one buffer or from a list.
 struct Outputs {
   Outputs(Buffer one) : values{std::move(one)} {}  // NOLINT(google-explicit-constructor)
-  Outputs(std::vector<Buffer> all)
-      : values(std::move(all)) {}  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Outputs(std::vector<Buffer> all) : values(std::move(all)) {}
   std::vector<Buffer> values;
 };
 

@@ -173,7 +173,7 @@ void Scope::define_outputs(const NodeProto& node, const Values& results) {
 Values Scope::translate(const NodeProto& node, bool with_rest) {
   if (++import_->nodes_visited > kMaxNodesVisited)
     fail("the model expands to more than {} nodes", kMaxNodesVisited);
-  const Values inputs = map(node.inputs, [&](const std::string& name) { return lookup(name); });
+  Values inputs = map(node.inputs, [&](const std::string& name) { return lookup(name); });
   NodeView view(import_->builder, import_->model, node, map(inputs, [](const Value& input) {
                   return input.kind == Value::Kind::Tensor ? input.tensor() : Buffer();
                 }));

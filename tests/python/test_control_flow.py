@@ -3,9 +3,8 @@
 import numpy as np
 import onnx.parser
 import pytest
-from models import assert_matches_reference, make_model, normal
-
 import tilewright as tw
+from models import assert_matches_reference, make_model, normal
 
 YES, NO = np.array(True), np.array(False)
 
@@ -16,7 +15,8 @@ def test_branches_read_outer_values_and_give_different_shapes():
             r = Relu(x)
             wt = Transpose(w)
             t, z = If(c) <
-                then_branch = a () => (float[?,?] p, float[?,?] q) { p = MatMul(r, wt) q = Identity(x) },
+                then_branch = a () => (float[?,?] p, float[?,?] q) {
+                    p = MatMul(r, wt) q = Identity(x) },
                 else_branch = b () => (float[?,?] u, float[?,?] v) {
                     u = Concat<axis = 0>(r, x) v = Identity(w) }>
             y = Softmax(t) }""",
@@ -48,13 +48,14 @@ def test_a_branch_that_cannot_run_fails_only_when_it_is_taken():
     )
     compiled = tw.compile(model)
     np.testing.assert_array_equal(compiled.run({"c": YES, "x": normal(4)})["y"], abs(normal(4)))
-    with pytest.raises(tw.Error, match="If 'y'.*Add 'q'"):
+    with pytest.raises(tw.Error, match=r"If 'y'.*Add 'q'"):
         compiled.run({"c": NO, "x": normal(4)})
 
 
 def test_a_loop_ends_early_grows_its_state_and_stacks_its_outputs():
     model = make_model(
-        """(int64 m, bool go, float limit, float[n] x) => (float[?] all, float total, float[?,?] rows) {
+        """(int64 m, bool go, float limit, float[n] x)
+                => (float[?] all, float total, float[?,?] rows) {
             all, total, rows = Loop(m, go, x, zero) <body = b (int64 i, bool c, float[?] a, float t)
                     => (bool c2, float[?] a2, float t2, float[?] row) {
                 f = Cast<to = 1>(i)
@@ -104,7 +105,7 @@ def test_a_scan_output_that_changes_shape_is_an_error():
                 c2 = Identity(c) r = Range(zero, i, one) }> }""",
         {"yes": YES, "zero": np.array(0), "one": np.array(1)},
     )
-    with pytest.raises(tw.Error, match="Loop 'y'.*must keep its shape"):
+    with pytest.raises(tw.Error, match=r"Loop 'y'.*must keep its shape"):
         tw.compile(model).run({"m": np.array(3)})
 
 
@@ -114,7 +115,8 @@ def test_scan_with_axes_and_directions():
             last, u, v = Scan(s, x, y) <num_scan_inputs = 2, scan_input_axes = [1, 0],
                     scan_input_directions = [0, 1], scan_output_axes = [-1, 0],
                     scan_output_directions = [1, 0],
-                    body = b (float[?] h, float[?] p, float[?] q) => (float[?] h2, float[?] a, float[?] c) {
+                    body = b (float[?] h, float[?] p, float[?] q)
+                => (float[?] h2, float[?] a, float[?] c) {
                 m = Mul(h, p) h2 = Add(m, q) a = Identity(h2) c = Neg(h) }> }"""
     )
     feeds = [{"s": normal(b), "x": normal(b, t), "y": normal(t, b)} for b, t in [(3, 5), (17, 1)]]
@@ -135,7 +137,7 @@ def test_sequences_inside_the_graph():
         {"two": np.array(2), "zero": np.array(0), "yes": YES},
     )
     assert_matches_reference(model, *[{"x": normal(3, 5), "at": np.array(i)} for i in (0, 1, -1)])
-    with pytest.raises(tw.Error, match="SequenceAt 'z'.*position 4"):
+    with pytest.raises(tw.Error, match=r"SequenceAt 'z'.*position 4"):
         tw.compile(model).run({"x": normal(3, 5), "at": np.array(4)})
 
 
@@ -177,5 +179,5 @@ def test_axes_given_at_run_time():
         for i, (axes, more) in enumerate(cases)
     ]
     assert_matches_reference(model, *feeds)
-    with pytest.raises(tw.Error, match="ReduceSum 't'.*axis 7"):
+    with pytest.raises(tw.Error, match=r"ReduceSum 't'.*axis 7"):
         tw.compile(model).run(feeds[0] | {"axes": np.array([7])})

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from models import assert_matches_reference, make_model, normal
-
 import tilewright as tw
+from models import assert_matches_reference, make_model, normal
 
 
 def coarse(*shape):
@@ -24,7 +23,8 @@ def test_cumulative_sums(flags):
 @pytest.mark.parametrize("reduction", ["add", "mul", "max"])
 def test_scatters_merge_repeated_indices(reduction):
     model = make_model(
-        f"""(float[n,m] x, int64[k,1] rows, int32[k,m] at, float[k,m] u) => (float[n,m] y, float[n,m] z) {{
+        f"""(float[n,m] x, int64[k,1] rows, int32[k,m] at, float[k,m] u)
+                => (float[n,m] y, float[n,m] z) {{
             y = ScatterND<reduction = "{reduction}">(x, rows, u)
             z = ScatterElements<reduction = "{reduction}">(x, at, u) }}"""
     )
@@ -37,9 +37,9 @@ def test_scatters_merge_repeated_indices(reduction):
     }
     assert_matches_reference(model, feeds)
     compiled = tw.compile(model)
-    with pytest.raises(tw.Error, match="ScatterND 'y'.*index 4 is out of range"):
+    with pytest.raises(tw.Error, match=r"ScatterND 'y'.*index 4 is out of range"):
         compiled.run(feeds | {"rows": np.full((6, 1), 4)})
-    with pytest.raises(tw.Error, match="ScatterElements 'z'.*index -5 is out of range"):
+    with pytest.raises(tw.Error, match=r"ScatterElements 'z'.*index -5 is out of range"):
         compiled.run(feeds | {"at": np.full((6, 37), -5, np.int32)})
 
 
@@ -71,11 +71,12 @@ def test_sizes_from_data_flow_into_later_nodes():
 @pytest.mark.parametrize("attributes", ["axis = -1", "axis = 0, largest = 0"])
 def test_top_k_breaks_ties_by_index(attributes):
     model = make_model(
-        f"(float[a,b] x, int64[1] k) => (float[?,?] v, int64[?,?] i) {{ v, i = TopK<{attributes}>(x, k) }}"
+        f"""(float[a,b] x, int64[1] k)
+                => (float[?,?] v, int64[?,?] i) {{ v, i = TopK<{attributes}>(x, k) }}"""
     )
     sizes = [(1, 1), (7, 7), (40, 0), (40, 17), (300, 1), (300, 257)]
     assert_matches_reference(model, *[{"x": coarse(n, n), "k": np.array([k])} for n, k in sizes])
-    with pytest.raises(tw.Error, match="TopK 'v'.*cannot take 4 of 3"):
+    with pytest.raises(tw.Error, match=r"TopK 'v'.*cannot take 4 of 3"):
         tw.compile(model).run({"x": normal(3, 3), "k": np.array([4])})
 
 
@@ -93,8 +94,10 @@ def test_unique(attributes):
 @pytest.mark.parametrize("centred", [0, 1])
 def test_non_max_suppression(centred):
     model = make_model(
-        f"""(float[b,n,4] boxes, float[b,c,n] scores, int64 most, float overlap, float least) => (int64[?,3] y) {{
-            y = NonMaxSuppression<center_point_box = {centred}>(boxes, scores, most, overlap, least) }}"""
+        f"""(float[b,n,4] boxes, float[b,c,n] scores, int64 most, float overlap, float least)
+                => (int64[?,3] y) {{
+            y = NonMaxSuppression<center_point_box = {centred}>(
+                boxes, scores, most, overlap, least) }}"""
     )
     feeds = [
         {

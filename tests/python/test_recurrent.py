@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from models import assert_close, assert_matches_reference, make_model, normal, reference
-
 import tilewright as tw
+from models import assert_close, assert_matches_reference, make_model, normal, reference
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 INPUT, HIDDEN = 7, 20
@@ -75,5 +74,5 @@ def test_the_batch_may_come_first(op):
 
 def test_a_length_beyond_the_input_names_the_node():
     compiled = tw.compile(layer("RNN", "layout = 0", full=True)[1])
-    with pytest.raises(tw.Error, match="RNN 'y'.*length is 4, but the input has 3 steps"):
+    with pytest.raises(tw.Error, match=r"RNN 'y'.*length is 4, but the input has 3 steps"):
         compiled.run(feeds(1, 3, 2) | {"lengths": np.array([1, 4], np.int32)})

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from models import make_model, normal
-
 import tilewright as tw
+from models import make_model, normal
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs Linux's /proc")
 

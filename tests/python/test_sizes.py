@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from models import assert_matches_reference, make_model, normal
-
 import tilewright as tw
+from models import assert_matches_reference, make_model, normal
 
 RESHAPE = "(float[a,b,c] x, int64[3] s) => (float[?,?,?] y) { y = Reshape(x, s) }"
 
@@ -29,7 +28,7 @@ def test_a_size_that_is_zero_in_a_shape_is_never_taken_literally():
         "(float[a,b] x, float[c,d] like) => (float[?,?] y) { s = Shape(like) y = Reshape(x, s) }"
     )
     assert_matches_reference(model, {"x": normal(2, 6), "like": normal(3, 4)})
-    with pytest.raises(tw.Error, match="Reshape 'y'.*allowzero"):
+    with pytest.raises(tw.Error, match=r"Reshape 'y'.*allowzero"):
         tw.compile(model).run({"x": normal(5, 0), "like": normal(0, 0)})
 
 
@@ -37,7 +36,8 @@ def test_a_size_that_is_zero_in_a_shape_is_never_taken_literally():
 def test_a_symbolic_extent_of_one_broadcasts(op):
     last = {"Add": ("c", "d"), "MatMul": ("4,4", "4,4")}[op]
     model = make_model(
-        f"(float[a,{last[0]}] x, float[b,{last[1]}] y) => (float z) {{ t = {op}(x, y) z = Sub(t, x) }}"
+        f"""(float[a,{last[0]}] x, float[b,{last[1]}] y)
+                => (float z) {{ t = {op}(x, y) z = Sub(t, x) }}"""
     )
     rows = [(3, 3), (1, 3), (3, 1), (1, 1), (0, 1), (1, 0)]
     tails = [((19,), (19,)), ((1,), (19,)), ((19,), (1,))] if op == "Add" else [((4, 4), (4, 4))]
@@ -53,13 +53,13 @@ def test_a_symbolic_extent_of_one_broadcasts(op):
 
 def test_input_sizes_that_contradict_each_other_name_the_node():
     compiled = tw.compile(make_model("(float[a] x, float[b] y) => (float[?] z) { z = Add(x, y) }"))
-    with pytest.raises(tw.Error, match="Add 'z'.*are 2 and 3"):
+    with pytest.raises(tw.Error, match=r"Add 'z'.*are 2 and 3"):
         compiled.run({"x": normal(2), "y": normal(3)})
 
 
 def test_an_index_out_of_range_names_the_node():
     model = make_model("(float[n] x, int64[k] i) => (float[k] y) { y = Gather(x, i) }")
-    with pytest.raises(tw.Error, match="Gather 'y'.*index 5 is out of range"):
+    with pytest.raises(tw.Error, match=r"Gather 'y'.*index 5 is out of range"):
         tw.compile(model).run({"x": normal(5), "i": np.array([0, 5])})
 
 

@@ -122,7 +122,7 @@ std::vector<Buffer> recur(GraphBuilder& graph, const Buffer& x, const Recurrence
   const Buffer& steps = last.stacked[0];
   if (!layer.is_reversed && !layer.lengths) return concat({steps}, last.carried);
   const Buffer all = graph.compute(steps->shape, [&](const Exprs& at) {
-    const Expr value = steps[{ordered(at[0]), at[1], at[2]}];
+    Expr value = steps[{ordered(at[0]), at[1], at[2]}];
     if (!layer.lengths) return value;
     return select(lt(at[0], cast(kIndex, layer.lengths[{at[1]}])), value, make_const(x->type, 0));
   });

@@ -89,7 +89,7 @@ Buffer checked_lengths(GraphBuilder& graph, const Buffer& lengths, const Buffer&
 }
 
 /// One direction's part of an input whose other extents must be `shape`. An absent one is zeros.
-Buffer part_of(NodeView& node, size_t position, Exprs shape, size_t axis, size_t direction,
+Buffer part_of(NodeView& node, size_t position, const Exprs& shape, size_t axis, size_t direction,
                size_t directions) {
   GraphBuilder& graph = node.graph;
   const DType type = accumulator_type(node.input(0)->type);
@@ -116,7 +116,7 @@ Buffer join_directions(GraphBuilder& graph, const std::vector<Buffer>& parts, bo
     return reshape(graph, part,
                    concat(concat(slice(part->shape, 0, axis), {1}), slice(part->shape, axis)));
   };
-  const Buffer joined = concatenate(graph, map(parts, with_axis), axis);
+  Buffer joined = concatenate(graph, map(parts, with_axis), axis);
   if (!is_batch_first) return joined;
   return transpose(graph, joined, axis == 0 ? Axes{1, 0, 2} : Axes{2, 0, 1, 3});
 }
