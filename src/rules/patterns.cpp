@@ -64,7 +64,7 @@ Exprs extents_of(const Schedule& sch, const Loops& loops) {
 double instances(const Schedule& sch, const BlockRef& block) {
   double count = 1;
   for (const Expr& extent : extents_of(sch, sch.get_loops(block)))
-    count *= static_cast<double>(estimate(extent));
+    count *= static_cast<double>(std::max<int64_t>(estimate(extent), 1));
   return count;
 }
 

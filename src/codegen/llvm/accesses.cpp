@@ -54,7 +54,11 @@ bool Emitter::is_whole_stack_vector(const Buffer& buffer, const Expr& index) con
 Value* Emitter::load(const Expr& e) {
   const bool is_masked = e.op() == Op::MaskedLoad;
   const Expr index = e->buffer.rank() == 1 ? e.arg(0) : e->buffer.offset(e->args);
-  Value* value = load_raw(e->buffer, index, is_masked ? emit(e.arg(1)) : nullptr);
+  Value* unshared = nullptr;
+  Value*& value = recent_loads && !is_masked && !index->has_data ? (*recent_loads)[e] : unshared;
+  const auto* earlier = llvm::dyn_cast_or_null<llvm::Instruction>(value);
+  if (earlier == nullptr || earlier->getParent() != builder.GetInsertBlock())
+    value = load_raw(e->buffer, index, is_masked ? emit(e.arg(1)) : nullptr);
   return e.type().is_bool() ? builder.CreateIsNotNull(value) : value;
 }
 

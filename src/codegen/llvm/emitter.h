@@ -51,6 +51,8 @@ class Emitter {
   llvm::Value* worker;
   /// What is known about the indices here. It spares divisions their handling of signs.
   Analyzer known;
+  /// If present, the loads so far in a run of stores. LLVM gives up on matching so many.
+  std::optional<std::map<Expr, llvm::Value*>> recent_loads;
 
  private:
   llvm::Type* type_of(DType type) { return type_of(builder.getContext(), type); }

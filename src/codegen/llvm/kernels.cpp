@@ -35,7 +35,10 @@ class KernelEmitter : public Emitter {
   }
 
   void statement(const Stmt& stmt) {
+    const bool ends_run = stmt.as<Store>() == nullptr;
+    if (ends_run) recent_loads.reset();
     std::visit([&](const auto& form) { emit_form(form); }, stmt->form);
+    if (ends_run) recent_loads.reset();
   }
 
  private:
@@ -126,7 +129,10 @@ class KernelEmitter : public Emitter {
   }
 
   void emit_form(const Store& form) {
+    if (!recent_loads) recent_loads.emplace();
     store(form.buffer, form.indices[0], emit(form.value), form.mask);
+    std::erase_if(*recent_loads,
+                  [&](const auto& load) { return load.first->buffer == form.buffer; });
   }
 
   void emit_form(const If& form) {
