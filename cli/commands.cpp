@@ -7,6 +7,7 @@
 #include "driver/compile.h"
 #include "driver/function_arguments.h"
 #include "driver/show.h"
+#include "onnx/check.h"
 #include "script/parser.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -31,9 +32,24 @@ std::pair<std::string, Dims> parse_shape(const std::string& text) {
   return {text.substr(0, equals), dims};
 }
 
+std::pair<std::string, Function> parse_op(const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos)
+    fail("--op takes an operator and a file, as in my.domain::Op=op.py, but got '{}'", text);
+  ParseOptions options{.file = text.substr(equals + 1)};
+  std::error_code ignored;
+  if (const size_t colon = options.file.rfind(':');
+      colon != std::string::npos && !std::filesystem::exists(options.file, ignored)) {
+    options.function = options.file.substr(colon + 1);
+    options.file.resize(colon);
+  }
+  return {text.substr(0, equals), parse_function(map_file(options.file).view, options)};
+}
+
 CompileOptions options_of(const Arguments& args) {
   CompileOptions options{.target = args.target, .threads = args.threads, .winograd = args.winograd};
   for (const std::string& text : args.shapes) options.shapes.insert(parse_shape(text));
+  for (const std::string& text : args.ops) options.ops.insert(parse_op(text));
   return options;
 }
 
@@ -163,6 +179,15 @@ void bench(const Arguments& args) {
       "compiled in {:.2f} s; median {:.3f} ms and fastest {:.3f} ms of {} runs with --threads {}\n",
       compiling.count(), result.seconds * 1e3, result.fastest_seconds * 1e3, result.runs,
       make_target(options_of(args)).threads);
+}
+
+void check(const Arguments& args) {
+  const CompileOptions options = options_of(args);
+  const onnx::Report report =
+      onnx::check_model(onnx::read_model(args.model), options.shapes, options.ops);
+  fmt::print("{}", to_text(report));
+  std::fflush(stdout);
+  if (!report.blockers.empty()) fail("'{}' cannot be compiled", args.model);
 }
 
 void show(const Arguments& args) {

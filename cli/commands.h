@@ -16,6 +16,7 @@ struct Arguments {
   std::string target = "cpu";
   std::vector<std::string> shapes;
   bool winograd = true;
+  std::vector<std::string> ops;
   std::string output;
   bool profile = false;
   double seconds = 2;
@@ -24,6 +25,7 @@ struct Arguments {
 
 void run(const Arguments& args);
 void bench(const Arguments& args);
+void check(const Arguments& args);
 void show(const Arguments& args);
 
 }  // namespace tw::cli

@@ -21,6 +21,11 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* about, Argume
       ->type_name("NAME=DIMS")
       ->allow_extra_args(false);
   command->add_flag("!--no-winograd", args.winograd, "Trade speed for memory in 3x3 convolutions");
+  command
+      ->add_option("--op", args.ops,
+                   "Bind an operator to a TensorIR function, as in my.domain::Op=op.py")
+      ->type_name("OP=FILE[:FUNCTION]")
+      ->allow_extra_args(false);
   command->callback([&args, action] { action(args); });
   return command;
 }
@@ -50,6 +55,9 @@ int parse_and_run(int argc, char** argv) {
   bench->add_option("--seconds", args.seconds, "How long to measure for")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
+
+  add_command(app, "check", "List a model's inputs and outputs, and all that blocks compiling it",
+              args, tw::cli::check);
 
   CLI::App* show =
       add_command(app, "show", "Print a model at some stage of compilation", args, tw::cli::show);

@@ -8,6 +8,7 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "driver/compile.h"
+#include "ir/printer.h"
 #include "support/error.h"
 
 namespace tw::python {
@@ -70,6 +71,18 @@ std::shared_ptr<Model> compile_onnx(const nb::bytes& source, bool is_path,
                  options);
 }
 
+/// For each value, its name, its type, and its extents as numbers or as formulas.
+nb::list describe(const std::vector<Buffer>& values) {
+  nb::list list;
+  for (const Buffer& value : values) {
+    nb::list shape;
+    for (const Expr& extent : value->shape)
+      shape.append(extent.as_int() ? nb::cast(*extent.as_int()) : nb::cast(to_script(extent)));
+    list.append(nb::make_tuple(value->name, value->type.name(), shape));
+  }
+  return list;
+}
+
 }  // namespace
 
 void bind_models(nb::module_& module) {
@@ -78,12 +91,19 @@ void bind_models(nb::module_& module) {
       .def(
           "__init__",
           [](CompileOptions* self, std::string target, std::optional<int64_t> threads,
-             onnx::PinnedShapes shapes, bool winograd) {
-            new (self) CompileOptions{std::move(target), threads, std::move(shapes), winograd};
+             onnx::PinnedShapes shapes, bool winograd, onnx::CustomOperators ops) {
+            new (self) CompileOptions{std::move(target), threads, std::move(shapes), winograd,
+                                      std::move(ops)};
           },
-          "target"_a, "threads"_a.none(), "shapes"_a, "winograd"_a = true);
+          "target"_a, "threads"_a.none(), "shapes"_a, "winograd"_a, "ops"_a);
 
   nb::class_<Model>(module, "Model", "A compiled model. Several threads may run it at once.")
+      .def_prop_ro(
+          "inputs", [](const Model& model) { return describe(model.inputs()); },
+          "The name, type and shape of each input. An open size is a string.")
+      .def_prop_ro(
+          "outputs", [](const Model& model) { return describe(model.outputs()); },
+          "The same for each output.")
       .def("run", run, "inputs"_a.none(), nb::kw_only(), "out"_a = nb::none(),
            "Run on a dict of arrays by input name, and return the outputs by name, in the model's "
            "order.\n\n"

@@ -15,18 +15,28 @@ from tilewright._core import (
     structural_equal,
 )
 from tilewright._kernels import auto_schedule, parse
+from tilewright._session import (
+    GraphOptimizationLevel,
+    InferenceSession,
+    SessionOptions,
+    get_available_providers,
+)
 
 __all__ = [
     "Error",
+    "GraphOptimizationLevel",
+    "InferenceSession",
     "Kernel",
     "Model",
     "PrimFunc",
     "Schedule",
     "ScheduleError",
+    "SessionOptions",
     "__version__",
     "auto_schedule",
     "compile",
     "emit",
+    "get_available_providers",
     "interpret",
     "parse",
     "register_intrinsic",

@@ -9,10 +9,19 @@ class Error(Exception): ...
 
 class Options:
     def __init__(
-        self, target: str, threads: int | None, shapes: Mapping[str, Sequence[int]], winograd: bool
+        self,
+        target: str,
+        threads: int | None,
+        shapes: Mapping[str, Sequence[int]],
+        winograd: bool,
+        ops: Mapping[str, PrimFunc],
     ) -> None: ...
 
 class Model:
+    @property
+    def inputs(self) -> list[tuple[str, str, list[int | str]]]: ...
+    @property
+    def outputs(self) -> list[tuple[str, str, list[int | str]]]: ...
     def run(
         self, inputs: Mapping[str, ArrayLike], *, out: Mapping[str, NDArray[Any]] | None = None
     ) -> dict[str, NDArray[Any]]: ...

@@ -20,7 +20,8 @@ Target make_target(const CompileOptions& options) {
 
 Graph build_graph(const onnx::Model& source, const CompileOptions& options,
                   const onnx::PinnedValues& values) {
-  return optimize(onnx::import_model(source, options.shapes, values), {options.winograd});
+  return optimize(onnx::import_model(source, options.shapes, values, options.ops),
+                  {options.winograd});
 }
 
 std::shared_ptr<Model> compile(const onnx::Model& source, const CompileOptions& options) {

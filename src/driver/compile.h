@@ -14,6 +14,7 @@ struct CompileOptions {
   /// Fixes extents that the model leaves open.
   onnx::PinnedShapes shapes;
   bool winograd = true;
+  onnx::CustomOperators ops;
 };
 
 Target make_target(const CompileOptions& options);

@@ -11,10 +11,13 @@ const OperatorTable& operators() {
   static const OperatorTable all = [] {
     OperatorTable table;
     for (const auto& family :
-         {activation_operators, algebra_operators, arrangement_operators, elementwise_operators,
-          movement_operators, network_operators, normalization_operators, ordered_operators,
-          packing_operators, quantization_operators, recurrent_operators, reduction_operators,
-          resize_operators, sampling_operators, source_operators, traditional_operators}) {
+         {activation_operators,    algebra_operators,     arrangement_operators,
+          attention_operators,     elementwise_operators, linear_attention_operators,
+          microsoft_operators,     movement_operators,    network_operators,
+          normalization_operators, ordered_operators,     packing_operators,
+          quantization_operators,  random_operators,      recurrent_operators,
+          reduction_operators,     resize_operators,      sampling_operators,
+          signal_operators,        source_operators,      traditional_operators}) {
       table.merge(family());
     }
     return table;
@@ -22,34 +25,10 @@ const OperatorTable& operators() {
   return all;
 }
 
-/// Lists every operator that is missing, and not just the first.
-void require_known_operators(const Model& model) {
-  std::map<std::string, std::vector<const NodeProto*>> missing;
-  for (const NodeProto* node : find_unknown_nodes(model, operators()))
-    missing[full_name(*node)].push_back(node);
-  const auto describe = [&](const auto& entry) {
-    const NodeProto& first = *entry.second[0];
-    const auto opset = model.opsets.find(first.domain);
-    return fmt::format(
-        "{}{}{}", label(first),
-        opset == model.opsets.end() ? "" : fmt::format(" of opset {}", opset->second),
-        entry.second.size() > 1 ? fmt::format(" and {} more like it", entry.second.size() - 1)
-                                : "");
-  };
-  if (!missing.empty())
-    fail("the model uses operators that are not supported: {}", join(map(missing, describe), "; "));
-  if (const auto opset = model.opsets.find("");
-      opset != model.opsets.end() && opset->second < kOldestOpset) {
-    fail(
-        "the model uses opset {}, and the oldest supported is {}. onnx.version_converter can "
-        "upgrade it",
-        opset->second, kOldestOpset);
-  }
-}
-
 class Importer {
  public:
-  Importer(const Model& model, const PinnedShapes& shapes) : import_{model, operators()} {
+  Importer(const Model& model, const PinnedShapes& shapes, const OperatorTable& table)
+      : import_{model, table} {
     // An input that has an initializer is a weight, as older exporters wrote them.
     std::set<std::string> weights;
     for (const TensorProto& tensor : model.graph.initializers) weights.insert(tensor.name);
@@ -158,13 +137,49 @@ class Importer {
 
 }  // namespace
 
-Graph import_model(const Model& model, const PinnedShapes& shapes, const PinnedValues& values) {
-  require_known_operators(model);
-  return Importer(model, shapes).run(values);
+OperatorTable operators_with(const CustomOperators& custom) {
+  OperatorTable table = operators();
+  for (const auto& [name, func] : custom) table[name] = custom_operator(func);
+  return table;
+}
+
+std::vector<std::string> describe_unknown_operators(const Model& model,
+                                                    const OperatorTable& table) {
+  std::map<std::string, std::vector<const NodeProto*>> missing;
+  for (const NodeProto* node : find_unknown_nodes(model, table))
+    missing[full_name(*node)].push_back(node);
+  return map(missing, [&](const auto& entry) {
+    const NodeProto& first = *entry.second[0];
+    const auto opset = model.opsets.find(first.domain);
+    return fmt::format(
+        "{}{}{}", label(first),
+        opset == model.opsets.end() ? "" : fmt::format(" of opset {}", opset->second),
+        entry.second.size() > 1 ? fmt::format(" and {} more like it", entry.second.size() - 1)
+                                : "");
+  });
+}
+
+void require_known_opset(const Model& model) {
+  if (const auto opset = model.opsets.find("");
+      opset != model.opsets.end() && opset->second < kOldestOpset) {
+    fail(
+        "the model uses opset {}, and the oldest supported is {}. onnx.version_converter can "
+        "upgrade it",
+        opset->second, kOldestOpset);
+  }
+}
+
+Graph import_model(const Model& model, const PinnedShapes& shapes, const PinnedValues& values,
+                   const CustomOperators& custom) {
+  const OperatorTable table = operators_with(custom);
+  if (const auto missing = describe_unknown_operators(model, table); !missing.empty())
+    fail("the model uses operators that are not supported: {}", join(missing, "; "));
+  require_known_opset(model);
+  return Importer(model, shapes, table).run(values);
 }
 
 Graph declared_signature(const Model& model, const PinnedShapes& shapes) {
-  return Importer(model, shapes).signature();
+  return Importer(model, shapes, operators()).signature();
 }
 
 }  // namespace tw::onnx

@@ -135,6 +135,9 @@ GraphProto parse_graph(Reader message, int depth) {
       case bytes_field(5): graph.initializers.push_back(parse_tensor(get_bytes(message))); break;
       case bytes_field(11): graph.inputs.push_back(parse_value_info(message.get_message())); break;
       case bytes_field(12): graph.outputs.push_back(parse_value_info(message.get_message())); break;
+      case bytes_field(13):
+        graph.value_infos.push_back(parse_value_info(message.get_message()));
+        break;
       case bytes_field(15): fail("it has sparse initializers, which are not supported");
       default: message.skip();
     }

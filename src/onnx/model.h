@@ -54,6 +54,8 @@ struct GraphProto {
   std::vector<TensorProto> initializers;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
+  /// What the file says about other values. Only reports use it.
+  std::vector<ValueInfo> value_infos;
 };
 
 struct FunctionProto {

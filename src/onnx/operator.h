@@ -26,6 +26,7 @@ class NodeView {
   /// All of them; there must be at least one.
   std::vector<Buffer> inputs() const;
   size_t output_count() const { return node_.outputs.size(); }
+  const std::vector<std::string>& output_names() const { return node_.outputs; }
 
   bool has(const std::string& attribute) const { return node_.attributes.contains(attribute); }
   /// Without a fallback, the attribute is required.
@@ -77,7 +78,10 @@ using OperatorTable = std::map<std::string, Translator>;
 OperatorTable activation_operators();
 OperatorTable algebra_operators();
 OperatorTable arrangement_operators();
+OperatorTable attention_operators();
 OperatorTable elementwise_operators();
+OperatorTable linear_attention_operators();
+OperatorTable microsoft_operators();
 OperatorTable movement_operators();
 OperatorTable network_operators();
 OperatorTable normalization_operators();
@@ -85,10 +89,14 @@ OperatorTable ordered_operators();
 OperatorTable packing_operators();
 OperatorTable quantization_operators();
 OperatorTable recurrent_operators();
+OperatorTable random_operators();
 OperatorTable reduction_operators();
 OperatorTable resize_operators();
 OperatorTable sampling_operators();
+OperatorTable signal_operators();
 OperatorTable source_operators();
 OperatorTable traditional_operators();
+
+Translator custom_operator(const Function& func);
 
 }  // namespace tw::onnx

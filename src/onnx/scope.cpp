@@ -12,6 +12,7 @@ using Subgraph = std::shared_ptr<const GraphProto>;
 const StructureTable& structure_operators() {
   static const StructureTable all = [] {
     StructureTable table = control_operators();
+    table.merge(flex_attention_operators());
     table.merge(sequence_operators());
     return table;
   }();

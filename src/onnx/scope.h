@@ -60,6 +60,7 @@ class Scope {
 using StructureTranslator = std::function<Values(NodeView&, const Values& inputs, const Scope&)>;
 using StructureTable = std::map<std::string, StructureTranslator>;
 StructureTable control_operators();
+StructureTable flex_attention_operators();
 StructureTable sequence_operators();
 
 /// An If, whose results are whatever `arm` makes of the chosen subgraph.

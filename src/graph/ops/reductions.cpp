@@ -104,11 +104,20 @@ Buffer log_softmax(GraphBuilder& graph, const Buffer& x, const Axes& axes) {
 Buffer softmax(GraphBuilder& graph, const Buffer& x, const Axes& axes) {
   const Buffer wide = convert(graph, x, accumulator_type(x->type));
   const Buffer peak = reduce(graph, wide, Reducer::Max, axes, true);
-  const Buffer weights = elementwise(
-      graph, {wide, peak}, [](const Exprs& v) { return make_op(Op::Exp, {v[0] - v[1]}); });
+  // ONNX defines each step in the input's type.
+  const auto rounded = [&](const Expr& v) { return cast(wide->type, cast(x->type, v)); };
+  const Buffer weights = elementwise(graph, {wide, peak}, [&](const Exprs& v) {
+    return rounded(make_op(Op::Exp, {rounded(v[0] - v[1])}));
+  });
   const Buffer total = reduce(graph, weights, Reducer::Sum, axes, true);
+  if (x->type != wide->type) {
+    return elementwise(graph, {weights, total}, [&](const Exprs& v) {
+      const Expr sum = rounded(v[1]);
+      return cast(x->type, v[0] / select(lt(sum, v[1] * 2.0), sum, v[1]));  // Unless it overflows.
+    });
+  }
   const Buffer scale = elementwise(graph, {total}, [](const Exprs& v) { return 1.0 / v[0]; });
-  return convert(graph, elementwise(graph, Op::Mul, {weights, scale}), x->type);
+  return elementwise(graph, Op::Mul, {weights, scale});
 }
 
 Buffer inverse_root_mean_square(GraphBuilder& graph, const Buffer& x, const Axes& axes,
