@@ -1,5 +1,8 @@
 """Register a kernel as a PyTorch custom operator, which also works under `torch.compile`."""
 
+# PyTorch is optional, and without it its decorators have no types.
+# mypy: allow-untyped-decorators
+
 import tilewright as tw
 import torch
 from tilewright import script as T
@@ -8,7 +11,7 @@ EPSILON = 1e-6
 
 
 @T.prim_func
-def gated_rms_norm(x: T.handle, gate: T.handle, out: T.handle):
+def gated_rms_norm(x: T.handle, gate: T.handle, out: T.handle) -> None:
     rows, width = T.int64(), T.int64()
     X = T.match_buffer(x, (rows, width), "float32")
     Gate = T.match_buffer(gate, (rows, width), "float32")

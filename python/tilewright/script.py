@@ -8,7 +8,7 @@ import inspect
 import keyword
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import TypeVar, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class _Spelling:
     __floordiv__, __rfloordiv__ = _operator("({} // {})"), _operator("({1} // {0})")
 
 
-def __getattr__(name: str) -> _Spelling:
+def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(name)
     return _Spelling(f"T.{name}")

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 import tilewright as tw
 from test_kernels import affine, matmul, whole
-from tilewright import script as T
 
 
 def replayed(func, trace):
     sch = tw.Schedule(func)
-    exec(trace, {"sch": sch, "T": T})
+    exec(trace, {"sch": sch})
     return sch
 
 
