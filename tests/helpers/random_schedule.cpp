@@ -120,8 +120,11 @@ class Player {
     }
     const Block block = sch_.get(block_);
     const std::optional<Stage> stage = match_stage(block);
-    if (stage && stage->value.op() == Op::Select)
+    if (stage && stage->value.op() == Op::Select) {
       add("decompose_padding", 6, [this] { sch_.decompose_padding(block_, loop()); });
+      if (contains(sch_.func().params, Param(stage->value.arg(1)->buffer)))
+        add("cache_padding", 6, [this] { sch_.cache_padding(block_, 0); });
+    }
     if (!block.init) return;
     add("decompose_reduction", 3, [this] { sch_.decompose_reduction(block_, loop()); });
     const Exprs bindings =
