@@ -96,9 +96,15 @@ Buffer log_softmax(GraphBuilder& graph, const Buffer& x, const Axes& axes) {
   const Buffer wide = convert(graph, x, accumulator_type(x->type));
   const Buffer shifted =
       elementwise(graph, Op::Sub, {wide, reduce(graph, wide, Reducer::Max, axes, true)});
-  const Buffer total = reduce(graph, shifted, Reducer::Sum, axes, true, exponential);
-  return convert(
-      graph, elementwise(graph, Op::Sub, {shifted, elementwise(graph, Op::Log, {total})}), x->type);
+  // One peak's share of the sum is left out, so that the others are not lost when it dominates.
+  const Buffer peaks = reduce(graph, shifted, Reducer::Sum, axes, true,
+                              [](const Expr& v) { return cast(v.type(), eq(v, 0)); });
+  const Buffer others = reduce(graph, shifted, Reducer::Sum, axes, true,
+                               [](const Expr& v) { return select(eq(v, 0), 0, exponential(v)); });
+  const Buffer total = elementwise(graph, {peaks, others}, [](const Exprs& v) {
+    return make_op(Op::Log1p, {v[0] - 1.0 + v[1]});
+  });
+  return convert(graph, elementwise(graph, Op::Sub, {shifted, total}), x->type);
 }
 
 Buffer softmax(GraphBuilder& graph, const Buffer& x, const Axes& axes) {

@@ -62,14 +62,6 @@ Buffer scatter(GraphBuilder& graph, const Buffer& x, const Buffer& updates, Merg
   return result;
 }
 
-void require_shape(GraphBuilder& graph, const Buffer& updates, const Exprs& shape) {
-  require_rank(updates, shape.size(), shape.size(), "the updates");
-  for (size_t dim = 0; dim < shape.size(); ++dim) {
-    graph.unify(updates->shape[dim], shape[dim],
-                fmt::format("extent {} of the updates and of what they replace", dim));
-  }
-}
-
 }  // namespace
 
 Buffer accumulate(GraphBuilder& graph, const Buffer& x, size_t axis, Reducer reducer,
@@ -93,7 +85,7 @@ Buffer accumulate(GraphBuilder& graph, const Buffer& x, size_t axis, Reducer red
 Buffer scatter_elements(GraphBuilder& graph, const Buffer& x, const Buffer& indices,
                         const Buffer& updates, size_t axis, Merge how) {
   require_rank(indices, x.rank(), x.rank(), "the indices");
-  require_shape(graph, updates, indices->shape);
+  require_shape(graph, updates, indices->shape, "the updates");
   for (size_t dim = 0; dim < x.rank(); ++dim) {
     if (dim == axis) continue;
     graph.require(le(indices->shape[dim], x->shape[dim]),
@@ -112,7 +104,7 @@ Buffer scatter_slices(GraphBuilder& graph, const Buffer& x, const Buffer& indice
   if (depth < 0 || depth > std::ssize(x->shape))
     fail("the last extent of the indices must be fixed, and {} at most", x.rank());
   const Exprs points = slice(indices->shape, 0, indices.rank() - 1);
-  require_shape(graph, updates, concat(points, slice(x->shape, static_cast<size_t>(depth))));
+  require_shape(graph, updates, concat(points, slice(x->shape, static_cast<size_t>(depth))), "the updates");
   const auto coordinates = map(axis_range(0, static_cast<size_t>(depth)), [&](size_t dim) {
     const Buffer column =
         graph.compute(points, [&](const Exprs& at) { return indices[concat(at, {dim})]; });
@@ -130,7 +122,7 @@ Buffer scatter_runs(GraphBuilder& graph, const Buffer& x, const Buffer& starts,
   require_rank(updates, x.rank(), x.rank(), "the updates");
   const Expr& room = x->shape[axis];
   const Expr& length = updates->shape[axis];
-  require_shape(graph, updates, with_items(x->shape, {axis}, {length}));
+  require_shape(graph, updates, with_items(x->shape, {axis}, {length}), "the updates");
   graph.require(le(length, room), "{} updates do not fit in an extent of {}", {length, room});
   if (!starts) return scatter(graph, x, updates, Merge::Replace, std::identity());
   require_rank(starts, 1, 1, "the write indices");

@@ -6,6 +6,7 @@
 #include "graph/ops/movement.h"
 #include "graph/ops/reductions.h"
 #include "graph/ops/transposed.h"
+#include "graph/ops/updates.h"
 #include "onnx/operators/formulas.h"
 
 namespace tw::onnx {
@@ -127,6 +128,28 @@ Outputs max_pooling(NodeView& node) {
                      })};
 }
 
+Outputs max_unpooling(NodeView& node) {
+  GraphBuilder& graph = node.graph;
+  const Buffer& x = node.input(0);
+  require_rank(x, 3, SIZE_MAX, "the input");
+  require_shape(graph, node.input(1), x->shape, "the indices");
+  const Window window = pooling_window(node);
+  validate(window, x.rank() - 2);
+  Exprs shape = x->shape;
+  for (size_t dim = 0; dim + 2 < x.rank(); ++dim) {
+    shape[dim + 2] = (shape[dim + 2] - 1) * window.strides[dim] + window.kernel[dim] -
+                     window.before[dim] - window.after[dim];
+  }
+  if (node.has_input(2)) shape = graph.read_sizes(node.input(2));
+  require_extents(graph, shape);
+  shape = graph.checked_shape(shape);
+  const Buffer zeros =
+      graph.compute({product(shape)}, [&](const Exprs&) { return make_const(x->type, 0); });
+  const Buffer flat = scatter_elements(graph, zeros, reshape(graph, node.input(1), {x.size()}),
+                                       reshape(graph, x, {x.size()}), 0, Merge::Replace);
+  return reshape(graph, flat, shape);
+}
+
 }  // namespace
 
 Window convolution_window(NodeView& node, const Buffer& weights) {
@@ -156,6 +179,7 @@ OperatorTable network_operators() {
          return norm_pool(node.graph, node.input(0), pooling_window(node), node.integer("p", 2));
        }},
       {"MaxPool", max_pooling},
+      {"MaxUnpool", max_unpooling},
   };
 }
 

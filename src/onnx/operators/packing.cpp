@@ -96,8 +96,93 @@ Outputs unpack(NodeView& node) {
   });
 }
 
+/// Reads the fields of one block of a GGUF format, to decode its element `index`.
+struct Block {
+  Expr byte(const Expr& offset) const { return cast(kInt32, bytes[{start + offset}]); }
+  Expr field(const Expr& offset, const Expr& first_bit, int bits) const {
+    return make_op(Op::ShiftRight, {byte(offset), cast(kInt32, first_bit)}) & ((1 << bits) - 1);
+  }
+  Expr half(int offset) const {
+    return cast(kFloat32, reinterpret(kFloat16, cast(kUInt16, byte(offset) + byte(offset + 1) * 256)));
+  }
+  /// Of 32 codes in 16 bytes, the first half lie in the low bits.
+  Expr nibble(int offset) const { return field(index % 16 + offset, index / 16 * 4, 4); }
+  /// The same, after four bytes of fifth bits.
+  Expr five_bits(int offset) const {
+    return nibble(offset + 4) + field(index / 8 + offset, index % 8, 1) * 16;
+  }
+
+  Buffer bytes;
+  Expr start;
+  Expr index;
+  /// The values of the codes, in a format that lists them.
+  Buffer levels;
+};
+
+struct BlockFormat {
+  int64_t elements;
+  int64_t bytes;
+  Expr (*decode)(const Block&);
+  Exprs levels = {};
+};
+
+Expr real(const Expr& code) { return cast(kFloat32, code); }
+
+const std::map<std::string, BlockFormat>& block_formats() {
+  using B = const Block&;
+  static const std::map<std::string, BlockFormat> formats = {
+      {"gguf:q4_0", {32, 18, [](B b) { return b.half(0) * real(b.nibble(2) - 8); }}},
+      {"gguf:q4_1", {32, 20, [](B b) { return b.half(0) * real(b.nibble(4)) + b.half(2); }}},
+      {"gguf:q5_0", {32, 22, [](B b) { return b.half(0) * real(b.five_bits(2) - 16); }}},
+      {"gguf:q5_1", {32, 24, [](B b) { return b.half(0) * real(b.five_bits(4)) + b.half(2); }}},
+      {"gguf:q8_0", {32, 34, [](B b) { return b.half(0) * real(cast(kInt8, b.byte(b.index + 2))); }}},
+      {"gguf:q2_k",
+       {256, 84,
+        [](B b) {
+          const Expr code = b.field(b.index / 128 * 32 + b.index % 32 + 16, b.index / 32 % 4 * 2, 2);
+          return b.half(80) * real(b.field(b.index / 16, 0, 4)) * real(code) -
+                 b.half(82) * real(b.field(b.index / 16, 4, 4));
+        }}},
+      {"gguf:iq4_nl",
+       {32, 18, [](B b) { return b.half(0) * b.levels[{cast(kIndex, b.nibble(2))}]; },
+        {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}}},
+      {"gguf:mxfp4",
+       {32, 17,
+        [](B b) {
+          const Expr exponent = cast(kInt64, b.byte(0)) + (1023 - 128);
+          const Expr scale = reinterpret(kFloat64, make_adapted(Op::ShiftLeft, {exponent, 52}));
+          return real(scale) * b.levels[{cast(kIndex, b.nibble(1))}];
+        },
+        {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12}}},
+  };
+  return formats;
+}
+
+Outputs dequantize_blocks(NodeView& node) {
+  GraphBuilder& graph = node.graph;
+  const Buffer& x = node.input(0);
+  if (x->type != kUInt8) fail("the blocks must be uint8, not {}", x->type.name());
+  const std::string name = node.text("format");
+  if (!block_formats().contains(name)) {
+    fail("the format '{}' is not among those supported: {}", name,
+         join(map(block_formats(), [](const auto& entry) { return entry.first; })));
+  }
+  const BlockFormat& format = block_formats().at(name);
+  const Dims dims = node.integers("shape");
+  if (dims.empty() || dims.back() % format.elements != 0)
+    fail("the last extent of the shape must be a multiple of {}", format.elements);
+  const Exprs shape = graph.checked_shape({dims.begin(), dims.end()});
+  require_shape(graph, x, {product(shape) / format.elements * format.bytes}, "the input");
+  const Buffer levels = graph.literal(kFloat32, {std::ssize(format.levels)}, format.levels);
+  const DType type = element_type(node.integer("output_dtype", 1));
+  return graph.compute(shape, [&](const Exprs& at) {
+    const Expr start = flatten_index(at, shape) / format.elements * format.bytes;
+    return cast(type, format.decode({x, start, at.back() % format.elements, levels}));
+  });
+}
+
 }  // namespace
 
-OperatorTable packing_operators() { return {{"Pack", pack}, {"Unpack", unpack}}; }
+OperatorTable packing_operators() { return {{"DequantizePacked", dequantize_blocks}, {"Pack", pack}, {"Unpack", unpack}}; }
 
 }  // namespace tw::onnx

@@ -26,11 +26,7 @@ class ActivationReader {
     if (name == "tanh") return [](X x) { return make_op(Op::Tanh, {x}); };
     if (name == "relu") return [](X x) { return maximum(x, 0); };
     if (name == "softsign") return [](X x) { return x / (1 + make_op(Op::Abs, {x})); };
-    if (name == "softplus") {
-      return [](X x) {
-        return maximum(x, 0) + make_op(Op::Log, {1 + make_op(Op::Exp, {-make_op(Op::Abs, {x})})});
-      };
-    }
+    if (name == "softplus") return softplus;
     if (name == "leakyrelu")
       return [a = take(alphas_, 0.01)](X x) { return select(lt(x, 0), x * a, x); };
     if (name == "thresholdedrelu")

@@ -1,5 +1,8 @@
+#include <numbers>
+
 #include "graph/ops/elementwise.h"
 #include "graph/ops/formulas.h"
+#include "graph/ops/procedure.h"
 #include "graph/ops/reductions.h"
 #include "onnx/operator.h"
 
@@ -49,6 +52,24 @@ Buffer log_sum(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep
                      [&](const Exprs& v) { return cast(x->type, logarithm(v[0])); });
 }
 
+/// In float64, since each step's rounding stays in all later ones.
+Outputs running_log_sum_exp(NodeView& node) {
+  const Buffer& x = node.input(0);
+  require_floats(x);
+  const size_t axis = resolve_axis(node.integer("axis", 0), x.rank());
+  const Buffer y = node.graph.declare(kFloat64, x->shape);
+  Procedure code;
+  code.for_each(x->shape, [&](const Exprs& at) {
+    const Expr a = code.variable(
+        select(lt(at[axis], 1), -INFINITY, y[with_items(at, {axis}, {at[axis] - 1})]));
+    const Expr b = cast(kFloat64, x[at]);
+    // Equal infinities have no difference.
+    code.set(y[at], maximum(a, b) + select(eq(a, b), std::numbers::ln2, softplus(-absolute(a - b))));
+  });
+  node.graph.kernel(std::move(code).finish());
+  return convert(node.graph, y, x->type);
+}
+
 Translator position(Reducer extreme) {
   return [extreme](NodeView& node) {
     const Buffer& x = node.input(0);
@@ -67,6 +88,7 @@ OperatorTable reduction_operators() {
       {"GlobalLpPool",
        [](NodeView& node) { return over_space(norm_of(node.integer("p", 2)))(node); }},
       {"GlobalMaxPool", over_space(plain(Reducer::Max))},
+      {"LogCumSumExp", running_log_sum_exp},
       {"ReduceL1", along_axes(norm_of(1))},
       {"ReduceL2", along_axes(norm_of(2))},
       {"ReduceLogSum", along_axes(log_sum)},
