@@ -9,6 +9,7 @@
 #include "bindings.h"
 #include "driver/compile.h"
 #include "ir/printer.h"
+#include "onnx/operator_names.h"
 #include "support/error.h"
 
 namespace tw::python {
@@ -87,6 +88,8 @@ nb::list describe(const std::vector<Buffer>& values) {
 
 void bind_models(nb::module_& module) {
   using namespace nb::literals;
+  module.def("operator_names", onnx::operator_names);
+
   nb::class_<CompileOptions>(module, "Options")
       .def(
           "__init__",

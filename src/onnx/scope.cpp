@@ -1,5 +1,8 @@
 #include "onnx/scope.h"
 
+#include "onnx/importer.h"
+#include "onnx/operator_names.h"
+
 namespace tw::onnx {
 namespace {
 
@@ -98,6 +101,11 @@ std::vector<const NodeProto*> find_unknown_nodes(const Model& model,
   UnknownNodeFinder finder{model, operators};
   finder.visit(model.graph);
   return finder.unknown;
+}
+
+std::vector<std::string> operator_names() {
+  const auto name = [](const auto& entry) { return entry.first; };
+  return concat(map(operators_with({}), name), map(structure_operators(), name));
 }
 
 const Buffer& Value::tensor() const {

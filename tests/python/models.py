@@ -1,11 +1,11 @@
 """Small ONNX models for tests, and their comparison with ONNX Runtime."""
 
 import numpy as np
-import onnx
 import onnx.parser
 import onnxruntime
-
 import tilewright as tw
+
+import onnx
 
 onnxruntime.set_default_logger_severity(3)
 
@@ -47,3 +47,17 @@ def assert_matches_reference(model, *all_feeds, tolerance=1e-5, **options):
     for feeds in all_feeds:
         for got, want in zip(compiled.run(feeds).values(), reference(model, feeds), strict=True):
             assert_close(got, want, tolerance)
+
+
+def one_node(nodes, all_feeds, weights=None, opset=18):
+    """A model of `nodes`, whose results are all outputs. Its inputs are those of the feeds, with a
+    symbol for each extent that differs among them."""
+    model = make_model(f"() => () {{ {nodes} }}", weights, opset)
+    for name, first in all_feeds[0].items():
+        extents = zip(*(np.shape(feeds[name]) for feeds in all_feeds), strict=True)
+        shape = [e[0] if len(set(e)) == 1 else "n" + "_".join(map(str, e)) for e in extents]
+        code = onnx.helper.np_dtype_to_tensor_dtype(first.dtype)
+        model.graph.input.append(onnx.helper.make_tensor_value_info(name, code, shape))
+    names = [name for node in model.graph.node for name in node.output]
+    model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
+    return model

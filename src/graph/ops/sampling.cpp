@@ -78,16 +78,20 @@ Taps make_taps(GraphBuilder& graph, const Buffer& coordinates, const Expr& exten
   if (how.narrowing) reach = whole_size(graph, round_up(cast(type, reach) / how.narrowing));
   const bool is_nearest = how.filter == Filter::Nearest;
   const Exprs shape = concat({is_nearest ? 1 : reach * 2}, coordinates->shape);
-  const auto position = [&](const Exprs& at) {
-    const Expr x = clamp(coordinates[slice(at, 1)], -kFarthest, kFarthest);
-    return is_nearest ? cast(kIndex, round_to_even(x))
-                      : cast(kIndex, round_down(x)) + (at[0] + 1 - reach);
+  const auto place = [&](const Exprs& at) {
+    return clamp(coordinates[slice(at, 1)], -kFarthest, kFarthest);
   };
+  const auto anchor = [&](const Exprs& at) {
+    return is_nearest ? round_to_even(place(at)) : round_down(place(at));
+  };
+  const auto step = [&](const Exprs& at) { return is_nearest ? 0 : at[0] + 1 - reach; };
+  const auto position = [&](const Exprs& at) { return cast(kIndex, anchor(at)) + step(at); };
   Buffer weight = graph.compute(shape, [&](const Exprs& at) {
-    const Expr index = position(at);
-    const Expr share = weight_at(cast(type, index) - coordinates[slice(at, 1)], how);
-    return how.border == Border::Zero ? select(le(0, index) & lt(index, extent), share, 0.0)
-                                      : share;
+    const Expr shift = cast(type, step(at));
+    const Expr share = weight_at(anchor(at) - place(at) + shift, how);
+    if (how.border != Border::Zero) return share;
+    const Expr index = anchor(at) + shift;
+    return select(lt(index, 0.0) | le(cast(type, extent), index), 0.0, share);
   });
   if (how.normalizes)
     weight = elementwise(graph, Op::Div, {weight, reduce(graph, weight, Reducer::Sum, {0}, true)});

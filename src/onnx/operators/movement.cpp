@@ -68,8 +68,12 @@ Outputs flatten(NodeView& node) {
 Outputs squeeze(NodeView& node) {
   const Buffer& x = node.input(0);
   const std::optional<Dims> given = node.constants("axes", 1);
-  if (!given && !static_dims(x->shape))
-    fail("without axes, the rank of the result would depend on a symbolic size");
+  for (const Expr& extent : x->shape) {
+    if (given || extent.as_int()) continue;
+    node.graph.require(ne(extent, 1),
+                       "a symbolic extent is 1 in this call, which would change the rank of the "
+                       "result. Give the axes, or fix the input's shape when compiling");
+  }
   const Axes axes = given ? resolve_axes(*given, x.rank())
                           : filter(axis_range(0, x.rank()),
                                    [&](size_t axis) { return x->shape[axis].as_int() == 1; });
