@@ -184,7 +184,17 @@ void schedule_tiled_root(Stages& stages, TiledReduction tiled, const Target& tar
   if (has_line_strips) cut_into_strips(stages, tiled.epilogue, tasks, upstream, 1, target);
 
   bool has_attached = false;
-  if (fills_threads(stages.sch, tasks, work, target)) {
+  // An open number of rows may be one, as for each token of a decoder. Only panels are sure to
+  // share the reading of large weights among threads.
+  const TileProblem& problem = tiled.problem;
+  const auto is_product = [&](const BlockRef& block) {
+    return stages.tiled_by(block) != nullptr && stages.tiled_by(block)->is_contraction;
+  };
+  const bool needs_panels =
+      tiles.panel && !tiled.slides && std::ranges::none_of(upstream, is_product) &&
+      !product(extents_of(stages.sch, tasks)).as_int() &&
+      problem.depth * problem.columns * problem.type.bytes() > target.shape.l2_bytes / 2;
+  if (!needs_panels && fills_threads(stages.sch, tasks, work, target)) {
     for (const BlockRef& block : upstream) has_attached |= stages.attach(block, tasks.back());
   }
   if (!has_attached && tiles.panel) tasks.push_back(*tiles.panel);

@@ -85,6 +85,11 @@ class Fuser {
                                [&](const Buffer& input) { return constants_.contains(input); });
   }
 
+  bool has_transform(const Group& group) const {
+    return std::ranges::any_of(group.members,
+                               [&](size_t member) { return kinds_[member] == Transform; });
+  }
+
   /// Whether a heavy node's result is better made strip by strip, inside the kernel that reads it.
   bool runs_in_strips(size_t node, const Group& group) {
     if (group.heavy.empty() || group.heavy.size() >= kMaxHeavyMembers) return false;
@@ -98,9 +103,7 @@ class Fuser {
     const Buffer& value = value_of(node);
     const bool is_large =
         estimate(product(slice(value->shape, 1))) * value->type.bytes() >= kLargeImageBytes;
-    const bool feeds_transform = std::ranges::any_of(
-        group.members, [&](size_t member) { return kinds_[member] == Transform; });
-    return is_large && !feeds_transform &&
+    return is_large && !has_transform(group) &&
            (kinds_[producer] == Window || kinds_[consumer] == Window);
   }
 
@@ -112,6 +115,9 @@ class Fuser {
     if (is_constant_[node] != is_constant_[group.members[0]] || kinds_[group.members[0]] == Opaque)
       return false;
     if (group_count > (kinds_[node] == Copy ? kMaxCopies : 1)) return false;
+    // A transform would choose between the parts of a concatenation in each of its many loads.
+    if (kinds_[node] == Copy && graph_.nodes[node].inputs.size() > 1 && has_transform(group))
+      return false;
     if (!heavy_source_.contains(node)) return true;
     if (!extends_epilogue(node, group)) return runs_in_strips(node, group);
     return !is_heavy(kinds_[node]) || !group.has_reduction_in_epilogue;
