@@ -126,6 +126,14 @@ def test_inverse_centres_a_short_window_and_keeps_to_a_length(length):
     assert_close(istft(x), want.astype(np.float32), 1e-6)
 
 
+def test_weak_bins_of_short_frames_keep_a_phase():
+    graph = "(float[b,20] x) => (float y) { y = STFT(x, step, window) }"
+    window = np.float32(0.5) - np.cos(np.arange(20, dtype=np.float32) * np.float32(np.pi / 10)) / 2
+    x = normal(50, 1).repeat(20, 1)
+    got = joined(compile_with(graph, {"step": 5, "window": window}, False)(x))
+    np.testing.assert_allclose(got, joined(numpy_stft(x, window, 5)), rtol=1e-4)
+
+
 def test_a_signal_shorter_than_a_frame_is_an_error():
     graph = '(float[1,n] x) => (float y) { y = STFT(x, step, "", size) }'
     with pytest.raises(tw.Error, match=r"STFT.*3 samples.*one frame of 4"):

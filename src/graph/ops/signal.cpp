@@ -11,6 +11,10 @@ namespace {
 /// Where the windows' energy is below this, nothing of a sample is left to recover.
 constexpr double kLeastEnergy = 1e-11;
 
+/// Up to this length, frames are transformed in float64. With so few terms, float32 often cancels
+/// a weak bin to exactly zero, and a vocoder that divides to get its phase then makes NaN.
+constexpr int64_t kShortFrame = 64;
+
 DType working_type(const Buffer& x) {
   require_floats(x);
   return accumulator_type(x->type);
@@ -102,7 +106,9 @@ Buffer dft(GraphBuilder& graph, const Buffer& x, size_t axis, const Expr& length
 
 Buffer stft(GraphBuilder& graph, const Buffer& signal, const Framing& framing) {
   require_rank(signal, 3, 3, "the signal");
-  const Buffer window = whole_window(graph, framing, working_type(signal));
+  const bool is_short = framing.length.as_int().value_or(INT64_MAX) <= kShortFrame;
+  const DType type = is_short ? kFloat64 : working_type(signal);
+  const Buffer window = whole_window(graph, framing, type);
   graph.require(le(framing.length, signal->shape[1]),
                 "the signal has {} samples, which is less than one frame of {}",
                 {signal->shape[1], framing.length});
@@ -110,10 +116,11 @@ Buffer stft(GraphBuilder& graph, const Buffer& signal, const Framing& framing) {
                         graph.simplify((signal->shape[1] - framing.length) / framing.step + 1)};
   const Rows rows = [&](const Expr& row, const Expr& position) {
     const Exprs at = unflatten_index(row, frames);
-    return element_of(signal, {at[0], at[1] * framing.step + position}) * window[{position}];
+    const Complex sample = element_of(signal, {at[0], at[1] * framing.step + position});
+    return Complex{cast(type, sample.re), cast(type, sample.im)} * window[{position}];
   };
-  const RowParts y = spectra(graph, {window->type, product(frames), framing.length}, rows, signal,
-                             framing.one_sided);
+  const RowParts y =
+      spectra(graph, {type, product(frames), framing.length}, rows, signal, framing.one_sided);
   const Expr bins = framing.one_sided ? framing.length / 2 + 1 : framing.length;
   return graph.compute(concat(frames, {bins, 2}), [&](const Exprs& at) {
     return cast(signal->type, y(flatten_index(slice(at, 0, 2), frames), at[2], at[3]));
