@@ -1,5 +1,7 @@
 #include "graph/ops/reductions.h"
 
+#include <cmath>
+
 #include "graph/ops/elementwise.h"
 #include "graph/ops/formulas.h"
 #include "graph/ops/movement.h"
@@ -69,7 +71,7 @@ Buffer log_sum_exp(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool 
   const Buffer wide = convert(graph, x, real_type(x->type));
   const Buffer shift =
       elementwise(graph, {reduce(graph, wide, Reducer::Max, axes, true)},
-                  [](const Exprs& v) { return select(eq(v[0] - v[0], 0), v[0], 0); });
+                  [](const Exprs& v) { return select(lt(absolute(v[0]), INFINITY), v[0], 0); });
   const Buffer total = reduce(graph, elementwise(graph, Op::Sub, {wide, shift}), Reducer::Sum, axes,
                               true, exponential);
   const Buffer result = elementwise(

@@ -104,7 +104,8 @@ Buffer scatter_slices(GraphBuilder& graph, const Buffer& x, const Buffer& indice
   if (depth < 0 || depth > std::ssize(x->shape))
     fail("the last extent of the indices must be fixed, and {} at most", x.rank());
   const Exprs points = slice(indices->shape, 0, indices.rank() - 1);
-  require_shape(graph, updates, concat(points, slice(x->shape, static_cast<size_t>(depth))), "the updates");
+  require_shape(graph, updates, concat(points, slice(x->shape, static_cast<size_t>(depth))),
+                "the updates");
   const auto coordinates = map(axis_range(0, static_cast<size_t>(depth)), [&](size_t dim) {
     const Buffer column =
         graph.compute(points, [&](const Exprs& at) { return indices[concat(at, {dim})]; });

@@ -103,7 +103,8 @@ struct Block {
     return make_op(Op::ShiftRight, {byte(offset), cast(kInt32, first_bit)}) & ((1 << bits) - 1);
   }
   Expr half(int offset) const {
-    return cast(kFloat32, reinterpret(kFloat16, cast(kUInt16, byte(offset) + byte(offset + 1) * 256)));
+    return cast(kFloat32,
+                reinterpret(kFloat16, cast(kUInt16, byte(offset) + byte(offset + 1) * 256)));
   }
   /// Of 32 codes in 16 bytes, the first half lie in the low bits.
   Expr nibble(int offset) const { return field(index % 16 + offset, index / 16 * 4, 4); }
@@ -135,19 +136,24 @@ const std::map<std::string, BlockFormat>& block_formats() {
       {"gguf:q4_1", {32, 20, [](B b) { return b.half(0) * real(b.nibble(4)) + b.half(2); }}},
       {"gguf:q5_0", {32, 22, [](B b) { return b.half(0) * real(b.five_bits(2) - 16); }}},
       {"gguf:q5_1", {32, 24, [](B b) { return b.half(0) * real(b.five_bits(4)) + b.half(2); }}},
-      {"gguf:q8_0", {32, 34, [](B b) { return b.half(0) * real(cast(kInt8, b.byte(b.index + 2))); }}},
+      {"gguf:q8_0",
+       {32, 34, [](B b) { return b.half(0) * real(cast(kInt8, b.byte(b.index + 2))); }}},
       {"gguf:q2_k",
        {256, 84,
         [](B b) {
-          const Expr code = b.field(b.index / 128 * 32 + b.index % 32 + 16, b.index / 32 % 4 * 2, 2);
+          const Expr code =
+              b.field(b.index / 128 * 32 + b.index % 32 + 16, b.index / 32 % 4 * 2, 2);
           return b.half(80) * real(b.field(b.index / 16, 0, 4)) * real(code) -
                  b.half(82) * real(b.field(b.index / 16, 4, 4));
         }}},
       {"gguf:iq4_nl",
-       {32, 18, [](B b) { return b.half(0) * b.levels[{cast(kIndex, b.nibble(2))}]; },
+       {32,
+        18,
+        [](B b) { return b.half(0) * b.levels[{cast(kIndex, b.nibble(2))}]; },
         {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}}},
       {"gguf:mxfp4",
-       {32, 17,
+       {32,
+        17,
         [](B b) {
           const Expr exponent = cast(kInt64, b.byte(0)) + (1023 - 128);
           const Expr scale = reinterpret(kFloat64, make_adapted(Op::ShiftLeft, {exponent, 52}));
@@ -183,6 +189,8 @@ Outputs dequantize_blocks(NodeView& node) {
 
 }  // namespace
 
-OperatorTable packing_operators() { return {{"DequantizePacked", dequantize_blocks}, {"Pack", pack}, {"Unpack", unpack}}; }
+OperatorTable packing_operators() {
+  return {{"DequantizePacked", dequantize_blocks}, {"Pack", pack}, {"Unpack", unpack}};
+}
 
 }  // namespace tw::onnx

@@ -65,7 +65,8 @@ Outputs running_log_sum_exp(NodeView& node) {
         select(lt(at[axis], 1), -INFINITY, y[with_items(at, {axis}, {at[axis] - 1})]));
     const Expr b = cast(kFloat64, x[at]);
     // Equal infinities have no difference.
-    code.set(y[at], maximum(a, b) + select(eq(a, b), std::numbers::ln2, softplus(-absolute(a - b))));
+    code.set(y[at],
+             maximum(a, b) + select(eq(a, b), std::numbers::ln2, softplus(-absolute(a - b))));
   });
   node.graph.kernel(std::move(code).finish());
   return convert(node.graph, y, x->type);
