@@ -20,9 +20,9 @@ Arguments random_arguments(const Function& func, const Sizes& sizes, Values valu
     const auto* buffer = std::get_if<Buffer>(&param);
     if (buffer == nullptr) return evaluate(std::get<Var>(param), sizes);
     const DType type = (*buffer)->type;
-    const Tensor tensor = Tensor::uninitialized(
-        type, map((*buffer)->shape,
-                  [&](const Expr& extent) { return evaluate(extent, sizes).integer(); }));
+    Tensor tensor = Tensor::uninitialized(type, map((*buffer)->shape, [&](const Expr& extent) {
+                                            return evaluate(extent, sizes).integer();
+                                          }));
     for (int64_t i = 0; i < tensor.size(); ++i) draw(type).write(tensor.data() + i * type.bytes());
     return tensor;
   });

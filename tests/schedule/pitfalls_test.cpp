@@ -115,10 +115,9 @@ def head(A: T.Buffer((8,), "float32"), C: T.Buffer((8,), "float32")):
 }
 
 TEST(SchedulePitfalls, InliningKeepsTheWidthOfAProduct) {
-  const Expr most = make_const(kInt8, 127);
   const Buffer a("A", kInt64, {3});
   Trial s(pipeline(
-      a, [&](const Expr&) { return most; },
+      a, [](const Expr&) { return make_const(kInt8, 127); },
       [&](const Buffer& b, const Expr& i) { return cast(kInt64, b[{i}] * b[{i}]) * a[{i}]; }));
   s.compute_inline(s["B"]);
   EXPECT_THAT(run_on_counting(s.func()), ElementsAre(0, 1, 2));
