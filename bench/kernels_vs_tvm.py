@@ -1,7 +1,7 @@
 """Time our untuned kernels beside TVM's, untuned and after 64 trials of MetaSchedule.
 
 Both compile the same function, which TVM generates from topi. `--tune` fills the database and takes
-minutes; a run without it only times. Needs apache-tvm 0.26, xgboost, psutil and cloudpickle.
+minutes; a run without it only times. Needs the `tvm` extra.
 """
 
 import argparse

@@ -40,14 +40,6 @@ def _options(
 
 @overload
 def compile(
-    source: _core.PrimFunc | _core.Schedule,
-    *,
-    threads: int | None = None,
-    target: str = "cpu",
-    constants: Mapping[str, ArrayLike] | None = None,
-) -> _core.Kernel: ...
-@overload
-def compile(
     source: ModelSource,
     *,
     threads: int | None = None,
@@ -56,6 +48,14 @@ def compile(
     winograd: bool = True,
     ops: Ops | None = None,
 ) -> _core.Model: ...
+@overload
+def compile(
+    source: _core.PrimFunc | _core.Schedule,
+    *,
+    threads: int | None = None,
+    target: str = "cpu",
+    constants: Mapping[str, ArrayLike] | None = None,
+) -> _core.Kernel: ...
 def compile(
     source: object,
     *,
