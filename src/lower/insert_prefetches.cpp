@@ -9,6 +9,8 @@ namespace {
 constexpr int64_t kCacheLine = 64;
 /// With more to fetch than this, the loop is bound by memory and the hardware does as well.
 constexpr int64_t kMaxLinesPerStep = 4;
+/// A smaller buffer is likely to be in cache still.
+constexpr int64_t kLargeBytes = 512 << 10;
 
 std::vector<For> serial_loops(const Access& access) {
   return filter(access.loops, [](const For& loop) { return loop.kind == LoopKind::Serial; });
@@ -44,18 +46,58 @@ Stmt prefetch_next_block(const Stmt& sweep, const Buffer& buffer, const Analyzer
                  }));
 }
 
+/// Before a vector loop that fills memory: hints for what it will touch when `var` is `distance`
+/// more.
+Stmt prefetch_ahead(const Stmt& stmt, const Var& var, int64_t distance,
+                    const std::vector<Buffer>& temporaries) {
+  const For* lanes = stmt.as<For>();
+  if (lanes == nullptr || lanes->kind != LoopKind::Vectorized) return stmt;
+  const auto is_register = [](const Buffer& buffer) { return buffer->scope == "local"; };
+  if (std::ranges::any_of(buffers_written(stmt), is_register)) return stmt;
+  Seq hints;
+  for (const Buffer& buffer : buffers_used(stmt)) {
+    if (contains(temporaries, buffer) ||
+        buffer.size().as_int().value_or(kLargeBytes) * buffer->type.bytes() < kLargeBytes)
+      continue;
+    Exprs seen;
+    for (const Access& access : accesses_to(buffer, stmt)) {
+      const Expr& index = access.indices[0];
+      const auto is_uniform = [&](const Expr& test) {
+        return !test->has_data && !uses(test, lanes->var);
+      };
+      if (index->has_data || access.loops.size() > 1 || !uses(index, var) ||
+          contains(seen, index) || stride_along(Polynomial::of(index), lanes->var) != 1) {
+        continue;
+      }
+      seen.push_back(index);
+      const Stmt hint =
+          make_stmt(Prefetch{buffer, substitute(index, {{var, var + distance}, {lanes->var, 0}})});
+      hints.stmts.push_back(
+          make_stmt(If{conjunction(filter(conjuncts(access.guard), is_uniform)), hint}));
+    }
+  }
+  hints.stmts.push_back(stmt);
+  return make_stmt(std::move(hints));
+}
+
 Stmt visit(Stmt stmt, const Analyzer& context, const std::vector<Buffer>& temporaries) {
-  const For* loop = stmt.as<For>();
-  if (loop == nullptr || loop->kind != LoopKind::Serial ||
-      !loop->annotations.contains("prefetch_next")) {
-    return map_children(stmt, context, [&](const Stmt& child, const Analyzer& inner) {
-      return visit(child, inner, temporaries);
-    });
+  stmt = map_children(stmt, context, [&](const Stmt& child, const Analyzer& inner) {
+    return visit(child, inner, temporaries);
+  });
+  if (stmt.as<For>() == nullptr) return stmt;
+  const For loop = *stmt.as<For>();
+  if (loop.kind == LoopKind::Serial && loop.annotations.contains("prefetch_next")) {
+    for (const Buffer& buffer : input_buffers(stmt)) {
+      if (!contains(temporaries, buffer)) stmt = prefetch_next_block(stmt, buffer, context);
+    }
   }
-  for (const Buffer& buffer : input_buffers(stmt)) {
-    if (!contains(temporaries, buffer)) stmt = prefetch_next_block(stmt, buffer, context);
-  }
-  return stmt;
+  const auto ahead = loop.annotations.find("prefetch_ahead");
+  const auto* distance =
+      ahead == loop.annotations.end() ? nullptr : std::get_if<int64_t>(&ahead->second);
+  if (distance == nullptr) return stmt;
+  return rewrite(stmt, [&](const Stmt& inner) {
+    return prefetch_ahead(inner, loop.var, *distance, temporaries);
+  });
 }
 
 }  // namespace

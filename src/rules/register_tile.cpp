@@ -50,6 +50,7 @@ TileLoops tile_reduction(Schedule& sch, const TiledReduction& tiled, const TileS
   sch.compute_at(tiled.reduction, tiles[1], true);
   make_register_loops(sch, rows[2], columns[1], columns[2]);
   schedule_accumulation(sch, tiled, tile);
+  if (tiled.is_contraction) sch.annotate(rows[1], "prefetch_ahead", 1);
   if (tile.sweeps_panels) sch.annotate(rows[1], "prefetch_next", 1);
   return {slice(loops, 0, count - 2), rows[0],
           tile.sweeps_panels ? std::optional(columns[0]) : std::nullopt};

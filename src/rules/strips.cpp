@@ -12,25 +12,22 @@
 namespace tw {
 namespace {
 
-int64_t knob(const char* name, int64_t value) {
-  const char* s = getenv(name);
-  return s ? atoi(s) : value;
-}
-
 /// With this many rows to a strip, fetching large weights once per strip costs next to nothing.
 constexpr int64_t kRowsToHideWeights = 224;
 /// A contraction inside a strip needs this many rows to reuse its operands at all.
-const int64_t kFewestContractionRows = knob("K_MINROWS", 24);
-const int64_t kFewestRowsForLargeWeights = knob("K_BIGROWS", 48);
+constexpr int64_t kFewestContractionRows = 24;
+constexpr int64_t kFewestRowsForLargeWeights = 48;
 /// A strip this tall repeats little of the halo that a window needs around it.
-const int64_t kFewestWindowRows = knob("K_WINROWS", 7);
+constexpr int64_t kFewestWindowRows = 7;
+
+constexpr double kElementsAhead = 1024;
 
 double steps_of(const Schedule& sch, const Loops& loops) {
   return static_cast<double>(std::max<int64_t>(estimate(product(extents_of(sch, loops))), 1));
 }
 
 int64_t rows_in_cache(double row_bytes, const Target& target) {
-  return static_cast<int64_t>(static_cast<double>(target.shape.l2_bytes) * knob("K_L2", 50) / 100 /
+  return static_cast<int64_t>(static_cast<double>(target.shape.l2_bytes) / 2 /
                               std::max(row_bytes, 1.0));
 }
 
@@ -213,7 +210,15 @@ void schedule_elementwise_root(Stages& stages, const BlockRef& block, const Targ
   }
   const double work = stages.work_of({block});
   const Loops tasks = stages.apply_elementwise(block, loops);
-  if (!tasks.empty()) share_among_threads(stages.sch, tasks, work, target);
+  if (tasks.empty()) return;
+  const LoopRef rows = share_among_threads(stages.sch, tasks, work, target);
+  // The hardware follows long runs by itself, but not short ones that lie apart.
+  const double row_length =
+      work / steps_of(stages.sch, slice(stages.sch.get_loops(block), 0,
+                                        index_of(stages.sch.get_loops(block), rows) + 1));
+  if (row_length < kElementsAhead)
+    stages.sch.annotate(rows, "prefetch_ahead",
+                        static_cast<int64_t>(kElementsAhead / std::max(row_length, 16.0)));
 }
 
 }  // namespace tw

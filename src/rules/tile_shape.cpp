@@ -60,20 +60,19 @@ TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu) {
            (shares_address || tile.rows <= cpu.address_registers);
   };
   // A step is bound by its multiply-adds, by their latency, or by loading a panel from where it
-  // fits. Every load also takes a little time that does not overlap.
+  // fits. Every load also takes a little time that does not overlap, and more from further away.
   const auto step_cost = [&](double rows, double vectors) {
     const double panel_bytes = vectors * cpu.vector_bytes * static_cast<double>(problem.depth);
     double vector_load = panel_bytes * 2 <= static_cast<double>(cpu.l1_bytes) ? 1 : 4;
     if (panel_bytes * 1.6 > static_cast<double>(cpu.l2_bytes)) vector_load = 8;
     const double bound =
         std::max({rows * vectors, 1.25 * cpu.fma_in_flight, rows + vectors, vectors * vector_load});
-    return bound + 0.15 * (rows + vectors);
+    return bound + 0.15 * (rows + vectors) + 0.2 * (vector_load - 1) * vectors;
   };
   TileShape tile = cheapest(problem, cpu, fits, step_cost);
-  const char* k = getenv("K_SWEEP");
-  tile.sweeps_panels =
-      problem.depth * problem.columns * problem.type.bytes() > cpu.l2_bytes / (k ? atoi(k) : 4) ||
-      problem.rows < 4 * problem.columns || problem.columns <= tile.columns();
+
+  tile.sweeps_panels = problem.depth * problem.columns * problem.type.bytes() > cpu.l2_bytes / 4 ||
+                       problem.rows < 4 * problem.columns || problem.columns <= tile.columns();
   return tile;
 }
 

@@ -1,0 +1,112 @@
+// The rules against the interpreter, on sizes that no tile divides, and the structure that speed
+// needs.
+
+#include "rules/rules.h"
+
+#include "graph/builder.h"
+#include "graph/ops/reductions.h"
+#include "graph/ops/windows.h"
+#include "graph/passes/passes.h"
+#include "helpers/graphs.h"
+#include "helpers/values.h"
+#include "ir/printer.h"
+#include "ir/usage.h"
+#include "lower/lower.h"
+
+namespace tw::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+const std::vector<const char*> kTargets = {"x86-64-v3", "x86-64-v4", "aarch64"};
+
+/// The one kernel that a layer on a channels-last image becomes.
+Function kernel_of(const Exprs& shape,
+                   const std::function<Buffer(GraphBuilder&, const Buffer&)>& layer) {
+  GraphBuilder graph;
+  graph.set_origin("layer", "value");
+  const Buffer pixels = graph.input("x", kFloat32, {shape[0], shape[2], shape[3], shape[1]});
+  const Buffer y = layer(graph, graph.compute(shape, [&](const Exprs& at) {
+    return pixels[{at[0], at[2], at[3], at[1]}];
+  }));
+  graph.output("y", graph.compute(y->shape, [&](const Exprs& at) { return maximum(y[at], 0); }));
+  const Node node = optimize(std::move(graph).finish()).nodes.back();
+  const std::vector<Buffer> buffers = concat(node.inputs, node.outputs);
+  return {"layer", {buffers.begin(), buffers.end()}, *node.body()};
+}
+
+Function convolution(const Exprs& shape, const Dims& filter, int64_t stride, int64_t dilation,
+                     int64_t groups) {
+  return kernel_of(shape, [&](GraphBuilder& graph, const Buffer& x) {
+    const Window window{{filter[2], filter[3]}, {stride, stride}, {dilation, 1}, {1, 0}, {2, 1}};
+    return convolve(graph, x, graph.constant("w", random_tensor(filter, 0)), window, groups);
+  });
+}
+
+Schedule scheduled(const Function& func, const char* name, int threads = 3) {
+  Target target = Target::named(name);
+  target.threads = threads;
+  return auto_schedule(func, target, filter(func.buffer_params(), [](const Buffer& buffer) {
+                         return buffer->name.starts_with("w");
+                       }));
+}
+
+void expect_same_bits(const Function& func, const Dims& symbol_values = {},
+                      Values values = Values::Fractions) {
+  Sizes sizes;
+  for (const Var& symbol : symbols(func)) sizes.emplace(symbol, symbol_values.at(sizes.size()));
+  for (const char* target : kTargets)
+    EXPECT_TRUE(same_results(func, scheduled(func, target).func(), sizes, values)) << target;
+}
+
+TEST(Rules, KeepTheBitsOfConvolutions) {
+  expect_same_bits(convolution({1, 3, 9, 11}, {19, 3, 3, 2}, 2, 1, 1));
+  expect_same_bits(convolution({2, 4, 7, 5}, {10, 2, 2, 2}, 1, 2, 2));
+  expect_same_bits(convolution({1, 21, 6, 9}, {21, 1, 3, 3}, 1, 1, 21));
+}
+
+TEST(Rules, KeepTheBitsOfWinogradsForm) {
+  expect_same_bits(convolution({1, 16, 9, 10}, {17, 16, 3, 3}, 1, 1, 1));
+}
+
+TEST(Rules, KeepTheBitsOnSymbolicImages) {
+  expect_same_bits(convolution({make_size_var("n"), 2, make_size_var("h"), make_size_var("w")},
+                               {18, 2, 3, 2}, 2, 1, 1),
+                   {2, 7, 9});
+}
+
+TEST(Rules, KeepTheSumOfAFactoredRow) {
+  const auto row_sums = [](GraphBuilder& graph, const Buffer& x) {
+    return reduce(graph, x, Reducer::Sum, {1}, true);
+  };
+  expect_same_bits(kernel_of({1, 301, 2, 3}, row_sums), {}, Values::SmallWhole);
+  expect_same_bits(kernel_of({1, make_size_var("c"), 2, 3}, row_sums), {21}, Values::SmallWhole);
+}
+
+TEST(Rules, GiveAConvolutionPackedWeightsRegistersAndOneStripBuffer) {
+  const Function func = convolution({1, 32, 120, 120}, {64, 32, 5, 5}, 2, 1, 1);
+  for (const char* target : kTargets) {
+    const Function result = scheduled(func, target).func();
+    EXPECT_THAT(to_script(result), HasSubstr("T.parallel"));
+    const LoweredKernel kernel = lower(result);
+    // The packed weights, and a strip of padded rows for each worker.
+    ASSERT_EQ(kernel.temporaries.size(), 2) << to_script(result);
+    EXPECT_EQ(evaluate(kernel.temporaries[0].size()).integer(), 64 * 32 * 5 * 5);
+    EXPECT_LT(evaluate(kernel.temporaries[1].size()).integer(), 32 * 120 * 120 / 2);
+    EXPECT_THAT(to_script(kernel.temporaries[1].size()), HasSubstr("worker_count"));
+    for (const Buffer& tile : buffers_allocated(kernel.func.body)) {
+      EXPECT_LE(tile.size().as_int().value() * 4, Target::named(target).shape.vector_bytes *
+                                                      Target::named(target).shape.vector_registers);
+    }
+  }
+}
+
+TEST(Rules, UseNoThreadsForTinyWork) {
+  EXPECT_THAT(
+      to_script(scheduled(convolution({1, 2, 4, 4}, {3, 2, 2, 2}, 1, 1, 1), "x86-64-v3").func()),
+      Not(HasSubstr("T.parallel")));
+}
+
+}  // namespace
+}  // namespace tw::testing
