@@ -3,32 +3,38 @@
 // Between the public types and the compiler's own.
 
 #include "driver/compile.h"
-#include "support/error.h"
-#include "tilewright/tilewright.h"
+#include "schedule/site.h"
+#include "tilewright/kernels.h"
 
 namespace tilewright {
 
-/// The public classes hold their content behind one pointer, which only this can reach.
-struct Access {
+struct detail::Access {
+  static void fill(Handle& face, std::shared_ptr<void> content) {
+    face.content_ = std::move(content);
+  }
+
   template <class Public>
   static Public wrap(std::shared_ptr<void> content) {
     Public face;
-    face.content_ = std::move(content);
+    fill(face, std::move(content));
     return face;
   }
 
-  template <class Private, class Public>
-  static Private& unwrap(const Public& face) {
+  template <class Private>
+  static Private& unwrap(const Handle& face) {
     if (!face.content_) tw::fail("the object is empty");
     return *static_cast<Private*>(face.content_.get());
   }
 };
+using detail::Access;
 
 /// Runs `work`, and turns the compiler's errors into public ones.
 template <class Work>
 auto guarded(const Work& work) {
   try {
     return work();
+  } catch (const tw::ScheduleError& error) {
+    throw ScheduleError(error.what());
   } catch (const tw::Error& error) {
     throw Error(error.what());
   }

@@ -49,16 +49,24 @@ struct Options {
   bool winograd = true;
 };
 
+namespace detail {
+
+struct Access;
+
+/// Holds an object of the library's own, so that this header shows none of its types.
+class Handle {
+  friend struct Access;
+  std::shared_ptr<void> content_;
+};
+
+}  // namespace detail
+
 /// A compiled model. Copies share it, and several threads may run it at once.
-class Model {
+class Model : public detail::Handle {
  public:
   /// Returns the outputs in the model's order. Those named in `out` are written there.
   std::vector<NamedArray> run(const std::vector<NamedArray>& inputs,
                               const std::vector<NamedArray>& out = {}) const;
-
- private:
-  friend struct Access;
-  std::shared_ptr<void> content_;
 };
 
 /// Compiles an ONNX model from a file, or from its bytes.

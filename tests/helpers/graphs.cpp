@@ -42,7 +42,8 @@ Graph convolutional_model() {
   Buffer x = graph.input("x", kFloat32, {make_size_var("batch"), 3, 45, 51});
   const auto layer = [&](const Dims& dims, int64_t stride, int64_t groups) {
     const Buffer y = convolve(graph, x, weights(graph, dims), window(dims[2], stride), groups);
-    x = elementwise(graph, {y}, [](const Exprs& v) { return v[0] * sigmoid(v[0]); });
+    x = elementwise(graph, {y},
+                    [](const Exprs& v) { return v[0] / (1.0 + make_op(Op::Exp, {-v[0]})); });
   };
   layer({24, 3, 5, 5}, 2, 1);
   layer({40, 24, 3, 3}, 1, 1);

@@ -1,13 +1,10 @@
 """`tilewright run`, `bench` and `show` on a kernel file, and the PyTorch example."""
 
 import runpy
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from tilewright import _core
 
 KERNELS = """
 @T.prim_func
@@ -26,23 +23,13 @@ def count(Total: T.Buffer((2,), "int32")):
 
 
 @pytest.fixture
-def command(tmp_path):
+def command(tmp_path, tilewright):
     """Runs the command in a folder with a kernel file and its inputs."""
-    places = [Path(_core.__file__).parents[2], Path(sys.executable).parent]
-    program = next(place / "tilewright" for place in places if (place / "tilewright").is_file())
     (tmp_path / "k.py").write_text(KERNELS)
     (tmp_path / "bad.py").write_text(KERNELS.replace("gain\n", "gian\n"))
     np.save(tmp_path / "a.npy", np.float32([0, 1, 4, 9]))
     np.save(tmp_path / "total.npy", np.int32([10, 20]))
-
-    def run(line, status=0):
-        done = subprocess.run(
-            [program, *line.split()], cwd=tmp_path, capture_output=True, text=True, check=False
-        )
-        assert done.returncode == status, done.stderr
-        return done.stderr if status else done.stdout
-
-    return run
+    return tilewright
 
 
 def test_run_allocates_the_outputs(command, tmp_path):

@@ -1,0 +1,104 @@
+#include "convert.h"
+#include "driver/function.h"
+#include "driver/show.h"
+#include "ir/equality.h"
+#include "ir/printer.h"
+#include "script/parser.h"
+
+namespace tilewright {
+namespace {
+
+const tw::Function& function_of(const PrimFunc& func) { return Access::unwrap<tw::Function>(func); }
+
+/// A number becomes an array without dimensions, of the parameter's type.
+std::vector<tw::Tensor> to_tensors(const std::vector<tw::Parameter>& signature,
+                                   const Arguments& arguments) {
+  tw::check_argument_count(signature, arguments.size());
+  auto next = signature.begin();
+  return tw::map(arguments, [&](const auto& argument) {
+    const tw::Parameter& parameter = *next++;
+    const auto number = [&](auto value) {
+      const tw::Scalar scalar = tw::Scalar::of(parameter.type, value);
+      if (!parameter.is_scalar ||
+          (!parameter.type.is_float() && scalar.real() != static_cast<double>(value))) {
+        tw::fail("argument '{}' cannot be the number {}", parameter.name, value);
+      }
+      tw::Tensor tensor = tw::Tensor::uninitialized(parameter.type, {});
+      scalar.write(tensor.data());
+      return tensor;
+    };
+    return std::visit(tw::Cases{[](const Array& array) { return to_tensor(array); }, number},
+                      argument);
+  });
+}
+
+Kernel compile_function(const PrimFunc& func, bool is_scheduled, const Options& options,
+                        const std::vector<NamedArray>& constants) {
+  return guarded([&] {
+    tw::FunctionOptions own{is_scheduled};
+    for (const auto& [name, array] : constants) own.constants[name] = to_tensor(array);
+    return Access::wrap<Kernel>(std::make_shared<tw::CompiledFunction>(
+        function_of(func), tw::make_target(to_options(options)), own));
+  });
+}
+
+}  // namespace
+
+std::string PrimFunc::script() const {
+  return guarded([&] { return tw::to_script(function_of(*this)); });
+}
+
+PrimFunc parse(std::string_view text) {
+  return guarded([&] {
+    return Access::wrap<PrimFunc>(std::make_shared<tw::Function>(tw::parse_function(text)));
+  });
+}
+
+bool structural_equal(const PrimFunc& a, const PrimFunc& b) {
+  return guarded([&] { return tw::structural_equal(function_of(a), function_of(b)); });
+}
+
+std::string emit(const PrimFunc& func, std::string_view target) {
+  return guarded([&] {
+    if (target != "llvm" && target != "asm")
+      tw::fail("cannot emit '{}'. The choices are: llvm, asm", target);
+    return tw::show(tw::graph_of(function_of(func), {}), tw::make_target({}), target);
+  });
+}
+
+void interpret(const PrimFunc& func, const Arguments& arguments) {
+  guarded([&] {
+    const std::vector<tw::Tensor> tensors =
+        to_tensors(tw::signature_of(function_of(func)), arguments);
+    tw::interpret_views(function_of(func), tw::map(tensors, tw::TensorView::of));
+  });
+}
+
+void Kernel::operator()(const Arguments& arguments) const {
+  guarded([&] {
+    const auto& kernel = Access::unwrap<tw::CompiledFunction>(*this);
+    const std::vector<tw::Tensor> tensors = to_tensors(kernel.signature(), arguments);
+    kernel(tw::map(tensors, tw::TensorView::of));
+  });
+}
+
+Schedule auto_schedule(const PrimFunc& func, const Options& options) {
+  return guarded([&] {
+    Schedule schedule(func);
+    Access::unwrap<tw::Schedule>(schedule) =
+        tw::choose_schedule(function_of(func), tw::make_target(to_options(options)));
+    return schedule;
+  });
+}
+
+Kernel compile(const PrimFunc& func, const Options& options,
+               const std::vector<NamedArray>& constants) {
+  return compile_function(func, false, options, constants);
+}
+
+Kernel compile(const Schedule& schedule, const Options& options,
+               const std::vector<NamedArray>& constants) {
+  return compile_function(schedule.func(), true, options, constants);
+}
+
+}  // namespace tilewright

@@ -1,0 +1,22 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from tilewright import _core
+
+
+@pytest.fixture
+def tilewright(tmp_path):
+    """Runs the command in the test's folder. Returns its output, or its message if it must fail."""
+    places = [Path(_core.__file__).parents[2], Path(sys.executable).parent]
+    program = next(place / "tilewright" for place in places if (place / "tilewright").is_file())
+
+    def run(line, status=0):
+        done = subprocess.run(
+            [program, *line.split()], cwd=tmp_path, capture_output=True, text=True, check=False
+        )
+        assert done.returncode == status, done.stderr
+        return done.stderr if status else done.stdout
+
+    return run
