@@ -103,7 +103,7 @@ Blocks Schedule::get_child_blocks(const std::optional<BlockOrLoop>& parent) cons
 }
 
 Blocks Schedule::get_output_blocks(const std::optional<BlockRef>& scope) const {
-  return guarded([&] { return out(own(*this).get_output_blocks(scope)); });
+  return guarded([&] { return out(own(*this).get_output_blocks(in(scope))); });
 }
 
 Blocks Schedule::get_producers(const BlockRef& block) const {

@@ -54,13 +54,14 @@ using BlockOrLoop = std::variant<BlockRef, LoopRef>;
 class Index : public detail::Handle {
  public:
   Index(std::int64_t value);  // NOLINT(google-explicit-constructor)
-  friend Index operator+(const Index& a, const Index& b);
-  friend Index operator-(const Index& a, const Index& b);
-  friend Index operator*(const Index& a, const Index& b);
-  /// These two round down.
-  friend Index operator/(const Index& a, const Index& b);
-  friend Index operator%(const Index& a, const Index& b);
 };
+
+Index operator+(const Index& a, const Index& b);
+Index operator-(const Index& a, const Index& b);
+Index operator*(const Index& a, const Index& b);
+/// These two round down.
+Index operator/(const Index& a, const Index& b);
+Index operator%(const Index& a, const Index& b);
 
 /// One that is left out is inferred.
 using Factors = std::vector<std::optional<Index>>;

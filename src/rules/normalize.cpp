@@ -136,7 +136,11 @@ Roles contraction_roles(const Stage& stage, const Axis& column) {
   roles.problem.even_rows = even_rows.as_int().value_or(1);
   for (const Expr& load : free.empty() ? Exprs() : scalars) {
     const std::optional<Polynomial> step = stride_of(load, free.back().var, domain);
-    if (!step || !step->is_constant()) roles.problem.even_rows = 1;
+    if (step && step->is_constant()) {
+      roles.problem.row_stride = step->constant() * load.type().bytes();
+    } else {
+      roles.problem.even_rows = 1;
+    }
   }
   return roles;
 }

@@ -2,12 +2,16 @@
 
 #include <array>
 #include <bit>
+#include <numeric>
 
 namespace tw {
 namespace {
 
 constexpr int64_t kMaxRows = 14;
 constexpr int64_t kMaxVectors = 8;
+/// Addresses this far apart share a set of the first-level cache, and this many rows may use one.
+constexpr int64_t kCacheSetPeriod = 4096;
+constexpr int64_t kRowsPerCacheSet = 6;
 
 /// Adds up `step_cost(rows, vectors)` over the whole tiles and the ones cut short.
 template <class StepCost>
@@ -55,6 +59,8 @@ int64_t lanes_for_length(int64_t length, DType type, const CpuShape& cpu) {
 
 TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu) {
   const auto fits = [&](const TileShape& tile) {
+    const int64_t sets = kCacheSetPeriod / std::gcd(problem.row_stride, kCacheSetPeriod);
+    if (problem.row_stride != 0 && tile.rows > sets * kRowsPerCacheSet) return false;
     const bool shares_address = problem.even_rows % tile.rows == 0;
     return (tile.rows + 1) * tile.vectors + 1 <= cpu.vector_registers &&
            (shares_address || tile.rows <= cpu.address_registers);

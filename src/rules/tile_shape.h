@@ -28,6 +28,8 @@ struct TileProblem {
   /// How many rows in a run lie a constant distance apart. Others each need an address register.
   /// Zero if all of them do.
   int64_t even_rows = 0;
+  /// That distance in bytes, or zero if it is not known.
+  int64_t row_stride = 0;
 };
 
 /// The widest vector that a run of this length can use well.

@@ -30,26 +30,23 @@ std::optional<size_t> weights_dimension(const Stage& stage, const std::set<Buffe
   return std::nullopt;
 }
 
-/// The dimension along which the stage reads its fullest input contiguously.
+/// The dimension along which the stage reads a full-sized input contiguously. An input that has
+/// been moved wins over one that has not, since a contraction chose that.
 std::optional<size_t> inherited_dimension(const Stage& stage, const std::set<Buffer>& constants) {
-  std::optional<size_t> best;
-  std::pair<std::ptrdiff_t, bool> best_merit;
   const Analyzer context = Analyzer().keeping_unit_loops();
   for (const Expr& load : loads_in(stage.term())) {
-    if (load->args.empty() || constants.contains(load->buffer)) continue;
+    const auto follows = [&](const Axis& axis) {
+      return axis.domain.extent.as_int() == 1 || uses(load, axis.var);
+    };
+    if (load->args.empty() || constants.contains(load->buffer) ||
+        !std::ranges::all_of(stage.spatial, follows))
+      continue;
     const Polynomial innermost = context.normalize(load->args.back());
-    const auto used =
-        std::ranges::count_if(stage.indices, [&](const Var& axis) { return uses(load, axis); });
-    for (size_t dim = 0; dim < stage.indices.size(); ++dim) {
-      // Among equals, an input that has been moved wins, since a contraction chose that.
-      const std::pair merit(used, dim + 1 != stage.indices.size());
-      if (stride_along(innermost, stage.indices[dim]) != 1 || (best && merit <= best_merit))
-        continue;
-      best = dim;
-      best_merit = merit;
+    for (size_t dim = 0; dim + 1 < stage.indices.size(); ++dim) {
+      if (stride_along(innermost, stage.indices[dim]) == 1) return dim;
     }
   }
-  return best;
+  return std::nullopt;
 }
 
 }  // namespace
