@@ -13,12 +13,14 @@ import tempfile
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import onnx
 from engines import ENGINES
 from peak import peak_gflops
 from timing import take_turns
+
+import onnx
 
 HERE = Path(__file__).parent
 MODELS = ["resnet18", "resnet50", "mobilenet_v2", "yolov5n", "minilm", "vit_b_16"]
@@ -39,7 +41,9 @@ class Engine:
     def __init__(self, command: list[str | Path]) -> None:
         environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
         pipe = subprocess.PIPE
-        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment)
+        self.process = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, text=True, env=environment
+        )
         self.first_seconds = self.ask(None)
 
     def ask(self, question: str | None) -> float:
@@ -72,12 +76,15 @@ def measure(args: argparse.Namespace, name: str, batch: int, threads: int) -> di
     with tempfile.TemporaryDirectory() as scratch:
         inputs = Path(scratch, "inputs.npz")
         sample = np.load(args.folder / f"{name}.npz")
-        np.savez(inputs, **{key: np.concatenate([x] * batch) for key, x in sample.items()})
+        arrays: dict[str, Any] = {key: np.concatenate([x] * batch) for key, x in sample.items()}
+        np.savez(inputs, **arrays)
         engines = {}
         for engine in args.engines:
             python = args.torch_python if engine == "PyTorch" else sys.executable
             output = Path(scratch, f"{engine}.npy")
-            engines[engine] = Engine([python, HERE / "engines.py", engine, model, inputs, str(threads), output])
+            engines[engine] = Engine(
+                [python, HERE / "engines.py", engine, model, inputs, str(threads), output]
+            )
             got, want = np.load(output), np.load(Path(scratch, "Tilewright.npy"))
             if not np.abs(got - want).max() <= TOLERANCE * np.abs(want).max():
                 sys.exit(f"{engine} and Tilewright disagree on {name}")
@@ -106,7 +113,14 @@ def compare(args: argparse.Namespace, batch: int, threads: int) -> dict[str, dic
         share = count_gflop(args.folder / f"{name}.onnx") * batch / ours.seconds / peak
         cells = [f"{results[e].seconds * 1e3:.1f} ({results[e].ratio:.2f}x)" for e in others]
         memory = " / ".join(f"{result.megabytes:.0f}" for result in results.values())
-        row(name, f"{ours.seconds * 1e3:.1f}", *cells, f"{share:.0%}", f"{ours.first_seconds:.1f}", memory)
+        row(
+            name,
+            f"{ours.seconds * 1e3:.1f}",
+            *cells,
+            f"{share:.0%}",
+            f"{ours.first_seconds:.1f}",
+            memory,
+        )
     means = [statistics.geometric_mean(r[e].ratio for r in table.values()) for e in others]
     row("Geometric mean", "", *(f"{mean:.2f}x" for mean in means), "", "", "")
     return table
@@ -121,7 +135,9 @@ def draw(table: dict[str, dict[str, Result]], path: Path, threads: int) -> None:
     colours = ["#d9480f", "#495057", "#868e96", "#ced4da"]
     for index, (engine, colour) in enumerate(zip(engines, colours, strict=False)):
         speeds = [r["ONNX Runtime"].ratio / r[engine].ratio for r in table.values()]
-        bars = axes.bar(np.arange(len(table)) + index * 0.2, speeds, 0.2, label=engine, color=colour)
+        bars = axes.bar(
+            np.arange(len(table)) + index * 0.2, speeds, 0.2, label=engine, color=colour
+        )
         if engine == "Tilewright":
             axes.bar_label(bars, fmt="%.2fx")
     axes.set_xticks(np.arange(len(table)) + 0.1 * (len(engines) - 1), list(table))

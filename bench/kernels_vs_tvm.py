@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tilewright as tw
 import tvm
 from timing import race
 from tvm import te, topi
 from tvm.s_tir import meta_schedule as ms
+
+import tilewright as tw
 
 TRIALS = 64
 Shapes = list[tuple[int, ...]]

@@ -76,7 +76,7 @@ def load_photograph(path: str | None) -> Array:
     from PIL import Image, ImageOps
     from skimage import data
 
-    image = Image.open(path) if path else Image.fromarray(data.chelsea())  # type: ignore[no-untyped-call,unused-ignore]
+    image = Image.open(path) if path else Image.fromarray(data.chelsea())
     square = ImageOps.fit(image.convert("RGB"), (256, 256), Image.Resampling.BICUBIC)
     pixels = np.asarray(square)[16:240, 16:240] / 255
     pixels = (pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]

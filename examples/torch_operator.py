@@ -3,8 +3,9 @@
 # PyTorch is optional, and without it its decorators have no types.
 # mypy: allow-untyped-decorators
 
-import tilewright as tw
 import torch
+
+import tilewright as tw
 from tilewright import script as T
 
 EPSILON = 1e-6

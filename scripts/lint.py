@@ -36,7 +36,7 @@ def inputs_of(source: Path) -> frozenset[Path]:
 
 
 def tidy(source: Path, command: str) -> bool:
-    digest = hashlib.sha256(command.replace(str(ROOT), "").encode())
+    digest = hashlib.sha256(command.replace(str(ROOT), "").replace(" -Werror", "").encode())
     for path in [ROOT / ".clang-tidy", *sorted(inputs_of(source))]:
         digest.update(path.read_bytes())
     stamp = PASSED / digest.hexdigest()

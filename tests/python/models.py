@@ -3,9 +3,9 @@
 import numpy as np
 import onnx.parser
 import onnxruntime
-import tilewright as tw
 
 import onnx
+import tilewright as tw
 
 onnxruntime.set_default_logger_severity(3)
 

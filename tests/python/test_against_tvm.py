@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+
 import tilewright as tw
 
 tvm = pytest.importorskip("tvm", reason="needs apache-tvm 0.26")

@@ -1,9 +1,10 @@
 """The `tilewright` command on ONNX files."""
 
 import numpy as np
-import onnx
 import pytest
 from models import assert_close, make_model, normal, reference
+
+import onnx
 
 SOURCE = make_model(
     """(float[n,3,8,8] x, float[1] gain) => (float[n,4,6,6] y) {
@@ -39,7 +40,9 @@ def test_a_failed_run_leaves_the_output_alone(tilewright, tmp_path):
     np.save("x.npy", FEEDS["x"].astype(float))
     assert "astype" in tilewright("run model.onnx x.npy gain.npy -o y.npy", 1)
     assert (tmp_path / "y.npy").read_text() == "precious"
-    assert "cannot write 'absent/y.npy'" in tilewright("run model.onnx inputs.npz -o absent/y.npy", 1)
+    assert "cannot write 'absent/y.npy'" in tilewright(
+        "run model.onnx inputs.npz -o absent/y.npy", 1
+    )
 
 
 @pytest.mark.parametrize("name", ["x.npy", "inputs.npz"])

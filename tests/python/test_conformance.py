@@ -13,12 +13,12 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-import tilewright as tw
 from models import reference
 from onnx.backend.test.loader import load_model_tests
 from onnx.reference import ReferenceEvaluator
 
 import onnx
+import tilewright as tw
 
 LEAST_SHARE = 0.99
 TYPE_NAMES = "FLOAT DOUBLE FLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"

@@ -3,8 +3,9 @@
 import numpy as np
 import onnx.parser
 import pytest
-import tilewright as tw
 from models import assert_matches_reference, make_model, normal
+
+import tilewright as tw
 
 YES, NO = np.array(True), np.array(False)
 

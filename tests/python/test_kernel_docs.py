@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 import tilewright as tw
 
 DOCS = Path(__file__).parents[2] / "docs"

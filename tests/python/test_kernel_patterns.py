@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-import tilewright as tw
 from test_kernels import matmul, random, whole
+
+import tilewright as tw
 from tilewright import script as T
 
 

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 import pytest
+
 import tilewright as tw
 from tilewright import script as T
 

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tilewright as tw
 from models import make_model
+
+import tilewright as tw
 
 TYPES = {np.float16: "float16", np.float32: "float", np.float64: "double"}
 

@@ -5,15 +5,18 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnx
 import pytest
 from models import assert_close, make_model, normal
 
+import onnx
 import tilewright as tw
 
 W = normal(6, 4)
 SOURCE = make_model(
-    "(float[n,6] x, float[n,4] b) => (float[n,4] y, float[n,4] a) { a = MatMul(x, w) y = Add(a, b) }",
+    """(float[n,6] x, float[n,4] b) => (float[n,4] y, float[n,4] a) {
+        a = MatMul(x, w)
+        y = Add(a, b)
+    }""",
     {"w": W},
 )
 X, B = normal(5, 6), normal(5, 4)
@@ -35,7 +38,11 @@ def test_a_path_bytes_and_external_data_give_the_same_model(model, tmp_path):
     apart = {"save_as_external_data": True, "location": "weights", "size_threshold": 0}
     onnx.save(onnx.load(tmp_path / "inline.onnx"), tmp_path / "apart.onnx", **apart)
     want = model.run({"x": X, "b": B})["y"]
-    for source in [tmp_path / "inline.onnx", str(tmp_path / "apart.onnx"), SOURCE.SerializeToString()]:
+    for source in [
+        tmp_path / "inline.onnx",
+        str(tmp_path / "apart.onnx"),
+        SOURCE.SerializeToString(),
+    ]:
         np.testing.assert_array_equal(tw.compile(source).run({"x": X, "b": B})["y"], want)
 
     (tmp_path / "weights").write_bytes(b"short")
@@ -118,7 +125,10 @@ def test_a_bad_out_is_named(model, out, message):
         ({"x": X}, "input 'b' is missing"),
         ({"x": X[0], "b": B}, r"'x' must have shape \(n, 6\), but has shape \(6,\)"),
         ({"x": B, "b": B}, r"'x' must have shape \(n, 6\), but has shape \(5, 4\)"),
-        ({"x": X, "b": B[:2]}, r"'b' must have shape \(n, 4\), but has shape \(2, 4\); here n is 5"),
+        (
+            {"x": X, "b": B[:2]},
+            r"'b' must have shape \(n, 4\), but has shape \(2, 4\); here n is 5",
+        ),
         ({"x": X.astype(float), "b": B}, r"must be float32, but is float64.*astype"),
         ({"x": X.astype(complex), "b": B}, "'x' must be an array of.*complex128"),
         ({"x": "cat.png", "b": B}, "'x' must be an array"),

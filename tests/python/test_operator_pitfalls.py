@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-import tilewright as tw
 from models import assert_close, normal, one_node, reference
 
 import onnx
+import tilewright as tw
 
 NAN = np.nan
 ONE_TO_FIVE = np.arange(1, 6, dtype=np.float32)

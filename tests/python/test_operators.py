@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 import onnx.reference
 import pytest
-import tilewright as tw
 from models import assert_close, assert_matches_reference, normal, one_node
+
+import tilewright as tw
 
 
 def f32(*values):

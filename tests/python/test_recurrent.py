@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-import tilewright as tw
 from models import assert_close, assert_matches_reference, make_model, normal, reference
+
+import tilewright as tw
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 INPUT, HIDDEN = 7, 20

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-import tilewright as tw
 from test_kernels import affine, matmul, whole
+
+import tilewright as tw
 
 
 def replayed(func, trace):

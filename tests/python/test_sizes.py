@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-import tilewright as tw
 from models import assert_matches_reference, make_model, normal
+
+import tilewright as tw
 
 RESHAPE = "(float[a,b,c] x, int64[3] s) => (float[?,?,?] y) { y = Reshape(x, s) }"
 
