@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from timing import race
 
+import onnx
 import tilewright as tw
 
 Array = NDArray[Any]
@@ -56,17 +57,37 @@ def exported(name: str, folder: Path) -> Path:
 
 def largest_error(got: Array, want: Array) -> float:
     """As a share of the largest magnitude."""
+    if got.shape != want.shape:
+        return np.inf
     return float(np.abs(got - want).max() / np.abs(want).max())
 
 
-def spectral_error(got: Array, want: Array) -> float:
-    """The distance between magnitude spectra, which ignores the phases."""
-    a, b = (
-        np.abs(np.fft.rfft(frames * np.hanning(512)))
-        for x in (got, want)
-        for frames in [np.lib.stride_tricks.sliding_window_view(x.ravel(), 512)[::128]]
-    )
-    return float(np.linalg.norm(a - b) / np.linalg.norm(b))
+def plain_errors(path: Path, model: tw.Model, all_feeds: list[Feeds]) -> Iterator[float]:
+    session = onnxruntime.InferenceSession(path)
+    for feeds in all_feeds:
+        yield from map(largest_error, model.run(feeds).values(), session.run(None, feeds))
+
+
+def vocoder_errors(path: Path, model: tw.Model, all_feeds: list[Feeds]) -> Iterator[float]:
+    """Compare before the model's STFT, and after it with our spectrum given to both.
+
+    Kokoro's network takes the phases of bins that hold only rounding errors, so no two
+    implementations of the STFT lead to the same wave.
+    """
+    proto = onnx.load(path)
+    (stft,) = (node for node in proto.graph.node if node.op_type == "STFT")
+    signal, spectrum = stft.input[0], stft.output[0]
+    proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in (signal, spectrum))
+    tapped = tw.compile(proto)
+    proto.graph.node.remove(stft)
+    proto.graph.input.append(onnx.helper.make_tensor_value_info(spectrum, 1, None))
+    session = onnxruntime.InferenceSession(proto.SerializeToString())
+    for feeds in all_feeds:
+        ours = tapped.run(feeds)
+        wave, source, _ = session.run(None, feeds | {spectrum: ours[spectrum]})
+        yield largest_error(next(iter(model.run(feeds).values())), wave)
+        # The source is the sine of a running sum in float32, which loses two more digits.
+        yield largest_error(ours[signal], source) / 100
 
 
 @dataclass
@@ -76,7 +97,7 @@ class Case:
     # Arguments for `make_feeds`. The first is the one that is timed.
     sizes: list[tuple[int, ...]]
     tolerance: float = 1e-4
-    error: Callable[[Array, Array], float] = largest_error
+    errors: Callable[[Path, tw.Model, list[Feeds]], Iterator[float]] = plain_errors
 
 
 def sentences(batch: int, length: int) -> Feeds:
@@ -92,8 +113,10 @@ def piper_phonemes(length: int) -> Feeds:
 
 
 def kokoro_phonemes(length: int) -> Feeds:
-    ids = np.pad(random.integers(43, 69, (1, length)), [(0, 0), (1, 1)])
-    return {"input_ids": ids, "style": normal(1, 256) / 10, "speed": np.ones(1, np.float32)}
+    hello_world = [50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 16]
+    ids = np.pad(np.resize(hello_world, length), 1)[None]
+    style = np.zeros((1, 256), np.float32)
+    return {"input_ids": ids, "style": style, "speed": np.ones(1, np.float32)}
 
 
 def sound(batch: int, samples: int, rate: int) -> Feeds:
@@ -144,13 +167,11 @@ CASES = {
         [(61,), (3,), (130,)],
         tolerance=1e-3,
     ),
-    # It feeds the phases of bins that are nearly zero into a network, so rounding changes its wave.
     "kokoro": Case(
         partial(from_hub, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
         kokoro_phonemes,
-        [(12,), (3,), (25,)],
-        tolerance=0.1,
-        error=spectral_error,
+        [(13,), (6,), (27,)],
+        errors=vocoder_errors,
     ),
     "silero_vad": Case(
         partial(from_wheel, "silero_vad", "silero_vad.onnx"),
@@ -189,17 +210,13 @@ def measure(case: Case, folder: Path, threads: int, timed: bool) -> tuple[str, b
     model.run(all_feeds[0])
     wait = time.perf_counter() - start
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(path, options)
-    errors = [
-        case.error(got, want) if got.shape == want.shape else np.inf
-        for feeds in all_feeds
-        for got, want in zip(model.run(feeds).values(), session.run(None, feeds), strict=True)
-    ]
+    errors = list(case.errors(path, model, all_feeds))
     row = f"{np.max(errors):9.1e} {wait:8.1f}"
     if not timed:
         return row, bool(np.max(errors) <= case.tolerance)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(path, options)
     feeds = all_feeds[0]
     ours, theirs, speed = race(lambda: model.run(feeds), lambda: session.run(None, feeds))
     passed = np.max(errors) <= case.tolerance and wait <= LONGEST_WAIT and speed >= LEAST_SPEED

@@ -31,7 +31,7 @@ def build(graph: str, window: torch.Tensor, step: int, threads: int) -> tw.Model
     constants = {"window": window.numpy(), "step": step, "pads": [0, len(window) // 2] * 2}
     for name, value in constants.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))
-    return tw.compile(model, threads=threads)
+    return tw.compile(bytes(model.SerializeToString()), threads=threads)
 
 
 def main() -> int:

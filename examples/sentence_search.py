@@ -1,6 +1,6 @@
 """Find the sentences that are nearest in meaning to a question, with all-MiniLM-L6-v2.
 
-pip install huggingface_hub tokenizers
+pip install huggingface_hub "tokenizers>=1"
 python examples/sentence_search.py "What should I cook?" [FILE with one sentence a line]
 """
 
@@ -28,14 +28,15 @@ parser.add_argument("file", nargs="?", type=Path)
 args = parser.parse_args()
 sentences = args.file.read_text().splitlines() if args.file else SENTENCES
 
-tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-tokenizer.no_padding()
+recipe = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+recipe.padding = None
+tokenizer = recipe.compile()
 model = tw.compile(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
 
 
 def embed(text: str) -> np.ndarray:
     # One compilation serves every length, so nothing is padded.
-    ids = np.array([tokenizer.encode(text).ids])
+    ids = np.array([tokenizer.encode(text).ids], np.int64)
     feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": ids * 0}
     mean = model.run(feeds)["last_hidden_state"][0].mean(axis=0)
     return np.asarray(mean / np.linalg.norm(mean))

@@ -82,12 +82,11 @@ class InferenceSession:
         run_options: object = None,
     ) -> list[NDArray[Any]]:
         """The named outputs, or all of them. A list among the inputs takes the input's type."""
-        outputs = self._model.run(
-            {
-                name: np.asarray(value, self._dtypes.get(name)) if type(value) is list else value
-                for name, value in input_feed.items()
-            }
-        )
+        feeds = dict(input_feed)
+        for name, value in input_feed.items():
+            if isinstance(value, list):
+                feeds[name] = np.asarray(value, self._dtypes.get(name))
+        outputs = self._model.run(feeds)
         try:
             return [outputs[name] for name in output_names or outputs]
         except KeyError as missing:

@@ -79,7 +79,7 @@ Outputs attention(NodeView& node) {
   };
   if (node.has_input(4) != node.has_input(5)) fail("past keys and past values must come together");
   const auto with_past = [&](size_t position) {
-    const Buffer fresh = heads_of(position, "kv_num_heads");
+    Buffer fresh = heads_of(position, "kv_num_heads");
     if (!node.has_input(4)) return fresh;
     require_rank(node.input(position + 3), 4, 4, "each of the past keys and values");
     return concatenate(graph, {node.input(position + 3), fresh}, 2);

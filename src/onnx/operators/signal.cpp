@@ -18,7 +18,7 @@ Expr size_at(NodeView& node, size_t position) {
 }
 
 Expr required_size_at(NodeView& node, size_t position) {
-  const Expr size = size_at(node, position);
+  Expr size = size_at(node, position);
   if (!size) fail("input {} is missing", position);
   node.graph.require(le(0, size), fmt::format("input {} is {{}}, which is negative", position),
                      {size});
