@@ -55,10 +55,15 @@ Buffer extend(GraphBuilder& graph, const Buffer& x, const Exprs& before, const E
   }
   const Buffer core = cut(graph, x, crops);
   return graph.compute(shape, [&](Exprs at) {
+    // The interior is read contiguously, and not through the folded index.
+    Exprs plain = at;
+    Expr inside = true;
     for (size_t dim = 0; dim < at.size(); ++dim) {
       const Expr& extent = core->shape[dim];
       if (graph.prove(eq(shape[dim], extent))) continue;
       const Expr index = at[dim] - maximum(before[dim], 0);
+      plain[dim] = index;
+      inside = inside & le(0, index) & lt(index, extent);
       // One reflection needs no division.
       const bool reflects_once = border == Border::Reflect &&
                                  graph.prove(lt(before[dim], extent) & lt(after[dim], extent));
@@ -66,7 +71,7 @@ Buffer extend(GraphBuilder& graph, const Buffer& x, const Exprs& before, const E
       at[dim] = reflects_once ? minimum(mirrored, (extent - 1) * 2 - mirrored)
                               : fold_index(index, extent, border);
     }
-    return core[at];
+    return select(inside, core[plain], core[at]);
   });
 }
 
