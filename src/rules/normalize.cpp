@@ -111,6 +111,12 @@ Roles window_roles(const Stage& stage) {
                     slice(axes, count > 0 ? count - 1 : 0));
 }
 
+/// Whether the axis is an index by itself, and not part of a window or a stride.
+bool indexes_plainly(const Exprs& loads, const Axis& axis) {
+  return std::ranges::any_of(loads,
+                             [&](const Expr& load) { return contains(load->args, axis.var); });
+}
+
 /// The rows are the axes along which the column's vectors stay the same, flattened where that is
 /// cheap.
 Roles contraction_roles(const Stage& stage, const Axis& column) {
@@ -118,16 +124,23 @@ Roles contraction_roles(const Stage& stage, const Axis& column) {
   const Exprs vectors = loads_using(stage.term(), column.var);
   const Exprs scalars =
       filter(loads_in(stage.term()), [&](const Expr& load) { return !contains(vectors, load); });
-  const std::vector<Axis> free =
+  std::vector<Axis> free =
       filter(wide_axes(stage), [&](const Axis& axis) { return !uses(vectors, axis.var); });
+  // An open extent may be 1, so it does not hide a long fixed one that it cannot be merged with.
+  if (const size_t count = free.size();
+      count >= 2 && !free[count - 1].domain.extent.as_int() &&
+      free[count - 2].domain.extent.as_int() >= kEnoughRows &&
+      indexes_plainly(scalars, free[count - 2]) &&
+      !is_contiguous(scalars, free[count - 2], free[count - 1], domain)) {
+    std::swap(free[count - 2], free[count - 1]);
+  }
   size_t first = free.empty() ? 0 : free.size() - 1;
   Expr even_rows = 0;
   for (; first > 0; --first) {
     const Axis& outer = free[first - 1];
     const Expr run = product(axis_extents(slice(free, first)));
     const bool contiguous = is_contiguous(scalars, outer, free[first], domain);
-    const auto indexes_plainly = [&](const Expr& load) { return contains(load->args, outer.var); };
-    if (!contiguous && std::ranges::any_of(scalars, indexes_plainly)) break;
+    if (!contiguous && indexes_plainly(scalars, outer)) break;
     if (contiguous && !outer.domain.extent.as_int() && run.as_int() >= kEnoughRows) break;
     if (!contiguous && even_rows.as_int() == 0) even_rows = run;
   }

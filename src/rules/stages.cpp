@@ -91,6 +91,7 @@ TileShape Stages::tile_for(const TiledReduction& tiled) const {
   const Exprs extents = extents_of(sch, own_loops(sch, tiled.epilogue));
   TileProblem problem = tiled.problem;
   problem.rows = std::max<int64_t>(estimate(extents[extents.size() - 2]), 1);
+  problem.has_open_rows = !extents[extents.size() - 2].as_int();
   problem.columns = std::max<int64_t>(estimate(extents.back()), 1);
   return tiled.is_contraction ? contraction_tile(problem, target_->shape)
                               : window_tile(problem, target_->shape);

@@ -8,6 +8,8 @@ namespace tw {
 namespace {
 
 constexpr int64_t kMaxRows = 14;
+/// A tail of unknown height runs slower than its share, so tiles over open rows are kept lower.
+constexpr int64_t kMaxOpenRows = 9;
 constexpr int64_t kMaxVectors = 8;
 /// Addresses this far apart share a set of the first-level cache, and this many rows may use one.
 constexpr int64_t kCacheSetPeriod = 4096;
@@ -39,7 +41,8 @@ TileShape cheapest(const TileProblem& problem, const CpuShape& cpu, const Fits& 
   best.cost = total_cost(problem, best, step_cost);
   for (int64_t vectors = 1; vectors <= std::min(kMaxVectors, ceil_div(problem.columns, lanes));
        ++vectors) {
-    for (int64_t rows = 1; rows <= std::min(kMaxRows, problem.rows); ++rows) {
+    for (int64_t rows = 1;
+         rows <= std::min(problem.has_open_rows ? kMaxOpenRows : kMaxRows, problem.rows); ++rows) {
       TileShape tile{rows, vectors, lanes};
       if (!fits(tile)) continue;
       tile.cost = total_cost(problem, tile, step_cost);

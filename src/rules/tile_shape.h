@@ -30,6 +30,8 @@ struct TileProblem {
   int64_t even_rows = 0;
   /// That distance in bytes, or zero if it is not known.
   int64_t row_stride = 0;
+  /// Whether `rows` is only a guess.
+  bool has_open_rows = false;
 };
 
 /// The widest vector that a run of this length can use well.
