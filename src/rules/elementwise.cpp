@@ -75,14 +75,16 @@ size_t count_table_loops(const Schedule& sch, const BlockRef& block) {
 Loops order_by_output(Schedule& sch, const BlockRef& block, bool tables_last) {
   const Loops last = tables_last ? table_loops(sch, block) : Loops();
   const LoopView view = view_of(sch, block);
-  Loops loops = own_loops(sch, block);
+  const Loops written = own_loops(sch, block);
+  Loops loops = written;
   const auto rank = [&](const LoopRef& ref) {
     const For loop = sch.get(ref);
     size_t dim = view.target->args.size();
     while (dim > 0 && !uses(view.target.arg(dim - 1), loop.var)) --dim;
-    return std::tuple(contains(last, ref), loop.range.extent.as_int() != 1, dim);
+    return std::tuple(contains(last, ref), loop.range.extent.as_int() != 1, dim,
+                      index_of(written, ref));
   };
-  std::ranges::stable_sort(loops, {}, rank);
+  std::ranges::sort(loops, {}, rank);
   sch.reorder(loops);
   return loops;
 }

@@ -24,6 +24,16 @@ void schedule_copy(Schedule& sch, const BlockRef& copy, size_t column, const Til
   share_among_threads(sch, outer, instances(sch, copy), target);
 }
 
+/// Element-wise work that only the copy reads is done as it copies. Returns the blocks now gone.
+std::vector<BlockRef> absorb_producers(Schedule& sch, const BlockRef& copy) {
+  const auto is_accumulator = [](const Buffer& buffer) { return buffer->scope == "local"; };
+  return filter(sch.get_producers(copy), [&](const BlockRef& producer) {
+    return sch.get_consumers(producer).size() == 1 && !is_table(sch, producer) &&
+           std::ranges::none_of(sch.reads(producer), is_accumulator) &&
+           attempt(sch, [&] { sch.compute_inline(producer); });
+  });
+}
+
 }  // namespace
 
 std::vector<BlockRef> pack_operands(Schedule& sch, const TiledReduction& tiled,
@@ -54,8 +64,9 @@ std::vector<BlockRef> pack_operands(Schedule& sch, const TiledReduction& tiled,
     attempt(sch, [&] {
       const BlockRef copy = sch.reindex_cache_read(
           tiled.reduction, index_of(sch.reads(tiled.reduction), load->buffer), "global", layout);
+      const std::vector<BlockRef> absorbed = absorb_producers(sch, copy);
       schedule_copy(sch, copy, position, tile, is_constant, target);
-      copies.push_back(copy);
+      copies = concat(copies, concat(absorbed, {copy}));
     });
   }
   return copies;

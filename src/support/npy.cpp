@@ -56,7 +56,8 @@ Dims parse_shape(std::string_view text) {
   return dims;
 }
 
-Tensor to_native(const Encoding& encoding, const Dims& dims, bool is_fortran, const char* data) {
+Tensor to_native(const Encoding& encoding, const Dims& dims, bool is_fortran,
+                 std::string_view data) {
   const int width = encoding.type.bytes();
   Dims strides(dims.size());
   int64_t stride = width;
@@ -65,7 +66,8 @@ Tensor to_native(const Encoding& encoding, const Dims& dims, bool is_fortran, co
     strides[axis] = stride;
     stride *= dims[axis];
   }
-  Tensor tensor = Tensor::copy_strided(encoding.type, dims, data, strides);
+  Tensor tensor =
+      Tensor::copy_strided(encoding.type, dims, std::as_bytes(std::span(data)).data(), strides);
   const int64_t swapped = encoding.is_big_endian ? tensor.size() : 0;
   for (int64_t i = 0; i < swapped; ++i)
     std::reverse(tensor.data() + i * width, tensor.data() + (i + 1) * width);
@@ -95,7 +97,7 @@ Tensor parse_npy(std::string_view bytes) {
   if (!order.starts_with("True") && !order.starts_with("False"))
     fail("its 'fortran_order' is neither True nor False");
   const std::string_view data = take(static_cast<size_t>(checked_byte_size(encoding.type, dims)));
-  return to_native(encoding, dims, order.starts_with("True"), data.data());
+  return to_native(encoding, dims, order.starts_with("True"), data);
 }
 
 std::string format_npy(const Tensor& tensor) {
