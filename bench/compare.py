@@ -16,11 +16,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 from engines import ENGINES
 from peak import peak_gflops
 from timing import take_turns
-
-import onnx
 
 HERE = Path(__file__).parent
 MODELS = ["resnet18", "resnet50", "mobilenet_v2", "yolov5n", "minilm", "vit_b_16"]

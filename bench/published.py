@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from timing import race
 
-import onnx
 import tilewright as tw
 
 Array = NDArray[Any]

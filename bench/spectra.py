@@ -5,11 +5,11 @@ import sys
 from functools import partial
 
 import numpy as np
+import onnx
 import onnx.parser
 import torch
 from timing import race
 
-import onnx
 import tilewright as tw
 
 FRAMINGS = [(400, 160), (512, 128), (1280, 320)]

@@ -1,10 +1,10 @@
 """Small ONNX models for tests, and their comparison with ONNX Runtime."""
 
 import numpy as np
+import onnx
 import onnx.parser
 import onnxruntime
 
-import onnx
 import tilewright as tw
 
 onnxruntime.set_default_logger_severity(3)

@@ -1,10 +1,9 @@
 """The `tilewright` command on ONNX files."""
 
 import numpy as np
+import onnx
 import pytest
 from models import assert_close, make_model, normal, reference
-
-import onnx
 
 SOURCE = make_model(
     """(float[n,3,8,8] x, float[1] gain) => (float[n,4,6,6] y) {

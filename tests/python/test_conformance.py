@@ -13,11 +13,11 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+import onnx
 from models import reference
 from onnx.backend.test.loader import load_model_tests
 from onnx.reference import ReferenceEvaluator
 
-import onnx
 import tilewright as tw
 
 LEAST_SHARE = 0.99

@@ -5,11 +5,11 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from models import assert_close, make_model, normal, reference
 
-import onnx
 import tilewright as tw
 
 SQUASH = """

@@ -1,10 +1,10 @@
 """Attention, the com.microsoft operators and noise."""
 
 import numpy as np
+import onnx
 import pytest
 from models import assert_matches_reference, make_model, normal
 
-import onnx
 import tilewright as tw
 
 

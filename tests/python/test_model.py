@@ -5,10 +5,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 from models import assert_close, make_model, normal
 
-import onnx
 import tilewright as tw
 
 W = normal(6, 4)

@@ -1,10 +1,10 @@
 """Faults that other ONNX compilers have had. Each case runs on constants and on run-time inputs."""
 
 import numpy as np
+import onnx
 import pytest
 from models import assert_close, normal, one_node, reference
 
-import onnx
 import tilewright as tw
 
 NAN = np.nan

@@ -1,10 +1,10 @@
 """Fourier transforms against NumPy."""
 
 import numpy as np
+import onnx
 import pytest
 from models import assert_close, assert_matches_reference, make_model, normal
 
-import onnx
 import tilewright as tw
 
 
