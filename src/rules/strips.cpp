@@ -39,11 +39,14 @@ int64_t strip_size(const Expr& rows, int64_t most, int64_t unit, int sharers) {
   return ceil_div(total, round_up(ceil_div(total, units), sharers)) * unit;
 }
 
-/// Whether the loops are sure, or likely, to give each thread a task.
+/// Whether the loops are sure, or likely, to give each thread a task. An open extent around the
+/// innermost loop is a batch, and may well be 1.
 bool fills_threads(const Schedule& sch, const Loops& loops, double work, const Target& target) {
-  const std::optional<int64_t> tasks = product(extents_of(sch, loops)).as_int();
-  return !is_worth_threads(work, target) || !tasks || *tasks % target.threads == 0 ||
-         *tasks >= 3 * target.threads;
+  const Exprs extents = extents_of(sch, loops);
+  if (!is_worth_threads(work, target) || !extents.back().as_int()) return true;
+  int64_t tasks = 1;
+  for (const Expr& extent : extents) tasks *= extent.as_int().value_or(1);
+  return tasks % target.threads == 0 || tasks >= 3 * target.threads;
 }
 
 /// `d` if the block reads at `index // d`: a strip should not end inside such a run.
@@ -150,6 +153,9 @@ bool schedule_around(Stages& stages, const BlockRef& block, const Loops& loops, 
   Loops inner = slice(loops, depth);
   const double work = stages.work_of(concat({block}, upstream));
   if (fewest_steps(stages, upstream, 1, target) > 0) {
+    const bool is_open_batch =
+        depth == 1 && loops.size() > 2 && !stages.sch.get(loops[0]).range.extent.as_int();
+    if (is_open_batch) return false;
     const std::vector<Axis> axes = stages.sch.get(block).axes;
     const auto axis = std::ranges::find(axes, tasks.back().var, &Axis::binding);
     inner.insert(
