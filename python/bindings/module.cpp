@@ -15,7 +15,7 @@ NB_MODULE(_core, module) {
         try {
           std::rethrow_exception(thrown);
         } catch (const tw::Error& caught) {
-          const std::string_view text = caught.what();
+          const std::string text = caught.what();
           const auto message =
               nanobind::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
           PyErr_SetObject(static_cast<PyObject*>(type), message.ptr());

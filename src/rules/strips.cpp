@@ -118,6 +118,7 @@ LoopRef cut_into_strips(Stages& stages, const BlockRef& root, Loops& tasks,
 int64_t rows_per_strip(const Stages& stages, const TiledReduction& tiled, const TileShape& tile,
                        const std::vector<BlockRef>& upstream, const Target& target) {
   const Loops loops = own_loops(stages.sch, tiled.epilogue);
+  const Expr rows = stages.sch.get(loops[loops.size() - 2]).range.extent;
   const TileProblem& problem = tiled.problem;
   const int64_t element = problem.type.bytes();
   const double operand_bytes =
@@ -134,6 +135,8 @@ int64_t rows_per_strip(const Stages& stages, const TiledReduction& tiled, const 
     const int64_t width = run_length(stages.sch, tiled.reduction, axes[axes.size() - 2].var);
     if (recomputes_halo(stages, upstream)) most = std::max(most, kFewestWindowRows * width);
     unit = std::lcm(unit, width);
+    // A strip beyond the guess for an open extent would look like repeated work.
+    if (!rows.as_int()) most = std::min(most, ceil_div(problem.rows, 2));
   }
   // Threads divide whichever is larger, the rows or the weights, and each reads all of the other.
   const bool divides_rows =
@@ -142,8 +145,7 @@ int64_t rows_per_strip(const Stages& stages, const TiledReduction& tiled, const 
       product(extents_of(stages.sch, slice(loops, 0, loops.size() - 2))).as_int().value_or(1) %
               target.threads !=
           0;
-  return strip_size(stages.sch.get(loops[loops.size() - 2]).range.extent, most, unit,
-                    divides_rows ? target.threads : 1);
+  return strip_size(rows, most, unit, divides_rows ? target.threads : 1);
 }
 
 /// Runs every upstream stage inside the first `depth` loops of an element-wise block.
