@@ -80,6 +80,13 @@ Typed ceildiv(const Args& args) {
   return apply_operator("//", {apply_operator("+", {args[0], bump}), args[1]});
 }
 
+/// On floats this is the math function itself, so that it prints back. `**` multiplies out small
+/// powers.
+Typed pow_of(const Args& args) {
+  return args[0].declared.is_float() && !args[0].bare ? operate(Op::Pow, args)
+                                                      : apply_operator("**", args);
+}
+
 const std::map<std::string_view, Composite>& composites() {
   using X = const Expr&;
   static const std::map<std::string_view, Composite> table = {
@@ -91,7 +98,7 @@ const std::map<std::string_view, Composite>& composites() {
       {"Not", like_operator("not", 1)},
       {"all", like_operator("and", 2)},
       {"any", like_operator("or", 2)},
-      {"pow", like_operator("**", 2)},
+      {"pow", {2, pow_of}},
       {"rsqrt", on_float([](X x) { return 1.0 / make_op(Op::Sqrt, {x}); })},
       {"isnan", on_float([](X x) { return ne(x, x); })},
       {"isinf", on_float([](X x) { return eq(abs_of(x), infinity(x)); })},

@@ -93,7 +93,7 @@ Taps make_taps(GraphBuilder& graph, const Buffer& coordinates, const Expr& exten
   const auto position = [&](const Exprs& at) { return cast(kIndex, anchor(at)) + step(at); };
   Buffer weight = graph.compute(shape, [&](const Exprs& at) {
     const Expr shift = cast(type, step(at));
-    const Expr share = weight_at(anchor(at) - place(at) + shift, how);
+    Expr share = weight_at(anchor(at) - place(at) + shift, how);
     if (how.border != Border::Zero) return share;
     const Expr index = anchor(at) + shift;
     return select(lt(index, 0.0) | le(cast(type, extent), index), 0.0, share);
