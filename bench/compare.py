@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime
 from engines import ENGINES
 from peak import peak_gflops
 from timing import take_turns
@@ -57,16 +58,21 @@ class Engine:
 
 def count_gflop(path: Path) -> float:
     """Two per multiply-add of the convolutions and matrix products, as they are written."""
-    graph = onnx.shape_inference.infer_shapes(onnx.load(path), data_prop=True).graph
-    values = [*graph.value_info, *graph.input, *graph.output]
-    shapes = {v.name: [dim.dim_value for dim in v.type.tensor_type.shape.dim] for v in values}
-    shapes.update({tensor.name: list(tensor.dims) for tensor in graph.initializer})
+    model = onnx.load(path)
+    nodes = [node for node in model.graph.node if node.op_type in ("Conv", "MatMul", "Gemm")]
+    shapes = {tensor.name: tuple(tensor.dims) for tensor in model.graph.initializer}
+    # Running the model gives the shapes that ONNX's inference leaves open.
+    names = list({x for node in nodes for x in (*node.input[:2], node.output[0])} - set(shapes))
+    del model.graph.output[:]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    values = session.run(names, dict(np.load(path.with_suffix(".npz"))))
+    shapes.update({name: value.shape for name, value in zip(names, values, strict=True)})
     total = 0
-    for node in graph.node:
-        if node.op_type in ("Conv", "MatMul", "Gemm"):
-            first, second, result = (shapes.get(x, [0]) for x in (*node.input[:2], node.output[0]))
-            depth = math.prod(second[1:]) if node.op_type == "Conv" else first[-1]
-            total += 2 * math.prod(result) * depth
+    for node in nodes:
+        first, second, result = (shapes[x] for x in (*node.input[:2], node.output[0]))
+        depth = math.prod(second[1:]) if node.op_type == "Conv" else first[-1]
+        total += 2 * math.prod(result) * depth
     return total / 1e9
 
 

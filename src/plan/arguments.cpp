@@ -1,5 +1,7 @@
 #include "plan/arguments.h"
 
+#include <functional>
+
 #include "arith/polynomial.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
@@ -68,8 +70,8 @@ std::vector<Step> bind_inputs(const std::vector<Buffer>& inputs,
         le(0, var), fmt::format("'{}' is a size, so it cannot be {{}}", to_script(var)), {var}}});
   }
   // A bare symbol is surer than a product, whose other factor may be zero.
-  std::ranges::stable_partition(extents,
-                                [](const auto& pair) { return pair.first.op() == Op::Var; });
+  const auto is_bare = [](const auto& pair) { return pair.first.op() == Op::Var; };
+  extents = concat(filter(extents, is_bare), filter(extents, std::not_fn(is_bare)));
   for (size_t before = SIZE_MAX; before != known.size();) {
     before = known.size();
     for (const auto& [extent, actual] : extents) {

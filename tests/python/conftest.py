@@ -7,11 +7,16 @@ import pytest
 from tilewright import _core
 
 
-@pytest.fixture
-def tilewright(tmp_path):
-    """Runs the command in the test's folder. Returns its output, or its message if it must fail."""
+@pytest.fixture(scope="session")
+def program():
+    """The command, from the build folder or the environment that the package came from."""
     places = [Path(_core.__file__).parents[2], Path(sys.executable).parent]
-    program = next(place / "tilewright" for place in places if (place / "tilewright").is_file())
+    return next(place / "tilewright" for place in places if (place / "tilewright").is_file())
+
+
+@pytest.fixture
+def tilewright(tmp_path, program):
+    """Runs the command in the test's folder. Returns its output, or its message if it must fail."""
 
     def run(line, status=0):
         done = subprocess.run(

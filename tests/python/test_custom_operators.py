@@ -1,8 +1,6 @@
 """Custom operators, `tilewright check` and the stand-in for onnxruntime's session."""
 
-import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -56,11 +54,7 @@ def custom_model(graph, weights=None):
 
 
 @pytest.fixture
-def command(tmp_path):
-    built = Path(tw._core.__file__).parents[2] / "tilewright"
-    program = built if built.is_file() else shutil.which("tilewright")
-    if not program:
-        pytest.skip("the tilewright command is not built")
+def command(tmp_path, program):
 
     def run(name, model, *options):
         onnx.save(model, tmp_path / "model.onnx")

@@ -62,7 +62,7 @@ ElementRule visibility(NodeView& node, const Exprs& scores) {
   GraphBuilder& graph = node.graph;
   const Buffer mask = node.input(3);
   require_rank(mask, 1, 3, "the mask");
-  const Expr batch = scores[0];
+  const Expr& batch = scores[0];
   if (mask.rank() > 1) {
     const Exprs whole = mask.rank() == 2 ? take(scores, {0, 3}) : take(scores, {0, 2, 3});
     const Buffer full = expand(graph, mask, whole);

@@ -15,7 +15,7 @@ namespace {
 Buffer parameter(NodeView& node, size_t position, DType type, const Buffer& x, int64_t axis) {
   GraphBuilder& graph = node.graph;
   if (!node.has_input(position)) return graph.literal(type, {}, {0});
-  const Buffer given = convert(graph, node.input(position), type);
+  Buffer given = convert(graph, node.input(position), type);
   if (given.size().as_int() == 1) return reshape(graph, given, {});
   if (given.rank() > 1) return given;
   const size_t dim = resolve_axis(axis, x.rank());

@@ -56,7 +56,7 @@ class Resizer {
     const std::vector<Stretch> stretches =
         filter(read_stretches(), [&](const Stretch& each) { return !changes_nothing(each); });
     if (stretches.empty()) return x_;
-    const Buffer y = filter_ == Filter::Nearest ? pick(stretches) : blend(stretches);
+    Buffer y = filter_ == Filter::Nearest ? pick(stretches) : blend(stretches);
     if (mapping_ != Mapping::Crop) return y;
     return graph_.compute(y->shape, [&](const Exprs& at) {
       Expr inside = true;
@@ -143,7 +143,7 @@ class Resizer {
   /// Where the element `index` of the result lies in the input.
   Expr coordinate(const Stretch& stretch, const Expr& index) const {
     const Expr i = real(index);
-    const Expr centre = (i + 0.5) / stretch.scale;
+    Expr centre = (i + 0.5) / stretch.scale;
     const Expr last = real(stretch.from - 1);
     const Expr steps = real(stretch.to - 1);
     const Expr is_single = eq(stretch.to, 1);
@@ -164,7 +164,7 @@ class Resizer {
   }
 
   Expr rounded(const Stretch& stretch, const Expr& x) const {
-    const Expr down = round_down(x);
+    Expr down = round_down(x);
     switch (rounding_) {
       case Rounding::HalfDown: return select(le(x - down, 0.5), down, down + 1.0);
       case Rounding::HalfUp: return select(lt(x - down, 0.5), down, down + 1.0);
