@@ -102,6 +102,11 @@ void Schedule::pad_einsum(const BlockRef& block, const std::vector<int64_t>& pad
     site.refuse("give one positive multiple for each of the {} axes of block '{}'.",
                 changed.axes.size(), changed.name);
   }
+  for (const For& loop : nest.loops) {
+    if (!uses_any(loop.range.min + loop.range.extent, nest.vars())) continue;
+    site.refuse("the bounds of loop '{}' depend on another loop. Give it the extent of its axis.",
+                loop.var->name);
+  }
   std::vector<For> loops = nest.loops;
   std::vector<Var> unused = nest.vars();
   for (size_t i = 0; i < padding.size(); ++i) {

@@ -92,3 +92,22 @@ def test_a_bad_argument_is_an_error(step, message):
     sch = tw.Schedule(matmul(4, 4, 4))
     with pytest.raises(tw.Error, match=message):
         eval(step, {"tw": tw, "sch": sch, "i": sch.get_loops("C")[0]})
+
+
+def test_pad_einsum_refuses_a_loop_whose_extent_would_grow_with_the_padding():
+    sch = tw.Schedule(
+        tw.parse("""
+@T.prim_func
+def running_sum(a: T.Buffer((1,)), b: T.Buffer((1,))):
+    for i in range(1):
+        for k in range(i + 1):
+            with T.block("b"):
+                vi = T.axis.spatial(1, i)
+                vk = T.axis.reduce(1, k)
+                with T.init():
+                    b[vi] = 0.0
+                b[vi] += a[vk]
+""")
+    )
+    with pytest.raises(tw.ScheduleError, match="depend on another loop"):
+        sch.pad_einsum("b", [3, 1])
