@@ -38,6 +38,7 @@ bool accepts(Domain domain, DType type) {
     case Domain::Float: return type.is_float();
     case Domain::Integer: return type.is_integer();
     case Domain::Bits: return !type.is_float();
+    case Domain::Int32: return type.element() == kInt32;
     default: return true;
   }
 }

@@ -56,7 +56,7 @@ class Interpreter {
       case Op::WorkerCount: return {type, 1};
       default: break;
     }
-    std::array<Scalar, 3> values;
+    std::array<Scalar, kMaxArity> values;
     const std::span operands(values.data(), e->args.size());
     for (size_t i = 0; i < operands.size(); ++i) operands[i] = eval(e.arg(i), lane);
     return is_math_function(e.op()) ? run_routine(math_routine(e.op(), type), operands)

@@ -71,6 +71,8 @@ Expr define(math::Steps& steps, Op op, const Exprs& x) {
     case Op::Atan: return math::atan(steps, x[0]);
     case Op::Pow: return math::pow(steps, x[0], x[1]);
     case Op::Fmod: return math::fmod(steps, x[0], x[1]);
+    case Op::DotBytes: return math::dot_bytes(x[0], x[1], x[2]);
+    case Op::LookUpBytes: return math::look_up_bytes(steps, x[0], slice(x, 1));
     default: throw InternalError("not a math function");
   }
 }
@@ -93,7 +95,9 @@ const Routine& math_routine(Op op, DType type) {
     std::map<std::pair<Op, int>, Routine> all;
     for (Op each = Op::Exp; is_math_function(each);
          each = static_cast<Op>(static_cast<int>(each) + 1)) {
-      for (const DType width : {kFloat16, kFloat32, kFloat64})
+      const bool is_float = info(each).domain == Domain::Float;
+      for (const DType width :
+           is_float ? std::vector{kFloat16, kFloat32, kFloat64} : std::vector{kInt32})
         all[{each, width.bits}] = build(each, width);
     }
     return all;

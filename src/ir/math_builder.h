@@ -72,4 +72,8 @@ Expr cos(Steps& steps, const Expr& x);
 Expr atan(Steps& steps, const Expr& x);
 Expr fmod(Steps& steps, const Expr& x, const Expr& y);
 
+// math_bytes.cpp. These take int32s.
+Expr dot_bytes(const Expr& unsigned_bytes, const Expr& signed_bytes, Expr sum);
+Expr look_up_bytes(Steps& steps, const Expr& indices, const Exprs& table);
+
 }  // namespace tw::math

@@ -53,6 +53,8 @@ const OpInfo& info(Op op) {
       {Op::Atan, {"atan", 1, Float}},
       {Op::Pow, {"pow", 2, Float}},
       {Op::Fmod, {"fmod", 2, Float}},
+      {Op::DotBytes, {"dot_bytes", 3, Int32}},
+      {Op::LookUpBytes, {"look_up_bytes", 5, Int32}},
       {Op::Ramp, {"Ramp"}},
       {Op::Broadcast, {"Broadcast"}},
       {Op::MaskedLoad, {"masked_load"}},

@@ -21,13 +21,18 @@ enum class Op : std::uint8_t {
   Select,
   // Defined by the routines in math.h.
   Exp, Expm1, Log, Log1p, Sigmoid, Tanh, Erf, Sin, Cos, Atan, Pow, Fmod,
+  // Routines too, on int32s that each hold four bytes. Most CPUs have instructions for them.
+  DotBytes, LookUpBytes,
   // These appear only after lowering.
   Ramp, Broadcast, MaskedLoad, WorkerIndex, WorkerCount,
 };
 // clang-format on
 
 /// Which element types an operation takes.
-enum class Domain : std::uint8_t { Any, Number, Float, Integer, Bits };
+enum class Domain : std::uint8_t { Any, Number, Float, Integer, Bits, Int32 };
+
+/// No operation takes more operands.
+inline constexpr int kMaxArity = 5;
 
 struct OpInfo {
   /// Its name as a script function, without the "T.".

@@ -44,6 +44,7 @@ bool accepts(Domain domain, DType type) {
     case Domain::Float: return type.is_float();
     case Domain::Integer: return type.is_integer();
     case Domain::Bits: return !type.is_float();
+    case Domain::Int32: return type == kInt32;
     default: return true;
   }
 }
@@ -54,7 +55,8 @@ Exprs all_operations(const Exprs& operands) {
   for (auto code = static_cast<int>(Op::Add); code < static_cast<int>(Op::Ramp); ++code) {
     const auto op = static_cast<Op>(code);
     if (info(op).arity > 0 && accepts(info(op).domain, type))
-      results.push_back(make_op(op, slice(operands, 0, static_cast<size_t>(info(op).arity))));
+      results.push_back(
+          make_op(op, slice(concat(operands, operands), 0, static_cast<size_t>(info(op).arity))));
   }
   for (const DType other : kTypes) {
     results.push_back(cast(other, operands[0]));

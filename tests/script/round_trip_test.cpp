@@ -104,6 +104,7 @@ class Generator : Dice {
                            (about.domain == Domain::Number && !from.is_bool()) ||
                            (about.domain == Domain::Float && from.is_float()) ||
                            (about.domain == Domain::Integer && from.is_integer()) ||
+                           (about.domain == Domain::Int32 && from == kInt32) ||
                            (about.domain == Domain::Bits && !from.is_float());
       if (about.arity == 0 || !allowed || (is_comparison(op) && !of.is_bool())) continue;
       Exprs args(static_cast<size_t>(about.arity));
