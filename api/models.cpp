@@ -29,7 +29,7 @@ Model compile(std::span<const std::byte> bytes, const Options& options) {
   const std::string_view view(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   return guarded([&] {
     return Access::wrap<Model>(
-        tw::compile(tw::onnx::parse_model(tw::Bytes::copy_of(view)), to_options(options)));
+        tw::compile(tw::onnx::parse_model({tw::Bytes::copy_of(view)}), to_options(options)));
   });
 }
 

@@ -119,9 +119,9 @@ Job load(const Arguments& args, GivenArguments given) {
   const Function func = read_kernel(args);
   given.arrays = named(given.arrays, func.buffer_params());
   Job job{.inputs = complete_arguments(func, given)};
-  const auto kernel = std::make_shared<CompiledFunction>(func, make_target(options_of(args)));
-  job.model = {kernel, &kernel->model()};
-  for (const Parameter& param : kernel->signature()) {
+  const CompiledFunction kernel(func, make_target(options_of(args)));
+  job.model = kernel.model();
+  for (const Parameter& param : kernel.signature()) {
     if (param.is_output)
       job.written.push_back(*std::ranges::find(job.inputs.arrays, param.name, &NamedTensor::name));
   }

@@ -5,7 +5,7 @@ set -eu
 packages_of() {
   case "$1" in
     build) echo g++ cmake ninja-build ccache llvm-19-dev libcli11-dev libfmt-dev libprotozero-dev \
-      libzip-dev python3-dev python3-venv ;;
+      libxxhash-dev libzip-dev nlohmann-json3-dev python3-dev python3-venv ;;
     test) echo libgtest-dev libgmock-dev qemu-user "$(cross_compiler)" ;;
     lint) echo git clang-format-19 clang-tidy-19 ;;
     *) echo "unknown group of packages: $1" >&2 && exit 2 ;;

@@ -22,3 +22,14 @@ tilewright_folder(rules tw_schedule tw_target)
 tilewright_folder(graph tw_plan tw_target)
 tilewright_folder(onnx tw_graph)
 tilewright_folder(driver tw_codegen tw_onnx tw_rules tw_runtime tw_script)
+
+# The cache keeps apart what different compilers made.
+file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS *.cpp *.h)
+add_custom_command(
+  OUTPUT build_id.cpp
+  COMMAND ${CMAKE_COMMAND} -DSOURCES=${CMAKE_CURRENT_SOURCE_DIR} -DOUTPUT=build_id.cpp
+          -P ${PROJECT_SOURCE_DIR}/cmake/WriteBuildId.cmake
+  DEPENDS ${all_sources})
+target_sources(tw_driver PRIVATE build_id.cpp)
+# Whole models are hashed at every start.
+set_source_files_properties(support/digest.cpp PROPERTIES COMPILE_OPTIONS -O3)

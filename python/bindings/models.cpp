@@ -67,9 +67,9 @@ std::shared_ptr<Model> compile_onnx(const nb::bytes& source, bool is_path,
                                     const CompileOptions& options) {
   const std::string_view text(source.c_str(), source.size());
   const nb::gil_scoped_release unlocked;
-  // The model copies what it keeps, so the caller's bytes need only outlive this call.
-  return compile(is_path ? onnx::read_model(std::string(text)) : onnx::parse_model({text, nullptr}),
-                 options);
+  return compile(
+      is_path ? onnx::read_model(std::string(text)) : onnx::parse_model({Bytes::copy_of(text)}),
+      options);
 }
 
 /// For each value, its name, its type, and its extents as numbers or as formulas.

@@ -1,12 +1,47 @@
 #include "driver/compile.h"
 
+#include "driver/cache.h"
+#include "driver/native_model.h"
+#include "driver/recipe.h"
 #include "driver/variants.h"
 #include "graph/builder.h"
 #include "graph/passes/passes.h"
+#include "ir/printer.h"
 #include "runtime/cpus.h"
 #include "support/error.h"
 
 namespace tw {
+namespace {
+
+/// Stands for all that `build_graph` depends on.
+Digest digest_of_graph(const Digest& files, const CompileOptions& options,
+                       const onnx::PinnedValues& values) {
+  std::vector<std::string> parts = {files, options.winograd ? "winograd" : "direct"};
+  for (const auto& [name, dims] : options.shapes)
+    parts.insert(parts.end(), {"shape", name, format_dims(dims)});
+  for (const auto& [name, func] : options.ops)
+    parts.insert(parts.end(), {"operator", name, to_script(func)});
+  for (const auto& [name, value] : values) {
+    parts.insert(parts.end(), {"value",
+                               name,
+                               format_dims(value.dims()),
+                               {reinterpret_cast<const char*>(value.data()), value.byte_size()}});
+  }
+  return digest_of_parts({parts.begin(), parts.end()});
+}
+
+std::shared_ptr<Model> compile_variant(const onnx::Model& source, const Recipe& recipe,
+                                       const onnx::PinnedValues& values) {
+  const Target target = make_target(recipe.options);
+  const auto& origin = std::get<OnnxSource>(recipe.source);
+  std::shared_ptr<Model> model = load_module(
+      digest_of_graph(origin.digest(), recipe.options, values), target,
+      [&] { return build_module(build_graph(source, recipe.options, values), target); });
+  origin.release_pages();
+  return model;
+}
+
+}  // namespace
 
 Target make_target(const CompileOptions& options) {
   constexpr int64_t kMaxThreads = 1024;
@@ -24,20 +59,31 @@ Graph build_graph(const onnx::Model& source, const CompileOptions& options,
                   {options.winograd});
 }
 
+std::shared_ptr<Model> load_module(const Module& module) {
+  module.target.require_runnable();
+  return load_program(make_program(module), module.target.threads);
+}
+
+std::shared_ptr<Model> load_module(const Digest& source, const Target& target,
+                                   const std::function<Module()>& build) {
+  target.require_runnable();
+  return load_program(cached_program(source, target, build), target.threads);
+}
+
 std::shared_ptr<Model> compile(const onnx::Model& source, const CompileOptions& options) {
-  const Target target = make_target(options);
+  const auto recipe = std::make_shared<const Recipe>(Recipe{OnnxSource(source.files), options});
+  std::shared_ptr<Model> model;
   try {
-    return std::make_shared<Model>(build_module(build_graph(source, options), target));
+    model = compile_variant(source, *recipe, {});
   } catch (const NeedsInputValues&) {
-    target.require_runnable();
-    // The source outlives this call now, and so must its bytes.
-    const onnx::Model kept =
-        source.bytes.owner ? source : onnx::parse_model(Bytes::copy_of(source.bytes.view));
-    return compile_on_demand(
-        onnx::declared_signature(kept, options.shapes), [=](const onnx::PinnedValues& values) {
-          return std::make_shared<Model>(build_module(build_graph(kept, options, values), target));
+    model = compile_on_demand(
+        onnx::declared_signature(source, options.shapes), [=](const onnx::PinnedValues& values) {
+          const onnx::Files& files = std::get<OnnxSource>(recipe->source).files();
+          return compile_variant(onnx::parse_model(files), *recipe, values);
         });
   }
+  model->recipe = recipe;
+  return model;
 }
 
 }  // namespace tw

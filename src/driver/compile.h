@@ -4,6 +4,7 @@
 
 #include "driver/model.h"
 #include "onnx/importer.h"
+#include "support/digest.h"
 
 namespace tw {
 
@@ -23,7 +24,15 @@ Target make_target(const CompileOptions& options);
 Graph build_graph(const onnx::Model& source, const CompileOptions& options,
                   const onnx::PinnedValues& values = {});
 
+/// Makes the module ready to run on its target.
+std::shared_ptr<Model> load_module(const Module& module);
+/// The same through the disk cache. `source` must stand for all but the target that `build`
+/// depends on.
+std::shared_ptr<Model> load_module(const Digest& source, const Target& target,
+                                   const std::function<Module()>& build);
+
 /// If the values of inputs fix a rank or an axis, the first call with each set of them compiles.
+/// The model keeps the source's bytes, so they need an owner.
 std::shared_ptr<Model> compile(const onnx::Model& source, const CompileOptions& options);
 
 }  // namespace tw

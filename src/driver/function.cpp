@@ -1,5 +1,6 @@
 #include "driver/function.h"
 
+#include "driver/compile.h"
 #include "graph/builder.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
@@ -136,12 +137,12 @@ Graph graph_of(const Function& func, const FunctionOptions& options) {
 
 CompiledFunction::CompiledFunction(const Function& func, const Target& target,
                                    const FunctionOptions& options)
-    : model_(build_module(graph_of(func, options), target)),
-      signature_(signature_of(func, options)) {}
+    : CompiledFunction(load_module(build_module(graph_of(func, options), target)),
+                       signature_of(func, options)) {}
 
 void CompiledFunction::operator()(std::span<const TensorView> arguments) const {
   check_arguments(signature_, arguments);
-  model_.run(arguments, {});
+  model_->run(arguments, {});
 }
 
 void CompiledFunction::operator()(const std::vector<Argument>& arguments) const {

@@ -40,16 +40,18 @@ Graph graph_of(const Function& func, const FunctionOptions& options);
 class CompiledFunction {
  public:
   CompiledFunction(const Function& func, const Target& target, const FunctionOptions& options = {});
+  /// The model's inputs are the parameters. A scalar is a buffer without dimensions.
+  CompiledFunction(std::shared_ptr<Model> model, std::vector<Parameter> signature)
+      : model_(std::move(model)), signature_(std::move(signature)) {}
 
-  /// The parameters that a call takes. A scalar is a buffer without dimensions.
-  const Model& model() const { return model_; }
+  const std::shared_ptr<Model>& model() const { return model_; }
   const std::vector<Parameter>& signature() const { return signature_; }
 
   void operator()(std::span<const TensorView> arguments) const;
   void operator()(const std::vector<Argument>& arguments) const;
 
  private:
-  Model model_;
+  std::shared_ptr<Model> model_;
   std::vector<Parameter> signature_;
 };
 

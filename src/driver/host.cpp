@@ -19,6 +19,15 @@ std::shared_ptr<TwPool> shared_pool(int threads) {
   return pool;
 }
 
+Tensor allocate_weights(int64_t bytes) {
+  TwPages pages = {};
+  if (tw_pages_reserve(&pages, bytes) == nullptr)
+    fail("out of memory for {} bytes of weights", bytes);
+  return {kUInt8, {bytes}, pages.start, std::shared_ptr<void>(pages.start, [pages](void*) mutable {
+            tw_pages_release(&pages);
+          })};
+}
+
 template <class F>
 void* CallContext::guarded(TwContext* context, const F& work) {
   auto* self = static_cast<CallContext*>(context);

@@ -3,25 +3,21 @@
 // Runs compiled plans inside this process.
 
 #include <array>
-#include <chrono>
 #include <exception>
 #include <span>
 
-#include "ir/expr.h"
+#include "driver/model.h"
 #include "runtime/abi.h"
 #include "runtime/arena.h"
 #include "runtime/pool.h"
-#include "support/tensor.h"
 
 namespace tw {
 
 /// One pool per size, shared by all models, so that their idle threads do not compete.
 std::shared_ptr<TwPool> shared_pool(int threads);
 
-struct TracePoint {
-  int64_t tag = 0;
-  std::chrono::steady_clock::time_point time;
-};
+/// Zeroed memory for weights, on huge pages where that helps.
+Tensor allocate_weights(int64_t bytes);
 
 /// The memory of one call at a time. It keeps what it has allocated for the next call.
 class CallContext : private TwContext {

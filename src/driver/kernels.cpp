@@ -8,6 +8,7 @@
 #include "runtime/cpus.h"
 #include "support/error.h"
 #include "support/parallel.h"
+#include "support/progress.h"
 
 namespace tw {
 namespace {
@@ -95,8 +96,10 @@ KernelSet make_kernels(const Graph& graph, const Target& target) {
     pattern_of[at] = equal != similar.end() ? *equal : similar.emplace_back(patterns.size());
     if (pattern_of[at] == patterns.size()) patterns.push_back(std::move(own));
   }
-  parallel_for(patterns.size(), static_cast<int>(tw_available_cpus()),
-               [&](size_t index) { build(patterns[index], target); });
+  parallel_for(patterns.size(), static_cast<int>(tw_available_cpus()), [&](size_t index) {
+    report_progress("scheduling kernels", index, patterns.size());
+    build(patterns[index], target);
+  });
 
   KernelSet set{{}, std::vector<NodeCalls>(graph.nodes.size())};
   for (Pattern& pattern : patterns) {

@@ -12,6 +12,14 @@ struct CallInfo {
   Expr flops;
 };
 
+/// What a caller knows of a model.
+struct Interface {
+  std::vector<Buffer> inputs;
+  std::vector<Buffer> outputs;
+  /// By the tag of the call.
+  std::vector<CallInfo> calls;
+};
+
 /// A whole model, one step short of machine code.
 struct Module {
   Target target;
@@ -29,6 +37,8 @@ struct Module {
   Plan run;
   /// By the tag of the call.
   std::vector<CallInfo> calls;
+
+  Interface interface() const { return {inputs, outputs, calls}; }
 };
 
 Module build_module(const Graph& graph, const Target& target);

@@ -19,9 +19,11 @@ std::string show(const Graph& graph, const Target& target, std::string_view stag
   const Module module = build_module(graph, target);
   if (stage == "plan")
     return fmt::format("# prepare\n{}\n# run\n{}", to_text(module.prepare), to_text(module.run));
-  if (stage == "llvm" || stage == "asm")
-    return join(generate_code(module, stage == "llvm" ? CodeForm::LlvmIr : CodeForm::Assembly),
-                "\n");
+  if (stage == "llvm" || stage == "asm") {
+    const MachineCode code =
+        generate_code(module, stage == "llvm" ? CodeForm::LlvmIr : CodeForm::Assembly, target);
+    return join(concat(code.run, code.prepare), "\n");
+  }
   std::vector<std::string> scripts;
   for (const Kernel& kernel : module.kernels) {
     Function func = stage == "schedule" ? kernel.scheduled : kernel.lowered.func;

@@ -1,6 +1,7 @@
 #include "driver/variants.h"
 
 #include <list>
+#include <mutex>
 
 #include "graph/builder.h"
 
@@ -10,13 +11,14 @@ namespace {
 constexpr size_t kMaxVariants = 16;
 constexpr int64_t kMaxPinnedElements = 64;
 
-class VariantCache {
+/// A model that has no code of its own.
+class OnDemandModel : public Model {
  public:
-  VariantCache(const Graph& signature, VariantCompiler compiler)
-      : names_(map(signature.inputs, [](const Buffer& input) { return input->name; })),
-        compiler_(std::move(compiler)) {}
+  OnDemandModel(const Graph& signature, VariantCompiler compiler)
+      : Model({signature.inputs, signature.outputs}), compiler_(std::move(compiler)) {}
 
-  std::shared_ptr<const Model> find(std::span<const TensorView> inputs) {
+  std::shared_ptr<const Model> variant_for(std::span<const TensorView> inputs) const override {
+    check_inputs(inputs);
     if (std::shared_ptr<const Model> model = look_up(inputs)) return model;
     // One compilation at a time, which holds up no call that needs none.
     const std::scoped_lock compiling(compiler_mutex_);
@@ -33,9 +35,14 @@ class VariantCache {
     std::shared_ptr<const Model> model;
   };
 
-  std::shared_ptr<const Model> look_up(std::span<const TensorView> inputs) {
+  void execute(std::span<const TensorView> inputs, std::span<Tensor> outputs,
+               std::vector<TracePoint>* points) const override {
+    variant_for(inputs)->run(inputs, outputs, points);
+  }
+
+  std::shared_ptr<const Model> look_up(std::span<const TensorView> inputs) const {
     const auto is_given = [&](const auto& pinned) {
-      const TensorView& given = inputs[index_of(names_, pinned.first)];
+      const TensorView& given = inputs[input_position(pinned.first)];
       const Tensor& value = pinned.second;
       return std::ranges::equal(given.dims, value.dims()) &&
              std::memcmp(given.data, value.data(), value.byte_size()) == 0;
@@ -55,7 +62,7 @@ class VariantCache {
         variant.model = compiler_(variant.values);
       } catch (const NeedsInputValues& need) {
         for (const std::string& name : need.inputs) {
-          const TensorView& given = inputs[index_of(names_, name)];
+          const TensorView& given = inputs[input_position(name)];
           const Tensor copy =
               Tensor::uninitialized(given.type, {given.dims.begin(), given.dims.end()});
           if (copy.size() > kMaxPinnedElements)
@@ -68,20 +75,17 @@ class VariantCache {
     return variant;
   }
 
-  std::vector<std::string> names_;
   VariantCompiler compiler_;
-  std::mutex compiler_mutex_;
-  std::mutex list_mutex_;
+  mutable std::mutex compiler_mutex_;
+  mutable std::mutex list_mutex_;
   /// The most recently used comes first.
-  std::list<Variant> variants_;
+  mutable std::list<Variant> variants_;
 };
 
 }  // namespace
 
 std::shared_ptr<Model> compile_on_demand(const Graph& signature, VariantCompiler compiler) {
-  const auto cache = std::make_shared<VariantCache>(signature, std::move(compiler));
-  return std::make_shared<Model>(
-      signature, [cache](std::span<const TensorView> inputs) { return cache->find(inputs); });
+  return std::make_shared<OnDemandModel>(signature, std::move(compiler));
 }
 
 }  // namespace tw

@@ -2,8 +2,7 @@
 
 #include "onnx/model.h"
 
-#include <filesystem>
-
+#include "onnx/external_data.h"
 #include "onnx/wire.h"
 #include "support/error.h"
 
@@ -181,9 +180,9 @@ std::string_view foreign_format(std::string_view bytes) {
   return {};
 }
 
-Model parse(Bytes bytes, const std::string& what) {
-  Model model{std::move(bytes)};
-  const std::string_view view = model.bytes.view;
+Model parse(Files files, const std::string& what) {
+  Model model{std::move(files)};
+  const std::string_view view = model.files.model.view;
   const auto reject = [&](std::string_view cause) {
     fail("{} is not a valid ONNX model: {}", what, cause);
   };
@@ -214,11 +213,11 @@ Model parse(Bytes bytes, const std::string& what) {
 }  // namespace
 
 Model read_model(const std::string& path) {
-  Model model = parse(map_file(path), "'" + path + "'");
-  model.folder = std::filesystem::path(path).parent_path();
+  Model model = parse({map_file(path)}, "'" + path + "'");
+  map_external_data(model, path);
   return model;
 }
 
-Model parse_model(Bytes bytes) { return parse(std::move(bytes), "the data"); }
+Model parse_model(Files files) { return parse(std::move(files), "the data"); }
 
 }  // namespace tw::onnx

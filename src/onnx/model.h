@@ -63,21 +63,30 @@ struct FunctionProto {
   std::map<std::string, Attribute> defaults;
 };
 
+/// A model as it is stored.
+struct Files {
+  Bytes model;
+  /// External data, by the location that the model gives.
+  std::map<std::string, Bytes> external;
+};
+
 struct Model {
-  Bytes bytes;
-  /// Where external data lies. Absent for a model that did not come from a file.
-  std::optional<std::string> folder;
+  Files files;
+  /// Why a location of external data could not be opened. It is an error only if it is needed.
+  std::map<std::string, std::string> missing_files;
   /// The version of each domain.
   std::map<std::string, int64_t> opsets;
   GraphProto graph;
   /// By domain, name and overload.
   std::map<std::array<std::string, 3>, FunctionProto> functions;
-  /// The files of external data that have been mapped so far.
-  mutable std::map<std::string, Bytes> external_files;
 };
 
+/// Maps the file and its external data.
 Model read_model(const std::string& path);
-Model parse_model(Bytes bytes);
+Model parse_model(Files files);
+
+/// The file that holds the tensor's data, unless the model itself does.
+std::optional<std::string> external_location(const TensorProto& proto);
 
 /// Fails on a type that we do not have.
 DType element_type(int64_t code);

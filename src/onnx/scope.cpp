@@ -2,6 +2,7 @@
 
 #include "onnx/importer.h"
 #include "onnx/operator_names.h"
+#include "support/progress.h"
 
 namespace tw::onnx {
 namespace {
@@ -213,6 +214,7 @@ Values Scope::translate(const NodeProto& node, bool with_rest) {
 
 Values Scope::run(size_t first) {
   for (size_t at = first; at < graph_->nodes.size(); ++at) {
+    report_progress("reading nodes", at, graph_->nodes.size());
     const NodeProto& node = graph_->nodes[at];
     const auto in_context = [&](const Error& error) {
       return fmt::format("node {} of opset {}: {}", label(node),

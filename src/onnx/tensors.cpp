@@ -1,7 +1,6 @@
 // Decodes TensorProto: raw, typed and external data.
 
 #include <charconv>
-#include <filesystem>
 
 #include "onnx/model.h"
 #include "onnx/wire.h"
@@ -74,19 +73,12 @@ size_t number_entry(const Fields& fields, const std::string& key) {
 Bytes external_bytes(const Fields& fields, const Model& model, size_t size) {
   const auto entry = fields.external.find("location");
   if (entry == fields.external.end()) fail("its external data has no location");
-  if (!model.folder)
-    fail("its data is in the file '{}', so pass the model's path instead of its bytes",
-         entry->second);
-  // Only the name is confined, so that a folder of symbolic links, as a download cache has, works.
-  const std::filesystem::path location(entry->second);
-  if (location.is_absolute() || std::ranges::count(location, "..") > 0 ||
-      entry->second.find('\0') != std::string::npos) {
-    fail("its external data '{}' lies outside the model's folder", entry->second);
-  }
-  const std::string path = std::filesystem::path(*model.folder) / location;
-  auto [mapped, is_new] = model.external_files.try_emplace(path);
-  if (is_new) mapped->second = map_file(path);
-  const Bytes& file = mapped->second;
+  const std::string& path = entry->second;
+  if (const auto missing = model.missing_files.find(path); missing != model.missing_files.end())
+    throw Error(missing->second);
+  if (!model.files.external.contains(path))
+    fail("its data is in the file '{}', so pass the model's path instead of its bytes", path);
+  const Bytes& file = model.files.external.at(path);
   const size_t offset = number_entry(fields, "offset");
   // Some exporters write a length of 0 to mean "all that the tensor needs".
   const size_t length = number_entry(fields, "length");
@@ -119,7 +111,7 @@ Tensor decode(const Fields& fields, const Model& model) {
     return from_values(type, fields.dims, fields.integers, size);
   }
   const Bytes data = fields.is_external ? external_bytes(fields, model, size)
-                                        : Bytes{*fields.raw, model.bytes.owner};
+                                        : Bytes{*fields.raw, model.files.model.owner};
   if (data.view.size() != size)
     fail("its shape {} needs {} bytes, but it has {}", format_dims(fields.dims), size,
          data.view.size());
@@ -138,6 +130,18 @@ DType element_type(int64_t code) {
   if (const auto found = foreign.find(code); found != foreign.end())
     fail("the element type {} is not supported", found->second);
   fail("the element type number {} is not supported", code);
+}
+
+std::optional<std::string> external_location(const TensorProto& proto) {
+  std::map<std::string, std::string> entries;
+  try {
+    Reader message(proto.encoded.data(), proto.encoded.size());
+    while (message.next(13, protozero::pbf_wire_type::length_delimited))
+      add_entry(message.get_message(), entries);
+  } catch (const protozero::exception&) {
+    return std::nullopt;
+  }
+  return entries.contains("location") ? std::optional(entries["location"]) : std::nullopt;
 }
 
 Tensor decode_tensor(const TensorProto& proto, const Model& model) {

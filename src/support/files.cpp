@@ -8,37 +8,67 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
-#include <system_error>
+#include <filesystem>
+#include <list>
 
+#include "support/algorithm.h"
+#include "support/descriptor.h"
 #include "support/error.h"
 
 namespace tw {
 namespace {
 
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) close(number_);
-  }
-  int number() const { return number_; }
-
- private:
-  int number_;
+struct Unmapper {
+  size_t size = 0;
+  void operator()(void* start) const { munmap(start, size); }
 };
 
-std::string last_error() { return std::generic_category().message(errno); }
-
-bool write_all(int file, std::string_view content) {
-  while (!content.empty()) {
-    const ssize_t written = write(file, content.data(), content.size());
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) content.remove_prefix(static_cast<size_t>(written));
-  }
-  return true;
+/// Gives advice on the pages of a mapped file, and returns the error or 0.
+int advise(const Bytes& bytes, int advice) {
+  if (std::get_deleter<Unmapper>(bytes.owner) == nullptr) return 0;
+  const size_t head = reinterpret_cast<std::uintptr_t>(bytes.view.data()) %
+                      static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  char* start = const_cast<char*>(bytes.view.data()) - head;
+  return madvise(start, head + bytes.view.size(), advice) == 0 ? 0 : errno;
 }
+
+/// A file under a temporary name, which is removed unless it is committed.
+class Draft {
+ public:
+  Draft(std::string path, const std::vector<std::string_view>& parts) : path_(std::move(path)) {
+    static std::atomic<int> serial = 0;
+    int number = -1;
+    // A process in another container may have our id.
+    do {
+      draft_ = fmt::format("{}.{}-{}.tmp", path_, getpid(), serial++);
+      number = open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    } while (number < 0 && errno == EEXIST);
+    const Descriptor file(number);
+    if (number < 0 ||
+        !std::ranges::all_of(parts, [&](std::string_view part) { return file.write(part); }))
+      give_up();
+  }
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    if (!draft_.empty()) unlink(draft_.c_str());
+  }
+
+  void commit() {
+    if (std::rename(draft_.c_str(), path_.c_str()) != 0) give_up();
+    draft_.clear();
+  }
+
+ private:
+  [[noreturn]] void give_up() const {
+    const std::string cause = last_error();
+    unlink(draft_.c_str());
+    fail("cannot write '{}': {}", path_, cause);
+  }
+
+  std::string path_;
+  std::string draft_;
+};
 
 }  // namespace
 
@@ -58,20 +88,37 @@ Bytes map_file(const std::string& path) {
   if (size == 0) return {};
   void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
   if (start == MAP_FAILED) fail("cannot map '{}': {}", path, last_error());
-  return {{static_cast<const char*>(start), size},
-          std::shared_ptr<void>(start, [size](void* address) { munmap(address, size); })};
+  return {{static_cast<const char*>(start), size}, std::shared_ptr<void>(start, Unmapper{size})};
+}
+
+void release_pages(const Bytes& bytes) { advise(bytes, MADV_DONTNEED); }
+
+bool is_cut_short([[maybe_unused]] const Bytes& bytes) {
+#ifdef MADV_POPULATE_READ
+  return advise(bytes, MADV_POPULATE_READ) == EFAULT;
+#else
+  return false;
+#endif
 }
 
 void write_file(const std::string& path, std::string_view content) {
-  static std::atomic<int> serial = 0;
-  const std::string draft = fmt::format("{}.{}-{}.tmp", path, getpid(), serial++);
-  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (file.number() < 0) fail("cannot write '{}': {}", path, last_error());
-  if (!write_all(file.number(), content) || std::rename(draft.c_str(), path.c_str()) != 0) {
-    const std::string cause = last_error();
-    unlink(draft.c_str());
-    fail("cannot write '{}': {}", path, cause);
+  write_file(path, std::vector{content});
+}
+
+void write_file(const std::string& path, const std::vector<std::string_view>& parts) {
+  Draft(path, parts).commit();
+}
+
+void write_files(const std::string& folder, const std::vector<FileContent>& files) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) fail("cannot make the folder '{}': {}", folder, error.message());
+  std::list<Draft> drafts;
+  for (const FileContent& file : files) {
+    drafts.emplace_back(std::filesystem::path(folder) / file.name,
+                        map(file.parts, [](const Bytes& part) { return part.view; }));
   }
+  for (Draft& draft : drafts) draft.commit();
 }
 
 }  // namespace tw

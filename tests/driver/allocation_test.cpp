@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "driver/model.h"
+#include "driver/compile.h"
 #include "helpers/graphs.h"
 
 // Sanitizers bring their own malloc, which cannot be wrapped in this way.
@@ -36,18 +36,18 @@ TEST(Run, AllocatesNothingButItsOutputsAfterTheFirstCall) {
   Target target = Target::named("cpu");
   target.threads = 2;
   const Graph graph = convolutional_model();
-  const Model model(build_module(graph, target));
+  const auto model = load_module(build_module(graph, target));
   const Tensor input = random_tensor(input_dims(graph, 2), 1);
   const std::vector<TensorView> inputs = {TensorView::of(input)};
   std::vector<Tensor> outputs(1);
   const int64_t at_start = allocations;
-  model.run(inputs, outputs);
+  model->run(inputs, outputs);
   const int64_t after_first = allocations;
   ASSERT_GT(after_first, at_start) << "the counter does not see allocations";
 
   constexpr int kCalls = 200;
   const int64_t faults = page_faults();
-  for (int i = 0; i < kCalls; ++i) model.run(inputs, outputs);
+  for (int i = 0; i < kCalls; ++i) model->run(inputs, outputs);
   EXPECT_EQ(allocations, after_first);
   // Mapping the arena again would fault in every call. A worker's first task may fault once.
   EXPECT_LT(page_faults() - faults, kCalls);

@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "driver/compile.h"
 #include "driver/machine_code.h"
-#include "driver/model.h"
 #include "helpers/graphs.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -34,7 +34,7 @@ bool succeeds(const std::string& command) { return std::system(command.c_str()) 
 class SameBits : public ::testing::TestWithParam<std::pair<const char*, Graph (*)()>> {
  protected:
   std::string run(const Target& target, const Tensor& x) const {
-    return bytes_of(Model(build_module(graph, target)).run({{"x", x}})[0].tensor);
+    return bytes_of(load_module(build_module(graph, target))->run({{"x", x}})[0].tensor);
   }
 
   Graph graph = GetParam().second();
@@ -97,7 +97,8 @@ TEST_P(SameBits, OnAArch64UnderEmulation) {
   target.threads = 3;
   const Module module = build_module(graph, target);
   int count = 0;
-  for (const std::string& object : generate_code(module, CodeForm::Object))
+  const MachineCode code = generate_code(module, CodeForm::Object, target);
+  for (const std::string& object : concat(code.prepare, code.run))
     write_file(fmt::format("{}/{}.o", folder, count++), object);
   write_file(folder + "/input", runner_input(module, input));
   ASSERT_TRUE(

@@ -5,6 +5,8 @@
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 
+#include <array>
+
 #include "codegen/llvm/c_api.h"
 #include "codegen/llvm/emit.h"
 
@@ -73,16 +75,23 @@ std::string generate(const std::function<void(LLVMModuleRef)>& emit, const char*
 
 std::string kernel_symbol(size_t position) { return fmt::format("kernel_{}", position); }
 
+std::string describe_host() {
+  std::array<unsigned, 3> version{};
+  LLVMGetVersion(version.data(), &version[1], &version[2]);
+  return fmt::format("LLVM {}.{}.{} {} {}", version[0], version[1], version[2],
+                     take_message(LLVMGetHostCPUName()), take_message(LLVMGetHostCPUFeatures()));
+}
+
 std::string generate_kernel(const Function& lowered, const std::string& symbol,
                             const Target& target, CodeForm form) {
   const auto emit = [&](LLVMModuleRef module) { emit_kernel(module, lowered, symbol); };
   return generate(emit, kKernelPasses, LLVMCodeGenLevelDefault, target, form);
 }
 
-std::string generate_plan(const Plan& plan, const std::string& symbol, const Target& target,
-                          CodeForm form) {
+std::string generate_plan(const Plan& plan, const std::string& symbol, const std::string& prefix,
+                          const Target& target, CodeForm form) {
   // A plan is one long function that runs each instruction once: quick compilation matters more.
-  const auto emit = [&](LLVMModuleRef module) { emit_plan(module, plan, symbol); };
+  const auto emit = [&](LLVMModuleRef module) { emit_plan(module, plan, symbol, prefix); };
   return generate(emit, kPlanPasses, LLVMCodeGenLevelNone, target, form);
 }
 

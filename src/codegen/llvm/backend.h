@@ -20,8 +20,11 @@ std::string kernel_symbol(size_t position);
 /// A function that takes a TwContext* and then the kernel's parameters.
 std::string generate_kernel(const Function& lowered, const std::string& symbol,
                             const Target& target, CodeForm form);
-/// A TwEntry.
-std::string generate_plan(const Plan& plan, const std::string& symbol, const Target& target,
-                          CodeForm form);
+/// A TwEntry. It calls each kernel by its symbol, with `prefix` in front.
+std::string generate_plan(const Plan& plan, const std::string& symbol, const std::string& prefix,
+                          const Target& target, CodeForm form);
+
+/// What code for the target "cpu" depends on: this machine's processor, and LLVM's version.
+std::string describe_host();
 
 }  // namespace tw

@@ -12,10 +12,11 @@ using llvm::Value;
 
 class PlanEmitter : public Emitter {
  public:
-  PlanEmitter(llvm::Module& module, const std::string& symbol)
+  PlanEmitter(llvm::Module& module, const std::string& symbol, std::string prefix)
       : Emitter(declare(module, symbol, llvm::Type::getInt32Ty(module.getContext()),
                         std::vector<llvm::Type*>(3, llvm::PointerType::get(module.getContext(), 0)),
                         true)),
+        prefix_(std::move(prefix)),
         failure_(new_block("failure")),
         tracer_(make_tracer()) {
     llvm::IRBuilder<>(failure_).CreateRet(builder.getInt32(1));
@@ -113,7 +114,8 @@ class PlanEmitter : public Emitter {
     auto* type = llvm::FunctionType::get(
         builder.getVoidTy(), map(args, [](Value* arg) { return arg->getType(); }), false);
     builder.CreateCall(tracer_, {args[0], emit(step.tag)});
-    builder.CreateCall(module().getOrInsertFunction(kernel_symbol(step.kernel), type), args);
+    builder.CreateCall(module().getOrInsertFunction(prefix_ + kernel_symbol(step.kernel), type),
+                       args);
   }
 
   /// The values of the sizes and then of the tensors, on one side of the joins.
@@ -166,6 +168,7 @@ class PlanEmitter : public Emitter {
     builder.SetInsertPoint(meeting);
   }
 
+  std::string prefix_;
   llvm::BasicBlock* failure_;
   llvm::Function* tracer_;
   std::map<int64_t, Value*> regions_;
@@ -173,8 +176,9 @@ class PlanEmitter : public Emitter {
 
 }  // namespace
 
-void emit_plan(LLVMModuleRef module, const Plan& plan, const std::string& symbol) {
-  PlanEmitter emitter(*llvm::unwrap(module), symbol);
+void emit_plan(LLVMModuleRef module, const Plan& plan, const std::string& symbol,
+               const std::string& prefix) {
+  PlanEmitter emitter(*llvm::unwrap(module), symbol, prefix);
   emitter.steps(plan.steps);
   emitter.builder.CreateRet(emitter.builder.getInt32(0));
 }

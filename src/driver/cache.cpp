@@ -1,0 +1,103 @@
+#include "driver/cache.h"
+
+#include <charconv>
+#include <cstdlib>
+#include <filesystem>
+
+#include "codegen/llvm/backend.h"
+#include "driver/build_id.h"
+#include "driver/program_file.h"
+#include "support/error.h"
+
+namespace tw {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kSuffix = ".twcache";
+constexpr uint64_t kMegabyte = 1 << 20;
+constexpr uint64_t kDefaultMegabytes = 4096;
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): we never set one.
+  return value != nullptr ? value : "";
+}
+
+/// Empty if there is no place for one.
+fs::path cache_folder() {
+  if (const std::string named = environment("TILEWRIGHT_CACHE"); !named.empty()) return named;
+  if (const fs::path base = environment("XDG_CACHE_HOME"); base.is_absolute())
+    return base / "tilewright";
+  const fs::path home = environment("HOME");
+  return home.is_absolute() ? home / ".cache" / "tilewright" : fs::path();
+}
+
+uint64_t capacity_megabytes() {
+  const std::string text = environment("TILEWRIGHT_CACHE_MB");
+  if (text.empty()) return kDefaultMegabytes;
+  uint64_t megabytes = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), megabytes);
+  if (error != std::errc() || end != text.data() + text.size())
+    fail("TILEWRIGHT_CACHE_MB must be a whole number of megabytes, but is '{}'", text);
+  return megabytes;
+}
+
+/// Even a tiny entry counts as one, which bounds the number of files too.
+uint64_t megabytes_for(uint64_t bytes) { return bytes / kMegabyte + 1; }
+
+/// Removes the least recently used entries, and drafts that a killed process left, until the rest
+/// fits. Other processes may be doing the same, so a file may vanish at any time.
+void evict(const fs::path& folder, uint64_t capacity) {
+  struct Entry {
+    fs::file_time_type used;
+    uint64_t megabytes;
+    fs::path path;
+  };
+  std::vector<Entry> entries;
+  std::error_code error;
+  for (const fs::directory_entry& file : fs::directory_iterator(folder)) {
+    if (file.path().filename().string().find(kSuffix) == std::string::npos) continue;
+    Entry entry{file.last_write_time(error), megabytes_for(file.file_size(error)), file.path()};
+    if (!error) entries.push_back(std::move(entry));
+  }
+  std::ranges::sort(entries, std::greater<>(), &Entry::used);
+  uint64_t total = 0;
+  for (const Entry& entry : entries) {
+    total += entry.megabytes;
+    if (total > capacity) fs::remove(entry.path, error);
+  }
+}
+
+void store(const fs::path& path, const Program& program, uint64_t capacity) {
+  if (megabytes_for(program.weights.byte_size()) > capacity) return;
+  try {
+    if (fs::create_directories(path.parent_path()))
+      fs::permissions(path.parent_path(), fs::perms::owner_all);
+    write_program(path, program);
+    evict(path.parent_path(), capacity);
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): a full or read-only disk.
+  }
+}
+
+}  // namespace
+
+Program cached_program(const Digest& source, const Target& target,
+                       const std::function<Module()>& build) {
+  const fs::path folder = cache_folder();
+  const uint64_t capacity = capacity_megabytes();
+  if (folder.empty() || capacity == 0) return make_program(build());
+  const std::string machine =
+      fmt::format("{} {} {} {} {}", target.name, target.threads, target.shape.l1_bytes,
+                  target.shape.l2_bytes, describe_host());
+  const fs::path path = folder / digest_of_parts({kBuildId, machine, source}).append(kSuffix);
+  if (std::optional<Program> program = read_program(path)) {
+    std::error_code ignored;
+    fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
+    return *std::move(program);
+  }
+  Program program = make_program(build());
+  store(path, program, capacity);
+  return program;
+}
+
+}  // namespace tw

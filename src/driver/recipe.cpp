@@ -1,0 +1,48 @@
+#include "driver/recipe.h"
+
+#include "support/error.h"
+
+namespace tw {
+namespace {
+
+std::vector<Bytes> list_of(const onnx::Files& files) {
+  return concat({files.model}, map(files.external, [](const auto& entry) { return entry.second; }));
+}
+
+Digest digest_of_files(const onnx::Files& files) {
+  std::vector<std::string> parts = map(list_of(files), digest_of_file);
+  for (const auto& [location, bytes] : files.external) parts.push_back(location);
+  return digest_of_parts({parts.begin(), parts.end()});
+}
+
+}  // namespace
+
+OnnxSource::OnnxSource(onnx::Files files)
+    : files_(std::move(files)), digest_(digest_of_files(files_)) {}
+
+const onnx::Files& OnnxSource::files() const {
+  if (std::ranges::any_of(list_of(files_), is_cut_short) || digest_of_files(files_) != digest_)
+    fail("the model's file has been overwritten since it was compiled. Compile it again");
+  return files_;
+}
+
+void OnnxSource::release_pages() const {
+  for (const Bytes& file : list_of(files_)) tw::release_pages(file);
+}
+
+Graph graph_of(const Recipe& recipe, const std::string& target) {
+  CompileOptions options = recipe.options;
+  options.target = target;
+  return std::visit(
+      Cases{[&](const OnnxSource& source) {
+              return build_graph(onnx::parse_model(source.files()), options);
+            },
+            [](const KernelSource& source) { return graph_of(source.func, source.options); },
+            [](const ExportSource& source) -> Graph {
+              fail("'{}' is already an export. Start from the model that it was made from",
+                   source.folder);
+            }},
+      recipe.source);
+}
+
+}  // namespace tw

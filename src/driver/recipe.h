@@ -1,0 +1,45 @@
+#pragma once
+
+// What a model was compiled from, so that it can be compiled again: for an export, or in another
+// process.
+
+#include "driver/compile.h"
+#include "driver/function.h"
+
+namespace tw {
+
+/// The files of an ONNX model. Mapped ones take no memory, and outlive their names.
+class OnnxSource {
+ public:
+  explicit OnnxSource(onnx::Files files);
+
+  /// Of the files as they were at first.
+  const Digest& digest() const { return digest_; }
+  /// Fails if one has been written to since.
+  const onnx::Files& files() const;
+  void release_pages() const;
+
+ private:
+  onnx::Files files_;
+  Digest digest_;
+};
+
+struct KernelSource {
+  Function func;
+  FunctionOptions options;
+};
+
+/// The folder of an export, which has no source but itself.
+struct ExportSource {
+  std::string folder;
+};
+
+struct Recipe {
+  std::variant<OnnxSource, KernelSource, ExportSource> source;
+  CompileOptions options;
+};
+
+/// The graph for `target`, which takes the place of the recipe's own.
+Graph graph_of(const Recipe& recipe, const std::string& target);
+
+}  // namespace tw

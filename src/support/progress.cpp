@@ -1,0 +1,47 @@
+#include "support/progress.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <utility>
+
+namespace tw {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kInterval = std::chrono::milliseconds(50);
+constexpr auto kPatience = std::chrono::seconds(1);
+constexpr const char* kClearLine = "\r\x1b[K";
+
+thread_local ProgressWatcher* current_watcher = nullptr;
+
+}  // namespace
+
+ProgressWatcher::ProgressWatcher(std::function<void()> poll)
+    : poll_(std::move(poll)),
+      outer_(std::exchange(current_watcher, this)),
+      start_(Clock::now()),
+      latest_(start_) {}
+
+ProgressWatcher::~ProgressWatcher() {
+  current_watcher = outer_;
+  if (has_drawn_) std::fputs(kClearLine, stderr);
+}
+
+void report_progress(std::string_view stage, std::size_t done, std::size_t total) {
+  ProgressWatcher* watcher = current_watcher;
+  if (watcher == nullptr) return;
+  const Clock::time_point now = Clock::now();
+  if (now - watcher->latest_ < kInterval) return;
+  watcher->latest_ = now;
+  if (watcher->poll_) watcher->poll_();
+  if (now - watcher->start_ < kPatience || isatty(STDERR_FILENO) == 0) return;
+  watcher->has_drawn_ = true;
+  const std::string line =
+      fmt::format("{}tilewright: {}, {} of {}", kClearLine, stage, done, total);
+  std::fputs(line.c_str(), stderr);
+}
+
+}  // namespace tw
