@@ -1,4 +1,5 @@
 #include "arith/region.h"
+#include "ir/scopes.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
 #include "lower/passes.h"
@@ -52,8 +53,7 @@ Stmt prefetch_ahead(const Stmt& stmt, const Var& var, int64_t distance,
                     const std::vector<Buffer>& temporaries) {
   const For* lanes = stmt.as<For>();
   if (lanes == nullptr || lanes->kind != LoopKind::Vectorized) return stmt;
-  const auto is_register = [](const Buffer& buffer) { return buffer->scope == "local"; };
-  if (std::ranges::any_of(buffers_written(stmt), is_register)) return stmt;
+  if (std::ranges::any_of(buffers_written(stmt), is_local)) return stmt;
   Seq hints;
   for (const Buffer& buffer : buffers_used(stmt)) {
     if (contains(temporaries, buffer) ||

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "arith/estimate.h"
+#include "ir/scopes.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
 #include "rules/patterns.h"
@@ -24,7 +25,7 @@ std::optional<BlockRef> find_epilogue(const Schedule& sch, const BlockRef& block
   const std::optional<Stage> reader = match_stage(sch.get(consumers[0]));
   if (!reader || reader->reduction || !reader->is_dense()) return std::nullopt;
   // A block that is already another reduction's epilogue has that one's layout.
-  const auto is_accumulator = [](const Expr& load) { return load->buffer->scope == "local"; };
+  const auto is_accumulator = [](const Expr& load) { return is_local(load->buffer); };
   const Exprs loads = loads_of(reader->value, reduction.buffer);
   if (loads.size() != 1 || std::ranges::any_of(loads_in(reader->value), is_accumulator))
     return std::nullopt;

@@ -1,5 +1,6 @@
 #include "rules/packing.h"
 
+#include "ir/scopes.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
 #include "rules/patterns.h"
@@ -26,10 +27,9 @@ void schedule_copy(Schedule& sch, const BlockRef& copy, size_t column, const Til
 
 /// Element-wise work that only the copy reads is done as it copies. Returns the blocks now gone.
 std::vector<BlockRef> absorb_producers(Schedule& sch, const BlockRef& copy) {
-  const auto is_accumulator = [](const Buffer& buffer) { return buffer->scope == "local"; };
   return filter(sch.get_producers(copy), [&](const BlockRef& producer) {
     return sch.get_consumers(producer).size() == 1 && !is_table(sch, producer) &&
-           std::ranges::none_of(sch.reads(producer), is_accumulator) &&
+           std::ranges::none_of(sch.reads(producer), is_local) &&
            attempt(sch, [&] { sch.compute_inline(producer); });
   });
 }

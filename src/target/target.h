@@ -24,6 +24,8 @@ struct CpuShape {
   int lanes(DType type) const { return vector_bytes / type.bytes(); }
 };
 
+struct Gpu;
+
 struct Target {
   std::string name;
   Architecture architecture = Architecture::X86;
@@ -32,8 +34,10 @@ struct Target {
   CpuShape shape;
   /// How many threads the work is divided for. The code is right on any number.
   int threads = 1;
+  /// If not null, kernels run there, and the CPU described above only prepares the weights.
+  const Gpu* gpu = nullptr;
 
-  /// "cpu", "x86-64-v3", "x86-64-v4" or "aarch64".
+  /// "cpu", "x86-64-v3", "x86-64-v4", "aarch64", or the name of a GPU language.
   static Target named(std::string_view name);
   /// Fails unless this machine can run the target's code, and says what it lacks.
   void require_runnable() const;

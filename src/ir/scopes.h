@@ -1,0 +1,17 @@
+#pragma once
+
+// Where a temporary asks to live. Any other scope is ordinary memory.
+
+#include "ir/expr.h"
+
+namespace tw {
+
+/// In the registers of one thread.
+inline bool is_local(const Buffer& buffer) { return buffer->scope == "local"; }
+
+/// On a GPU, in the memory that the threads of one block have in common.
+inline bool is_shared(const Buffer& buffer) {
+  return buffer->scope == "shared" || buffer->scope == "shared.dyn";
+}
+
+}  // namespace tw
