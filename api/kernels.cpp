@@ -1,5 +1,5 @@
 #include "convert.h"
-#include "driver/function.h"
+#include "driver/recipe.h"
 #include "driver/show.h"
 #include "ir/equality.h"
 #include "ir/printer.h"
@@ -37,8 +37,8 @@ Kernel compile_function(const PrimFunc& func, bool is_scheduled, const Options& 
   return guarded([&] {
     tw::FunctionOptions own{is_scheduled};
     for (const auto& [name, array] : constants) own.constants[name] = to_tensor(array);
-    return Access::wrap<Kernel>(std::make_shared<tw::CompiledFunction>(
-        function_of(func), tw::make_target(to_options(options)), own));
+    return Access::wrap<Kernel>(
+        tw::compile(tw::KernelSource{function_of(func), own}, to_options(options)));
   });
 }
 

@@ -5,6 +5,8 @@
 
 #include "driver/benchmark.h"
 #include "driver/compile.h"
+#include "driver/export/export.h"
+#include "driver/export/load.h"
 #include "driver/function_arguments.h"
 #include "driver/show.h"
 #include "onnx/check.h"
@@ -12,6 +14,7 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "support/npy.h"
+#include "support/progress.h"
 
 namespace tw::cli {
 namespace {
@@ -55,8 +58,20 @@ CompileOptions options_of(const Arguments& args) {
 
 bool is_kernel(const Arguments& args) { return args.model.ends_with(".py"); }
 
+bool is_export(const Arguments& args) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(args.model, ignored);
+}
+
 Function read_kernel(const Arguments& args) {
   return parse_function(map_file(args.model).view, {.file = args.model, .function = args.function});
+}
+
+Recipe recipe_of(const Arguments& args) {
+  const CompileOptions options = options_of(args);
+  if (is_export(args)) return {ExportSource{args.model}, options};
+  if (is_kernel(args)) return {KernelSource{read_kernel(args)}, options};
+  return {OnnxSource(onnx::read_model(args.model)), options};
 }
 
 bool is_number(const std::string& text) {
@@ -73,7 +88,7 @@ GivenArguments read_inputs(const Arguments& args) {
     const size_t equals =
         std::filesystem::exists(text, ignored) ? std::string::npos : text.find('=');
     const std::string value = text.substr(equals + 1);
-    if (is_kernel(args) && equals != std::string::npos && is_number(value)) {
+    if ((is_kernel(args) || is_export(args)) && equals != std::string::npos && is_number(value)) {
       given.numbers[text.substr(0, equals)] = value;
       continue;
     }
@@ -111,20 +126,44 @@ struct Job {
   std::vector<NamedTensor> written;
 };
 
-Job load(const Arguments& args, GivenArguments given) {
-  if (!is_kernel(args)) {
-    const std::shared_ptr<Model> model = compile(onnx::read_model(args.model), options_of(args));
-    return {model, {named(given.arrays, model->inputs())}};
-  }
-  const Function func = read_kernel(args);
+Job model_job(const std::shared_ptr<Model>& model, const GivenArguments& given) {
+  if (!given.numbers.empty())
+    fail("input '{}' must be a file, not a number", given.numbers.begin()->first);
+  return {model, {named(given.arrays, model->inputs())}};
+}
+
+/// It has no model yet.
+Job kernel_job(const Function& func, const std::vector<Parameter>& signature,
+               GivenArguments given) {
   given.arrays = named(given.arrays, func.buffer_params());
-  Job job{.inputs = complete_arguments(func, given)};
-  const CompiledFunction kernel(func, make_target(options_of(args)));
-  job.model = kernel.model();
-  for (const Parameter& param : kernel.signature()) {
+  Job job{.inputs = complete_arguments(func, signature, given)};
+  for (const Parameter& param : signature) {
     if (param.is_output)
       job.written.push_back(*std::ranges::find(job.inputs.arrays, param.name, &NamedTensor::name));
   }
+  return job;
+}
+
+Job export_job(const Arguments& args, const GivenArguments& given) {
+  if (args.target != "cpu" || !args.winograd || !args.ops.empty() || args.profile ||
+      !args.trace.empty())
+    fail("an export is already compiled, and has no profile. Give the model that it was made from");
+  const LoadedExport loaded = load_export(args.model, args.threads);
+  Job job = loaded.prototype ? kernel_job(*loaded.prototype, loaded.signature, given)
+                             : model_job(loaded.model, given);
+  job.model = loaded.model;
+  if (!loaded.prototype) job.inputs.sizes = sizes_in_shapes(*job.model, given.shapes);
+  return job;
+}
+
+Job load(const Arguments& args, const GivenArguments& given) {
+  const ProgressWatcher watcher;
+  if (is_export(args)) return export_job(args, given);
+  if (!is_kernel(args))
+    return model_job(compile(onnx::read_model(args.model), options_of(args)), given);
+  const Function func = read_kernel(args);
+  Job job = kernel_job(func, signature_of(func), given);
+  job.model = compile(KernelSource{func}, options_of(args))->model();
   return job;
 }
 
@@ -173,7 +212,8 @@ void bench(const Arguments& args) {
   const auto [model, inputs, written] = load(args, given);
   const std::chrono::duration<double> compiling = std::chrono::steady_clock::now() - start;
   const Benchmark result = benchmark(*model, complete_inputs(*model, inputs.arrays, inputs.sizes),
-                                     args.seconds, args.profile);
+                                     args.seconds, args.profile || !args.trace.empty());
+  if (!args.trace.empty()) write_file(args.trace, to_trace(result));
   if (args.profile) print_profile(result);
   fmt::print(
       "compiled in {:.2f} s; median {:.3f} ms and fastest {:.3f} ms of {} runs with --threads {}\n",
@@ -191,10 +231,17 @@ void check(const Arguments& args) {
 }
 
 void show(const Arguments& args) {
-  const CompileOptions options = options_of(args);
-  const Graph graph = is_kernel(args) ? graph_of(read_kernel(args), {})
-                                      : build_graph(onnx::read_model(args.model), options);
-  fmt::print("{}", tw::show(graph, make_target(options), args.stage));
+  const auto make_text = [&] {
+    const ProgressWatcher watcher;
+    const Recipe recipe = recipe_of(args);
+    return tw::show(graph_of(recipe, args.target), make_target(recipe.options), args.stage);
+  };
+  fmt::print("{}", make_text());
+}
+
+void export_model(const Arguments& args) {
+  const ProgressWatcher watcher;
+  write_export(recipe_of(args), args.output, {args.targets, args.name});
 }
 
 }  // namespace tw::cli

@@ -20,12 +20,17 @@ struct Arguments {
   std::string output;
   bool profile = false;
   double seconds = 2;
+  std::string trace;
   std::string stage = "graph";
+  /// These two are for an export.
+  std::vector<std::string> targets;
+  std::string name;
 };
 
 void run(const Arguments& args);
 void bench(const Arguments& args);
 void check(const Arguments& args);
 void show(const Arguments& args);
+void export_model(const Arguments& args);
 
 }  // namespace tw::cli

@@ -11,7 +11,8 @@ using tw::cli::Arguments;
 CLI::App* add_command(CLI::App& app, const char* name, const char* about, Arguments& args,
                       void (*action)(const Arguments&)) {
   CLI::App* command = app.add_subcommand(name, about);
-  command->add_option("model", args.model, "An ONNX file, or a kernel in a .py file")->required();
+  command->add_option("model", args.model, "An ONNX file, a kernel in a .py file, or an export")
+      ->required();
   command->add_option("--function", args.function, "Which kernel of the file (default: main)");
   command->add_option("--threads", args.threads,
                       "How many threads to run on (default: all available)");
@@ -37,6 +38,19 @@ void add_inputs(CLI::App& command, Arguments& args) {
       "NAME=NUMBER for a kernel's scalars and sizes");
 }
 
+void add_export(CLI::App& app, Arguments& args) {
+  CLI::App* command =
+      add_command(app, "export", "Write a model as a small C library", args, tw::cli::export_model);
+  command->add_option("-o,--output", args.output, "The folder to write")->required();
+  command->add_option("--name", args.name, "What to call its files and functions after");
+  CLI::Option* single = command->get_option("--target");
+  const std::string about = single->get_description() + "; with several, it picks when it loads";
+  command->remove_option(single);
+  command->add_option("--target", args.targets, about)->allow_extra_args(false);
+  command->get_option("--threads")
+      ->description("How many threads to divide the work for; it runs on any number (default: 4)");
+}
+
 int parse_and_run(int argc, char** argv) {
   CLI::App app("Tilewright compiles models to native code.", "tilewright");
   app.set_version_flag("--version", TILEWRIGHT_VERSION);
@@ -52,6 +66,8 @@ int parse_and_run(int argc, char** argv) {
                                 args, tw::cli::bench);
   add_inputs(*bench, args);
   bench->add_flag("--profile", args.profile, "List each kernel's time, GFLOP/s and fused nodes");
+  bench->add_option("--trace", args.trace, "Write a timeline of the kernels, which Perfetto opens")
+      ->type_name("FILE");
   bench->add_option("--seconds", args.seconds, "How long to measure for")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
@@ -64,6 +80,8 @@ int parse_and_run(int argc, char** argv) {
   show->add_option("--stage", args.stage, "What to print")
       ->check(CLI::IsMember(tw::stage_names()))
       ->capture_default_str();
+
+  add_export(app, args);
 
   try {
     app.parse(argc, argv);

@@ -5,15 +5,16 @@ set -eu
 packages_of() {
   case "$1" in
     build) echo g++ cmake ninja-build ccache llvm-19-dev libcli11-dev libfmt-dev libprotozero-dev \
-      libxxhash-dev libzip-dev nlohmann-json3-dev python3-dev python3-venv ;;
-    test) echo libgtest-dev libgmock-dev qemu-user "$(cross_compiler)" ;;
+      libxxhash-dev libzip-dev nlohmann-json3-dev python3-dev python3-venv clang-19 liblld-19-dev \
+      libzstd-dev zlib1g-dev "$(cross_compiler)" ;;
+    test) echo libgtest-dev libgmock-dev qemu-user ;;
     lint) echo git clang-format-19 clang-tidy-19 ;;
     *) echo "unknown group of packages: $1" >&2 && exit 2 ;;
   esac
 }
 
 cross_compiler() {
-  [ "$(uname -m)" = aarch64 ] || echo g++-aarch64-linux-gnu
+  if [ "$(uname -m)" = aarch64 ]; then echo g++-x86-64-linux-gnu; else echo g++-aarch64-linux-gnu; fi
 }
 
 wanted=$(for group in "$@"; do packages_of "$group"; done | xargs)

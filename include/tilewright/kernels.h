@@ -42,7 +42,11 @@ void interpret(const PrimFunc& func, const Arguments& arguments);
 class Kernel : public detail::Handle {
  public:
   void operator()(const Arguments& arguments) const;
+  void export_to(const std::filesystem::path& folder, const ExportOptions& options = {}) const;
 };
+
+/// The kernel in an exported folder. This runs the folder's code.
+Kernel load_kernel(const std::filesystem::path& folder, std::optional<int> threads = {});
 
 class BlockRef : public detail::Handle {};
 class LoopRef : public detail::Handle {};

@@ -49,6 +49,13 @@ struct Options {
   bool winograd = true;
 };
 
+struct ExportOptions {
+  /// By default, the one compiled for. With several, the library picks when it loads.
+  std::vector<std::string> targets;
+  /// What its files and functions are called after. By default, the model's file or the kernel.
+  std::string name;
+};
+
 namespace detail {
 
 struct Access;
@@ -67,11 +74,16 @@ class Model : public detail::Handle {
   /// Returns the outputs in the model's order. Those named in `out` are written there.
   std::vector<NamedArray> run(const std::vector<NamedArray>& inputs,
                               const std::vector<NamedArray>& out = {}) const;
+  /// Writes a folder with a C library, its header and its weights.
+  void export_to(const std::filesystem::path& folder, const ExportOptions& options = {}) const;
 };
 
 /// Compiles an ONNX model from a file, or from its bytes.
 Model compile(const std::filesystem::path& path, const Options& options = {});
 Model compile(std::span<const std::byte> bytes, const Options& options = {});
+
+/// The model in an exported folder. This runs the folder's code.
+Model load(const std::filesystem::path& folder, std::optional<int> threads = {});
 
 }  // namespace tilewright
 

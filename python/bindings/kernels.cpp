@@ -5,9 +5,9 @@
 
 #include "arrays.h"
 #include "bindings.h"
-#include "driver/compile.h"
-#include "driver/function.h"
+#include "driver/recipe.h"
 #include "driver/show.h"
+#include "interruptible.h"
 #include "ir/equality.h"
 #include "ir/printer.h"
 #include "script/parser.h"
@@ -79,8 +79,8 @@ std::shared_ptr<CompiledFunction> compile_kernel(nb::handle source, const Compil
     own.constants[name] =
         borrowed.emplace_back(BorrowedArray::to_read(array, "constant", name)).tensor();
   }
-  const nb::gil_scoped_release unlocked;
-  return std::make_shared<CompiledFunction>(func, make_target(options), own);
+  const Interruptible unlocked;
+  return compile(KernelSource{func, own}, options);
 }
 
 void call(const CompiledFunction& kernel, const nb::args& args) {

@@ -8,7 +8,7 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "driver/compile.h"
-#include "ir/printer.h"
+#include "interruptible.h"
 #include "onnx/operator_names.h"
 #include "support/error.h"
 
@@ -52,7 +52,7 @@ nb::dict run(const Model& model, nb::handle inputs, nb::handle out) {
     });
   }
   {
-    const nb::gil_scoped_release unlocked;
+    const Interruptible unlocked;
     model.run(views, outputs);
   }
   nb::dict named;
@@ -63,13 +63,23 @@ nb::dict run(const Model& model, nb::handle inputs, nb::handle out) {
   return named;
 }
 
-std::shared_ptr<Model> compile_onnx(const nb::bytes& source, bool is_path,
-                                    const CompileOptions& options) {
-  const std::string_view text(source.c_str(), source.size());
-  const nb::gil_scoped_release unlocked;
-  return compile(
-      is_path ? onnx::read_model(std::string(text)) : onnx::parse_model({Bytes::copy_of(text)}),
-      options);
+std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+std::shared_ptr<Model> compile_onnx_file(const nb::bytes& path, const CompileOptions& options) {
+  const std::string name(view_of(path));
+  const Interruptible unlocked;
+  return compile(onnx::read_model(name), options);
+}
+
+std::shared_ptr<Model> compile_onnx_bytes(const nb::bytes& model, const nb::dict& external,
+                                          const nb::bytes& name, const CompileOptions& options) {
+  onnx::Files files{Bytes::copy_of(view_of(model)), {}, std::string(view_of(name))};
+  for (const auto [location, data] : external) {
+    files.external.emplace(view_of(nb::cast<nb::bytes>(location)),
+                           Bytes::copy_of(view_of(nb::cast<nb::bytes>(data))));
+  }
+  const Interruptible unlocked;
+  return compile(onnx::parse_model(std::move(files)), options);
 }
 
 /// For each value, its name, its type, and its extents as numbers or as formulas.
@@ -78,7 +88,7 @@ nb::list describe(const std::vector<Buffer>& values) {
   for (const Buffer& value : values) {
     nb::list shape;
     for (const Expr& extent : value->shape)
-      shape.append(extent.as_int() ? nb::cast(*extent.as_int()) : nb::cast(to_script(extent)));
+      shape.append(extent.as_int() ? nb::cast(*extent.as_int()) : nb::cast(extent_name(extent)));
     list.append(nb::make_tuple(value->name, value->type.name(), shape));
   }
   return list;
@@ -113,7 +123,9 @@ void bind_models(nb::module_& module) {
            "`out` gives arrays to write outputs into, in place of new ones.")
       .attr("__module__") = "tilewright";
 
-  module.def("compile_onnx", compile_onnx, "source"_a, "is_path"_a, "options"_a);
+  module.def("compile_onnx_file", compile_onnx_file, "path"_a, "options"_a);
+  module.def("compile_onnx_bytes", compile_onnx_bytes, "model"_a, "external"_a, "name"_a,
+             "options"_a);
 }
 
 }  // namespace tw::python

@@ -25,4 +25,5 @@ NB_MODULE(_core, module) {
   tw::python::bind_models(module);
   tw::python::bind_kernels(module);
   tw::python::bind_schedules(module, error);
+  tw::python::bind_shipping(module);
 }

@@ -11,6 +11,7 @@ from tilewright._core import (
     __version__,
     emit,
     interpret,
+    load,
     register_intrinsic,
     structural_equal,
 )
@@ -38,6 +39,7 @@ __all__ = [
     "emit",
     "get_available_providers",
     "interpret",
+    "load",
     "parse",
     "register_intrinsic",
     "structural_equal",

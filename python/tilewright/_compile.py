@@ -87,11 +87,11 @@ def compile(
     if constants is not None:
         raise _core.Error("constants= is for kernels. A model's constants are its initializers")
     if isinstance(source, str | os.PathLike):
-        return _core.compile_onnx(os.fsencode(source), True, options)
+        return _core.compile_onnx_file(os.fsencode(source), options)
     if isinstance(source, bytes | bytearray | memoryview):
-        return _core.compile_onnx(bytes(source), False, options)
+        return _core.compile_onnx_bytes(bytes(source), {}, b"", options)
     if isinstance(source, _ModelProto):
-        return _core.compile_onnx(source.SerializeToString(), False, options)
+        return _core.compile_onnx_bytes(source.SerializeToString(), {}, b"", options)
     raise _core.Error(
         f"cannot compile a {type(source).__name__}: give a path, bytes or an onnx.ModelProto, "
         "or a PrimFunc or a Schedule"

@@ -1,9 +1,12 @@
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, overload
 
 from numpy.typing import ArrayLike, NDArray
 
 __version__: str
+
+_Path = str | bytes | os.PathLike[str]
 
 class Error(Exception): ...
 
@@ -25,8 +28,17 @@ class Model:
     def run(
         self, inputs: Mapping[str, ArrayLike], *, out: Mapping[str, NDArray[Any]] | None = None
     ) -> dict[str, NDArray[Any]]: ...
+    def export(
+        self, folder: _Path, *, target: str | Sequence[str] | None = None, name: str | None = None
+    ) -> None: ...
 
-def compile_onnx(source: bytes, is_path: bool, options: Options) -> Model: ...
+def compile_onnx_file(path: bytes, options: Options) -> Model: ...
+def compile_onnx_bytes(
+    model: bytes, external: dict[bytes, bytes], name: bytes, options: Options
+) -> Model: ...
+
+# A Model or a Kernel, as the folder has it.
+def load(folder: _Path, *, threads: int | None = None) -> Model | Any: ...
 
 class PrimFunc:
     @property
@@ -35,6 +47,9 @@ class PrimFunc:
 
 class Kernel:
     def __call__(self, *arguments: object) -> None: ...
+    def export(
+        self, folder: _Path, *, target: str | Sequence[str] | None = None, name: str | None = None
+    ) -> None: ...
 
 def parse(
     text: bytes, file: bytes, first_line: int, function: str, constants: Mapping[str, object]

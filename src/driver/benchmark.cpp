@@ -13,6 +13,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr size_t kFewestRuns = 5;
 constexpr size_t kMostRuns = 10000;
+constexpr size_t kMostTimelines = 20;
 
 double seconds_between(Clock::time_point from, Clock::time_point to) {
   return std::chrono::duration<double>(to - from).count();
@@ -24,17 +25,23 @@ double median(std::vector<double> values) {
 }
 
 VarMap symbols_in(const Model& model, const std::vector<NamedTensor>& inputs) {
+  std::map<std::string, Dims> shapes;
+  for (const auto& [name, tensor] : inputs) shapes[name] = tensor.dims();
+  return sizes_in_shapes(model, shapes);
+}
+
+}  // namespace
+
+VarMap sizes_in_shapes(const Model& model, const std::map<std::string, Dims>& shapes) {
   VarMap values;
-  for (const auto& [name, tensor] : inputs) {
+  for (const auto& [name, dims] : shapes) {
     const Exprs& shape = model.inputs()[model.input_position(name)]->shape;
-    for (size_t axis = 0; axis < std::min(shape.size(), tensor.dims().size()); ++axis) {
-      if (shape[axis].op() == Op::Var) values.emplace(shape[axis], tensor.dims()[axis]);
+    for (size_t axis = 0; axis < std::min(shape.size(), dims.size()); ++axis) {
+      if (shape[axis].op() == Op::Var) values.emplace(shape[axis], dims[axis]);
     }
   }
   return values;
 }
-
-}  // namespace
 
 Benchmark benchmark(const Model& model, const std::vector<NamedTensor>& inputs, double duration,
                     bool profile) {
@@ -45,23 +52,25 @@ Benchmark benchmark(const Model& model, const std::vector<NamedTensor>& inputs, 
   model.run(views, outputs);
   std::vector<double> totals;
   std::vector<std::vector<double>> by_call(profile ? model.calls().size() : 0);
-  std::vector<TracePoint> points;
+  std::vector<Timeline> timelines;
+  Timeline run;
   for (double spent = 0;
        totals.size() < kFewestRuns || (spent < duration && totals.size() < kMostRuns);
        spent += totals.back()) {
-    points.clear();
+    run.points.clear();
     std::ranges::fill(outputs, Tensor());
-    const Clock::time_point start = Clock::now();
-    model.run(views, outputs, profile ? &points : nullptr);
-    const Clock::time_point end = Clock::now();
-    totals.push_back(seconds_between(start, end));
+    run.start = Clock::now();
+    model.run(views, outputs, profile ? &run.points : nullptr);
+    run.end = Clock::now();
+    totals.push_back(seconds_between(run.start, run.end));
     for (std::vector<double>& times : by_call) times.push_back(0);
-    for (size_t i = 0; i < points.size(); ++i) {
-      by_call[static_cast<size_t>(points[i].tag)].back() +=
-          seconds_between(points[i].time, i + 1 < points.size() ? points[i + 1].time : end);
+    for (size_t i = 0; i < run.points.size(); ++i) {
+      by_call[static_cast<size_t>(run.points[i].tag)].back() +=
+          seconds_between(run.points[i].time, run.end_of(i));
     }
+    if (profile && timelines.size() < kMostTimelines) timelines.push_back(run);
   }
-  Benchmark result{totals.size(), median(totals), std::ranges::min(totals)};
+  Benchmark result{totals.size(), median(totals), std::ranges::min(totals), {}, timelines};
   const VarMap sizes = symbols_in(model, inputs);
   for (size_t tag = 0; tag < by_call.size(); ++tag) {
     const CallInfo& call = model.calls()[tag];

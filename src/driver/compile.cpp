@@ -44,10 +44,9 @@ std::shared_ptr<Model> compile_variant(const onnx::Model& source, const Recipe& 
 }  // namespace
 
 Target make_target(const CompileOptions& options) {
-  constexpr int64_t kMaxThreads = 1024;
-  const int64_t threads = options.threads.value_or(std::min(tw_available_cpus(), kMaxThreads));
-  if (threads < 1 || threads > kMaxThreads)
-    fail("the number of threads must be from 1 to {}, but is {}", kMaxThreads, threads);
+  const int64_t threads = options.threads ? *options.threads : tw_available_cpus();
+  if (threads < 1 || threads > kTwMaxThreads)
+    fail("the number of threads must be from 1 to {}, but is {}", kTwMaxThreads, threads);
   Target target = Target::named(options.target);
   target.threads = static_cast<int>(threads);
   return target;
@@ -71,15 +70,14 @@ std::shared_ptr<Model> load_module(const Digest& source, const Target& target,
 }
 
 std::shared_ptr<Model> compile(const onnx::Model& source, const CompileOptions& options) {
-  const auto recipe = std::make_shared<const Recipe>(Recipe{OnnxSource(source.files), options});
+  const auto recipe = std::make_shared<const Recipe>(Recipe{OnnxSource(source), options});
   std::shared_ptr<Model> model;
   try {
     model = compile_variant(source, *recipe, {});
   } catch (const NeedsInputValues&) {
     model = compile_on_demand(
         onnx::declared_signature(source, options.shapes), [=](const onnx::PinnedValues& values) {
-          const onnx::Files& files = std::get<OnnxSource>(recipe->source).files();
-          return compile_variant(onnx::parse_model(files), *recipe, values);
+          return compile_variant(std::get<OnnxSource>(recipe->source).parse(), *recipe, values);
         });
   }
   model->recipe = recipe;

@@ -90,7 +90,8 @@ Tensor blank_argument(const Param& param, const VarMap& values) {
 
 }  // namespace
 
-CompletedArguments complete_arguments(const Function& func, const GivenArguments& given) {
+CompletedArguments complete_arguments(const Function& func, const std::vector<Parameter>& signature,
+                                      const GivenArguments& given) {
   CompletedArguments all{given.arrays, parse_numbers(func, given.numbers)};
   std::map<std::string, Dims> shapes = given.shapes;
   for (const auto& [name, tensor] : given.arrays) shapes[name] = tensor.dims();
@@ -99,7 +100,6 @@ CompletedArguments complete_arguments(const Function& func, const GivenArguments
     if (!all.sizes.contains(var))
       fail("no array determines '{0}'. Give it as {0}=NUMBER", var->name);
   }
-  const std::vector<Parameter> signature = signature_of(func);
   for (size_t i = 0; i < signature.size(); ++i) {
     const Parameter& param = signature[i];
     const bool is_given = std::ranges::count(given.arrays, param.name, &NamedTensor::name) > 0;

@@ -21,6 +21,7 @@ struct CompletedArguments {
   VarMap sizes;
 };
 
-CompletedArguments complete_arguments(const Function& func, const GivenArguments& given);
+CompletedArguments complete_arguments(const Function& func, const std::vector<Parameter>& signature,
+                                      const GivenArguments& given);
 
 }  // namespace tw

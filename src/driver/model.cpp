@@ -36,6 +36,10 @@ void check_input(const Buffer& declared, const TensorView& given) {
 
 }  // namespace
 
+std::string extent_name(const Expr& extent) {
+  return extent.op() == Op::Var ? extent->name : to_script(extent);
+}
+
 bool overlaps(const TensorView& a, const TensorView& b) {
   const auto start = [](const TensorView& view) {
     return reinterpret_cast<std::intptr_t>(view.data);

@@ -69,6 +69,9 @@ class Model {
   Interface interface_;
 };
 
+/// What callers know an open extent by: its symbol's name, or its formula.
+std::string extent_name(const Expr& extent);
+
 /// Whether two stretches of memory share a byte.
 bool overlaps(const TensorView& a, const TensorView& b);
 

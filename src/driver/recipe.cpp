@@ -17,8 +17,14 @@ Digest digest_of_files(const onnx::Files& files) {
 
 }  // namespace
 
-OnnxSource::OnnxSource(onnx::Files files)
-    : files_(std::move(files)), digest_(digest_of_files(files_)) {}
+OnnxSource::OnnxSource(const onnx::Model& model)
+    : files_(model.files), missing_files_(model.missing_files), digest_(digest_of_files(files_)) {}
+
+onnx::Model OnnxSource::parse() const {
+  onnx::Model model = onnx::parse_model(files());
+  model.missing_files = missing_files_;
+  return model;
+}
 
 const onnx::Files& OnnxSource::files() const {
   if (std::ranges::any_of(list_of(files_), is_cut_short) || digest_of_files(files_) != digest_)
@@ -30,13 +36,29 @@ void OnnxSource::release_pages() const {
   for (const Bytes& file : list_of(files_)) tw::release_pages(file);
 }
 
+std::string name_of(const Recipe& recipe) {
+  if (const auto* model = std::get_if<OnnxSource>(&recipe.source)) return model->name();
+  const auto* kernel = std::get_if<KernelSource>(&recipe.source);
+  return kernel != nullptr ? kernel->func.name : "";
+}
+
+std::shared_ptr<CompiledFunction> compile(KernelSource source, const CompileOptions& options) {
+  for (auto& [name, constant] : source.options.constants) {
+    const Tensor copy = Tensor::uninitialized(constant.type(), constant.dims());
+    std::copy_n(constant.data(), constant.byte_size(), copy.data());
+    constant = copy;
+  }
+  auto kernel =
+      std::make_shared<CompiledFunction>(source.func, make_target(options), source.options);
+  kernel->model()->recipe = std::make_shared<const Recipe>(Recipe{std::move(source), options});
+  return kernel;
+}
+
 Graph graph_of(const Recipe& recipe, const std::string& target) {
   CompileOptions options = recipe.options;
   options.target = target;
   return std::visit(
-      Cases{[&](const OnnxSource& source) {
-              return build_graph(onnx::parse_model(source.files()), options);
-            },
+      Cases{[&](const OnnxSource& source) { return build_graph(source.parse(), options); },
             [](const KernelSource& source) { return graph_of(source.func, source.options); },
             [](const ExportSource& source) -> Graph {
               fail("'{}' is already an export. Start from the model that it was made from",

@@ -2,6 +2,8 @@
 
 #include "onnx/model.h"
 
+#include <filesystem>
+
 #include "onnx/external_data.h"
 #include "onnx/wire.h"
 #include "support/error.h"
@@ -213,7 +215,7 @@ Model parse(Files files, const std::string& what) {
 }  // namespace
 
 Model read_model(const std::string& path) {
-  Model model = parse({map_file(path)}, "'" + path + "'");
+  Model model = parse({map_file(path), {}, std::filesystem::path(path).stem()}, "'" + path + "'");
   map_external_data(model, path);
   return model;
 }

@@ -68,6 +68,8 @@ struct Files {
   Bytes model;
   /// External data, by the location that the model gives.
   std::map<std::string, Bytes> external;
+  /// The model's file name, without its ending.
+  std::string name;
 };
 
 struct Model {

@@ -9,6 +9,7 @@
 
 #include "codegen/llvm/c_api.h"
 #include "codegen/llvm/emit.h"
+#include "codegen/llvm/generate.h"
 
 namespace tw {
 namespace {
@@ -41,6 +42,8 @@ Machine make_machine(const Target& target, LLVMCodeGenOptLevel level) {
                                          LLVMCodeModelSmall));
 }
 
+}  // namespace
+
 std::string generate(const std::function<void(LLVMModuleRef)>& emit, const char* passes,
                      LLVMCodeGenOptLevel level, const Target& target, CodeForm form) {
   const Machine machine = make_machine(target, level);
@@ -70,8 +73,6 @@ std::string generate(const std::function<void(LLVMModuleRef)>& emit, const char*
   const Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer> code(output);
   return {LLVMGetBufferStart(output), LLVMGetBufferSize(output)};
 }
-
-}  // namespace
 
 std::string kernel_symbol(size_t position) { return fmt::format("kernel_{}", position); }
 

@@ -1,0 +1,11 @@
+# Writes OUTPUT, which defines tw::embedded_file for each of FILES.
+set(code "#include \"driver/export/embedded.h\"\n\n")
+string(APPEND code "std::string_view tw::embedded_file(std::string_view name) {\n")
+foreach(file IN LISTS FILES)
+  cmake_path(GET file FILENAME name)
+  file(SIZE ${file} size)
+  file(READ ${file} hex HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
+  string(APPEND code "  if (name == \"${name}\") return {\"${escaped}\", ${size}};\n")
+endforeach()
+file(WRITE ${OUTPUT} "${code}  return {};\n}\n")

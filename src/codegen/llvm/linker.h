@@ -1,0 +1,19 @@
+#pragma once
+
+// LLVM's linker and archiver, on files in memory.
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace tw {
+
+/// Runs lld and returns what it writes. An argument that is the name of one of `files` stands for
+/// that file.
+std::string run_linker(const std::vector<std::string>& arguments,
+                       const std::map<std::string, std::string>& files);
+
+/// A static library of one object.
+std::string make_archive(const std::string& member_name, const std::string& object);
+
+}  // namespace tw
