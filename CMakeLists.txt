@@ -4,6 +4,7 @@ project(Tilewright VERSION 0.1.0 LANGUAGES C CXX)
 option(TILEWRIGHT_TESTS "Build the C++ tests" OFF)
 option(TILEWRIGHT_PYTHON "Build the Python module" OFF)
 option(TILEWRIGHT_WERROR "Treat compiler warnings as errors" OFF)
+option(TILEWRIGHT_FUZZ "Build the fuzzers, which needs clang" OFF)
 set(TILEWRIGHT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/Settings.cmake)

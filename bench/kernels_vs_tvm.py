@@ -8,18 +8,20 @@ import argparse
 import os
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tvm
-from timing import race
+from timing import one_turn, race
 from tvm import te, topi
 from tvm.s_tir import meta_schedule as ms
 
 import tilewright as tw
 
 TRIALS = 64
+FINALISTS = 16
 Shapes = list[tuple[int, ...]]
 KERNELS: dict[str, tuple[Shapes, Callable[..., Any]]] = {
     "batch_matmul": ([(12, 197, 64), (12, 197, 64)], lambda x, y: topi.nn.batch_matmul(x, y)),
@@ -54,12 +56,18 @@ def tune(name: str, target: Any, folder: Path) -> None:
     print(f"{name}: tuned in {time.perf_counter() - start:.0f} s", flush=True)
 
 
-def best_function(func: Any, target: Any, folder: Path) -> Any:
+def best_functions(folder: Path) -> list[Any]:
+    """The fastest few trials, to be timed again, since noise during tuning may misrank them."""
     if not (folder / "database_tuning_record.json").exists():
-        return None
+        return []
     database = ms.database.JSONDatabase(work_dir=str(folder))
-    schedule = ms.tir_integration.compile_tir(database, func, target)
-    return schedule.mod["main"] if schedule else None
+    records = sorted(database.get_all_tuning_records(), key=lambda r: float(r.run_secs[0]))
+    functions = []
+    for record in records[:FINALISTS]:
+        schedule = tvm.s_tir.Schedule(record.workload.mod)
+        record.trace.apply_to_schedule(schedule, remove_postproc=False)
+        functions.append(schedule.mod["main"])
+    return functions
 
 
 def compare(name: str, target: Any, folder: Path, threads: int) -> str:
@@ -70,16 +78,18 @@ def compare(name: str, target: Any, folder: Path, threads: int) -> str:
     kernel = tw.compile(tw.parse(func.script()), threads=threads)
     row = f"| {name} | {time.perf_counter() - start:.2f} "
 
-    def against(rival: Any) -> str:
-        if rival is None:
+    def against(rivals: list[Any]) -> str:
+        if not rivals:
             return "| - | not tuned | - "
         tensors = [tvm.runtime.tensor(array) for array in arrays]
-        compiled = tvm.compile(rival, target=target).jit()["main"]
-        ours, theirs, speedup = race(lambda: kernel(*arrays), lambda: compiled(*tensors))
+        runs = [
+            partial(tvm.compile(each, target=target).jit()["main"], *tensors) for each in rivals
+        ]
+        ours, theirs, speedup = race(lambda: kernel(*arrays), min(runs, key=one_turn))
         np.testing.assert_allclose(arrays[-1], tensors[-1].numpy(), rtol=1e-4, atol=1e-3)
         return f"| {ours * 1e3:.3f} | {theirs * 1e3:.3f} | {speedup:.2f}x "
 
-    return row + against(func) + against(best_function(func, target, folder)) + "|"
+    return row + against([func]) + against(best_functions(folder)) + "|"
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Timing in turns, so that a change in the machine's speed hits every contender alike."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -10,6 +11,9 @@ ROUNDS = 5
 TURN_SECONDS = 0.2
 # Long enough for the last contender's spinning threads to fall asleep.
 REST_SECONDS = 0.1
+
+# A time to a first result includes compiling.
+os.environ["TILEWRIGHT_CACHE_MB"] = "0"
 
 
 def one_turn(work: Work) -> float:

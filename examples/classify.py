@@ -74,9 +74,13 @@ def build_resnet(weights: Mapping[str, Array], depths: list[int]) -> bytes:
 def load_photograph(path: str | None) -> Array:
     """The centre of the image at 224x224, scaled as the model was trained. The default is a cat."""
     from PIL import Image, ImageOps
-    from skimage import data
 
-    image = Image.open(path) if path else Image.fromarray(data.chelsea())
+    if path:
+        image: Image.Image = Image.open(path)
+    else:
+        from skimage import data
+
+        image = Image.fromarray(data.chelsea())
     square = ImageOps.fit(image.convert("RGB"), (256, 256), Image.Resampling.BICUBIC)
     pixels = np.asarray(square)[16:240, 16:240] / 255
     pixels = (pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]

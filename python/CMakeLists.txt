@@ -10,7 +10,7 @@ target_compile_definitions(_core PRIVATE TILEWRIGHT_VERSION="${PROJECT_VERSION}"
 target_link_libraries(_core PRIVATE tw_driver)
 
 if(SKBUILD)
-  install(TARGETS _core DESTINATION tilewright)
+  install(TARGETS _core DESTINATION tilewright COMPONENT wheel EXCLUDE_FROM_ALL)
 else()
   # Makes the package importable from the build folder, with PYTHONPATH=<build>/python.
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY tilewright)

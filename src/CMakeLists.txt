@@ -18,6 +18,11 @@ tilewright_folder(lower tw_arith tw_target)
 tilewright_folder(plan tw_arith)
 tilewright_folder(codegen tw_lower tw_plan ${LLD_ELF} ${LLD_COMMON} ZLIB::ZLIB ${LIBZSTD} LLVM)
 target_include_directories(tw_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+# Another library in the process may have an lld of its own.
+if(NOT APPLE)
+  target_link_options(tw_codegen INTERFACE LINKER:--exclude-libs=liblldELF.a
+                      LINKER:--exclude-libs=liblldCommon.a)
+endif()
 tilewright_folder(rules tw_schedule tw_target)
 tilewright_folder(graph tw_plan tw_target)
 tilewright_folder(onnx tw_graph)

@@ -7,5 +7,27 @@ target_include_directories(tilewright_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(tilewright_tests PRIVATE -O0)
 target_compile_definitions(tilewright_tests PRIVATE TILEWRIGHT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(tilewright_tests PRIVATE tw_driver tilewright_api GTest::gmock GTest::gtest_main)
-add_test(NAME cpp COMMAND tilewright_tests --gtest_brief=1)
-set_tests_properties(cpp PROPERTIES ENVIRONMENT TILEWRIGHT_CACHE_MB=0)
+foreach(shard RANGE 3)
+  add_test(NAME cpp_${shard} COMMAND tilewright_tests --gtest_brief=1)
+  set_tests_properties(cpp_${shard} PROPERTIES ENVIRONMENT
+                       "TILEWRIGHT_CACHE_MB=0;GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard}")
+endforeach()
+
+set(prefix ${CMAKE_CURRENT_BINARY_DIR}/installed)
+add_test(NAME install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${prefix})
+add_test(NAME find_package
+         COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${CMAKE_CURRENT_SOURCE_DIR}/install consumer
+                 --build-generator ${CMAKE_GENERATOR} --build-options -DCMAKE_PREFIX_PATH=${prefix}
+                 --test-command consumer)
+set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
+set_tests_properties(find_package PROPERTIES FIXTURES_REQUIRED installed)
+# It is built by that project. This tells the linter its flags.
+add_library(consumer OBJECT EXCLUDE_FROM_ALL install/consumer.cpp)
+target_link_libraries(consumer PRIVATE tilewright_api)
+
+# The thread sanitizer needs only these, so it need not build the compiler.
+add_executable(runtime_tests EXCLUDE_FROM_ALL runtime/pool_test.cpp)
+target_link_libraries(runtime_tests PRIVATE tw_runtime GTest::gtest_main)
+target_compile_definitions(runtime_tests PRIVATE TILEWRIGHT_THREAD_SANITIZER)
+
+add_subdirectory(fuzz)

@@ -15,8 +15,10 @@ class Vectorizer {
 
   /// Absent if the statement has no vector form. A null mask means all lanes.
   Stmt statement(const Stmt& stmt, const Expr& mask) {
+    // An inner loop has already taken the lanes.
+    if (std::ranges::any_of(own_exprs(stmt), [](const Expr& e) { return e.type().is_vector(); }))
+      return {};
     if (const Store* store = stmt.as<Store>()) {
-      if (store->value.type().is_vector()) return {};
       const Expr value = widen(expression(store->value, mask));
       return make_stmt(
           Store{store->buffer, {widen(expression(store->indices[0], mask))}, value, mask});

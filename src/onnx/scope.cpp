@@ -11,6 +11,10 @@ namespace {
 constexpr int64_t kMaxNodesVisited = 1'000'000;
 constexpr size_t kMaxCallDepth = 100;
 
+void check_node_count(int64_t count) {
+  if (count > kMaxNodesVisited) fail("the model expands to more than {} nodes", kMaxNodesVisited);
+}
+
 using Subgraph = std::shared_ptr<const GraphProto>;
 
 const StructureTable& structure_operators() {
@@ -50,7 +54,9 @@ struct UnknownNodeFinder {
   const OperatorTable& operators;
   std::vector<const NodeProto*> unknown;
   std::vector<const FunctionProto*> callers;
-  std::set<const FunctionProto*> done;
+  /// With each call counted as its function's nodes, so that too many are refused before any work.
+  int64_t node_count = 0;
+  std::map<const FunctionProto*, int64_t> node_counts;
 
   void visit_attributes(const std::map<std::string, Attribute>& attributes) {
     for (const auto& [name, attribute] : attributes) {
@@ -63,15 +69,21 @@ struct UnknownNodeFinder {
       fail("the function '{}' calls itself, which ONNX does not allow", full_name(node));
     if (callers.size() == kMaxCallDepth)
       fail("the model's functions are nested more than {} deep", kMaxCallDepth);
-    if (!done.insert(function).second) return;
+    if (const auto known = node_counts.find(function); known != node_counts.end()) {
+      check_node_count(node_count += known->second);
+      return;
+    }
+    const int64_t before = node_count;
     callers.push_back(function);
     visit_attributes(function->defaults);
     visit(function->body);
     callers.pop_back();
+    node_counts[function] = node_count - before;
   }
 
   void visit(const GraphProto& graph) {
     for (const NodeProto& node : graph.nodes) {
+      check_node_count(++node_count);
       visit_attributes(node.attributes);
       const std::string name = full_name(node);
       if (operators.contains(name) || structure_operators().contains(name)) {
@@ -181,8 +193,7 @@ void Scope::define_outputs(const NodeProto& node, const Values& results) {
 
 /// `with_rest` puts the nodes after an If into both of its arms, and gives the graph's outputs.
 Values Scope::translate(const NodeProto& node, bool with_rest) {
-  if (++import_->nodes_visited > kMaxNodesVisited)
-    fail("the model expands to more than {} nodes", kMaxNodesVisited);
+  check_node_count(++import_->nodes_visited);
   Values inputs = map(node.inputs, [&](const std::string& name) { return lookup(name); });
   NodeView view(import_->builder, import_->model, node, map(inputs, [](const Value& input) {
                   return input.kind == Value::Kind::Tensor ? input.tensor() : Buffer();

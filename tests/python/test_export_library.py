@@ -1,6 +1,5 @@
 """An exported library, as a C program uses it."""
 
-import os
 import platform
 import re
 import shutil
@@ -13,6 +12,7 @@ import numpy as np
 import pytest
 from exports import Array, Library
 from models import make_model, normal
+from process import thread_ids
 
 import tilewright as tw
 
@@ -124,10 +124,10 @@ def test_the_callers_pool_does_the_work(library, want, workers):
             list(pool.map(lambda i: job(argument, i), reversed(range(count))))
 
         library.load(library.weights, exports.Options(3, parallel_for, 77))
-        threads = len(os.listdir("/proc/self/task"))
+        threads = thread_ids()
         out = np.zeros_like(X)
         assert library.run(Array.of(X), Array.of(out)) == exports.OK
-        assert len(os.listdir("/proc/self/task")) <= threads + workers
+        assert len(thread_ids() - threads) <= workers
     assert (77, 3) in counts
     np.testing.assert_array_equal(out, want)
 

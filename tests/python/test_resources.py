@@ -1,15 +1,14 @@
-"""What a compiled model holds on to as sizes and axes change from call to call."""
+"""What a process holds on to as sizes and axes change, and as models come and go."""
 
-import mmap
 from pathlib import Path
 
 import numpy as np
-import pytest
 from models import make_model, normal
+from process import needs_proc, resident_bytes
 
 import tilewright as tw
 
-pytestmark = pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs Linux's /proc")
+pytestmark = needs_proc
 
 
 def code_bytes():
@@ -21,10 +20,6 @@ def code_bytes():
             start, end = (int(address, 16) for address in span.split("-"))
             total += end - start
     return total
-
-
-def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
 
 def test_a_thousand_sizes_compile_nothing_and_keep_memory_flat():
@@ -66,3 +61,31 @@ def test_only_the_latest_variants_are_kept():
     full = code_after(choices[8:16], 2)
     assert full > half
     assert code_after(choices[16:], 2) - full < (full - half) / 2
+
+
+def test_memory_is_flat_over_a_hundred_thousand_runs():
+    model = tw.compile(make_model("(float[n,8] x) => (float[n,8] y) { e = Exp(x) y = Softmax(e) }"))
+    feeds = [{"x": normal(n, 8)} for n in range(1, 11)]
+
+    def resident_after(rounds):
+        for _ in range(rounds):
+            for each in feeds:
+                model.run(each)
+        return resident_bytes()
+
+    before = resident_after(100)
+    assert resident_after(10_000) - before < 200_000
+
+
+def test_memory_is_flat_over_two_hundred_compilations(monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_CACHE_MB", "0")
+    source = make_model("(float[8] x) => (float[8] y) { y = Add(x, w) }", {"w": normal(8)})
+
+    def resident_after(count):
+        for _ in range(count):
+            tw.compile(source).run({"x": normal(8)})
+        return resident_bytes()
+
+    before, code = resident_after(20), code_bytes()
+    assert resident_after(200) - before < 1_000_000
+    assert code_bytes() == code

@@ -60,7 +60,7 @@ TEST(Pool, ServesSeveralCallersAtOnce) {
 }
 
 TEST(Pool, WorksAgainAfterAFork) {
-#ifdef __SANITIZE_THREAD__
+#ifdef TILEWRIGHT_THREAD_SANITIZER
   GTEST_SKIP() << "the thread sanitizer forbids new threads after a fork";
 #endif
   Pool pool = make_pool(3);

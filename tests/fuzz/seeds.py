@@ -1,0 +1,57 @@
+"""Write a folder of valid inputs for each fuzzer to start from: seeds.py FOLDER."""
+
+import io
+import re
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx.backend.test.loader import load_model_tests
+
+ROOT = Path(__file__).parents[2]
+MOST_BYTES = 4096
+
+
+def onnx_seeds():
+    """The onnx package's cases, as they are and with their later inputs as constants."""
+    with warnings.catch_warnings(action="ignore"):
+        cases = load_model_tests(kind="node")
+    for case in cases:
+        model = case.model or onnx.load(Path(case.model_dir) / "model.onnx")
+        yield model.SerializeToString()
+        arrays = case.data_sets[0][0] if case.data_sets else []
+        for value, array in list(zip(model.graph.input, arrays, strict=False))[1:]:
+            if isinstance(array, np.ndarray | np.generic) and array.dtype.kind in "biuf":
+                model.graph.initializer.append(onnx.numpy_helper.from_array(array, value.name))
+        yield model.SerializeToString()
+
+
+def script_seeds():
+    for path in [*ROOT.glob("docs/*.md"), *ROOT.glob("tests/*/*.cpp"), *ROOT.glob("tests/*/*.py")]:
+        text = path.read_text()
+        yield from map(str.encode, re.findall(r"@T\.prim_func\n\s*def .*\n(?:(?: .*)?\n)+", text))
+        for literal in re.findall(r'R"\((.*?)\)"', text, re.DOTALL):
+            if "def " not in literal:
+                literal = f'@T.prim_func\ndef f(A: T.Buffer((8, 8), "float32")):\n    {literal}'
+            yield literal.encode()
+
+
+def npy_seeds():
+    for dtype in ["?", "i1", ">i2", "u8", "f2", ">f4", "f8"]:
+        for shape in [(), (0, 2), (3,), (2, 3, 2)]:
+            array = np.ones(shape, dtype, order="F" if dtype[0] == ">" else "C")
+            for save in [np.save, np.savez, np.savez_compressed]:
+                file = io.BytesIO()
+                save(file, array)
+                yield file.getvalue()
+
+
+if __name__ == "__main__":
+    for name, seeds in [("onnx", onnx_seeds), ("script", script_seeds), ("npy", npy_seeds)]:
+        folder = Path(sys.argv[1]) / name
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(dict.fromkeys(seeds())):
+            if len(seed) <= MOST_BYTES:
+                (folder / f"seed-{number}").write_bytes(seed)
