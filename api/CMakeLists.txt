@@ -4,7 +4,7 @@ add_library(Tilewright::Tilewright ALIAS tilewright_api)
 set_target_properties(tilewright_api PROPERTIES OUTPUT_NAME tilewright EXPORT_NAME Tilewright
                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_include_directories(tilewright_api PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(tilewright_api PRIVATE tw_driver)
+target_link_libraries(tilewright_api PRIVATE tw_llm)
 target_compile_features(tilewright_api PUBLIC cxx_std_20)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Tilewright)

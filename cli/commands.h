@@ -7,6 +7,20 @@
 
 namespace tw::cli {
 
+/// Those for a language model.
+struct TextArguments {
+  std::optional<std::string> prompt;
+  std::optional<std::string> system;
+  std::optional<std::int64_t> context;
+  std::int64_t max_tokens = 512;
+  double temperature = 0;
+  std::int64_t top_k = 0;
+  double top_p = 1;
+  double min_p = 0;
+  std::uint64_t seed = 0;
+  bool json = false;
+};
+
 /// The command line, as it was typed.
 struct Arguments {
   std::string model;
@@ -25,6 +39,7 @@ struct Arguments {
   /// These two are for an export.
   std::vector<std::string> targets;
   std::string name;
+  TextArguments text;
 };
 
 void run(const Arguments& args);

@@ -3,15 +3,25 @@
 
 #include "commands.h"
 #include "driver/show.h"
+#include "language.h"
+#include "support/error.h"
 
 namespace {
 
 using tw::cli::Arguments;
 
+using Action = void (*)(const Arguments&);
+
+void refuse_gguf(const Arguments& args) {
+  tw::fail("'{}' is a language model. Use generate, chat, bench, check or show", args.model);
+}
+
 CLI::App* add_command(CLI::App& app, const char* name, const char* about, Arguments& args,
-                      void (*action)(const Arguments&)) {
+                      Action action, Action on_gguf = refuse_gguf) {
   CLI::App* command = app.add_subcommand(name, about);
-  command->add_option("model", args.model, "An ONNX file, a kernel in a .py file, or an export")
+  command
+      ->add_option("model", args.model,
+                   "An ONNX or GGUF file, a kernel in a .py file, or an export")
       ->required();
   command->add_option("--function", args.function, "Which kernel of the file (default: main)");
   command->add_option("--threads", args.threads,
@@ -27,7 +37,7 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* about, Argume
                    "Bind an operator to a TensorIR function, as in my.domain::Op=op.py")
       ->type_name("OP=FILE[:FUNCTION]")
       ->allow_extra_args(false);
-  command->callback([&args, action] { action(args); });
+  command->callback([=, &args] { (tw::cli::is_language_model(args) ? on_gguf : action)(args); });
   return command;
 }
 
@@ -51,6 +61,34 @@ void add_export(CLI::App& app, Arguments& args) {
       ->description("How many threads to divide the work for; it runs on any number (default: 4)");
 }
 
+CLI::App* add_text_command(CLI::App& app, const char* name, const char* about, Arguments& args,
+                           Action action) {
+  tw::cli::TextArguments& text = args.text;
+  CLI::App* command = app.add_subcommand(name, about);
+  command->add_option("model", args.model, "A GGUF file")->required();
+  command->add_option("prompt", text.prompt, "By default, it comes from standard input");
+  command->add_option("--threads", args.threads,
+                      "How many threads to run on (default: all available)");
+  command->add_option("--target", args.target, "cpu, x86-64-v3 or x86-64-v4")
+      ->capture_default_str();
+  command->add_option("--context", text.context,
+                      "The most tokens in a text (default: the model's)");
+  command->add_option("-n,--max-tokens", text.max_tokens, "The most tokens to write")
+      ->capture_default_str();
+  command->add_option("--temperature", text.temperature, "0 takes the likeliest token")
+      ->capture_default_str();
+  command->add_option("--top-k", text.top_k, "Sample from this many tokens (default: all)");
+  command->add_option("--top-p", text.top_p,
+                      "Sample from the tokens that make up this probability");
+  command->add_option("--min-p", text.min_p, "Drop tokens less likely than this share of the best");
+  command->add_option("--seed", text.seed, "For sampling")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  command->add_flag("--json", text.json, "Write a valid JSON object or array, and nothing else");
+  command->callback([&args, action] { action(args); });
+  return command;
+}
+
 int parse_and_run(int argc, char** argv) {
   CLI::App app("Tilewright compiles models to native code.", "tilewright");
   app.set_version_flag("--version", TILEWRIGHT_VERSION);
@@ -63,7 +101,7 @@ int parse_and_run(int argc, char** argv) {
                   "The .npz or .npy file to write (default: print a summary)");
 
   CLI::App* bench = add_command(app, "bench", "Time a model; inputs that are left out are random",
-                                args, tw::cli::bench);
+                                args, tw::cli::bench, tw::cli::bench_language_model);
   add_inputs(*bench, args);
   bench->add_flag("--profile", args.profile, "List each kernel's time, GFLOP/s and fused nodes");
   bench->add_option("--trace", args.trace, "Write a timeline of the kernels, which Perfetto opens")
@@ -73,15 +111,19 @@ int parse_and_run(int argc, char** argv) {
       ->capture_default_str();
 
   add_command(app, "check", "List a model's inputs and outputs, and all that blocks compiling it",
-              args, tw::cli::check);
+              args, tw::cli::check, tw::cli::check_language_model);
 
-  CLI::App* show =
-      add_command(app, "show", "Print a model at some stage of compilation", args, tw::cli::show);
+  CLI::App* show = add_command(app, "show", "Print a model at some stage of compilation", args,
+                               tw::cli::show, tw::cli::show_language_model);
   show->add_option("--stage", args.stage, "What to print")
       ->check(CLI::IsMember(tw::stage_names()))
       ->capture_default_str();
 
   add_export(app, args);
+  add_text_command(app, "generate", "Continue a text with a language model", args,
+                   tw::cli::generate);
+  add_text_command(app, "chat", "Talk with a language model, a line at a time", args, tw::cli::chat)
+      ->add_option("--system", args.text.system, "The system message");
 
   try {
     app.parse(argc, argv);

@@ -7,7 +7,7 @@ file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_compile_options(nanobind-static PRIVATE -w)
 target_compile_definitions(_core PRIVATE TILEWRIGHT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_core PRIVATE tw_driver)
+target_link_libraries(_core PRIVATE tw_llm)
 
 if(SKBUILD)
   install(TARGETS _core DESTINATION tilewright COMPONENT wheel EXCLUDE_FROM_ALL)

@@ -5,7 +5,7 @@ set -eu
 packages_of() {
   case "$1" in
     build) echo g++ cmake ninja-build ccache llvm-19-dev libcli11-dev libfmt-dev libprotozero-dev \
-      libxxhash-dev libzip-dev nlohmann-json3-dev python3-dev python3-venv clang-19 liblld-19-dev \
+      libpcre2-dev libxxhash-dev libzip-dev nlohmann-json3-dev python3-dev python3-venv clang-19 liblld-19-dev \
       libzstd-dev zlib1g-dev "$(cross_compiler)" ;;
     test) echo libgtest-dev libgmock-dev qemu-user ;;
     sanitize) echo libclang-rt-19-dev ;;

@@ -26,8 +26,10 @@ endif()
 tilewright_folder(rules tw_schedule tw_target)
 tilewright_folder(graph tw_plan tw_target)
 tilewright_folder(onnx tw_graph)
+tilewright_folder(gguf tw_graph)
 tilewright_folder(driver tw_codegen tw_onnx tw_rules tw_runtime tw_script)
 tilewright_embed_export_runtime(tw_driver)
+tilewright_folder(llm tw_driver tw_gguf ${LIBPCRE2})
 
 # The cache keeps apart what different compilers made.
 file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS *.cpp *.h)

@@ -6,7 +6,7 @@ add_executable(tilewright_tests ${test_sources} ${helper_sources})
 target_include_directories(tilewright_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(tilewright_tests PRIVATE -O0)
 target_compile_definitions(tilewright_tests PRIVATE TILEWRIGHT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(tilewright_tests PRIVATE tw_driver tilewright_api GTest::gmock GTest::gtest_main)
+target_link_libraries(tilewright_tests PRIVATE tw_llm tilewright_api GTest::gmock GTest::gtest_main)
 foreach(shard RANGE 3)
   add_test(NAME cpp_${shard} COMMAND tilewright_tests --gtest_brief=1)
   set_tests_properties(cpp_${shard} PROPERTIES ENVIRONMENT

@@ -24,6 +24,7 @@ NB_MODULE(_core, module) {
       error.ptr());
   tw::python::bind_models(module);
   tw::python::bind_kernels(module);
+  tw::python::bind_language_models(module);
   tw::python::bind_schedules(module, error);
   tw::python::bind_shipping(module);
 }

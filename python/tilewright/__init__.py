@@ -16,6 +16,7 @@ from tilewright._core import (
     structural_equal,
 )
 from tilewright._kernels import auto_schedule, parse
+from tilewright._language import LanguageModel
 from tilewright._session import (
     GraphOptimizationLevel,
     InferenceSession,
@@ -28,6 +29,7 @@ __all__ = [
     "GraphOptimizationLevel",
     "InferenceSession",
     "Kernel",
+    "LanguageModel",
     "Model",
     "PrimFunc",
     "Schedule",

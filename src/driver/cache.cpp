@@ -1,8 +1,12 @@
 #include "driver/cache.h"
 
+#include <sys/stat.h>
+
 #include <charconv>
 #include <cstdlib>
+#include <ctime>
 #include <filesystem>
+#include <fstream>
 
 #include "codegen/llvm/backend.h"
 #include "driver/build_id.h"
@@ -68,15 +72,32 @@ void evict(const fs::path& folder, uint64_t capacity) {
   }
 }
 
-void store(const fs::path& path, const Program& program, uint64_t capacity) {
-  if (megabytes_for(program.weights.byte_size()) > capacity) return;
+void store(const fs::path& path, uint64_t bytes, uint64_t capacity,
+           const std::function<void()>& write) {
+  if (megabytes_for(bytes) > capacity) return;
   try {
     if (fs::create_directories(path.parent_path()))
       fs::permissions(path.parent_path(), fs::perms::owner_all);
-    write_program(path, program);
+    write();
     evict(path.parent_path(), capacity);
   } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): a full or read-only disk.
   }
+}
+
+void mark_used(const fs::path& path) {
+  std::error_code ignored;
+  fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
+}
+
+/// Something that any change to the file changes. Empty if the last change is so recent that
+/// another could get the same time.
+std::string stamp_of(const std::string& path) {
+  constexpr std::time_t kSettlingSeconds = 2;
+  struct stat status = {};
+  if (stat(path.c_str(), &status) != 0 || status.st_ctime + kSettlingSeconds >= std::time(nullptr))
+    return "";
+  return fmt::format("{} {} {} {} {}", status.st_dev, status.st_ino, status.st_size,
+                     status.st_mtime, status.st_ctime);
 }
 
 }  // namespace
@@ -91,13 +112,33 @@ Program cached_program(const Digest& source, const Target& target,
                   target.shape.l2_bytes, describe_host());
   const fs::path path = folder / digest_of_parts({kBuildId, machine, source}).append(kSuffix);
   if (std::optional<Program> program = read_program(path)) {
-    std::error_code ignored;
-    fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
+    mark_used(path);
     return *std::move(program);
   }
   Program program = make_program(build());
-  store(path, program, capacity);
+  store(path, program.weights.byte_size(), capacity, [&] { write_program(path, program); });
   return program;
+}
+
+Digest cached_digest(const std::string& path, const Bytes& file) {
+  const fs::path folder = cache_folder();
+  const uint64_t capacity = capacity_megabytes();
+  const std::string stamp = stamp_of(path);
+  if (folder.empty() || capacity == 0 || stamp.empty()) return digest_of_file(file);
+  // The note's own check makes sure that damage cannot give two files one digest.
+  const auto note_for = [&](std::string_view digest) {
+    return std::string(digest) + digest_of_parts({stamp, digest});
+  };
+  const fs::path entry = folder / digest_of(stamp).append(kSuffix);
+  std::string note;
+  std::ifstream(entry) >> note;
+  if (Digest digest = note.substr(0, note.size() / 2); note == note_for(digest)) {
+    mark_used(entry);
+    return digest;
+  }
+  Digest digest = digest_of_file(file);
+  store(entry, 0, capacity, [&] { write_file(entry, note_for(digest)); });
+  return digest;
 }
 
 }  // namespace tw

@@ -13,4 +13,8 @@ namespace tw {
 Program cached_program(const Digest& source, const Target& target,
                        const std::function<Module()>& build);
 
+/// `digest_of_file` for the file mapped from `path`. It is remembered for as long as the file
+/// system says that the file has not changed, so that a large one need not be read.
+Digest cached_digest(const std::string& path, const Bytes& file);
+
 }  // namespace tw

@@ -1,4 +1,5 @@
 #include "arith/region.h"
+#include "arith/scope.h"
 #include "ir/scopes.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
@@ -80,6 +81,33 @@ Stmt prefetch_ahead(const Stmt& stmt, const Var& var, int64_t distance,
   return make_stmt(std::move(hints));
 }
 
+/// At the top of the loop: hints for the vectors that it will load `distance` steps later, even if
+/// it ends before then.
+Stmt prefetch_streams(For loop, int64_t distance, const Analyzer& context) {
+  Seq hints;
+  for (const Buffer& buffer : input_buffers(loop.body)) {
+    const std::vector<Access> reads = accesses_to(buffer, loop.body);
+    const auto is_lane = [&](const For& inner) {
+      return inner.kind == LoopKind::Vectorized && uses(reads[0].indices, inner.var);
+    };
+    const std::optional<Interval> step = hull(reads, 1, context)[0];
+    if (std::ranges::none_of(reads[0].loops, is_lane) || !step || !step->span.as_int()) continue;
+    const Expr first = substitute(step->min, {{loop.var, loop.var + distance}});
+    for (int64_t at = 0; at <= *step->span.as_int(); at += kCacheLine / buffer->type.bytes())
+      hints.stmts.push_back(make_stmt(Prefetch{buffer, first + at}));
+  }
+  hints.stmts.push_back(loop.body);
+  loop.body = make_stmt(std::move(hints));
+  return make_stmt(std::move(loop));
+}
+
+std::optional<int64_t> distance_of(const For& loop, const std::string& key) {
+  const auto found = loop.annotations.find(key);
+  if (found == loop.annotations.end() || !std::holds_alternative<int64_t>(found->second))
+    return std::nullopt;
+  return std::get<int64_t>(found->second);
+}
+
 Stmt visit(Stmt stmt, const Analyzer& context, const std::vector<Buffer>& temporaries) {
   stmt = map_children(stmt, context, [&](const Stmt& child, const Analyzer& inner) {
     return visit(child, inner, temporaries);
@@ -91,10 +119,10 @@ Stmt visit(Stmt stmt, const Analyzer& context, const std::vector<Buffer>& tempor
       if (!contains(temporaries, buffer)) stmt = prefetch_next_block(stmt, buffer, context);
     }
   }
-  const auto ahead = loop.annotations.find("prefetch_ahead");
-  const auto* distance =
-      ahead == loop.annotations.end() ? nullptr : std::get_if<int64_t>(&ahead->second);
-  if (distance == nullptr) return stmt;
+  if (const std::optional<int64_t> steps = distance_of(loop, "prefetch_stream"))
+    stmt = prefetch_streams(*stmt.as<For>(), *steps, enter(context, stmt, loop.body));
+  const std::optional<int64_t> distance = distance_of(loop, "prefetch_ahead");
+  if (!distance) return stmt;
   return rewrite(stmt, [&](const Stmt& inner) {
     return prefetch_ahead(inner, loop.var, *distance, temporaries);
   });

@@ -196,17 +196,20 @@ Roles choose_roles(const Stage& stage, bool reuses, const CpuShape& cpu,
 
 }  // namespace
 
+BlockRef take_epilogue(Schedule& sch, const BlockRef& block) {
+  const std::optional<BlockRef> reader =
+      find_epilogue(sch, block, match_stage(sch.get(block)).value());
+  if (!reader) return sch.cache_write(block, 0, "local");
+  sch.set_scope(block, 0, "local");
+  return *reader;
+}
+
 TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const CpuShape& cpu,
                                    const std::vector<Buffer>& constants) {
-  std::optional<BlockRef> reader = find_epilogue(sch, block, match_stage(sch.get(block)).value());
-  if (reader) {
-    sch.set_scope(block, 0, "local");
-  } else {
-    reader = sch.cache_write(block, 0, "local");
-  }
+  const BlockRef reader = take_epilogue(sch, block);
   const Block original = sch.get(block);
   const Stage reduction = match_stage(original).value();
-  const Stage epilogue = match_stage(sch.get(*reader)).value();
+  const Stage epilogue = match_stage(sch.get(reader)).value();
   const View view = make_view(reduction, epilogue);
   const Roles roles = choose_roles(view.stage, is_product_sum(reduction), cpu, constants);
 
@@ -228,7 +231,7 @@ TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const C
   const Exprs read = loads_of(epilogue.value, reduction.buffer)[0]->args;
   sch.transform_block_layout(
       block, to_normal(reduction.indices, axis_vars(original.axes), axis_vars(reduction.reduce)));
-  sch.transform_block_layout(*reader, to_normal(read, axis_vars(epilogue.spatial)));
+  sch.transform_block_layout(reader, to_normal(read, axis_vars(epilogue.spatial)));
   sch.transform_layout(reduction.buffer,
                        to_normal(view.accumulator_indices, view.accumulator_indices));
   if (!contains(sch.func().params, Param(epilogue.buffer)))
@@ -240,7 +243,7 @@ TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const C
     });
   };
   TiledReduction tiled{block,
-                       *reader,
+                       reader,
                        roles.is_contraction,
                        std::ranges::any_of(loads_in(reduction.term()), slides),
                        0,

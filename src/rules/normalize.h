@@ -17,9 +17,15 @@ struct TiledReduction {
   /// The size of what a contraction loads as vectors, over all its batches.
   int64_t operand_bytes = 0;
   TileProblem problem;
+  /// Whether each term comes from a tile of its own, so that unrolling would gain nothing.
+  bool has_long_steps = false;
 };
 
-/// Brings a reduction into that form. It gets a copying epilogue if it has none.
+/// Puts the reduction's result in registers, and returns the element-wise block that alone reads
+/// it. It gets a copying one if it has none.
+BlockRef take_epilogue(Schedule& sch, const BlockRef& block);
+
+/// Brings a reduction into the form of a TiledReduction.
 TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const CpuShape& cpu,
                                    const std::vector<Buffer>& constants);
 

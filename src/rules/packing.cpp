@@ -12,6 +12,17 @@ namespace {
 /// Packing a run-time operand pays once its panels are read by this many tiles.
 constexpr int64_t kMinReuse = 8;
 
+/// No tile gains from panels that are narrower than this.
+constexpr int64_t kNarrowPanel = 32;
+
+/// Whether the operand comes as narrow panels, each of which is read from start to end.
+bool is_in_panels(const Expr& load, const Stage& stage, const Analyzer& domain) {
+  const Axis& column = stage.spatial.back();
+  return column.domain.extent.as_int() == kNarrowPanel &&
+         stride_of(load, column.var, domain) == 1 &&
+         is_contiguous({load}, stage.reduce.back(), column, domain);
+}
+
 /// The copy's loops are the axes that it uses: batch..., column, reduce...
 void schedule_copy(Schedule& sch, const BlockRef& copy, size_t column, const TileShape& tile,
                    bool is_constant, const Target& target) {
@@ -51,6 +62,7 @@ std::vector<BlockRef> pack_operands(Schedule& sch, const TiledReduction& tiled,
     const bool is_plain = reads_once(load, used(concat(stage.spatial, stage.reduce)), domain);
     const bool is_read_often =
         tiled.problem.rows >= kMinReuse * tile.rows && tiled.problem.columns > 2 * tile.columns();
+    if (is_in_panels(load, stage, domain)) continue;
     if (!is_plain || (!is_constant && !is_read_often && stride_of(load, column, domain) == 1))
       continue;
 

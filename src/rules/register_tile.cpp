@@ -26,7 +26,7 @@ void schedule_accumulation(Schedule& sch, const TiledReduction& tiled, const Til
   sch.reorder(concat(concat({rows[0], columns[0]}, reduce), {rows[1], columns[1], columns[2]}));
   make_register_loops(sch, rows[1], columns[1], columns[2]);
   int64_t updates = tile.rows * tile.vectors;
-  for (size_t i = reduce.size(); i-- > 0;) {
+  for (size_t i = tiled.has_long_steps ? 0 : reduce.size(); i-- > 0;) {
     const int64_t extent = sch.get(reduce[i]).range.extent.as_int().value_or(INT32_MAX);
     updates *= std::min<int64_t>(extent, INT32_MAX);
     if (updates > (tiled.is_contraction ? kMaxUnrolledContraction : kMaxUnrolledWindow)) break;

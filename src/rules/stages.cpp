@@ -2,6 +2,7 @@
 
 #include "arith/estimate.h"
 #include "ir/tables.h"
+#include "rules/byte_products.h"
 #include "rules/elementwise.h"
 #include "rules/inlining.h"
 #include "rules/lanes.h"
@@ -26,6 +27,7 @@ Stages::Stages(const Function& func, const Target& target, const std::vector<Buf
     : sch(func), target_(&target), constants_(&constants) {
   inline_producers(sch);
   stage_paddings(sch);
+  for (const BlockRef& block : schedule_byte_products(sch, target)) mark_done(block);
   factor_reductions(sch);
   for (const BlockRef& block : sch.get_blocks()) normalize(block);
 }

@@ -7,6 +7,7 @@
 
 #include <array>
 
+#include "codegen/llvm/byte_instructions.h"
 #include "codegen/llvm/c_api.h"
 #include "codegen/llvm/emit.h"
 #include "codegen/llvm/generate.h"
@@ -61,6 +62,10 @@ std::string generate(const std::function<void(LLVMModuleRef)>& emit, const char*
   ensure(!is_broken, take_message(message));
   const Owned<LLVMPassBuilderOptionsRef, LLVMDisposePassBuilderOptions> options(
       LLVMCreatePassBuilderOptions());
+  if (has_byte_operations(module.get())) {
+    check(LLVMRunPasses(module.get(), "function(sroa)", machine.get(), options.get()));
+    select_byte_instructions(module.get(), machine.get());
+  }
   check(LLVMRunPasses(module.get(), passes, machine.get(), options.get()));
   if (form == CodeForm::LlvmIr) return take_message(LLVMPrintModuleToString(module.get()));
 

@@ -20,6 +20,11 @@ bool is_long_routine(const Expr& e) {
   return is_math_function(e.op()) && e.type().element() == kFloat64;
 }
 
+/// See byte_instructions.h.
+bool has_instructions(const Expr& e) {
+  return (e.op() == Op::DotBytes || e.op() == Op::LookUpBytes) && e.type().lanes >= 4;
+}
+
 }  // namespace
 
 llvm::Constant* Emitter::constant(const Scalar& value, int lanes) {
@@ -55,7 +60,7 @@ Value* Emitter::emit(const Expr& e) {
           builder.CreateMul(builder.CreateStepVector(type_of(type)), splat(args[1])));
     default: break;
   }
-  if (is_long_routine(e)) return builder.CreateCall(outlined(e, type), args);
+  if (is_long_routine(e) || has_instructions(e)) return builder.CreateCall(outlined(e, type), args);
   if (is_math_function(e.op())) return routine(e, args);
   if (is_comparison(e.op())) return compare(e.op(), operand, args[0], args[1]);
   return type.is_float() ? float_op(e.op(), type, args) : integer_op(e, args.front(), args.back());

@@ -1,0 +1,58 @@
+#pragma once
+
+// A GGUF file: settings by key, and tensors that stay where they are mapped.
+
+#include <map>
+#include <optional>
+
+#include "support/files.h"
+#include "support/tensor.h"
+
+namespace tw::gguf {
+
+struct TensorInfo {
+  /// Row-major, which is the reverse of the file's order.
+  Dims dims;
+  /// GGML's number for the element type.
+  std::uint32_t type = 0;
+  /// Empty if the type is not one of ours.
+  std::string_view data;
+};
+
+class File {
+ public:
+  /// Reads the header, and checks that each tensor lies within the bytes.
+  explicit File(Bytes bytes);
+
+  const Bytes& bytes() const { return bytes_; }
+  const std::map<std::string_view, TensorInfo>& tensors() const { return tensors_; }
+
+  bool has(std::string_view key) const { return values_.contains(key); }
+  // These fail if the value is of another kind, or is absent and has no fallback. A bool is an
+  // integer, and a lone value is a list of one.
+  int64_t integer(std::string_view key, std::optional<int64_t> fallback = {}) const;
+  double real(std::string_view key, std::optional<double> fallback = {}) const;
+  std::string_view text(std::string_view key, std::optional<std::string_view> fallback = {}) const;
+  std::vector<int64_t> integers(std::string_view key) const;
+  std::vector<double> reals(std::string_view key) const;
+  std::vector<std::string_view> texts(std::string_view key) const;
+
+ private:
+  /// Items of one type, still encoded.
+  struct Value {
+    std::uint32_t type = 0;
+    uint64_t count = 1;
+    std::string_view data;
+  };
+
+  const Value& find(std::string_view key) const;
+
+  Bytes bytes_;
+  std::map<std::string_view, Value> values_;
+  std::map<std::string_view, TensorInfo> tensors_;
+};
+
+/// Maps and reads it. An error names the path.
+File read_file(const std::string& path);
+
+}  // namespace tw::gguf

@@ -1,0 +1,32 @@
+#pragma once
+
+// For operators that are several stages in one kernel. The rules schedule the stages as usual.
+
+#include "graph/builder.h"
+
+namespace tw {
+
+class StageGroup {
+ public:
+  // These two define a temporary.
+  Buffer compute(const std::string& name, const Exprs& shape, const ElementRule& element);
+  /// Each element starts as `init`, if that is given.
+  Buffer reduce(const std::string& name, const Exprs& shape, Reducer reducer,
+                const Exprs& reduce_extents, const TermRule& term, const ElementRule& init = {});
+  /// At each point of `extents`, sets `place`, which is an element of a buffer, to `value`.
+  void store(const Exprs& extents, const ElementRule& place, const ElementRule& value);
+
+  Stmt finish() && { return make_stmt(std::move(body_)); }
+
+ private:
+  Buffer add(const Definition& definition);
+
+  Seq body_;
+};
+
+/// Adds a kernel that runs a group of stages at each point of `extents`. These tasks must store to
+/// separate elements, and their temporaries may differ in size.
+void add_tasks(GraphBuilder& graph, const Exprs& extents,
+               const std::function<void(StageGroup& stages, const Exprs& task)>& fill);
+
+}  // namespace tw

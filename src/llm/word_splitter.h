@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+namespace tw::llm {
+
+/// Cuts text into the words within which byte-pair encoding merges.
+class WordSplitter {
+ public:
+  /// `name` is the file's "tokenizer.ggml.pre".
+  explicit WordSplitter(std::string_view name);
+
+  /// `text` must be UTF-8.
+  std::vector<std::string_view> split(std::string_view text) const;
+  /// Whether this family takes a word that is a token as it is, and starts each text with BOS.
+  bool is_like_llama3() const { return is_like_llama3_; }
+
+ private:
+  /// Each cuts further what the one before it left.
+  std::vector<std::shared_ptr<const void>> patterns_;
+  bool is_like_llama3_ = false;
+};
+
+}  // namespace tw::llm
