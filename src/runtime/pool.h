@@ -12,7 +12,7 @@ TwPool* tw_pool_create(std::int64_t workers);
 void tw_pool_destroy(TwPool* pool);
 
 /// Runs all `count` iterations. The caller takes whatever nobody else does, so this never waits for
-/// a thread that has not come. While the pool serves another caller, this one works alone.
+/// a thread that has not come. Callers at the same time share the workers.
 void tw_pool_run(TwPool* pool, TwTask task, const void* closure, std::int64_t count);
 
 }  // extern "C"

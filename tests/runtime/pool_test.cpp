@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <memory>
 #include <thread>
@@ -46,17 +47,42 @@ TEST(Pool, RunsEveryIterationOnce) {
 }
 
 TEST(Pool, ServesSeveralCallersAtOnce) {
-  const Pool pool = make_pool(3);
-  std::atomic<int> failures = 0;
-  {
-    std::vector<std::jthread> callers(4);
-    for (std::jthread& caller : callers) {
-      caller = std::jthread([&] {
-        for (int i = 0; i < 300; ++i) failures += runs_each_once(pool, 3, 100) ? 0 : 1;
-      });
-    }
+  for (const auto& [workers, caller_count] : {std::pair(3, 4), {6, 2}, {14, 12}}) {
+    const Pool pool = make_pool(workers);
+    std::atomic<int> failures = 0;
+    const auto call = [&, size = workers] {
+      for (int i = 0; i < 300; ++i) failures += runs_each_once(pool, size, 100) ? 0 : 1;
+    };
+    std::vector<std::jthread> callers;
+    while (std::ssize(callers) < caller_count) callers.emplace_back(call);
+    callers.clear();
+    EXPECT_EQ(failures, 0) << caller_count << " callers";
   }
-  EXPECT_EQ(failures, 0);
+}
+
+TEST(Pool, HelpsTwoCallersAtOnce) {
+  // Each caller's first iteration waits until a worker has joined both loops.
+  struct Loop {
+    std::atomic<bool>* helped;
+    int self;
+  };
+  const auto task = [](const void* closure, int64_t, int64_t, int64_t worker) {
+    const auto& [helped, self] = *static_cast<const Loop*>(closure);
+    if (worker != 0) helped[self] = true;
+    for (int tries = 0; worker == 0 && !(helped[0] && helped[1]) && tries < 10'000; ++tries)
+      usleep(1000);
+  };
+  const Pool pool = make_pool(4);
+  ASSERT_TRUE(runs_each_once(pool, 4, 100));
+  std::array<std::atomic<bool>, 2> helped = {};
+  const auto call = [&](int self) {
+    const Loop loop{helped.data(), self};
+    tw_pool_run(pool.get(), task, &loop, 8);
+  };
+  std::jthread other(call, 1);
+  call(0);
+  other.join();
+  EXPECT_TRUE(helped[0] && helped[1]);
 }
 
 TEST(Pool, WorksAgainAfterAFork) {
