@@ -33,16 +33,15 @@ llm::GenerationOptions generation_options(const TextArguments& text) {
           text.json};
 }
 
+bool print_now(const std::string& piece) {
+  fmt::print("{}", piece);
+  return std::fflush(stdout) == 0;
+}
+
 /// Prints each piece as it comes, and returns them all.
 std::string stream(llm::Generation generation) {
-  std::string text;
-  while (const std::optional<std::string> piece = generation.next()) {
-    fmt::print("{}", *piece);
-    std::fflush(stdout);
-    text += *piece;
-  }
-  fmt::print("\n");
-  std::fflush(stdout);
+  std::string text = generation.rest(print_now);
+  if (!print_now("\n")) fail("cannot write to standard output");
   return text;
 }
 

@@ -122,9 +122,9 @@ RotarySettings read_rotary(const Keys& keys, const Settings& model) {
 }
 
 void read_layers(const File& file, const Keys& keys, Settings& model) {
-  const int64_t layers = keys.count("block_count");
-  if (layers > std::ssize(file.tensors()))
-    fail("the file has {} tensors, too few for {} layers", file.tensors().size(), layers);
+  const int64_t layers = file.integer(keys.key("block_count"));
+  if (layers < 0 || layers > std::ssize(file.tensors()))
+    fail("a file of {} tensors cannot have {} layers", file.tensors().size(), layers);
   model.hidden_widths = keys.per_layer("feed_forward_length", layers, 1);
   const bool convolves = model.architecture == "lfm2";
   const bool shares_heads = file.has(keys.key("attention.head_count_kv"));

@@ -58,9 +58,12 @@ std::optional<std::string> Generation::next() {
   return std::nullopt;
 }
 
-std::string Generation::rest() {
+std::string Generation::rest(const std::function<bool(const std::string&)>& watch) {
   std::string text;
-  while (const std::optional<std::string> piece = next()) text += *piece;
+  while (const std::optional<std::string> piece = next()) {
+    text += *piece;
+    if (watch && !watch(*piece)) break;
+  }
   return text;
 }
 

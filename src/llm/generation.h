@@ -22,8 +22,8 @@ class Generation {
 
   /// One or more whole characters, or nothing at the end.
   std::optional<std::string> next();
-  /// All that is left.
-  std::string rest();
+  /// All that is left. `watch`, if given, sees each piece, and can stop the text by saying false.
+  std::string rest(const std::function<bool(const std::string&)>& watch);
 
  private:
   /// The bytes of the next token, or nothing at the end.

@@ -114,7 +114,8 @@ TEST_P(SameBits, OnAArch64UnderEmulation) {
 INSTANTIATE_TEST_SUITE_P(Models, SameBits,
                          ::testing::Values(std::pair("Convolutional", &convolutional_model),
                                            std::pair("Transformer", &transformer_model),
-                                           std::pair("LongReduction", &long_reduction_model)),
+                                           std::pair("LongReduction", &long_reduction_model),
+                                           std::pair("Quantized", &quantized_model)),
                          [](const auto& test) { return test.param.first; });
 
 }  // namespace

@@ -3,7 +3,9 @@
 import io
 import re
 import sys
+import tempfile
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -48,10 +50,25 @@ def npy_seeds():
                 yield file.getvalue()
 
 
+def gguf_seeds():
+    sys.path.append(str(ROOT / "tests/python"))
+    import gguf_models as models
+
+    few = {"tokens": ["a", "b", "ab", "</s>"], "token_type": [1, 1, 1, 3]}
+    vocabularies = [few | {"model": "llama"}, few | {"model": "gpt2", "merges": ["a b"]}]
+    sizes = {"layers": 2, "width": 32, "heads": 2, "cache_heads": 1, "head_size": 16, "hidden": 32}
+    with tempfile.TemporaryDirectory() as folder:
+        for (architecture, settings), vocabulary in product(models.FAMILIES.items(), vocabularies):
+            keys, formats = settings.get("keys", {}), ("Q4_0", "Q5_1", "IQ4_NL")
+            model = models.Model(architecture, formats, keys=keys, vocabulary=vocabulary, **sizes)
+            yield model.write(Path(folder) / "seed.gguf").read_bytes()
+
+
 if __name__ == "__main__":
-    for name, seeds in [("onnx", onnx_seeds), ("script", script_seeds), ("npy", npy_seeds)]:
+    makers = {"onnx": onnx_seeds, "script": script_seeds, "npy": npy_seeds, "gguf": gguf_seeds}
+    for name, seeds in makers.items():
         folder = Path(sys.argv[1]) / name
         folder.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(dict.fromkeys(seeds())):
-            if len(seed) <= MOST_BYTES:
+            if len(seed) <= MOST_BYTES or name == "gguf":
                 (folder / f"seed-{number}").write_bytes(seed)

@@ -2,9 +2,11 @@
 
 #include <random>
 
+#include "gguf/formats.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/movement.h"
+#include "graph/ops/projection.h"
 #include "graph/ops/reductions.h"
 #include "graph/ops/windows.h"
 #include "graph/passes/passes.h"
@@ -82,6 +84,31 @@ Graph long_reduction_model() {
   const Buffer x = graph.input("x", kFloat32, {make_size_var("rows"), 100003});
   return finish(graph,
                 reduce(graph, x, Reducer::Sum, {1}, false, [](const Expr& v) { return v * v; }));
+}
+
+Graph quantized_model() {
+  constexpr int64_t kWidth = 256;
+  GraphBuilder graph;
+  graph.set_origin("layer", "value");
+  Buffer x = graph.input("x", kFloat32, {make_size_var("rows"), kWidth});
+  std::mt19937 random(0);
+  // Q8_0, Q4_K, Q6_K and IQ4_NL.
+  for (const std::uint32_t type : {8, 12, 14, 20}) {
+    const WeightFormat& format = *gguf::find_format(type);
+    const Tensor bytes =
+        Tensor::uninitialized(kUInt8, {kWidth, kWidth / format.block, format.block_bytes});
+    for (int64_t i = 0; i < bytes.size(); ++i) {
+      const int64_t half = i % format.block_bytes - 1;
+      const bool has_exponent =
+          half == format.scale.position || (format.offset && half == format.offset->position);
+      bytes.set(i, static_cast<std::uint8_t>(has_exponent ? 0x10 : random()));
+    }
+    const auto input = [&](StageGroup&, const Expr& row) -> Row {
+      return [=](const Expr& column) { return x[{row, column}]; };
+    };
+    x = project(graph, x->shape[0], input, {graph, format, {graph.constant("weights", bytes)}});
+  }
+  return finish(graph, x);
 }
 
 Dims input_dims(const Graph& graph, int64_t batch) {

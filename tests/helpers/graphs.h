@@ -14,6 +14,8 @@ Graph convolutional_model();
 Graph transformer_model();
 /// A sum of squares over 100,003 elements per row. The number of rows is symbolic.
 Graph long_reduction_model();
+/// Linear layers whose codes have 8, 4 and 6 bits, or pick from a table. The rows are symbolic.
+Graph quantized_model();
 
 /// The shape of the model's input, with this batch size.
 Dims input_dims(const Graph& graph, int64_t batch);

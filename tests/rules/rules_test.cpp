@@ -5,10 +5,12 @@
 
 #include "graph/builder.h"
 #include "graph/ops/reductions.h"
+#include "graph/ops/stage_group.h"
 #include "graph/ops/windows.h"
 #include "graph/passes/passes.h"
 #include "helpers/graphs.h"
 #include "helpers/values.h"
+#include "ir/bytes.h"
 #include "ir/printer.h"
 #include "ir/usage.h"
 #include "lower/lower.h"
@@ -98,6 +100,38 @@ TEST(Rules, GiveAConvolutionPackedWeightsRegistersAndOneStripBuffer) {
     for (const Buffer& tile : buffers_allocated(kernel.func.body)) {
       EXPECT_LE(tile.size().as_int().value() * 4, Target::named(target).shape.vector_bytes *
                                                       Target::named(target).shape.vector_registers);
+    }
+  }
+}
+
+TEST(Rules, TensorizeProductsOfBytes) {
+  for (const bool is_single : {true, false}) {
+    const Var symbol = make_size_var("rows");
+    const Expr rows = is_single ? Expr(1) : symbol;
+    const Buffer x("x", kInt32, {rows, 3, 4});
+    const Buffer w("w", kInt32, {3, 4, 37});
+    const Buffer y("y", kFloat32, {rows, 37});
+    StageGroup stages;
+    const Buffer codes =
+        stages.compute("codes", w->shape, [&](const Exprs& at) { return w[at] * 0x01234567; });
+    const Buffer dots = stages.reduce(
+        "dots", {3, rows, 37}, Reducer::Sum, {4, 4}, [&](const Exprs& at, const Exprs& step) {
+          return unsigned_byte(codes[{at[0], step[0], at[2]}], step[1]) *
+                 signed_byte(x[{at[1], at[0], step[0]}], step[1]);
+        });
+    const Buffer sums =
+        stages.reduce("sums", y->shape, Reducer::Sum, {3}, [&](const Exprs& at, const Exprs& step) {
+          return cast(kFloat32, dots[{step[0], at[0], at[1]}]) * 0.1;
+        });
+    stages.store(
+        y->shape, [&](const Exprs& at) { return y[at]; },
+        [&](const Exprs& at) { return sums[at]; });
+    const Function func{"product", {x, w, y}, std::move(stages).finish()};
+    expect_same_bits(func, {7});
+    for (const char* target : kTargets) {
+      const Schedule sch = scheduled(func, target);
+      EXPECT_THAT(sch.trace(), HasSubstr("tensorize"));
+      EXPECT_TRUE(lower(sch.func()).temporaries.empty());
     }
   }
 }

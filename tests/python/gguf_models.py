@@ -1,0 +1,272 @@
+"""Small seeded GGUF models, and what they compute in NumPy."""
+
+from dataclasses import dataclass, field
+
+import gguf
+import numpy as np
+from gguf import GGMLQuantizationType as Type
+
+FLOATS = ["F32", "F16", "BF16"]
+# Where a block has its float16 factors, and about how large they must be for weights near one.
+QUANTIZED = {
+    "Q8_0": {0: 1 / 74},
+    "Q4_0": {0: 1 / 4.6},
+    "Q4_1": {0: 1 / 4.6, 2: -7.5 / 4.6},
+    "Q5_0": {0: 1 / 9},
+    "Q5_1": {0: 1 / 9, 2: -15.5 / 9},
+    "Q4_K": {0: 1 / 250, 2: 7.5 / 250},
+    "Q5_K": {0: 1 / 500, 2: 15.5 / 500},
+    "Q6_K": {208: 1 / 1400},
+    "IQ4_NL": {0: 1 / 68},
+}
+FORMATS = FLOATS + list(QUANTIZED)
+CHATML = "{% if x %}<|im_start|>system\nBe brief.<|im_end|>\n{% endif %}<|im_start|>"
+CONTROLS = ["<|im_start|>", "<|im_end|>", "<|bos|>"]
+
+
+def random_matrix(random, kind, rows, depth):
+    """The stored bytes, and the weights that the gguf package reads from them."""
+    if kind in FLOATS:
+        weights = random.standard_normal((rows, depth), np.float32) / np.float32(depth**0.5)
+        stored = gguf.quantize(weights, Type[kind])
+    else:
+        block, size = gguf.GGML_QUANT_SIZES[Type[kind]]
+        blocks = random.integers(0, 256, (rows, depth // block, size), np.uint8)
+        spread = random.uniform(0.5, 1.5, (rows, depth // block, 1)) / depth**0.5
+        for at, factor in QUANTIZED[kind].items():
+            blocks[..., at : at + 2] = (spread * factor).astype(np.float16).view(np.uint8)
+        stored = blocks.reshape(rows, -1)
+    return stored, gguf.dequantize(stored, Type[kind]).astype(np.float64)
+
+
+def byte_vocabulary(merges=("t h", "th e", "Ġ the", "Ġ Ġ", "1 2", "Ã ©")):
+    """The 256 letters of byte-level BPE in the order of their bytes, then merged ones."""
+    hidden = [*range(33), *range(127, 161), 173]
+    letters = [chr(256 + hidden.index(b)) if b in hidden else chr(b) for b in range(256)]
+    names = letters + [merge.replace(" ", "") for merge in merges]
+    return {
+        "model": "gpt2",
+        "pre": "smollm",
+        "tokens": names + CONTROLS + ["<think>"],
+        "token_type": [1] * len(names) + [3] * len(CONTROLS) + [4],
+        "merges": list(merges),
+        "eos_token_id": len(names) + 1,
+        "bos_token_id": len(names) + 2,
+    }
+
+
+def sentencepiece_vocabulary():
+    pieces = ["▁t", "he", "▁the", "th", "▁▁", "▁", "t", "h", "e", "é"]
+    return {
+        "model": "llama",
+        "tokens": ["<unk>", "<s>", "</s>"] + [f"<0x{b:02X}>" for b in range(256)] + pieces,
+        "token_type": [2, 3, 3] + [6] * 256 + [1] * len(pieces),
+        "scores": [0.0] * 259 + [-float(i) for i in range(len(pieces))],
+    }
+
+
+@dataclass
+class Model:
+    """The matrices take the formats in turn. `keys` follow the architecture's name."""
+
+    architecture: str = "llama"
+    formats: tuple = ("F32",)
+    layers: int = 2
+    keys: dict = field(default_factory=dict)
+    extra: dict = field(default_factory=dict)
+    vocabulary: dict = field(default_factory=byte_vocabulary)
+    template: str = CHATML
+    width: int = 256
+    heads: int = 4
+    cache_heads: int = 2
+    head_size: int = 64
+    hidden: int = 512
+    tied: bool = False
+
+    def __post_init__(self):
+        self.random = np.random.default_rng(8)
+        self.stored, self.weights = {}, {}
+        self.size = len(self.vocabulary["tokens"])
+        self.is_lfm2 = self.architecture == "lfm2"
+        self.add_matrix("token_embd", self.size, self.width)
+        self.final_norm = "token_embd_norm" if self.is_lfm2 else "output_norm"
+        self.add_vector(f"{self.final_norm}.weight", self.width, 1)
+        if not self.tied:
+            self.add_matrix("output", self.size, self.width)
+        for layer in range(self.layers):
+            self.add_layer(f"blk.{layer}.", self.convolves(layer))
+        for name, values in self.extra.items():
+            self.add_floats(name, values)
+
+    def convolves(self, layer):
+        return self.is_lfm2 and layer % 2 == 0
+
+    def add_floats(self, name, values):
+        self.weights[name] = np.asarray(values, np.float32)
+        self.stored[name] = (self.weights[name], Type.F32)
+
+    def add_vector(self, name, shape, mean):
+        self.add_floats(name, self.random.normal(mean, 0.3, shape))
+
+    def add_matrix(self, name, rows, depth):
+        count = sum(weights.ndim == 2 for weights in self.weights.values())
+        kind = self.formats[count % len(self.formats)]
+        stored, self.weights[f"{name}.weight"] = random_matrix(self.random, kind, rows, depth)
+        self.stored[f"{name}.weight"] = (stored, Type[kind])
+
+    def add_layer(self, prefix, convolves):
+        width, size = self.width, self.head_size
+        for name in ("attn_norm", "ffn_norm"):
+            self.add_vector(f"{prefix}{name}.weight", width, 1)
+        self.add_matrix(prefix + "ffn_gate", self.hidden, width)
+        self.add_matrix(prefix + "ffn_up", self.hidden, width)
+        self.add_matrix(prefix + "ffn_down", width, self.hidden)
+        if convolves:
+            self.add_matrix(prefix + "shortconv.in_proj", 3 * width, width)
+            self.add_matrix(prefix + "shortconv.out_proj", width, width)
+            self.add_vector(prefix + "shortconv.conv.weight", (width, 3), 0)
+            return
+        for name, heads in [("q", self.heads), ("k", self.cache_heads), ("v", self.cache_heads)]:
+            self.add_matrix(f"{prefix}attn_{name}", heads * size, width)
+            if self.architecture == "qwen2":
+                self.add_vector(f"{prefix}attn_{name}.bias", heads * size, 0)
+            if self.architecture in ("qwen3", "lfm2") and name != "v":
+                self.add_vector(f"{prefix}attn_{name}_norm.weight", size, 1)
+        self.add_matrix(prefix + "attn_output", width, self.heads * size)
+
+    def settings(self):
+        shared = [0 if self.convolves(i) else self.cache_heads for i in range(self.layers)]
+        return {
+            "context_length": 512,
+            "embedding_length": self.width,
+            "block_count": self.layers,
+            "feed_forward_length": self.hidden,
+            "attention.head_count": self.heads,
+            "attention.head_count_kv": shared if self.is_lfm2 else self.cache_heads,
+            "attention.key_length": self.head_size,
+            "attention.value_length": self.head_size,
+            "attention.layer_norm_rms_epsilon": 1e-5,
+            "rope.freq_base": 1000.0,
+            **({"shortconv.l_cache": 3} if self.is_lfm2 else {}),
+            **self.keys,
+        }
+
+    def write(self, path):
+        writer = gguf.GGUFWriter(path, self.architecture)
+        values = {f"{self.architecture}.{key}": value for key, value in self.settings().items()}
+        values |= {f"tokenizer.ggml.{key}": value for key, value in self.vocabulary.items()}
+        values["tokenizer.chat_template"] = self.template
+        for key, value in values.items():
+            if type(value) is int:
+                writer.add_uint32(key, value)
+            else:
+                writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+        for name, (stored, kind) in self.stored.items():
+            writer.add_tensor(name, stored, raw_dtype=kind)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        return path
+
+    # What it computes, in float64 and with no rounding of inputs.
+
+    def norm(self, x, name):
+        return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5) * self.weights[f"{name}.weight"]
+
+    def linear(self, x, name):
+        return x @ self.weights[f"{name}.weight"].T + self.weights.get(f"{name}.bias", 0)
+
+    def turn(self, x):
+        """RoPE on (tokens, heads, features), as a product of complex numbers."""
+        keys, half = self.settings(), self.head_size // 2
+        if not keys.get("rope.scaling.finetuned", True):
+            return x
+        base, stretch = keys["rope.freq_base"], keys.get("rope.scaling.factor", 1)
+        divisors = self.weights.get("rope_freqs.weight", self.extra.get("rope_factors_long.weight"))
+        speeds = base ** (-np.arange(half) / half) / (1 if divisors is None else divisors)
+        share, magnitude = 1, keys.get("rope.scaling.attn_factor", 1)
+        if keys.get("rope.scaling.type") == "yarn":
+            turns = keys["rope.scaling.original_context_length"] / (2 * np.pi)
+            low, high = half * np.log([turns / 32, turns]) / np.log(base)
+            share = np.interp(np.arange(half), [max(np.floor(low), 0), np.ceil(high)], [0, 1])
+            magnitude *= 1 + 0.1 * np.log(stretch)
+        angles = np.arange(len(x))[:, None, None] * speeds * (1 - share + share / stretch)
+        neighbours = self.architecture in ("llama", "granite")
+        z = x[..., ::2] + 1j * x[..., 1::2] if neighbours else x[..., :half] + 1j * x[..., half:]
+        z = z * magnitude * np.exp(1j * angles)
+        return np.concatenate([z.real, z.imag], -1)
+
+    def attend(self, x, prefix):
+        def heads(name):
+            y = self.linear(x, f"{prefix}attn_{name}").reshape(len(x), -1, self.head_size)
+            if f"{prefix}attn_{name}_norm.weight" in self.weights:
+                y = self.norm(y, f"{prefix}attn_{name}_norm")
+            return np.repeat(y, self.heads // y.shape[1], 1)
+
+        scores = np.einsum("qhd,khd->hqk", self.turn(heads("q")), self.turn(heads("k")))
+        scores = np.tril(np.exp(scores * self.keys.get("attention.scale", self.head_size**-0.5)))
+        mixed = np.einsum("hqk,khd->qhd", scores / scores.sum(-1, keepdims=True), heads("v"))
+        return self.linear(mixed.reshape(len(x), -1), prefix + "attn_output")
+
+    def convolve(self, x, prefix):
+        before, after, inputs = np.split(self.linear(x, prefix + "shortconv.in_proj"), 3, -1)
+        padded = np.pad(before * inputs, [(2, 0), (0, 0)])
+        taps = self.weights[prefix + "shortconv.conv.weight"]
+        mixed = sum(padded[tap : tap + len(x)] * taps[:, tap] for tap in range(3))
+        return self.linear(after * mixed, prefix + "shortconv.out_proj")
+
+    def states(self, tokens):
+        x = self.weights["token_embd.weight"][tokens] * self.keys.get("embedding_scale", 1)
+        scale = self.keys.get("residual_scale", 1)
+        for layer in range(self.layers):
+            prefix = f"blk.{layer}."
+            mix = self.convolve if self.convolves(layer) else self.attend
+            x = x + scale * mix(self.norm(x, prefix + "attn_norm"), prefix)
+            y = self.norm(x, prefix + "ffn_norm")
+            gate = self.linear(y, prefix + "ffn_gate")
+            y = gate / (1 + np.exp(-gate)) * self.linear(y, prefix + "ffn_up")
+            x = x + scale * self.linear(y, prefix + "ffn_down")
+        return self.norm(x, self.final_norm)
+
+    def logits(self, tokens):
+        head = "token_embd" if self.tied else "output"
+        return self.linear(self.states(tokens), head) / self.keys.get("logit_scale", 1)
+
+    def text(self, count):
+        return np.random.default_rng(count).integers(0, self.size, count).tolist()
+
+
+def relative_error(actual, expected):
+    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
+GRANITE = {
+    "embedding_scale": 12.0,
+    "residual_scale": 0.25,
+    "attention.scale": 0.1,
+    "logit_scale": 8.0,
+}
+YARN = {
+    "rope.scaling.type": "yarn",
+    "rope.scaling.factor": 4.0,
+    "rope.scaling.original_context_length": 128,
+}
+LONGROPE = {
+    "rope.scaling.type": "longrope",
+    "rope.scaling.attn_factor": 1.2,
+    "rope.scaling.original_context_length": 128,
+}
+DIVISORS = np.linspace(1, 8, 32)
+# Between them these have every architecture, every RoPE scaling, and sizes that fill no tile.
+FAMILIES = {
+    "llama": {"extra": {"rope_freqs.weight": DIVISORS}, "heads": 6},
+    "qwen2": {"keys": YARN, "heads": 7, "cache_heads": 1, "head_size": 32, "width": 224},
+    "qwen3": {"keys": {"rope.scaling.factor": 2.0}, "head_size": 40, "hidden": 100, "tied": True},
+    "granite": {
+        "keys": GRANITE | LONGROPE,
+        "extra": {"rope_factors_long.weight": DIVISORS, "rope_factors_short.weight": np.ones(32)},
+        "cache_heads": 4,
+    },
+    "lfm2": {"layers": 3, "tied": True},
+}

@@ -1,0 +1,110 @@
+"""What a GGUF model computes, against NumPy and the gguf package."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from gguf_models import FAMILIES, FORMATS, QUANTIZED, Model, relative_error
+
+import tilewright as tw
+
+# The key-value cache is float16, and inputs to quantised weights have eight bits.
+FLOAT_ERROR = 2e-3
+QUANTIZED_ERROR = 4e-2
+
+
+def load(model, tmp_path, **options):
+    return tw.LanguageModel(model.write(tmp_path / "model.gguf"), **options)
+
+
+def one_by_one(lm, tokens):
+    session = lm.session()
+    return np.stack([session.feed([token]) for token in tokens])
+
+
+def round_to_bytes(x):
+    runs = x.reshape(-1, 32)
+    scales = np.abs(runs).max(1, keepdims=True) / 127
+    return (np.round(runs / scales) * scales).reshape(-1)
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_each_format_is_read_exactly(kind, tmp_path):
+    model = Model(formats=(kind,), layers=0, width=512, tied=True)
+    lm = load(model, tmp_path)
+    for token in b"Az~":
+        state = model.states([token])[0]
+        np.testing.assert_allclose(lm.embed(chr(token)), state / np.linalg.norm(state), atol=1e-6)
+        inputs = round_to_bytes(state) if kind in QUANTIZED else state
+        expected = model.linear(inputs, "token_embd")
+        np.testing.assert_allclose(lm.session().feed([token]), expected, atol=3e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("architecture", FAMILIES)
+def test_each_architecture(architecture, tmp_path):
+    model = Model(architecture, ("F16",), **FAMILIES[architecture])
+    lm = load(model, tmp_path)
+    # Long enough for two calls, for the cache to grow, and for a convolution's ring to wrap.
+    tokens = model.text(301)
+    logits = one_by_one(lm, tokens)
+    expected = model.logits(tokens)
+    assert max(map(relative_error, logits, expected)) < FLOAT_ERROR
+    session = lm.session()
+    for end in (2, 15, 16, 250, 301):
+        assert np.array_equal(session.feed(tokens[len(session.tokens) : end]), logits[end - 1])
+    assert session.tokens == tokens
+
+
+def test_mixed_formats_give_the_same_bits_however_they_run(tmp_path):
+    model = Model(
+        formats=("Q6_K", "Q8_0", "Q4_K", "Q4_K", "Q5_0", "Q4_0", "Q4_0", "Q6_K", "IQ4_NL"), layers=1
+    )
+    tokens = model.text(205)
+    logits = one_by_one(load(model, tmp_path, threads=1), tokens)
+    assert relative_error(logits, model.logits(tokens)) < QUANTIZED_ERROR
+    others = [load(model, tmp_path, threads=3)]
+    try:
+        others.append(load(model, tmp_path, threads=2, target="x86-64-v3"))
+    except tw.Error as error:
+        assert "cannot run" in str(error)
+    for lm in others:
+        assert np.array_equal(one_by_one(lm, tokens), logits)
+        assert np.array_equal(lm.session().feed(tokens), logits[-1])
+
+
+@pytest.fixture(scope="module")
+def hybrid(tmp_path_factory):
+    model = Model("lfm2", ("F16",), **FAMILIES["lfm2"])
+    return model, model.write(tmp_path_factory.mktemp("hybrid") / "model.gguf")
+
+
+def test_reusing_a_prefix_changes_nothing(hybrid):
+    text = "".join(map(chr, np.random.default_rng(0).integers(33, 127, 450)))
+    # Longer, a little shorter, too far back for the ring, the same again, and another start.
+    prompts = [text[:300], text, text[:430], text[:60], text[:60], text[5:100]]
+    lm = tw.LanguageModel(hybrid[1])
+    for prompt in prompts:
+        fresh = tw.LanguageModel(hybrid[1])
+        assert lm.generate(prompt, max_tokens=12) == fresh.generate(prompt, max_tokens=12)
+
+
+def test_several_threads_share_a_model(hybrid):
+    lm = tw.LanguageModel(hybrid[1], threads=2)
+    prompts = [f"{i} is a number" for i in range(12)]
+    expected = [lm.generate(prompt, max_tokens=20) for prompt in prompts]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda text: lm.generate(text, max_tokens=20), prompts)) == expected
+
+
+def test_embed_is_the_mean_state(hybrid):
+    model, path = hybrid
+    lm = tw.LanguageModel(path)
+    text = "so many words " * 16
+    mean = model.states(lm.tokenize(text)).mean(0)
+    assert relative_error(lm.embed(text), mean / np.linalg.norm(mean)) < FLOAT_ERROR
+
+
+def test_embed_takes_the_last_state_if_the_file_says_so(tmp_path):
+    model = Model(layers=0, keys={"pooling_type": 3})
+    last = model.states(list(b"abc"))[-1]
+    assert relative_error(load(model, tmp_path).embed("abc"), last / np.linalg.norm(last)) < 1e-6
