@@ -1,8 +1,10 @@
 // The file is: the digest of the header, its size, the header in CBOR, and the weights.
+// Weights that are to be mapped start at a multiple of a huge page.
 
 #include "driver/program_file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,8 +13,9 @@
 
 #include "driver/host.h"
 #include "runtime/cpus.h"
-#include "support/descriptor.h"
 #include "support/digest.h"
+#include "support/draft.h"
+#include "support/error.h"
 #include "support/parallel.h"
 
 namespace tw {
@@ -36,6 +39,37 @@ void each_piece(const Tensor& weights, const std::function<void(size_t, std::spa
                  const std::span rest = all.subspan(at * kPieceBytes);
                  f(at, rest.first(std::min(kPieceBytes, rest.size())));
                });
+}
+
+size_t weights_offset(size_t header_bytes, bool is_mapped) {
+  const size_t end = sizeof(Preamble) + header_bytes;
+  return is_mapped ? (end + kPieceBytes - 1) / kPieceBytes * kPieceBytes : end;
+}
+
+/// Nothing if the file system cannot. The file need not be that long yet.
+std::optional<Tensor> map_weights(const Descriptor& file, size_t offset, size_t bytes) {
+  void* start =
+      mmap(nullptr, bytes, PROT_READ, MAP_SHARED, file.number(), static_cast<off_t>(offset));
+  if (start == MAP_FAILED) return std::nullopt;
+#ifdef MADV_HUGEPAGE
+  madvise(start, bytes, MADV_HUGEPAGE);
+#endif
+  return Tensor(kUInt8, {static_cast<int64_t>(bytes)}, start,
+                std::shared_ptr<void>(start, [bytes](void* mapped) { munmap(mapped, bytes); }));
+}
+
+/// Frees each piece once it is written, so that the weights are never in memory twice.
+void move_to_file(const Tensor& weights, const Draft& draft, const Tensor& mapped) {
+  for (size_t at = 0; at < weights.byte_size(); at += kPieceBytes) {
+    const size_t bytes = std::min(kPieceBytes, weights.byte_size() - at);
+    try {
+      draft.append({reinterpret_cast<const char*>(weights.data() + at), bytes});
+    } catch (const Error&) {
+      std::copy_n(mapped.data(), at, weights.data());
+      throw;
+    }
+    madvise(weights.data() + at, bytes, MADV_DONTNEED);
+  }
 }
 
 Json encode(const Expr& e) {
@@ -102,7 +136,7 @@ class InterfaceDecoder {
 
 }  // namespace
 
-void write_program(const std::string& path, const Program& program) {
+void write_program(const std::string& path, Program& program, size_t mapped_bytes) {
   std::vector<Digest> pieces(program.weights.byte_size() / kPieceBytes + 1);
   each_piece(program.weights, [&](size_t at, std::span<char> piece) {
     pieces[at] = digest_of({piece.data(), piece.size()});
@@ -115,13 +149,21 @@ void write_program(const std::string& path, const Program& program) {
                 header);
   Preamble preamble{.header_bytes = std::ssize(header)};
   std::ranges::copy(digest_of(header), preamble.header_digest.begin());
-  write_file(
-      path, {{reinterpret_cast<const char*>(&preamble), sizeof(preamble)},
-             header,
-             {reinterpret_cast<const char*>(program.weights.data()), program.weights.byte_size()}});
+  const size_t bytes = program.weights.byte_size();
+  const size_t offset = weights_offset(header.size(), bytes >= mapped_bytes);
+  header.resize(offset - sizeof(preamble));
+  Draft draft(path, {{reinterpret_cast<const char*>(&preamble), sizeof(preamble)}, header});
+  if (const std::optional<Tensor> mapped =
+          bytes >= mapped_bytes ? map_weights(draft.file(), offset, bytes) : std::nullopt) {
+    move_to_file(program.weights, draft, *mapped);
+    program.weights = *mapped;
+  } else {
+    draft.append({reinterpret_cast<const char*>(program.weights.data()), bytes});
+  }
+  draft.commit();
 }
 
-std::optional<Program> read_program(const std::string& path) {
+std::optional<Program> read_program(const std::string& path, size_t mapped_bytes) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status = {};
   Preamble preamble;
@@ -135,13 +177,17 @@ std::optional<Program> read_program(const std::string& path) {
     return std::nullopt;
 
   const Json json = Json::from_cbor(header);
-  // A copy runs faster than the mapped file would, since it lies on huge pages.
-  const Tensor weights = allocate_weights(json.at("weight_bytes"));
+  const size_t bytes = json.at("weight_bytes");
+  const size_t offset = weights_offset(header.size(), bytes >= mapped_bytes);
+  if (offset + bytes != static_cast<size_t>(status.st_size)) return std::nullopt;
+  const std::optional<Tensor> mapped =
+      bytes >= mapped_bytes ? map_weights(file, offset, bytes) : std::nullopt;
+  const Tensor weights = mapped ? *mapped : allocate_weights(static_cast<int64_t>(bytes));
   const std::vector<Digest> pieces = json.at("pieces");
   std::atomic<bool> is_whole = true;
   each_piece(weights, [&](size_t at, std::span<char> piece) {
-    const auto offset = static_cast<int64_t>(sizeof(preamble) + header.size() + at * kPieceBytes);
-    if (!file.read_at(offset, piece) || digest_of({piece.data(), piece.size()}) != pieces[at])
+    if ((!mapped && !file.read_at(static_cast<int64_t>(offset + at * kPieceBytes), piece)) ||
+        digest_of({piece.data(), piece.size()}) != pieces[at])
       is_whole = false;
   });
   if (!is_whole) return std::nullopt;

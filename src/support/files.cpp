@@ -5,14 +5,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
-#include <cstdio>
 #include <filesystem>
 #include <list>
 
 #include "support/algorithm.h"
 #include "support/descriptor.h"
+#include "support/draft.h"
 #include "support/error.h"
 
 namespace tw {
@@ -31,44 +30,6 @@ int advise(const Bytes& bytes, int advice) {
   char* start = const_cast<char*>(bytes.view.data()) - head;
   return madvise(start, head + bytes.view.size(), advice) == 0 ? 0 : errno;
 }
-
-/// A file under a temporary name, which is removed unless it is committed.
-class Draft {
- public:
-  Draft(std::string path, const std::vector<std::string_view>& parts) : path_(std::move(path)) {
-    static std::atomic<int> serial = 0;
-    int number = -1;
-    // A process in another container may have our id.
-    do {
-      draft_ = fmt::format("{}.{}-{}.tmp", path_, getpid(), serial++);
-      number = open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    } while (number < 0 && errno == EEXIST);
-    const Descriptor file(number);
-    if (number < 0 ||
-        !std::ranges::all_of(parts, [&](std::string_view part) { return file.write(part); }))
-      give_up();
-  }
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-  ~Draft() {
-    if (!draft_.empty()) unlink(draft_.c_str());
-  }
-
-  void commit() {
-    if (std::rename(draft_.c_str(), path_.c_str()) != 0) give_up();
-    draft_.clear();
-  }
-
- private:
-  [[noreturn]] void give_up() const {
-    const std::string cause = last_error();
-    unlink(draft_.c_str());
-    fail("cannot write '{}': {}", path_, cause);
-  }
-
-  std::string path_;
-  std::string draft_;
-};
 
 }  // namespace
 

@@ -86,7 +86,8 @@ std::string runner_input(const Module& module, const Tensor& input) {
   return stream;
 }
 
-TEST_P(SameBits, OnAArch64UnderEmulation) {
+void expect_under_emulation(const char* cpu, const Graph& graph, const Tensor& input,
+                            const std::string& expected) {
   if (!succeeds(
           "command -v qemu-aarch64 >/dev/null && command -v aarch64-linux-gnu-g++ >/dev/null")) {
     GTEST_SKIP() << "needs the packages qemu-user and g++-aarch64-linux-gnu";
@@ -94,6 +95,7 @@ TEST_P(SameBits, OnAArch64UnderEmulation) {
   std::string folder = std::filesystem::temp_directory_path() / "tilewright-XXXXXX";
   ASSERT_NE(mkdtemp(folder.data()), nullptr);
   Target target = Target::named("aarch64");
+  target.cpu = cpu;
   target.threads = 3;
   const Module module = build_module(graph, target);
   int count = 0;
@@ -107,8 +109,16 @@ TEST_P(SameBits, OnAArch64UnderEmulation) {
                            "'{1}/src/runtime/pool.cpp' '{1}/src/runtime/arena.cpp' *.o -o runner "
                            "&& qemu-aarch64 ./runner 3 {2} < input > output",
                            folder, TILEWRIGHT_SOURCE_DIR, expected.size())));
-  EXPECT_TRUE(map_file(folder + "/output").view == expected);
+  EXPECT_TRUE(map_file(folder + "/output").view == expected) << cpu;
   std::filesystem::remove_all(folder);
+}
+
+TEST_P(SameBits, OnAArch64UnderEmulation) {
+  expect_under_emulation("generic", graph, input, expected);
+  // The first of these has sdot, and the second usdot.
+  if (GetParam().second != &quantized_model) return;
+  for (const char* cpu : {"neoverse-n1", "neoverse-v1"})
+    expect_under_emulation(cpu, graph, input, expected);
 }
 
 INSTANTIATE_TEST_SUITE_P(Models, SameBits,
