@@ -214,3 +214,21 @@ def test_an_error_in_a_decorated_function_points_into_its_file():
         T.prim_func(broken)
     with pytest.raises(tw.Error, match="cannot read the source"):
         T.prim_func(print)
+
+
+def test_vector_loops_nest_around_a_local():
+    func = tw.parse("""
+@T.prim_func
+def f(A: T.Buffer((6, 5), "float32"), B: T.Buffer((6, 5), "float32")):
+    for i in T.vectorized(6):
+        for j in T.vectorized(5):
+            local: T.float32 = A[i, j] + 1.0
+            if local < 1.0:
+                B[i, j] = -local
+            else:
+                B[i, j] = local
+""")
+    a = np.linspace(-2, 2, 30, dtype=np.float32).reshape(6, 5)
+    b = np.zeros_like(a)
+    tw.compile(func)(a, b)
+    np.testing.assert_array_equal(b, np.where(a < 0, -(a + 1), a + 1))
