@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import llama_cpp
@@ -20,24 +21,24 @@ from numpy.typing import NDArray
 
 import tilewright as tw
 
-PROMPT_TOKENS = 512
-GENERATED_TOKENS = 128
+PERPLEXITY_TOKENS = 512
 # Long enough for the last contender's spinning threads to fall asleep.
 REST_SECONDS = 0.05
 MIXED_TEXT = (
     "Crème brûlée, naïve façade. 你好，世界！こんにちは 🙂👩‍🔬 3.14159 2024   a \t b\n\n  It's"  # noqa: RUF001
 )
 
+# Two streams per thread read faster than one, or than more.
 READ_ALL = """
 @T.prim_func
-def read(A: T.Buffer((64, {0}, 16), "int32"), B: T.Buffer((64, 16), "int32")):
-    for i in T.parallel(64):
+def read(A: T.Buffer((16, 2, {0}, 16), "int32"), B: T.Buffer((16, 16), "int32")):
+    for i in T.parallel(16):
         S = T.alloc_buffer((16,), "int32")
         for k in T.vectorized(16):
             S[k] = 0
         for j in range({0}):
             for k in T.vectorized(16):
-                S[k] = S[k] + A[i, j, k]
+                S[k] = S[k] + A[i, 0, j, k] + A[i, 1, j, k]
         for k in T.vectorized(16):
             B[i, k] = S[k]
 """
@@ -71,10 +72,10 @@ def seconds_of(work: Callable[[], object]) -> float:
 
 def streamer(size: int, threads: int) -> Callable[[], None]:
     """Reads as many bytes as a token does, eight times, from huge pages."""
-    rows = size // (64 * 64)
-    data = {"A": np.ones((64, rows, 16), np.int32)}
+    rows = size // (16 * 2 * 64)
+    data = {"A": np.ones((16, 2, rows, 16), np.int32)}
     kernel = tw.compile(tw.parse(READ_ALL.format(rows)), threads=threads, constants=data)
-    sums = np.empty((64, 16), np.int32)
+    sums = np.empty((16, 16), np.int32)
 
     def stream() -> None:
         for _ in range(8):
@@ -83,10 +84,10 @@ def streamer(size: int, threads: int) -> Callable[[], None]:
     return stream
 
 
-def speed(path: Path, threads: int, rounds: int) -> None:
-    model = tw.LanguageModel(path, threads=threads)
+def speed(path: Path, threads: int, arguments: argparse.Namespace) -> None:
+    model = tw.LanguageModel(path, threads=threads, target=arguments.target)
     peers = [load_peer(path, threads, flash_attn=flash) for flash in (False, True)]
-    tokens = np.random.default_rng(0).integers(100, 10000, PROMPT_TOKENS).tolist()
+    tokens = np.random.default_rng(0).integers(100, 10000, arguments.prompt).tolist()
     stream = streamer(path.stat().st_size, threads)
 
     def ours(batches: list[list[int]]) -> None:
@@ -103,12 +104,10 @@ def speed(path: Path, threads: int, rounds: int) -> None:
         """Medians of our rate, of llama.cpp's with its better attention, and of two ratios."""
         count = sum(map(len, batches))
         rows = []
-        for _ in range(rounds):
+        for _ in range(arguments.rounds):
             mine = count / seconds_of(lambda: ours(batches))
             bound = 8 / seconds_of(stream)
-            other = count / min(
-                seconds_of(lambda peer=peer: theirs(peer, batches)) for peer in peers
-            )  # type: ignore[misc]
+            other = count / min(seconds_of(partial(theirs, peer, batches)) for peer in peers)
             rows.append((mine, other, mine / other, mine / bound))
         return tuple(map(statistics.median, zip(*rows, strict=True)))
 
@@ -116,7 +115,7 @@ def speed(path: Path, threads: int, rounds: int) -> None:
     for peer in peers:
         theirs(peer, [tokens[:24]])
     prompt = race([tokens])
-    decoding = race([[token] for token in tokens[:GENERATED_TOKENS]])
+    decoding = race([[token] for token in tokens[: arguments.decode]])
     print(
         f"{path.name}, {threads} threads: prompt {prompt[0]:.0f} against {prompt[1]:.0f} tokens/s "
         f"({prompt[2]:.2f}x); decoding {decoding[0]:.1f} against {decoding[1]:.1f} "
@@ -159,7 +158,7 @@ def quality(path: Path) -> None:
     all_tokens = model.tokenize(manual)
     results = []
     for first in range(0, 40000, 10000):
-        tokens = all_tokens[first : first + PROMPT_TOKENS]
+        tokens = all_tokens[first : first + PERPLEXITY_TOKENS]
         session = model.session()
         peer.reset()
         peer.eval(tokens)
@@ -177,6 +176,9 @@ def main() -> None:
     parser.add_argument("files", type=Path, nargs="+")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--prompt", type=int, default=512, help="tokens to feed at once")
+    parser.add_argument("--decode", type=int, default=128, help="tokens to feed one by one")
+    parser.add_argument("--target", default="cpu")
     parts = ["speed", "start", "quality"]
     parser.add_argument("--parts", nargs="+", default=parts, choices=parts)
     arguments = parser.parse_args()
@@ -186,7 +188,7 @@ def main() -> None:
         raise SystemExit("This llama.cpp has no vector kernels. Install it from source.")
     for path in arguments.files:
         for threads in arguments.threads if "speed" in arguments.parts else []:
-            speed(path, threads, arguments.rounds)
+            speed(path, threads, arguments)
         if "start" in arguments.parts:
             start(path)
         if "quality" in arguments.parts:

@@ -87,6 +87,8 @@ def compile(
     if constants is not None:
         raise _core.Error("constants= is for kernels. A model's constants are its initializers")
     if isinstance(source, str | os.PathLike):
+        if os.fsdecode(source).endswith(".gguf"):
+            raise _core.Error("a GGUF file is a language model. Open it with LanguageModel")
         return _core.compile_onnx_file(os.fsencode(source), options)
     if isinstance(source, bytes | bytearray | memoryview):
         return _core.compile_onnx_bytes(bytes(source), {}, b"", options)

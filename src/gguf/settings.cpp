@@ -8,6 +8,7 @@ namespace tw::gguf {
 namespace {
 
 constexpr int64_t kMaxCount = int64_t{1} << 30;
+constexpr int64_t kMaxHeadSize = 4096;
 
 struct Architecture {
   std::string name;
@@ -159,6 +160,8 @@ Settings read_settings(const File& file, std::optional<int64_t> context) {
     fail("the embedding length must be a multiple of {}, but is {}", kPanel, model.width);
   model.heads = keys.count("attention.head_count");
   model.head_size = keys.count("attention.key_length", model.width / model.heads);
+  if (model.head_size < 2 || model.head_size > kMaxHeadSize)
+    fail("a head must have from 2 to {} features, but has {}", kMaxHeadSize, model.head_size);
   if (keys.count("attention.value_length", model.head_size) != model.head_size)
     fail("keys and values of different lengths are not supported");
   read_layers(file, keys, model);

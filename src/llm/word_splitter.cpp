@@ -17,11 +17,14 @@ struct Family {
 
 /// The patterns are part of each model's definition.
 std::vector<Family> families() {
-  const std::string gpt2 =
-      R"('(?:s|t|re|ve|m|ll|d)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-  const auto gpt4 = [](const std::string& digits) {
-    return R"('(?:[sStTmMdD]|[rRvV][eE]|[lL][lL])|[^\r\n\p{L}\p{N}]?\p{L}+|)" + digits +
-           R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  // Unicode's white space. PCRE2's own \s has U+180E too.
+  const std::string space = R"(\t-\r\x85\p{Z})";
+  const std::string symbols = fmt::format(R"( ?[^{}\p{{L}}\p{{N}}]+)", space);
+  const std::string spaces = fmt::format("[{0}]+(?![^{0}])|[{0}]+", space);
+  const std::string gpt2 = R"('(?:s|t|re|ve|m|ll|d)| ?\p{L}+| ?\p{N}+|)" + symbols + "|" + spaces;
+  const auto gpt4 = [&](const std::string& digits) {
+    return R"('(?:[sStTmMdD]|[rRvV][eE]|[lL][lL])|[^\r\n\p{L}\p{N}]?\p{L}+|)" +
+           fmt::format(R"({}|{}[\r\n]*|[{}]*[\r\n]+|{})", digits, symbols, space, spaces);
   };
   return {{{"gpt-2", "mpt", "olmo", "phi-2"}, {gpt2}},
           {{"smollm", "starcoder", "refact", "command-r"}, {R"(\p{N})", gpt2}},

@@ -94,6 +94,7 @@ def test_bad_calls(tmp_path):
         (lambda: lm.chat([{"role": "judge", "content": ""}]), "a role must be"),
         (lambda: lm.chat([{"role": "user"}]), '"role" and "content"'),
         (lambda: tw.LanguageModel(tmp_path / "m.gguf", context=0), "the context must be from 1"),
+        (lambda: tw.compile(tmp_path / "m.gguf"), "Open it with LanguageModel"),
     ]:
         with pytest.raises(tw.Error, match=message):
             call()
