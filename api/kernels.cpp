@@ -60,9 +60,7 @@ bool structural_equal(const PrimFunc& a, const PrimFunc& b) {
 
 std::string emit(const PrimFunc& func, std::string_view target) {
   return guarded([&] {
-    if (target != "llvm" && target != "asm")
-      tw::fail("cannot emit '{}'. The choices are: llvm, asm", target);
-    return tw::show(tw::graph_of(function_of(func), {}), tw::make_target({}), target);
+    return tw::emit(tw::graph_of(function_of(func), {}), std::string(target));
   });
 }
 

@@ -35,7 +35,7 @@ struct Arguments {
   bool profile = false;
   double seconds = 2;
   std::string trace;
-  std::string stage = "graph";
+  std::string stage;
   /// These two are for an export.
   std::vector<std::string> targets;
   std::string name;

@@ -26,7 +26,7 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* about, Argume
   command->add_option("--function", args.function, "Which kernel of the file (default: main)");
   command->add_option("--threads", args.threads,
                       "How many threads to run on (default: all available)");
-  command->add_option("--target", args.target, "cpu, x86-64-v3, x86-64-v4 or aarch64")
+  command->add_option("--target", args.target, "cpu, x86-64-v3, x86-64-v4, aarch64, opencl, cuda, metal or wgsl")
       ->capture_default_str();
   command->add_option("--shape", args.shapes, "Fix an input's shape, as in image=1,3,224,224")
       ->type_name("NAME=DIMS")
@@ -115,9 +115,8 @@ int parse_and_run(int argc, char** argv) {
 
   CLI::App* show = add_command(app, "show", "Print a model at some stage of compilation", args,
                                tw::cli::show, tw::cli::show_language_model);
-  show->add_option("--stage", args.stage, "What to print")
-      ->check(CLI::IsMember(tw::stage_names()))
-      ->capture_default_str();
+  show->add_option("--stage", args.stage, "What to print (default: graph, or a GPU's source)")
+      ->check(CLI::IsMember(tw::stage_names()));
 
   add_export(app, args);
   add_text_command(app, "generate", "Continue a text with a language model", args,

@@ -100,10 +100,8 @@ std::string emit(nb::handle source, nb::handle target) {
   const Function func = function_in(source);
   const FunctionOptions options{.is_scheduled = nb::isinstance<Schedule>(source)};
   const auto language = expect<std::string>(target, "the name of a target");
-  if (language != "llvm" && language != "asm")
-    fail("cannot emit '{}'. The choices are: llvm, asm", language);
   const nb::gil_scoped_release unlocked;
-  return show(graph_of(func, options), make_target({}), language);
+  return tw::emit(graph_of(func, options), language);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "driver/compile.h"
 
 #include "driver/cache.h"
+#include "driver/gpu/device_model.h"
 #include "driver/native_model.h"
 #include "driver/recipe.h"
 #include "driver/variants.h"
@@ -59,12 +60,14 @@ Graph build_graph(const onnx::Model& source, const CompileOptions& options,
 }
 
 std::shared_ptr<Model> load_module(const Module& module) {
+  if (module.target.gpu != nullptr) return load_on_device(*module.target.gpu, [&] { return module; });
   module.target.require_runnable();
   return load_program(make_program(module), module.target.threads);
 }
 
 std::shared_ptr<Model> load_module(const Digest& source, const Target& target,
                                    const std::function<Module()>& build) {
+  if (target.gpu != nullptr) return load_on_device(*target.gpu, build);
   target.require_runnable();
   return load_program(cached_program(source, target, build), target.threads);
 }

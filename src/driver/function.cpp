@@ -39,18 +39,6 @@ bool has_own_schedule(const Function& func) {
   return found;
 }
 
-/// A CPU runs thread-bound loops serially, so the rules may treat them like any other.
-Stmt unbind_threads(const Stmt& body) {
-  return rewrite(body, [](const Stmt& stmt) {
-    const For* loop = stmt.as<For>();
-    if (loop == nullptr || loop->kind != LoopKind::ThreadBound) return stmt;
-    return make_stmt(For{.var = loop->var,
-                         .range = loop->range,
-                         .annotations = loop->annotations,
-                         .body = loop->body});
-  });
-}
-
 void check_arguments(const std::vector<Parameter>& signature,
                      std::span<const TensorView> arguments) {
   check_argument_count(signature, arguments.size());
@@ -100,7 +88,7 @@ void interpret_views(const Function& func, std::span<const TensorView> arguments
 
 Schedule choose_schedule(const Function& func, const Target& target) {
   if (has_own_schedule(func)) return Schedule(func);
-  return auto_schedule(func.with_body(unbind_threads(func.body)), target);
+  return auto_schedule(func, target);
 }
 
 Graph graph_of(const Function& func, const FunctionOptions& options) {
@@ -108,7 +96,7 @@ Graph graph_of(const Function& func, const FunctionOptions& options) {
   Graph graph;
   const bool is_scheduled = options.is_scheduled || has_own_schedule(func);
   Node& node = graph.nodes.emplace_back(
-      Node::make({func.name}, is_scheduled ? func.body : unbind_threads(func.body)));
+      Node::make({func.name}, func.body));
   node.is_scheduled = is_scheduled;
   std::vector<Var> known;
   for (const Param& param : func.params) {

@@ -19,6 +19,14 @@ std::shared_ptr<TwPool> shared_pool(int threads) {
   return pool;
 }
 
+void check_output(const Buffer& declared, std::span<const int64_t> shape, const Tensor& output) {
+  if (output.type() != declared->type || !std::ranges::equal(output.dims(), shape)) {
+    fail("output '{}' is {} of shape {}, but the array given for it is {} of shape {}",
+         declared->name, declared->type.name(), format_dims(shape), output.type().name(),
+         format_dims(output.dims()));
+  }
+}
+
 Tensor allocate_weights(int64_t bytes) {
   TwPages pages = {};
   if (tw_pages_reserve(&pages, bytes) == nullptr)
@@ -87,11 +95,7 @@ void* CallContext::provide_output(size_t index, const int64_t* dims) {
   Tensor& output = outputs_[index];
   if (output.data() == nullptr)
     output = new_output(index, declared->type, {shape.begin(), shape.end()});
-  if (output.type() != declared->type || !std::ranges::equal(output.dims(), shape)) {
-    fail("output '{}' is {} of shape {}, but the array given for it is {} of shape {}",
-         declared->name, declared->type.name(), format_dims(shape), output.type().name(),
-         format_dims(output.dims()));
-  }
+  check_output(declared, shape, output);
   return output.data();
 }
 

@@ -16,6 +16,9 @@ namespace tw {
 /// One pool per size, shared by all models, so that their idle threads do not compete.
 std::shared_ptr<TwPool> shared_pool(int threads);
 
+/// Fails unless the array can take the output, now that its shape is known.
+void check_output(const Buffer& declared, std::span<const int64_t> shape, const Tensor& output);
+
 /// Zeroed memory for weights, on huge pages where that helps.
 Tensor allocate_weights(int64_t bytes);
 

@@ -4,6 +4,7 @@
 #include "ir/equality.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
+#include "lower/gpu/lower_gpu.h"
 #include "rules/rules.h"
 #include "runtime/cpus.h"
 #include "support/error.h"
@@ -19,6 +20,8 @@ struct Pattern {
   std::vector<bool> is_constant;
   bool is_scheduled = false;
   std::string origin;
+  /// Null also for work on constants, which the CPU does.
+  const Gpu* gpu = nullptr;
 
   std::optional<Kernel> setup;
   std::optional<Kernel> main;
@@ -30,7 +33,8 @@ Function function_of(const Node& node) {
   return {"kernel", {buffers.begin(), buffers.end()}, *node.body()};
 }
 
-void build(Pattern& pattern, const Target& target) {
+void build(Pattern& pattern, Target target) {
+  target.gpu = pattern.gpu;
   std::vector<Buffer> constants;
   for (size_t i = 0; i < pattern.is_constant.size(); ++i) {
     if (pattern.is_constant[i]) constants.push_back(std::get<Buffer>(pattern.source.params[i]));
@@ -41,7 +45,7 @@ void build(Pattern& pattern, const Target& target) {
                              : auto_schedule(pattern.source, target, constants).func(),
         constants);
     if (parts.setup) pattern.setup = {*parts.setup, lower(*parts.setup)};
-    pattern.main = {parts.main, lower(parts.main)};
+    pattern.main = {parts.main, target.gpu != nullptr ? lower_for_gpu(parts.main, *target.gpu) : lower(parts.main)};
   } catch (const Error& error) {
     fail("in {}: {}", pattern.origin, error.what());
   }
@@ -86,11 +90,11 @@ KernelSet make_kernels(const Graph& graph, const Target& target) {
       return !runs_once[at] && constants.contains(input);
     };
     Pattern own{function_of(node), map(node.inputs, is_constant), node.is_scheduled,
-                join(node.origins)};
+                join(node.origins), runs_once[at] ? nullptr : target.gpu};
     std::vector<size_t>& similar = by_hash[structural_hash(own.source)];
     const auto equal = std::ranges::find_if(similar, [&](size_t index) {
       const Pattern& other = patterns[index];
-      return other.is_constant == own.is_constant && other.is_scheduled == own.is_scheduled &&
+      return other.is_constant == own.is_constant && other.is_scheduled == own.is_scheduled && other.gpu == own.gpu &&
              structural_equal(other.source, own.source);
     });
     pattern_of[at] = equal != similar.end() ? *equal : similar.emplace_back(patterns.size());

@@ -1,5 +1,7 @@
 #include "rules/rules.h"
 
+#include "ir/traverse.h"
+#include "rules/gpu/rules.h"
 #include "rules/patterns.h"
 #include "rules/strips.h"
 #include "rules/threads.h"
@@ -7,6 +9,18 @@
 
 namespace tw {
 namespace {
+
+/// A CPU runs thread-bound loops serially, so the rules may treat them like any other.
+Stmt unbind_threads(const Stmt& body) {
+  return rewrite(body, [](const Stmt& stmt) {
+    const For* loop = stmt.as<For>();
+    if (loop == nullptr || loop->kind != LoopKind::ThreadBound) return stmt;
+    return make_stmt(For{.var = loop->var,
+                         .range = loop->range,
+                         .annotations = loop->annotations,
+                         .body = loop->body});
+  });
+}
 
 bool schedule_stage(Stages& stages, const BlockRef& block, const Target& target) {
   if (const TiledReduction* tiled = stages.tiled_by(block)) {
@@ -37,7 +51,8 @@ void schedule_anything(Schedule& sch, const BlockRef& block, const Target& targe
 
 Schedule auto_schedule(const Function& func, const Target& target,
                        const std::vector<Buffer>& constants) {
-  Stages stages(func, target, constants);
+  if (target.gpu != nullptr) return schedule_for_gpu(func, *target.gpu, constants);
+  Stages stages(func.with_body(unbind_threads(func.body)), target, constants);
   // Consumers go first, since each may take its producers into its own loops.
   for (const BlockRef& block : stages.latest_first()) {
     if (stages.is_done(block)) continue;

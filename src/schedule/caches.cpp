@@ -17,7 +17,8 @@ Buffer cache_for(const Buffer& buffer, Exprs shape, const std::string& scope) {
 Block copy_block(const std::string& name, const std::vector<Axis>& axes, const Expr& target,
                  const Expr& source) {
   std::vector<Axis> own = make_axes(axis_extents(axes), AxisKind::Spatial, "v");
-  for (size_t i = 0; i < own.size(); ++i) own[i].domain = axes[i].domain;
+  for (size_t i = 0; i < own.size(); ++i)
+    own[i] = {make_index_var(axes[i].var->name), AxisKind::Spatial, axes[i].domain};
   const Stmt store = make_stmt(Store{target->buffer, target->args, source});
   return {.name = name,
           .axes = own,
@@ -200,17 +201,27 @@ BlockRef Schedule::reindex_cache_read(const BlockRef& block, size_t read_index,
   const auto is_wanted = [&](const Expr& e) { return e->buffer == buffer; };
   const Stage stage = site.stage();
   const Exprs loads = filter(loads_in(stage.value), is_wanted);
-  if (loads.size() != 1 ||
+  if (loads.empty() ||
       filter(loads_in(make_stmt(Store{stage.buffer, stage.indices, stage.value})), is_wanted) !=
           loads ||
       (site.block().init && contains(buffers_read(site.block().init), buffer))) {
-    site.refuse("block '{}' must read '{}' at one place, in its body.", name, buffer->name);
+    site.refuse("block '{}' must read '{}' in its value, and nowhere else.", name, buffer->name);
   }
-  const Expr& load = loads[0];
   const Analyzer outer = context_at(nest.path);
   const std::vector<Axis>& axes = site.block().axes;
   const std::optional<MappedBox> box = map_box(axes, index_map, outer);
   if (!box) site.refuse("the map must give indices that are bounded and not negative.");
+  // Of several reads, as in a product with a transpose, the map picks the one with its axes.
+  const Exprs picked = filter(loads, [&](const Expr& each) {
+    return loads.size() == 1 || std::ranges::all_of(axes, [&](const Axis& axis) {
+             return uses(each, axis.var) == uses(box->indices, axis.var);
+           });
+  });
+  if (picked.size() != 1) {
+    site.refuse("block '{}' must read '{}' at one place, or at one that has just the map's axes.",
+                name, buffer->name);
+  }
+  const Expr& load = picked[0];
   Analyzer domain = outer;
   domain.bind(axes);
   for (size_t dim = 0; dim < buffer.rank(); ++dim) {
@@ -237,8 +248,13 @@ BlockRef Schedule::reindex_cache_read(const BlockRef& block, size_t read_index,
                                         accesses_to(source->buffer, nest.stmt()));
     defined = defined & substitute(written, zip_vars(axis_vars(dims), source->args));
   }
-  const Stmt reader =
-      redirect(nest.stmt(), buffer, cache, [&](const Exprs&) { return box->indices; });
+  Block served = site.block();
+  served.body = make_stmt(Store{stage.buffer, stage.indices, rewrite(stage.value, [&](const Expr& e) {
+                                  return e == load ? cache[box->indices] : e;
+                                })});
+  const Stmt reader = loads.size() > 1
+                          ? replace(nest.stmt(), site.stmt(), make_stmt(std::move(served)))
+                          : redirect(nest.stmt(), buffer, cache, [&](const Exprs&) { return box->indices; });
   commit(nest.stmt(), make_stmt(Seq{{cache}, {nest_for_box(copy, {}, defined, outer), reader}}),
          {"reindex_cache_read",
           {{block}, number(read_index), literal(scope), {Lambda{axis_vars(axes), box->indices}}},

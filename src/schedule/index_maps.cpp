@@ -25,6 +25,9 @@ std::optional<MappedBox> map_box(const std::vector<Axis>& axes, const IndexMap& 
     }
   }
   box.axes = make_axes(extents, AxisKind::Spatial, "v");
+  for (size_t i = 0; i < box.indices.size(); ++i) {
+    if (contains(vars, box.indices[i])) box.axes[i].var = make_index_var(box.indices[i]->name);
+  }
   box.inverse = solve(box.indices, axis_vars(box.axes), vars, inner);
   for (size_t i = 0; i < box.indices.size(); ++i) {
     if (contains(vars, box.indices[i])) box.inverse[box.indices[i]] = box.axes[i].var;

@@ -8,37 +8,6 @@
 
 namespace tw {
 
-std::vector<Var> loops_without_dependence(const Buffer& buffer, const std::vector<For>& chain,
-                                          const Analyzer& outer) {
-  const std::vector<Access> accesses = accesses_to(buffer, chain.back().body);
-  const Access& first = accesses.at(0);
-  Analyzer context = inside_loops(outer, chain);
-  std::vector<Var> unknowns = loop_vars(chain);
-  Exprs indices;
-  const auto like_first = [&](const Access& access) {
-    return access.indices == first.indices && loop_vars(access.loops) == loop_vars(first.loops);
-  };
-  if (std::ranges::all_of(accesses, like_first)) {
-    context = inside_loops(context, first.loops);
-    for (const Expr& test : conjuncts(first.guard)) {
-      const auto has_it = [&](const Access& each) { return contains(conjuncts(each.guard), test); };
-      if (std::ranges::all_of(accesses, has_it)) context.assume(test);
-    }
-    unknowns = concat(unknowns, loop_vars(first.loops));
-    indices = first.indices;
-  } else {
-    // Stand in for them all with one access that sweeps their hull.
-    for (const std::optional<Interval>& side : hull(accesses, buffer.rank(), context)) {
-      if (!side) continue;
-      unknowns.push_back(make_index_var("offset"));
-      context.bind(unknowns.back(), {0, side->span + 1});
-      indices.push_back(side->min + unknowns.back());
-    }
-  }
-  const std::vector<Var> fixed = determined_by(indices, unknowns, context);
-  return filter(loop_vars(chain), [&](const Var& var) { return contains(fixed, var); });
-}
-
 bool visits_each_point_once(const std::vector<Axis>& axes, const Expr& predicate,
                             const std::vector<For>& loops, const Analyzer& outer) {
   const Exprs bindings = map(axes, [](const Axis& axis) { return axis.binding; });
@@ -51,11 +20,6 @@ bool visits_each_point_once(const std::vector<Axis>& axes, const Expr& predicate
   Analyzer domain = outer;
   domain.bind(axes);
   return domain.prove(substitute(reached, inverse));
-}
-
-bool is_independent(const Buffer& buffer, const For& loop, const Analyzer& outer) {
-  return accesses_to(buffer, loop.body).empty() ||
-         !loops_without_dependence(buffer, {loop}, outer).empty();
 }
 
 bool only_reduce(const Stmt& nest, const std::vector<Var>& vars, const Analyzer& outer) {

@@ -2,17 +2,10 @@
 
 // The proofs that primitives rest on. They look at accesses and do not trust axis kinds.
 
+#include "arith/dependence.h"
 #include "schedule/site.h"
 
 namespace tw {
-
-/// Of a chain of nested loops, those on which two accesses to one element of `buffer` always agree.
-/// Such a loop carries no dependence through the buffer. `outer` is what is known around the chain.
-std::vector<Var> loops_without_dependence(const Buffer& buffer, const std::vector<For>& chain,
-                                          const Analyzer& outer);
-
-/// Whether no two iterations of the loop use the same element of `buffer`.
-bool is_independent(const Buffer& buffer, const For& loop, const Analyzer& outer);
 
 /// Whether `nest` is one whole reduction, whose terms the loops `vars` may take in any order.
 bool only_reduce(const Stmt& nest, const std::vector<Var>& vars, const Analyzer& outer);

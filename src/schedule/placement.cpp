@@ -1,5 +1,6 @@
 // compute_at and reverse_compute_at.
 
+#include "ir/scopes.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
 #include "schedule/legality.h"
@@ -150,7 +151,7 @@ void Schedule::compute_at(const BlockRef& block, const LoopRef& loop, bool prese
   const Site site(func_, "compute_at", block);
   const Site target(func_, "compute_at", loop);
   const Movable producer = detach_producer(site, func_);
-  route_to(target, site, producer);
+  const Path route = route_to(target, site, producer);
   const std::vector<Buffer> buffers = buffers_written(site.stmt());
   const Stmt elsewhere = without(make_seq(producer.rest.stmts), target.loop().body);
   std::vector<std::pair<Expr, Access>> reads;
@@ -164,6 +165,14 @@ void Schedule::compute_at(const BlockRef& block, const LoopRef& loop, bool prese
         "there first, or choose a loop around them all.",
         loop.var->name, site.block().name);
   }
+  // Shared memory holds what all the threads of a block read.
+  std::vector<For> threads;
+  for (const Stmt& stmt : std::ranges::all_of(buffers, is_shared) ? route : Path()) {
+    const For* outer = stmt.as<For>();
+    if (outer != nullptr && (outer->thread.starts_with("threadIdx") || outer->thread.starts_with("vthread")))
+      threads.push_back(*outer);
+  }
+  for (auto& [output, read] : reads) read.loops = concat(threads, read.loops);
   const Analyzer context = inside_loops(target.context(), {target.loop()});
   const Stmt nest = nest_for_box(site.block(), box_of_axes(site.block(), reads, context),
                                  instances_of(site), context, preserve_unit_loops);

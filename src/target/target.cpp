@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "support/error.h"
+#include "target/gpu.h"
 
 namespace tw {
 namespace {
@@ -53,12 +54,17 @@ CpuShape host_shape() {
 }  // namespace
 
 Target Target::named(std::string_view name) {
-  static const std::vector<Target> targets = {
-      {"cpu", kHostArchitecture, "", host_shape()},
-      {"x86-64-v3", Architecture::X86, "x86-64-v3", kAvx2},
-      {"x86-64-v4", Architecture::X86, "x86-64-v4", kAvx512},
-      {"aarch64", Architecture::AArch64, "generic", kNeon},
-  };
+  static const std::vector<Target> targets = [] {
+    std::vector<Target> all = {
+        {"cpu", kHostArchitecture, "", host_shape()},
+        {"x86-64-v3", Architecture::X86, "x86-64-v3", kAvx2},
+        {"x86-64-v4", Architecture::X86, "x86-64-v4", kAvx512},
+        {"aarch64", Architecture::AArch64, "generic", kNeon},
+    };
+    for (const Gpu& each : known_gpus())
+      all.push_back({std::string(each.name), kHostArchitecture, "", host_shape(), 1, &each});
+    return all;
+  }();
   const auto found = std::ranges::find(targets, name, &Target::name);
   if (found == targets.end()) {
     fail("unknown target '{}'. The targets are: {}", name,

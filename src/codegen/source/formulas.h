@@ -1,0 +1,16 @@
+#pragma once
+
+// What the languages lack or leave undefined, in terms of what they all have. In these routines a
+// division, a shift or a cast is the language's own, and is reached only where that is defined.
+
+#include "ir/math.h"
+
+namespace tw {
+
+/// The operation on a held type, with the meaning that docs/numerics.md gives it.
+Routine formula_for(Op op, DType type);
+
+/// From a float to an integer: it saturates, and NaN gives 0.
+Routine saturating_cast(DType from, DType to);
+
+}  // namespace tw

@@ -1,0 +1,71 @@
+#include "device/device.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <charconv>
+#include <cstdlib>
+#include <mutex>
+
+#include "device/drivers.h"
+#include "support/algorithm.h"
+#include "support/error.h"
+
+namespace tw {
+namespace {
+
+std::atomic<pid_t> opening_process = 0;
+
+}  // namespace
+
+bool is_forked_from_driver() { return opening_process != 0 && opening_process != getpid(); }
+
+Device& Device::open(const Gpu& gpu) {
+  if (gpu.language != Language::OpenCl && gpu.language != Language::Cuda) {
+    fail("target '{0}' gives source for another program to run. Use tw.emit or `tilewright export "
+         "--target {0}`, or run on 'opencl' or 'cuda'", gpu.name);
+  }
+  if (is_forked_from_driver())
+    fail("a GPU's driver cannot be used after a fork. Start the process with 'spawn' instead");
+  static std::mutex mutex;
+  // Never closed: at exit, the driver may be gone before the last model is.
+  static std::array<Device*, 2> devices = {};
+  const std::scoped_lock lock(mutex);
+  const bool is_cuda = gpu.language == Language::Cuda;
+  Device*& device = devices.at(is_cuda ? 1 : 0);
+  if (device == nullptr) {
+    device = (is_cuda ? open_cuda() : open_opencl()).release();
+    opening_process = getpid();
+  }
+  return *device;
+}
+
+DriverLibrary::DriverLibrary(const std::vector<std::string>& files, std::string_view advice) {
+  for (const std::string& file : files) {
+    file_ = file;
+    handle_ = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle_ != nullptr) return;
+  }
+  fail("cannot load {}. {}", join(files, " or "), advice);
+}
+
+void* DriverLibrary::address_of(const char* name) const {
+  void* address = dlsym(handle_, name);
+  if (address == nullptr) fail("{} has no function {}. It may be too old", file_, name);
+  return address;
+}
+
+std::optional<size_t> chosen_device(const std::vector<std::string>& names) {
+  const char* setting = std::getenv("TILEWRIGHT_DEVICE");
+  const std::string_view text = setting != nullptr ? setting : "";
+  if (text.empty()) return std::nullopt;
+  size_t position = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), position);
+  if (error == std::errc() && end == text.end() && position < names.size()) return position;
+  size_t count = 0;
+  fail("TILEWRIGHT_DEVICE is '{}', but the devices are: {}", text,
+       join(map(names, [&](const std::string& name) { return fmt::format("{} ({})", count++, name); })));
+}
+
+}  // namespace tw

@@ -1,0 +1,62 @@
+#pragma once
+
+// A GPU's driver, which is opened at run time.
+
+#include <array>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "target/gpu.h"
+
+namespace tw {
+
+/// Some bytes of one allocation.
+struct DeviceSpan {
+  void* memory = nullptr;
+  std::int64_t offset = 0;
+  std::int64_t bytes = 0;
+};
+
+/// A scalar in the low bytes.
+struct DeviceScalar {
+  std::uint64_t bits = 0;
+  std::size_t bytes = 0;
+};
+
+struct DeviceLaunch {
+  std::vector<DeviceSpan> buffers;
+  std::vector<DeviceScalar> scalars;
+  std::array<std::int64_t, 3> blocks;
+  std::array<std::int64_t, 3> threads;
+};
+
+/// Commands run in the order in which they are given. Any thread may give them, but one kernel is
+/// launched by one thread at a time. Every failure is an Error.
+class Device {
+ public:
+  /// Freed when the last copy goes.
+  using Handle = std::shared_ptr<void>;
+
+  /// The process's one device for this language. Fails, saying what is missing, if there is none.
+  static Device& open(const Gpu& gpu);
+
+  Device() = default;
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  /// Returns the kernels of these names. Some drivers need care with code that `is_intricate`: it
+  /// has a loop in which threads both wait for each other and part ways alike in every step.
+  virtual std::vector<Handle> compile(const std::string& source, const std::vector<std::string>& names, bool is_intricate) = 0;
+  virtual Handle allocate(std::int64_t bytes) = 0;
+  /// These two are done with the host's memory when they return.
+  virtual void write(const DeviceSpan& to, const void* from) = 0;
+  virtual void read(const DeviceSpan& from, void* to) = 0;
+  virtual void copy(const DeviceSpan& from, const DeviceSpan& to) = 0;
+  virtual void launch(void* kernel, const DeviceLaunch& launch) = 0;
+  /// Waits for all commands so far.
+  virtual void finish() = 0;
+};
+
+}  // namespace tw

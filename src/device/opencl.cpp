@@ -1,0 +1,217 @@
+// OpenCL 1.2, through the system's loader. Its objects are all opaque pointers.
+
+#include "device/drivers.h"
+#include "support/algorithm.h"
+#include "support/error.h"
+
+namespace tw {
+namespace {
+
+using Status = std::int32_t;
+using Count = std::uint32_t;
+using Flags = std::uint64_t;
+using Object = void*;
+
+constexpr Flags kGpuType = 1 << 2;
+constexpr Flags kAnyType = 0xFFFFFFFF;
+constexpr Flags kReadWrite = 1;
+constexpr Count kDeviceType = 0x1000;
+constexpr Count kDeviceMaxAllocation = 0x1010;
+constexpr Count kDeviceName = 0x102B;
+constexpr Count kDeviceVersion = 0x102F;
+constexpr Count kBuildLog = 0x1183;
+
+void check(const char* function, Status status) {
+  if (status == 0) return;
+  std::string_view meaning;
+  if (status == -4 || status == -6) meaning = ": out of memory";
+  if (status == -5) meaning = ": out of resources, or an access out of bounds";
+  if (status == -54 || status == -55)
+    meaning = ": the device does not allow blocks of this many threads";
+  fail("OpenCL's {} failed with error {}{}", function, status, meaning);
+}
+
+/// An entry point that returns a status.
+template <class... Args>
+class Entry {
+ public:
+  Entry(const DriverLibrary& library, const char* name)
+      : unchecked(library.find<Status(Args...)>(name)), name_(name) {}
+
+  void operator()(Args... args) const { check(name_, unchecked(args...)); }
+
+  Status (*unchecked)(Args...);
+
+ private:
+  const char* name_;
+};
+
+/// One that returns a new object, and its status through a last argument.
+template <class... Args>
+class Maker {
+ public:
+  Maker(const DriverLibrary& library, const char* name, const char* releaser)
+      : make_(library.find<Object(Args..., Status*)>(name)),
+        release_(library.find<Status(Object)>(releaser)),
+        name_(name) {}
+
+  Device::Handle operator()(Args... args) const {
+    Status status = 0;
+    Object object = make_(args..., &status);
+    check(name_, status);
+    return {object, [release = release_](Object old) {
+              if (!is_forked_from_driver()) release(old);
+            }};
+  }
+
+ private:
+  Object (*make_)(Args..., Status*);
+  Status (*release_)(Object);
+  const char* name_;
+};
+
+class OpenClDevice : public Device {
+ public:
+  OpenClDevice() {
+    Count count = 0;
+    // With no driver installed, the loader reports an error and no platforms.
+    get_platforms_.unchecked(0, nullptr, &count);
+    std::vector<Object> platforms(count);
+    if (count > 0) get_platforms_(count, platforms.data(), nullptr);
+    std::vector<Object> devices;
+    for (Object platform : platforms) {
+      if (get_devices_.unchecked(platform, kAnyType, 0, nullptr, &count) != 0 || count == 0)
+        continue;
+      devices.resize(devices.size() + count);
+      get_devices_(platform, kAnyType, count, &devices[devices.size() - count], nullptr);
+    }
+    if (devices.empty())
+      fail("OpenCL has no device here. Install your GPU's driver, or PoCL to run on the CPU");
+    const auto first_gpu = std::ranges::find_if(
+        devices, [&](Object each) { return (number(each, kDeviceType) & kGpuType) != 0; });
+    const std::optional<size_t> chosen =
+        chosen_device(map(devices, [&](Object each) { return name_of(each); }));
+    device_ = first_gpu != devices.end() && !chosen ? *first_gpu : devices[chosen.value_or(0)];
+    context_ = make_context_(nullptr, 1, &device_, nullptr, nullptr);
+    queue_ = make_queue_(context_.get(), device_, 0);
+  }
+
+  std::vector<Handle> compile(const std::string& source,
+                              const std::vector<std::string>& names, bool is_intricate) override {
+    // PoCL 3.1 gets some such code wrong, or aborts on it, if it is optimised first.
+    const bool needs_care = is_intricate && property(device_, kDeviceVersion).find("PoCL") != std::string::npos;
+    const char* options = needs_care ? "-w -cl-opt-disable" : "-w";
+    const char* text = source.c_str();
+    const Handle program = make_program_(context_.get(), 1, &text, nullptr);
+    if (build_.unchecked(program.get(), 1, &device_, options, nullptr, nullptr) != 0) {
+      size_t size = 0;
+      get_build_info_(program.get(), device_, kBuildLog, 0, nullptr, &size);
+      std::string log(size, '\0');
+      get_build_info_(program.get(), device_, kBuildLog, size, log.data(), nullptr);
+      fail("the OpenCL driver of '{}' cannot compile the kernels:\n{}", name_of(device_),
+           log.c_str());
+    }
+    return map(names,
+               [&](const std::string& name) { return make_kernel_(program.get(), name.c_str()); });
+  }
+
+  Handle allocate(int64_t bytes) override {
+    if (const Flags most = number(device_, kDeviceMaxAllocation); static_cast<Flags>(bytes) > most)
+      fail("an array needs {} bytes, but '{}' allows {}", bytes, name_of(device_), most);
+    return make_buffer_(context_.get(), kReadWrite, static_cast<size_t>(bytes), nullptr);
+  }
+
+  void write(const DeviceSpan& to, const void* from) override {
+    write_(queue_.get(), to.memory, 1, to.offset, to.bytes, from, 0, nullptr, nullptr);
+  }
+
+  void read(const DeviceSpan& from, void* to) override {
+    read_(queue_.get(), from.memory, 1, from.offset, from.bytes, to, 0, nullptr, nullptr);
+  }
+
+  void copy(const DeviceSpan& from, const DeviceSpan& to) override {
+    copy_(queue_.get(), from.memory, to.memory, from.offset, to.offset, from.bytes, 0, nullptr,
+          nullptr);
+  }
+
+  void launch(void* kernel, const DeviceLaunch& launch) override {
+    // An argument is a whole buffer, so the rare array that starts inside one goes through a copy.
+    std::vector<std::pair<DeviceSpan, Handle>> copies;
+    Count position = 0;
+    for (const DeviceSpan& span : launch.buffers) {
+      Object memory = span.memory;
+      if (span.offset != 0 && span.bytes != 0) {
+        memory = copies.emplace_back(span, allocate(span.bytes)).second.get();
+        copy(span, {memory});
+      }
+      set_argument_(kernel, position++, sizeof(memory), static_cast<const void*>(&memory));
+    }
+    for (const DeviceScalar& scalar : launch.scalars)
+      set_argument_(kernel, position++, scalar.bytes, &scalar.bits);
+    std::array<size_t, 3> group{};
+    std::array<size_t, 3> all{};
+    for (size_t axis = 0; axis < 3; ++axis) {
+      group[axis] = static_cast<size_t>(launch.threads[axis]);
+      all[axis] = group[axis] * static_cast<size_t>(launch.blocks[axis]);
+    }
+    launch_(queue_.get(), kernel, 3, nullptr, all.data(), group.data(), 0, nullptr, nullptr);
+    for (const auto& [span, memory] : copies) copy({memory.get(), 0, span.bytes}, span);
+  }
+
+  void finish() override { finish_(queue_.get()); }
+
+ private:
+  Flags number(Object device, Count key) const {
+    Flags value = 0;
+    get_device_info_(device, key, sizeof(value), &value, nullptr);
+    return value;
+  }
+
+  std::string property(Object device, Count key) const {
+    std::array<char, 1024> value{};
+    get_device_info_(device, key, value.size() - 1, value.data(), nullptr);
+    return value.data();
+  }
+
+  std::string name_of(Object device) const { return property(device, kDeviceName); }
+
+  DriverLibrary library_{
+      {"libOpenCL.so.1", "libOpenCL.so", "OpenCL.framework/OpenCL"},
+      "Target 'opencl' needs an OpenCL loader and a driver: on Debian, "
+      "ocl-icd-libopencl1 and your GPU's package, or pocl-opencl-icd for the CPU"};
+  Entry<Count, Object*, Count*> get_platforms_{library_, "clGetPlatformIDs"};
+  Entry<Object, Flags, Count, Object*, Count*> get_devices_{library_, "clGetDeviceIDs"};
+  Entry<Object, Count, size_t, void*, size_t*> get_device_info_{library_, "clGetDeviceInfo"};
+  Maker<const void*, Count, const Object*, void*, void*> make_context_{library_, "clCreateContext",
+                                                                       "clReleaseContext"};
+  Maker<Object, Object, Flags> make_queue_{library_, "clCreateCommandQueue",
+                                           "clReleaseCommandQueue"};
+  Maker<Object, Count, const char**, const size_t*> make_program_{
+      library_, "clCreateProgramWithSource", "clReleaseProgram"};
+  Entry<Object, Count, const Object*, const char*, void*, void*> build_{library_, "clBuildProgram"};
+  Entry<Object, Object, Count, size_t, void*, size_t*> get_build_info_{library_,
+                                                                       "clGetProgramBuildInfo"};
+  Maker<Object, const char*> make_kernel_{library_, "clCreateKernel", "clReleaseKernel"};
+  Maker<Object, Flags, size_t, void*> make_buffer_{library_, "clCreateBuffer",
+                                                   "clReleaseMemObject"};
+  Entry<Object, Object, Count, size_t, size_t, const void*, Count, void*, void*> write_{
+      library_, "clEnqueueWriteBuffer"};
+  Entry<Object, Object, Count, size_t, size_t, void*, Count, void*, void*> read_{
+      library_, "clEnqueueReadBuffer"};
+  Entry<Object, Object, Object, size_t, size_t, size_t, Count, void*, void*> copy_{
+      library_, "clEnqueueCopyBuffer"};
+  Entry<Object, Count, size_t, const void*> set_argument_{library_, "clSetKernelArg"};
+  Entry<Object, Object, Count, const size_t*, const size_t*, const size_t*, Count, void*, void*>
+      launch_{library_, "clEnqueueNDRangeKernel"};
+  Entry<Object> finish_{library_, "clFinish"};
+
+  Object device_ = nullptr;
+  Handle context_;
+  Handle queue_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_opencl() { return std::make_unique<OpenClDevice>(); }
+
+}  // namespace tw

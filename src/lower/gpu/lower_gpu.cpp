@@ -1,0 +1,150 @@
+#include "lower/gpu/lower_gpu.h"
+
+#include "arith/scope.h"
+#include "ir/printer.h"
+#include "ir/tables.h"
+#include "ir/traverse.h"
+#include "lower/gpu/loops.h"
+#include "lower/gpu/passes.h"
+#include "lower/passes.h"
+
+namespace tw {
+namespace {
+
+constexpr std::string_view kAxes = "xyz";
+/// Starts the name of a local that only records what a block called one of its indices.
+constexpr char kNameMark = '#';
+
+ThreadGroup measure_threads(const Stmt& nest, const Gpu& gpu) {
+  ThreadGroup group;
+  walk(nest, [&](const Stmt& stmt) {
+    const For* loop = stmt.as<For>();
+    if (loop == nullptr || loop->thread.empty() || loop->thread.starts_with("vthread")) return;
+    if (!is_block_loop(*loop) && !is_thread_loop(*loop))
+      fail("loop '{}' is bound to '{}', which a GPU does not have", loop->var->name, loop->thread);
+    const bool is_block = is_block_loop(*loop);
+    const size_t axis = (is_block ? block_axis(*loop) : thread_axis(*loop)).value();
+    const int64_t most = (is_block ? gpu.max_grid : gpu.max_block).at(axis);
+    const std::optional<int64_t> extent = loop->range.extent.as_int();
+    if (extent > most || (!extent && !is_block)) {
+      fail("loop '{}' has the extent {}, but {} on target '{}' needs {}at most {}. Split it first",
+           loop->var->name, to_script(loop->range.extent), loop->thread, gpu.name,
+           is_block ? "" : "a constant of ", most);
+    }
+    if (!is_block) group.size.at(axis) = std::max(group.size.at(axis), extent.value());
+  });
+  if (const int64_t count = group.size[0] * group.size[1] * group.size[2]; count > gpu.max_threads) {
+    fail("the loops bound to threadIdx make blocks of {} threads, but target '{}' allows {}", count,
+         gpu.name, gpu.max_threads);
+  }
+  for (size_t axis = 0; axis < 3; ++axis)
+    group.index[axis] = make_index_var(fmt::format("thread_{}", kAxes[axis]));
+  return group;
+}
+
+Stmt mark_axes(const Stmt& nest) {
+  return rewrite(nest, [](const Stmt& stmt) {
+    // A loop will count from zero, and then it is no longer what its name says.
+    if (const For* loop = stmt.as<For>(); loop != nullptr && loop->thread.empty() && loop->range.min.as_int() != 0) {
+      For steps = *loop;
+      steps.var = fresh_copy(loop->var, "_step");
+      steps.body = make_stmt(Let{make_index_var(kNameMark + loop->var->name), steps.var,
+                                 substitute(loop->body, {{loop->var, steps.var}})});
+      return make_stmt(std::move(steps));
+    }
+    Stmt result = stmt;
+    for (const Axis& axis : stmt.as<Block>() != nullptr ? stmt.as<Block>()->axes : std::vector<Axis>()) {
+      if (is_index(axis.binding))
+        result = make_stmt(Let{make_index_var(kNameMark + axis.var->name), axis.binding, result});
+    }
+    return result;
+  });
+}
+
+Stmt take_marks(const Stmt& nest, std::vector<IndexName>& names) {
+  return rewrite(nest, [&](const Stmt& stmt) {
+    const Let* let = stmt.as<Let>();
+    if (let == nullptr || !let->var->name.starts_with(kNameMark)) return stmt;
+    if (is_index(let->value)) names.push_back({let->var->name.substr(1), let->value});
+    return let->body;
+  });
+}
+
+/// All loops along one axis of the threads get the same variable. Virtual threads and vectors
+/// become loops of one thread, and the formulas of a table become statements.
+Stmt settle_loops(const Stmt& nest, const ThreadGroup& group) {
+  return rewrite(nest, [&](const Stmt& stmt) {
+    if (stmt.as<For>() == nullptr || is_block_loop(*stmt.as<For>())) return stmt;
+    For loop = *stmt.as<For>();
+    if (const std::optional<size_t> axis = thread_axis(loop)) {
+      loop.body = substitute(loop.body, {{loop.var, group.index.at(*axis)}});
+      loop.var = group.index.at(*axis);
+      return make_stmt(std::move(loop));
+    }
+    const bool is_tile = loop.kind == LoopKind::Unrolled || loop.kind == LoopKind::Vectorized ||
+                         (!loop.thread.empty() && loop.range.extent.as_int());
+    loop.kind = is_tile ? LoopKind::Unrolled : LoopKind::Serial;
+    loop.thread.clear();
+    bool is_table = false;
+    walk(loop.body, [&](const Stmt& inner) {
+      const Store* store = inner.as<Store>();
+      is_table |= is_tile && store != nullptr && is_table_axis(store->value, loop.var, loop.range.extent);
+    });
+    if (!is_table) return make_stmt(std::move(loop));
+    Seq cases;
+    for (int64_t i = 0; i < loop.range.extent.as_int(); ++i)
+      cases.stmts.push_back(substitute(loop.body, {{loop.var, i}}));
+    return make_stmt(std::move(cases));
+  });
+}
+
+/// One nest, whose grid loops come first, as a launch.
+Stmt lower_launch(Stmt nest, const Gpu& gpu, const std::vector<For>& host_loops, Workspace& workspace) {
+  const std::vector<Stmt> blocks = blocks_in(nest);
+  const std::string name = blocks.empty() ? "" : blocks.back().as<Block>()->name;
+  const ThreadGroup group = measure_threads(nest, gpu);
+  std::vector<IndexName> names;
+  std::vector<Buffer> shared;
+
+  nest = reduce_across_threads(nest, group, gpu);
+  nest = compact_buffers(simplify(remove_blocks(mark_axes(nest))));
+  nest = settle_loops(share_fills(simplify(nest)), group);
+  nest = place_temporaries(nest, group, gpu, host_loops, workspace, shared);
+  nest = simplify(take_marks(simplify(nest), names));
+
+  std::vector<For> grid;
+  for (const For* loop = nest.as<For>(); loop != nullptr && is_block_loop(*loop); loop = nest.as<For>()) {
+    grid.push_back(bound_loop(loop->var, loop->range.extent, loop->thread));
+    nest = Stmt(loop->body);
+  }
+  if (is_empty(nest)) return nest;
+  for (size_t axis = 3; axis-- > 0;) {
+    if (group.size[axis] > 1)
+      grid.push_back(bound_loop(group.index[axis], group.size[axis], fmt::format("threadIdx.{}", kAxes[axis])));
+  }
+
+  nest = merge_guards(distribute_threads(nest, group));
+  nest = name_values(nest, names);
+  return make_stmt(Block{.name = name, .body = nest_of(grid, make_stmt(Seq{shared, {nest}}))});
+}
+
+}  // namespace
+
+LoweredKernel lower_for_gpu(const Function& func, const Gpu& gpu) {
+  Function result{func.name, {}, func.body};
+  for (const Buffer& buffer : func.buffer_params()) {
+    const Buffer flat(buffer->name, buffer->type, {buffer.size()});
+    result.params.emplace_back(flat);
+    result.body = redirect(result.body, buffer, flat, [&](const Exprs& at) { return Exprs{buffer.offset(at)}; });
+  }
+  Workspace workspace;
+  const LaunchMaker make = [&](const Stmt& nest, const std::vector<For>& host_loops) {
+    return limit_bindings(lower_launch(nest, gpu, host_loops, workspace), gpu, host_loops, workspace, make);
+  };
+  result.body = split_launches(sink_temporaries(result.body), gpu, workspace, make);
+  for (const Buffer& buffer : workspace.buffers) result.params.emplace_back(buffer);
+  for (const Var& var : symbols(func)) result.params.emplace_back(var);
+  return {result, workspace.buffers};
+}
+
+}  // namespace tw

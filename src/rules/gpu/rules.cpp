@@ -1,0 +1,123 @@
+#include "rules/gpu/rules.h"
+
+#include "arith/estimate.h"
+#include "ir/traverse.h"
+#include "rules/inlining.h"
+#include "rules/patterns.h"
+
+namespace tw {
+namespace {
+
+bool is_bound(const Stmt& nest) {
+  bool found = false;
+  walk(nest, [&](const Stmt& stmt) {
+    found |= stmt.as<For>() != nullptr && stmt.as<For>()->kind == LoopKind::ThreadBound;
+  });
+  return found;
+}
+
+Blocks latest_first(const Schedule& sch) {
+  Blocks blocks = sch.get_child_blocks();
+  std::ranges::reverse(blocks);
+  return blocks;
+}
+
+/// The free stages that lead to `root`, latest first, but for those that stay `apart`.
+Blocks upstream_of(const Schedule& sch, const BlockRef& root, const Blocks& apart) {
+  Blocks found = {root};
+  for (size_t i = 0; i < found.size(); ++i) {
+    for (const BlockRef& producer : sch.get_producers(found[i])) {
+      if (is_free(sch, producer) && !contains(apart, producer) && match_stage(sch.get(producer)))
+        push_unique(found, producer);
+    }
+  }
+  return filter(latest_first(sch), [&](const BlockRef& block) { return block != root && contains(found, block); });
+}
+
+bool schedule_stage(Schedule& sch, const BlockRef& block, Blocks apart) {
+  const std::optional<Stage> stage = match_stage(sch.get(block));
+  if (!stage) return false;
+  std::erase(apart, block);
+  const BlockRef root = stage->reduction ? sch.cache_write(block, 0, "local") : block;
+  const Blocks upstream = upstream_of(sch, root, apart);
+  if (!schedule_by_rows(sch, root, upstream)) schedule_by_elements(sch, root, upstream);
+  return !is_free(sch, block);
+}
+
+/// The last rule. Of the loops that a nest starts with, it binds those that can run in any order.
+void schedule_anything(Schedule& sch, const Stmt& nest) {
+  Loops all;
+  for (const For* loop = nest.as<For>(); loop != nullptr; loop = loop->body.as<For>())
+    all.push_back({loop->var});
+  const Loops independent = filter(all, [&](const LoopRef& loop) {
+    Schedule trial = sch;
+    return attempt(trial, [&] { trial.parallel(loop); });
+  });
+  for (size_t count = independent.size(); count > 0; --count) {
+    const Loops outer = slice(independent, 0, count);
+    const Loops passed = filter(slice(all, 0, index_of(all, outer.back())),
+                                [&](const LoopRef& loop) { return !contains(outer, loop); });
+    const auto steps = [&] {
+      sch.reorder(concat(outer, passed));
+      bind_to_grid(sch, outer);
+    };
+    if (attempt(sch, steps)) return;
+  }
+}
+
+}  // namespace
+
+bool is_free(const Schedule& sch, const BlockRef& block) {
+  return std::ranges::any_of(as_seq(sch.func().body).stmts, [&](const Stmt& nest) {
+    const Block* sole = block_of_nest(nest);
+    return sole != nullptr && sole->id == block.id && !is_bound(nest);
+  });
+}
+
+void bind_to_grid(Schedule& sch, const Loops& loops) {
+  constexpr int64_t kWarp = 32;
+  const LoopRef all = loops.size() == 1 ? loops[0] : sch.fuse(loops);
+  const int64_t count = std::clamp<int64_t>(sch.get(all).range.extent.as_int().value_or(kBlockThreads), 1, kBlockThreads);
+  const Loops parts = sch.split(all, {{}, count < kWarp ? count : round_up(count, kWarp)});
+  sch.bind(parts[0], "blockIdx.x");
+  sch.bind(parts[1], "threadIdx.x");
+}
+
+void merge_reduce_axes(Schedule& sch, const BlockRef& block) {
+  const Block old = sch.get(block);
+  const std::vector<Axis> reduce = old.axes_of(AxisKind::Reduce);
+  const Exprs merged = concat(axis_vars(old.axes_of(AxisKind::Spatial)), {flatten_index(axis_vars(reduce), axis_extents(reduce))});
+  sch.transform_block_layout(block, [&](const Exprs& axes) { return substitute(merged, zip_vars(axis_vars(old.axes), axes)); });
+}
+
+int64_t first_step(const Expr& load, const Var& axis, const std::vector<Axis>& axes) {
+  const Expr offset = load->buffer.offset(load->args);
+  VarMap point = first_point(axes);
+  const Expr start = substitute(offset, point);
+  point[axis] = point.at(axis) + 1;
+  return estimate(substitute(offset, point) - start);
+}
+
+Schedule schedule_for_gpu(const Function& func, const Gpu& gpu, const std::vector<Buffer>& constants) {
+  Schedule sch(func);
+  // Inlining a block would drop the bindings that it was given.
+  if (!is_bound(func.body)) inline_producers(sch);
+  for (const BlockRef& block : sch.get_child_blocks()) {
+    if (is_free(sch, block)) attempt(sch, [&] { return tile_contraction(sch, block, gpu, constants); });
+  }
+  Blocks apart;
+  for (const BlockRef& block : sch.get_child_blocks()) {
+    if (!is_free(sch, block)) continue;
+    if (const std::optional<BlockRef> chunks = split_long_reduction(sch, block)) apart.push_back(*chunks);
+  }
+  // Consumers go first, since each may take its producers into its own loops.
+  for (const BlockRef& block : latest_first(sch)) {
+    if (is_free(sch, block)) attempt(sch, [&] { return schedule_stage(sch, block, apart); });
+  }
+  for (const Stmt& nest : as_seq(sch.func().body).stmts) {
+    if (!is_bound(nest)) schedule_anything(sch, nest);
+  }
+  return sch;
+}
+
+}  // namespace tw

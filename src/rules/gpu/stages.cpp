@@ -1,0 +1,160 @@
+// The rules for element-wise work and for reductions that are no matrix products.
+
+#include <bit>
+
+#include "arith/estimate.h"
+#include "ir/usage.h"
+#include "rules/elementwise.h"
+#include "rules/gpu/rules.h"
+#include "rules/patterns.h"
+
+namespace tw {
+namespace {
+
+constexpr int64_t kWarp = 32;
+/// The terms of a long sum that one block of threads takes.
+constexpr int64_t kChunk = 32 * kBlockThreads;
+/// About as many threads as keep a GPU busy.
+constexpr int64_t kEnoughThreads = 8192;
+/// The most elements of a producer that one thread holds, and the most steps that are unrolled.
+constexpr int64_t kMaxHeld = 64;
+constexpr int64_t kMaxUnrolled = 32;
+
+int64_t size_of(const std::vector<Axis>& axes) { return estimate(product(axis_extents(axes))); }
+
+/// Whether the terms of the largest operand lie side by side.
+bool runs_along_memory(const Stage& stage) {
+  const std::vector<Axis> axes = filter(stage.reduce, [](const Axis& axis) { return axis.domain.extent.as_int() != 1; });
+  const Exprs loads = axes.empty() ? Exprs() : loads_using(stage.term(), axes.back().var);
+  if (loads.empty()) return false;
+  const Expr largest = std::ranges::max(loads, {}, [](const Expr& load) { return estimate(load->buffer.size()); });
+  return first_step(largest, axes.back().var, concat(stage.spatial, stage.reduce)) == 1;
+}
+
+/// Whether the threads of a block should share each result's terms.
+bool is_wide(const Stage& stage) {
+  return stage.reduction && size_of(stage.reduce) >= kWarp && (runs_along_memory(stage) || size_of(stage.spatial) < kWarp);
+}
+
+Stage stage_of(const Schedule& sch, const BlockRef& block) { return match_stage(sch.get(block)).value(); }
+
+struct OwnLoops {
+  Loops spatial;
+  Loops reduce;
+};
+
+/// Puts the block's reduce loops inside the others.
+OwnLoops reduce_last(Schedule& sch, const BlockRef& block) {
+  const Exprs bindings = map(sch.get(block).axes_of(AxisKind::Reduce), std::mem_fn(&Axis::binding));
+  const auto reduces = [&](const LoopRef& loop) { return uses(bindings, loop.var); };
+  const Loops loops = own_loops(sch, block);
+  OwnLoops own{filter(loops, std::not_fn(reduces)), filter(loops, reduces)};
+  sch.reorder(concat(own.spatial, own.reduce));
+  return own;
+}
+
+LoopRef fused(Schedule& sch, const Loops& loops) { return loops.size() == 1 ? loops[0] : sch.fuse(loops); }
+
+int64_t count_of(const Schedule& sch, const Loops& loops) {
+  return product(extents_of(sch, loops)).as_int().value_or(INT64_MAX);
+}
+
+/// Computes the block inside the loop. False if that repeats some of its work.
+bool move_into(Schedule& sch, const BlockRef& block, const LoopRef& loop) {
+  constexpr double kMostRepeats = 1.3;
+  const double before = instances(sch, block);
+  sch.compute_at(block, loop, true);
+  return instances(sch, block) <= before * kMostRepeats;
+}
+
+/// Deals the iterations out to the threads in turn.
+void share(Schedule& sch, const Loops& loops, int64_t threads) {
+  if (count_of(sch, loops) == 1) return;
+  const Loops parts = sch.split(fused(sch, loops), {{}, threads});
+  sch.reorder({parts[1], parts[0]});
+  sch.bind(parts[1], "threadIdx.x");
+  if (count_of(sch, {parts[0]}) <= kMaxUnrolled) sch.unroll(parts[0]);
+}
+
+bool try_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream, Loops outer, const Loops& inner) {
+  if (outer.empty()) outer = {inner.empty() ? sch.add_unit_loop(root) : sch.add_unit_loop(inner[0])};
+  std::vector<Loops> shared;
+  int64_t length = 0;
+  for (const BlockRef& block : upstream) {
+    const Stage stage = stage_of(sch, block);
+    if (stage.reduction && !is_wide(stage)) continue;
+    attempt(sch, [&] {
+      if (!move_into(sch, block, outer.back())) return false;
+      const OwnLoops own = reduce_last(sch, block);
+      if (stage.reduction && count_of(sch, own.spatial) != 1) return false;
+      shared.push_back(stage.reduction ? own.reduce : own.spatial);
+      if (stage.reduction) length = std::max(length, std::min(count_of(sch, own.reduce), kChunk));
+      return true;
+    });
+  }
+  if (length == 0) return false;
+  const int64_t threads = std::clamp(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(length) / 2)), kWarp, kBlockThreads);
+  for (const Loops& loops : concat(shared, {inner})) share(sch, loops, threads);
+  sch.bind(fused(sch, outer), "blockIdx.x");
+  return true;
+}
+
+void unroll_if_short(Schedule& sch, const Loops& loops) {
+  for (size_t first = loops.size(); first > 0 && count_of(sch, slice(loops, first - 1)) <= kMaxUnrolled; --first)
+    sch.unroll(loops[first - 1]);
+}
+
+}  // namespace
+
+std::optional<BlockRef> split_long_reduction(Schedule& sch, const BlockRef& block) {
+  const std::optional<Stage> stage = match_stage(sch.get(block));
+  if (!stage || !stage->reduction) return std::nullopt;
+  const bool is_shared = is_wide(*stage);
+  const int64_t chunk = is_shared ? kChunk : kWarp;
+  const int64_t threads = size_of(stage->spatial) * (is_shared ? kBlockThreads : 1);
+  const std::optional<int64_t> length = product(axis_extents(stage->reduce)).as_int();
+  // A length that is open may be anything, and one block would be a bad place for a large one.
+  if (length ? *length < 8 * chunk || threads >= kEnoughThreads : !is_shared || threads > kBlockThreads)
+    return std::nullopt;
+  std::optional<BlockRef> chunks;
+  attempt(sch, [&] {
+    merge_reduce_axes(sch, block);
+    const LoopRef terms = own_loops(sch, block).back();
+    chunks = sch.rfactor(sch.split(terms, {{}, chunk})[0], is_shared ? -1 : 0, true);
+  });
+  return chunks;
+}
+
+bool schedule_by_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream) {
+  if (std::ranges::none_of(upstream, [&](const BlockRef& block) { return is_wide(stage_of(sch, block)); })) return false;
+  const Loops loops = order_by_output(sch, root, false);
+  const size_t fewest = instances(sch, root) <= kChunk ? 0 : 1;
+  for (size_t depth = loops.size() + 1; depth-- > fewest;) {
+    if (attempt(sch, [&] { return try_rows(sch, root, upstream, slice(loops, 0, depth), slice(loops, depth)); }))
+      return true;
+  }
+  return false;
+}
+
+void schedule_by_elements(Schedule& sch, const BlockRef& root, const Blocks& upstream) {
+  const Loops loops = order_by_output(sch, root);
+  Loops outer = slice(loops, 0, loops.size() - count_table_loops(sch, root));
+  const Loops cases = slice(loops, outer.size());
+  if (outer.empty()) outer = {cases.empty() ? sch.add_unit_loop(root) : sch.add_unit_loop(cases[0])};
+  for (const LoopRef& loop : cases) sch.unroll(loop);
+  for (const BlockRef& block : upstream) {
+    if (is_wide(stage_of(sch, block))) continue;
+    attempt(sch, [&] {
+      if (!move_into(sch, block, outer.back())) return false;
+      const OwnLoops own = reduce_last(sch, block);
+      if (count_of(sch, own.spatial) > kMaxHeld) return false;
+      for (const LoopRef& loop : own.spatial) sch.unroll(loop);
+      unroll_if_short(sch, own.reduce);
+      if (!own.reduce.empty()) sch.decompose_reduction(block, own.reduce[0]);
+      return true;
+    });
+  }
+  bind_to_grid(sch, outer);
+}
+
+}  // namespace tw

@@ -1,0 +1,24 @@
+// As much of CUDA as generated code uses.
+
+#pragma once
+
+#include "threads.h"
+
+#define __global__
+#define __device__
+#define __launch_bounds__(count)
+#define __align__(bytes)
+#define __shared__ static
+#define blockIdx threads::block
+#define threadIdx threads::thread
+#define __syncthreads() threads::wait(threads::State::AtBarrier)
+#define __shfl_down_sync(mask, value, distance) threads::shuffle_down(value, distance)
+#define __int_as_float threads::same_bits<float, int>
+#define __uint_as_float threads::same_bits<float, unsigned>
+#define __float_as_int threads::same_bits<int, float>
+#define __longlong_as_double threads::same_bits<double, long long>
+#define __double_as_longlong threads::same_bits<long long, double>
+
+// The two instructions that are written in PTX.
+#define CVT_RN_F16_F32(bits, x) bits = threads::same_bits<unsigned short>(_Float16(x))
+#define CVT_F32_F16(x, bits) x = threads::same_bits<_Float16>(static_cast<unsigned short>(bits))

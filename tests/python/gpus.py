@@ -1,0 +1,161 @@
+"""Runs kernels and models in each GPU language, on whatever stands in for a GPU here.
+
+OpenCL and WGSL go to real drivers. CUDA and Metal are compiled as C++ against the headers in gpu/,
+and CUDA by NVRTC as well.
+"""
+
+import ctypes
+import importlib.util
+import re
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tilewright as tw
+
+HEADERS = Path(__file__).parent / "gpu"
+LANGUAGES = ["opencl", "wgsl", "cuda", "metal"]
+
+spec = importlib.util.spec_from_file_location(
+    "run_wgsl", Path(__file__).parents[2] / "examples" / "run_wgsl.py"
+)
+run_wgsl = sys.modules["run_wgsl"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(run_wgsl)
+
+
+@cache
+def what_is_missing(language):
+    if language == "opencl":
+        try:
+            tw.compile(tw.parse("@T.prim_func\ndef f():\n    T.evaluate(0)"), target="opencl")
+        except tw.Error as error:
+            return str(error) if re.search("cannot load|has no device", str(error)) else None
+    if language == "wgsl":
+        if importlib.util.find_spec("wgpu") is None:
+            return "the wgpu package is not installed"
+        import wgpu
+
+        if not wgpu.gpu.enumerate_adapters_sync():
+            return "wgpu finds no adapter, such as Mesa's lavapipe"
+    return None
+
+
+def require(language):
+    if reason := what_is_missing(language):
+        pytest.skip(reason)
+
+
+@cache
+def nvrtc():
+    for name in ["libnvrtc.so.13", "libnvrtc.so.12"]:
+        try:
+            return ctypes.CDLL(name)
+        except OSError:
+            continue
+    return None
+
+
+def compile_with_nvrtc(source, architecture):
+    """To machine code, and without a warning."""
+    library, program, size = nvrtc(), ctypes.c_void_p(), ctypes.c_size_t()
+    library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"test.cu", 0, None, None)
+    options = (ctypes.c_char_p * 1)(f"--gpu-architecture={architecture}".encode())
+    status = library.nvrtcCompileProgram(program, 1, options)
+    library.nvrtcGetProgramLogSize(program, ctypes.byref(size))
+    log = ctypes.create_string_buffer(size.value)
+    library.nvrtcGetProgramLog(program, log)
+    library.nvrtcGetCUBINSize(program, ctypes.byref(size))
+    library.nvrtcDestroyProgram(ctypes.byref(program))
+    assert status == 0 and size.value > 0, log.value.decode() + source
+
+
+def build_for_cpu(source, library):
+    """A shared library with a function `launch_NAME` for each kernel."""
+    source = re.sub(r'asm\("cvt.rn.f16.f32.*', "CVT_RN_F16_F32(bits, x);", source)
+    source = re.sub(r'asm\("cvt.f32.f16.*', "CVT_F32_F16(x, bits);", source)
+    header = "" if "metal_stdlib" in source else '#include "cuda_on_cpu.h"\n'
+    launchers = [f"LAUNCHER({name})\n" for name in re.findall(r"^(?:kernel )?void (\w+)\(", source, re.M)]
+    flags = "-std=c++20 -Og -shared -fPIC -w -fsigned-char -ffp-contract=off -x c++ -"
+    # What the languages leave undefined must not be relied on.
+    checks = "-fsanitize=undefined,float-cast-overflow -fno-sanitize=shift-base -fno-sanitize-recover"
+    done = subprocess.run(
+        ["c++", *flags.split(), *checks.split(), "-I", HEADERS, "-o", library],
+        input=header + source + "".join(launchers),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr + source
+
+
+class Emulator:
+    """A device for `run_wgsl.Plan` that runs CUDA or Metal on the CPU."""
+
+    def __init__(self, source):
+        self.is_metal = "metal_stdlib" in source
+        with tempfile.TemporaryDirectory() as folder:
+            build_for_cpu(source, f"{folder}/kernels.so")
+            self.library = ctypes.CDLL(f"{folder}/kernels.so")
+
+    def allocate(self, size):
+        return np.full(size, 0xFF, np.uint8)
+
+    def write(self, buffer, data):
+        buffer[: len(data)] = np.frombuffer(data, np.uint8)
+
+    def read(self, buffer, offset, size):
+        return buffer[offset : offset + size].tobytes()
+
+    def copy(self, source, start, target, offset, size):
+        target[offset : offset + size] = source[start : start + size]
+
+    def launch(self, kernel, buffers, sizes, blocks):
+        pointers = np.array([buffer.ctypes.data for buffer in buffers], np.uint64)
+        scalars = np.frombuffer(sizes, np.uint8).copy()
+        offsets = [0] if self.is_metal else [scalar["offset"] for scalar in kernel["scalars"]]
+        places = [pointers.ctypes.data + 8 * i for i in range(len(buffers))]
+        places += [scalars.ctypes.data + offset for offset in offsets]
+        triple = ctypes.c_uint * 3
+        status = self.library["launch_" + kernel["name"]](
+            (ctypes.c_void_p * len(places))(*places), triple(*blocks), triple(*kernel["threads"])
+        )
+        assert status == 0, "not all threads reach a barrier or a shuffle"
+
+
+def load(source, language, folder, **options):
+    """An export of the source, ready to run."""
+    tw.compile(source, **options).export(folder, target=language)
+    if language == "cuda" and nvrtc():
+        for architecture in ["sm_80", "sm_90"]:
+            compile_with_nvrtc(next(Path(folder).glob("*.cu")).read_text(), architecture)
+    return run_wgsl.Plan(Path(folder), run_wgsl.WebGpu if language == "wgsl" else Emulator)
+
+
+def kernel_on(language, source):
+    """Something to call like a `tw.Kernel`."""
+    require(language)
+    if language == "opencl":
+        return tw.compile(source, target=language)
+    with tempfile.TemporaryDirectory() as folder:
+        plan = load(source, language, folder)
+
+    def call(*arguments):
+        named = dict(zip((each["name"] for each in plan.plan["inputs"]), arguments, strict=True))
+        for name, array in plan.run(named).items():
+            named[name][...] = array
+
+    return call
+
+
+def model_on(language, source, **options):
+    """Something to run like a `tw.Model`."""
+    require(language)
+    if language == "opencl":
+        return tw.compile(source, target=language, **options)
+    with tempfile.TemporaryDirectory() as folder:
+        return load(source, language, folder, **options)
