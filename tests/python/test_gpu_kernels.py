@@ -236,7 +236,8 @@ T.Cast("float32", a >> 8 << 8) if b < 0 else T.Cast("float32", a & 255) * -1e9""
 FLOAT_FORMULAS = """
 (a + b) * 3; a * b; T.min(a, b); T.max(a, b); T.abs(-a); T.floor(a); T.ceil(a); T.round(a);
 T.trunc(a); T.fma(a, b, b); a < b; a != b; T.Cast("int8", a); T.Cast("uint8", a);
-T.Cast("int32", a) // 1024; T.Cast("int64", T.Cast("float32", a) * 1e15) >> 50; T.Cast("float16", a);
+T.Cast("int32", a) // 1024; T.Cast("int64", T.Cast("float32", a) * 1e15) >> 50;
+T.Cast("float16", a);
 T.sqrt(T.abs(a)); a / (T.abs(b) + 1); T.exp(-T.abs(a)); T.expm1(T.min(a, 2));
 T.log(T.abs(a) + 2); T.log1p(T.abs(a));
 T.sigmoid(a); T.tanh(a); T.erf(a); T.sin(T.fmod(a, 3)); T.cos(T.fmod(a, 3)); T.atan(a);

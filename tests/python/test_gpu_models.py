@@ -74,6 +74,20 @@ def test_control_flow_and_sizes_from_data(language):
         model.run({"ids": np.array([1, 9]), "count": np.array(1)})
 
 
+def test_the_inverse_stft_undoes_the_stft():
+    source = make_model(
+        """(float[batch,n] x) => (float y) {
+            padded = Pad<mode="reflect">(x, pads)
+            spectrum = STFT(padded, step, window)
+            y = tilewright.ISTFT(spectrum, step, window)
+        }""",
+        {"pads": [0, 32, 0, 32], "step": 16, "window": np.hanning(65)[:-1].astype(np.float32)},
+    )
+    source.opset_import.add(domain="tilewright", version=1)
+    x = normal(2, 800)
+    assert_close(model_on("opencl", source).run({"x": x})["y"], x)
+
+
 def test_a_device_model_is_a_model_like_any_other():
     source = make_model("(float[n] x) => (float[n] y) { y = Mul(x, two) }", {"two": np.float32(2)})
     model = pickle.loads(pickle.dumps(model_on("opencl", source)))
@@ -101,7 +115,9 @@ def test_the_command_and_the_example(tilewright, tmp_path):
 
     feeds = {"image": normal(1, 3, 8, 8)}
     np.savez(tmp_path / "in.npz", **feeds)
-    subprocess.run([sys.executable, run_wgsl.__file__, "out", "in.npz", "y.npz"], cwd=tmp_path, check=True)
+    subprocess.run(
+        [sys.executable, run_wgsl.__file__, "out", "in.npz", "y.npz"], cwd=tmp_path, check=True
+    )
     assert_close(np.load(tmp_path / "y.npz")["scores"], reference(VISION, feeds)[0], 2e-5)
 
 
@@ -121,8 +137,12 @@ def test_opencl_says_what_is_wrong(tmp_path):
     require("opencl")
     onnx.save(make_model("(float[2] x) => (float[2] y) { y = Neg(x) }"), tmp_path / "m.onnx")
     start = "model = tw.compile('m.onnx', target='opencl')\n"
-    assert "OpenCL has no device here" in python(start, tmp_path, OCL_ICD_VENDORS=str(tmp_path)).stderr
-    assert "'9x', but the devices are: 0 (" in python(start, tmp_path, TILEWRIGHT_DEVICE="9x").stderr
+    assert (
+        "OpenCL has no device here" in python(start, tmp_path, OCL_ICD_VENDORS=str(tmp_path)).stderr
+    )
+    assert (
+        "'9x', but the devices are: 0 (" in python(start, tmp_path, TILEWRIGHT_DEVICE="9x").stderr
+    )
     forked = start + "os.wait() if os.fork() else model.run({'x': np.zeros(2, 'f')})"
     assert "cannot be used after a fork" in python(forked, tmp_path).stderr
 
@@ -156,14 +176,23 @@ np.savez("y.npz", **model.run(np.load("in.npz")))
 del model"""
         path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("LD_LIBRARY_PATH")]))
         kernels = str(tmp_path / "kernels.so")
-        return python(code, tmp_path, CUDA_CACHE_DISABLE="1", LD_LIBRARY_PATH=path, MOCK_KERNELS=kernels, MOCK_ARCHITECTURE=architecture)
+        return python(
+            code,
+            tmp_path,
+            CUDA_CACHE_DISABLE="1",
+            LD_LIBRARY_PATH=path,
+            MOCK_KERNELS=kernels,
+            MOCK_ARCHITECTURE=architecture,
+        )
 
     assert "cuInit failed with error 100: no CUDA-capable device" in run("0").stderr
     assert "NVRTC is too new for a GPU of architecture sm_20" in run("20").stderr
     for architecture, image in [("90", "cubin"), ("999", "ptx")]:
         done = run(architecture)
         assert done.returncode == 0 and f"loaded {image}" in done.stderr, done.stderr
-        for got, want in zip(np.load(tmp_path / "y.npz").values(), reference(CONTROL, feeds), strict=True):
+        for got, want in zip(
+            np.load(tmp_path / "y.npz").values(), reference(CONTROL, feeds), strict=True
+        ):
             assert_close(got, want)
     # The second call finds its weights and its memory on the device, and sends only the ids.
     again = done.stderr.split("again")[1]

@@ -37,12 +37,13 @@ constexpr std::string_view kReserved =
     " unless unorm unpack2x16float unsafe unsigned unsized use ushort using var varying vertex"
     " virtual vload_half void volatile vstore_half warpSize wgsl where while with"
     " workgroupBarrier write_only writeonly xor xor_eq yield"
-    " ";
+    " object_data ray_data ";
 
 /// The starts of our helpers, and of the languages' macros and families of built-ins.
 constexpr std::string_view kReservedStarts[] = {
-    "tw_", "as_", "cl_", "CL_", "CLK_", "M_", "FLT_", "DBL_", "HALF_", "FP_", "CHAR_", "SCHAR_", "UCHAR_",
-    "SHRT_", "USHRT_", "INT_", "UINT_", "LONG_", "ULONG_", "CUDA", "METAL_", "texture_"};
+    "tw_",   "as_",   "cl_",    "CL_",    "CLK_",   "M_",       "FLT_",        "DBL_",
+    "HALF_", "FP_",   "CHAR_",  "SCHAR_", "UCHAR_", "SHRT_",    "USHRT_",      "INT_",
+    "UINT_", "LONG_", "ULONG_", "CUDA",   "METAL_", "texture_", "threadgroup_"};
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
@@ -79,7 +80,8 @@ std::string Identifiers::choose(std::string_view wanted, bool is_global) {
   const std::string stem = sanitize(wanted);
   std::string name = is_reserved(stem) ? stem + "_" : stem;
   const auto holds_it = [&](const std::set<std::string>& scope) { return scope.contains(name); };
-  for (int count = 1; std::ranges::any_of(scopes_, holds_it) || (is_global && holds_it(globals_)); ++count)
+  for (int count = 1; std::ranges::any_of(scopes_, holds_it) || (is_global && holds_it(globals_));
+       ++count)
     name = stem + "_" + std::to_string(count);
   scopes_.back().insert(name);
   return name;

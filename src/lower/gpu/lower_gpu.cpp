@@ -33,7 +33,8 @@ ThreadGroup measure_threads(const Stmt& nest, const Gpu& gpu) {
     }
     if (!is_block) group.size.at(axis) = std::max(group.size.at(axis), extent.value());
   });
-  if (const int64_t count = group.size[0] * group.size[1] * group.size[2]; count > gpu.max_threads) {
+  if (const int64_t count = group.size[0] * group.size[1] * group.size[2];
+      count > gpu.max_threads) {
     fail("the loops bound to threadIdx make blocks of {} threads, but target '{}' allows {}", count,
          gpu.name, gpu.max_threads);
   }
@@ -45,7 +46,8 @@ ThreadGroup measure_threads(const Stmt& nest, const Gpu& gpu) {
 Stmt mark_axes(const Stmt& nest) {
   return rewrite(nest, [](const Stmt& stmt) {
     // A loop will count from zero, and then it is no longer what its name says.
-    if (const For* loop = stmt.as<For>(); loop != nullptr && loop->thread.empty() && loop->range.min.as_int() != 0) {
+    if (const For* loop = stmt.as<For>();
+        loop != nullptr && loop->thread.empty() && loop->range.min.as_int() != 0) {
       For steps = *loop;
       steps.var = fresh_copy(loop->var, "_step");
       steps.body = make_stmt(Let{make_index_var(kNameMark + loop->var->name), steps.var,
@@ -53,7 +55,8 @@ Stmt mark_axes(const Stmt& nest) {
       return make_stmt(std::move(steps));
     }
     Stmt result = stmt;
-    for (const Axis& axis : stmt.as<Block>() != nullptr ? stmt.as<Block>()->axes : std::vector<Axis>()) {
+    for (const Axis& axis :
+         stmt.as<Block>() != nullptr ? stmt.as<Block>()->axes : std::vector<Axis>()) {
       if (is_index(axis.binding))
         result = make_stmt(Let{make_index_var(kNameMark + axis.var->name), axis.binding, result});
     }
@@ -88,7 +91,8 @@ Stmt settle_loops(const Stmt& nest, const ThreadGroup& group) {
     bool is_table = false;
     walk(loop.body, [&](const Stmt& inner) {
       const Store* store = inner.as<Store>();
-      is_table |= is_tile && store != nullptr && is_table_axis(store->value, loop.var, loop.range.extent);
+      is_table |=
+          is_tile && store != nullptr && is_table_axis(store->value, loop.var, loop.range.extent);
     });
     if (!is_table) return make_stmt(std::move(loop));
     Seq cases;
@@ -98,8 +102,28 @@ Stmt settle_loops(const Stmt& nest, const ThreadGroup& group) {
   });
 }
 
+/// WGSL has no hint to unroll, and some of its drivers cut a thread off after 65,535 loop steps. So
+/// a long loop over a few stores takes four steps at a time.
+Stmt shorten_loop(const Stmt& stmt) {
+  constexpr int64_t kSteps = 4;
+  constexpr int64_t kLong = 256;
+  const For* loop = stmt.as<For>();
+  const int64_t extent =
+      loop != nullptr && loop->thread.empty() ? loop->range.extent.as_int().value_or(0) : 0;
+  if (extent < kLong || extent % kSteps != 0 ||
+      has_loop(loop->body, [](const For&) { return true; }))
+    return stmt;
+  For groups{.var = fresh_copy(loop->var), .range = {0, extent / kSteps}};
+  Seq steps;
+  for (int64_t i = 0; i < kSteps; ++i)
+    steps.stmts.push_back(substitute(loop->body, {{loop->var, groups.var * kSteps + i}}));
+  groups.body = make_stmt(std::move(steps));
+  return make_stmt(std::move(groups));
+}
+
 /// One nest, whose grid loops come first, as a launch.
-Stmt lower_launch(Stmt nest, const Gpu& gpu, const std::vector<For>& host_loops, Workspace& workspace) {
+Stmt lower_launch(Stmt nest, const Gpu& gpu, const std::vector<For>& host_loops,
+                  Workspace& workspace) {
   const std::vector<Stmt> blocks = blocks_in(nest);
   const std::string name = blocks.empty() ? "" : blocks.back().as<Block>()->name;
   const ThreadGroup group = measure_threads(nest, gpu);
@@ -110,17 +134,20 @@ Stmt lower_launch(Stmt nest, const Gpu& gpu, const std::vector<For>& host_loops,
   nest = compact_buffers(simplify(remove_blocks(mark_axes(nest))));
   nest = settle_loops(share_fills(simplify(nest)), group);
   nest = place_temporaries(nest, group, gpu, host_loops, workspace, shared);
-  nest = simplify(take_marks(simplify(nest), names));
+  nest = take_marks(simplify(nest), names);
+  nest = simplify(gpu.language == Language::Wgsl ? rewrite(nest, shorten_loop) : nest);
 
   std::vector<For> grid;
-  for (const For* loop = nest.as<For>(); loop != nullptr && is_block_loop(*loop); loop = nest.as<For>()) {
+  for (const For* loop = nest.as<For>(); loop != nullptr && is_block_loop(*loop);
+       loop = nest.as<For>()) {
     grid.push_back(bound_loop(loop->var, loop->range.extent, loop->thread));
     nest = Stmt(loop->body);
   }
   if (is_empty(nest)) return nest;
   for (size_t axis = 3; axis-- > 0;) {
     if (group.size[axis] > 1)
-      grid.push_back(bound_loop(group.index[axis], group.size[axis], fmt::format("threadIdx.{}", kAxes[axis])));
+      grid.push_back(bound_loop(group.index[axis], group.size[axis],
+                                fmt::format("threadIdx.{}", kAxes[axis])));
   }
 
   nest = merge_guards(distribute_threads(nest, group));
@@ -135,11 +162,13 @@ LoweredKernel lower_for_gpu(const Function& func, const Gpu& gpu) {
   for (const Buffer& buffer : func.buffer_params()) {
     const Buffer flat(buffer->name, buffer->type, {buffer.size()});
     result.params.emplace_back(flat);
-    result.body = redirect(result.body, buffer, flat, [&](const Exprs& at) { return Exprs{buffer.offset(at)}; });
+    result.body = redirect(result.body, buffer, flat,
+                           [&](const Exprs& at) { return Exprs{buffer.offset(at)}; });
   }
   Workspace workspace;
   const LaunchMaker make = [&](const Stmt& nest, const std::vector<For>& host_loops) {
-    return limit_bindings(lower_launch(nest, gpu, host_loops, workspace), gpu, host_loops, workspace, make);
+    return limit_bindings(lower_launch(nest, gpu, host_loops, workspace), gpu, host_loops,
+                          workspace, make);
   };
   result.body = split_launches(sink_temporaries(result.body), gpu, workspace, make);
   for (const Buffer& buffer : workspace.buffers) result.params.emplace_back(buffer);
