@@ -1,5 +1,4 @@
 #include "arith/region.h"
-#include "arith/scope.h"
 #include "ir/scopes.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
@@ -11,6 +10,8 @@ namespace {
 constexpr int64_t kCacheLine = 64;
 /// With more to fetch than this, the loop is bound by memory and the hardware does as well.
 constexpr int64_t kMaxLinesPerStep = 4;
+/// A step that goes further than this skips most of what it passes.
+constexpr int64_t kMaxStreamLines = 32;
 /// A smaller buffer is likely to be in cache still.
 constexpr int64_t kLargeBytes = 512 << 10;
 
@@ -81,19 +82,22 @@ Stmt prefetch_ahead(const Stmt& stmt, const Var& var, int64_t distance,
   return make_stmt(std::move(hints));
 }
 
-/// At the top of the loop: hints for the vectors that it will load `distance` steps later, even if
-/// it ends before then.
-Stmt prefetch_streams(For loop, int64_t distance, const Analyzer& context) {
+/// For each operand that the loop loads as vectors: hints that run `bytes` ahead of it at an even
+/// pace, and so on into whatever follows in memory.
+Stmt prefetch_streams(const Stmt& stmt, int64_t bytes, const Analyzer& context) {
+  For loop = *stmt.as<For>();
   Seq hints;
-  for (const Buffer& buffer : input_buffers(loop.body)) {
-    const std::vector<Access> reads = accesses_to(buffer, loop.body);
+  for (const Buffer& buffer : input_buffers(stmt)) {
+    const std::vector<Access> reads = accesses_to(buffer, stmt);
     const auto is_lane = [&](const For& inner) {
       return inner.kind == LoopKind::Vectorized && uses(reads[0].indices, inner.var);
     };
-    const std::optional<Interval> step = hull(reads, 1, context)[0];
-    if (std::ranges::none_of(reads[0].loops, is_lane) || !step || !step->span.as_int()) continue;
-    const Expr first = substitute(step->min, {{loop.var, loop.var + distance}});
-    for (int64_t at = 0; at <= *step->span.as_int(); at += kCacheLine / buffer->type.bytes())
+    const std::optional<Interval> all = hull(reads, 1, context)[0];
+    if (std::ranges::none_of(reads[0].loops, is_lane) || !all) continue;
+    const int64_t pace = ceil_div(all->span + 1, loop.range.extent).as_int().value_or(0);
+    const int64_t line = kCacheLine / buffer->type.bytes();
+    const Expr first = all->min + bytes / buffer->type.bytes() + loop.var * pace;
+    for (int64_t at = 0; at < pace && pace <= kMaxStreamLines * line; at += line)
       hints.stmts.push_back(make_stmt(Prefetch{buffer, first + at}));
   }
   hints.stmts.push_back(loop.body);
@@ -119,8 +123,8 @@ Stmt visit(Stmt stmt, const Analyzer& context, const std::vector<Buffer>& tempor
       if (!contains(temporaries, buffer)) stmt = prefetch_next_block(stmt, buffer, context);
     }
   }
-  if (const std::optional<int64_t> steps = distance_of(loop, "prefetch_stream"))
-    stmt = prefetch_streams(*stmt.as<For>(), *steps, enter(context, stmt, loop.body));
+  if (const std::optional<int64_t> bytes = distance_of(loop, "prefetch_stream"))
+    stmt = prefetch_streams(stmt, *bytes, context);
   const std::optional<int64_t> distance = distance_of(loop, "prefetch_ahead");
   if (!distance) return stmt;
   return rewrite(stmt, [&](const Stmt& inner) {

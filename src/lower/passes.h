@@ -25,7 +25,7 @@ Stmt hoist_guards(const Stmt& body);
 /// Under a loop annotated "prefetch_next": for a contiguous block that every iteration reads again,
 /// fetches the block after it, a little in each step of the innermost loop.
 /// Under one annotated "prefetch_ahead": fetches the vectors that are needed that many steps later.
-/// "prefetch_stream" does so for a reduction's loop, whose operands go on after it ends.
+/// In one annotated "prefetch_stream": fetches what lies that many bytes beyond its vectors.
 Stmt insert_prefetches(const Stmt& body);
 
 Stmt unroll_loops(const Stmt& body);

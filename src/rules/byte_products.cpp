@@ -13,8 +13,6 @@ namespace tw {
 namespace {
 
 constexpr const char* kIntrinsic = "dot_bytes";
-/// How far a single row fetches ahead of itself, in groups.
-constexpr int64_t kGroupsAhead = 8;
 
 void register_dot_bytes() {
   const auto function = [](bool is_description) {
@@ -105,18 +103,18 @@ bool schedule_product(Schedule& sch, const BlockRef& dots, const Target& target,
   if (!sums || sums->reduce.size() != 1 || sums->spatial.size() != 2 || !sums->is_dense())
     return false;
   const double work = instances(sch, dots) / kWordBytes;
+  const Exprs extents = axis_extents(sums->spatial);
   const TiledReduction tiled{.reduction = readers[0],
                              .epilogue = take_epilogue(sch, readers[0]),
                              .is_contraction = true,
-                             .has_long_steps = true};
-  const Exprs extents = axis_extents(sums->spatial);
+                             .has_long_steps = true,
+                             .streams = extents[0].as_int() == 1};
   if (extents_of(sch, own_loops(sch, tiled.epilogue)) != extents) return false;
   const TileShape tile = choose_tile(extents[0], extents[1], target.shape);
   const TileLoops tiles = tile_reduction(sch, tiled, tile, 0);
   const Loops around = sch.get_loops(tiled.reduction);
   const LoopRef& group = around[around.size() - 4];
   schedule_dots(sch, dots, group, tile);
-  if (extents[0].as_int() == tile.rows) sch.annotate(group, "prefetch_stream", kGroupsAhead);
   const LoopRef panels = share_among_threads(sch, {tiles.strip, tiles.panel.value()}, work, target);
   for (const Stmt& block : blocks_in(sch.get(panels).body)) done.push_back({block.as<Block>()->id});
   return true;

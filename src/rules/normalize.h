@@ -19,6 +19,8 @@ struct TiledReduction {
   TileProblem problem;
   /// Whether each term comes from a tile of its own, so that unrolling would gain nothing.
   bool has_long_steps = false;
+  /// Whether the vectors come from memory and are used once, so that memory sets the pace.
+  bool streams = false;
 };
 
 /// Puts the reduction's result in registers, and returns the element-wise block that alone reads

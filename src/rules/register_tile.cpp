@@ -9,6 +9,9 @@ namespace {
 constexpr int64_t kMaxUnrolledContraction = 96;
 constexpr int64_t kMaxUnrolledWindow = 200;
 
+/// Far enough ahead to hide the latency of memory, and near enough for the first-level cache.
+constexpr int64_t kStreamAheadBytes = 4096;
+
 void make_register_loops(Schedule& sch, const LoopRef& rows, const LoopRef& vectors,
                          const LoopRef& lanes) {
   sch.unroll(rows);
@@ -26,12 +29,15 @@ void schedule_accumulation(Schedule& sch, const TiledReduction& tiled, const Til
   sch.reorder(concat(concat({rows[0], columns[0]}, reduce), {rows[1], columns[1], columns[2]}));
   make_register_loops(sch, rows[1], columns[1], columns[2]);
   int64_t updates = tile.rows * tile.vectors;
-  for (size_t i = tiled.has_long_steps ? 0 : reduce.size(); i-- > 0;) {
-    const int64_t extent = sch.get(reduce[i]).range.extent.as_int().value_or(INT32_MAX);
+  size_t serial = reduce.size();
+  for (; serial > 0 && !tiled.has_long_steps; --serial) {
+    const int64_t extent = sch.get(reduce[serial - 1]).range.extent.as_int().value_or(INT32_MAX);
     updates *= std::min<int64_t>(extent, INT32_MAX);
     if (updates > (tiled.is_contraction ? kMaxUnrolledContraction : kMaxUnrolledWindow)) break;
-    sch.unroll(reduce[i]);
+    sch.unroll(reduce[serial - 1]);
   }
+  if (tiled.streams && serial > 0)
+    sch.annotate(reduce[serial - 1], "prefetch_stream", kStreamAheadBytes);
   sch.decompose_reduction(tiled.reduction, rows[0]);
 }
 

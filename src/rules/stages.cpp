@@ -107,7 +107,10 @@ TileLoops Stages::apply_tile(const TiledReduction& tiled, const TileShape& tile,
   }
   mark_done(tiled.reduction);
   mark_done(tiled.epilogue);
-  return tile_reduction(sch, tiled, tile, strip_rows);
+  TiledReduction marked = tiled;
+  marked.streams = tiled.is_contraction && tiled.problem.rows <= tile.rows &&
+                   tiled.operand_bytes > target_->shape.l2_bytes;
+  return tile_reduction(sch, marked, tile, strip_rows);
 }
 
 Loops Stages::apply_elementwise(const BlockRef& block, const Loops& loops) {

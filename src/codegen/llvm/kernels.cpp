@@ -64,10 +64,12 @@ class KernelEmitter : public Emitter {
   void iterate(const For& form, Value* begin, Value* end) {
     Analyzer inner = known;
     inner.bind(form.var, form.range);
+    const bool outer = std::exchange(is_streaming_, form.annotations.contains("prefetch_stream"));
     loop(begin, end, [&](Value* counter) {
       vars[form.var] = counter;
       statement_knowing(form.body, inner);
     });
+    is_streaming_ = outer;
   }
 
   /// The body becomes a function of its own, so that its buffers are again `noalias` parameters.
@@ -150,15 +152,17 @@ class KernelEmitter : public Emitter {
   }
 
   void emit_form(const Prefetch& hint) {
-    // A read of data, into the second-level cache.
+    // A read of data, into the second-level cache. A stream needs its data sooner: into the first.
     builder.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder.getPtrTy()},
                             {address(hint.buffer, hint.offset), builder.getInt32(0),
-                             builder.getInt32(2), builder.getInt32(1)});
+                             builder.getInt32(is_streaming_ ? 3 : 2), builder.getInt32(1)});
   }
 
   static void emit_form(const Block& /*block*/) {
     throw InternalError("a block survived lowering");
   }
+
+  bool is_streaming_ = false;
 };
 
 }  // namespace

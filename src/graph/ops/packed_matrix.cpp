@@ -16,10 +16,37 @@ Expr in_panel(const Buffer& buffer, const Expr& row, const Exprs& indices) {
   return buffer[concat(concat({row / kPanel}, indices), {row % kPanel})];
 }
 
+/// A quantised row is a run of units, so that a product reads one stream of memory. A unit is a
+/// block, or two if one's scale would not fill a word. It starts with the float16s of each factor,
+/// then has their multipliers, and then the words of its groups.
+struct Unit {
+  explicit Unit(const WeightFormat& format)
+      : blocks(format.block == format.group ? 2 : 1),
+        groups(blocks * format.block / format.group),
+        group_words(format.group * format.bits / 32),
+        factors{&format.scale} {
+    if (format.offset) factors.push_back(&*format.offset);
+    header_words =
+        ceil_div(multipliers_at(format.scale.multiplier ? factors.size() : 0), kWordBytes);
+  }
+
+  // In bytes.
+  int64_t halves_at(size_t factor) const { return 2 * blocks * static_cast<int64_t>(factor); }
+  int64_t multipliers_at(size_t factor) const {
+    return halves_at(factors.size()) + groups * static_cast<int64_t>(factor);
+  }
+
+  int64_t blocks;
+  int64_t groups;
+  int64_t group_words;
+  std::vector<const WeightFormat::Factor*> factors;
+  int64_t header_words = 0;
+};
+
 /// Whole bytes stay as they are. Otherwise two words share their four low bits in one, and a last
 /// word collects the high bits of all.
 Exprs pack_group(const WeightFormat& format, const std::function<Expr(int64_t)>& code) {
-  Exprs packed(static_cast<size_t>(format.group * format.bits / 32), make_const(kInt32, 0));
+  Exprs packed(static_cast<size_t>(Unit(format).group_words), make_const(kInt32, 0));
   const auto put = [](Expr& word, const Expr& bits, int64_t place) {
     word = word | shifted(Op::ShiftLeft, bits, place);
   };
@@ -61,31 +88,26 @@ PackedMatrix::PackedMatrix(GraphBuilder& graph, const WeightFormat& format,
   depth_ = blocks * format.block;
   for (const Buffer& source : sources)
     starts_.push_back(rows() + round_up(source->shape[0].as_int().value(), kPanel));
-  const auto declare = [&](DType type, const Exprs& shape) {
-    return graph.declare(type, concat(concat({rows() / kPanel}, shape), {kPanel}));
-  };
-  const int64_t groups = depth_ / format.group;
-  const auto declare_factor = [&](const WeightFormat::Factor& parts) {
-    return Factor{declare(kFloat16, {blocks}),
-                  parts.multiplier ? declare(kInt8, {groups}) : Buffer()};
-  };
-  values_ = format.is_quantized() ? declare(kInt32, {groups, format.group * format.bits / 32})
-                                  : declare(format.stored, {depth_});
-  if (format.is_quantized()) scale_ = declare_factor(format.scale);
-  if (format.offset) offset_ = declare_factor(*format.offset);
+  const Unit unit(format);
+  const int64_t steps = format.is_quantized() ? ceil_div(blocks, unit.blocks) : depth_;
+  const int64_t words = unit.header_words + unit.groups * unit.group_words;
+  values_ = format.is_quantized() ? graph.declare(kInt32, {rows() / kPanel, steps, words, kPanel})
+                                  : graph.declare(format.stored, {rows() / kPanel, steps, kPanel});
 
   Procedure code;
   for (size_t i = 0; i < sources.size(); ++i) {
     const Buffer& source = sources[i];
     const auto pack_panel = [&](const Var& panel) {
-      code.for_each({blocks, kPanel}, [&](const Exprs& at) {
+      code.for_each({steps, kPanel}, [&](const Exprs& at) {
         const Expr own_row = panel * kPanel + at[1];
         const Expr from = minimum(own_row, source->shape[0] - 1);
-        const auto byte = [&](const Expr& position) {
-          return cast(kInt32, source[{from, at[0], position}]);
+        const auto block = [&](const Expr& index) -> WeightFormat::Bytes {
+          return [&, own = minimum(at[0] * unit.blocks + index, blocks - 1)](const Expr& position) {
+            return cast(kInt32, source[{from, own, position}]);
+          };
         };
         if (format.is_quantized()) {
-          pack_block(code, byte, own_row + start(i), at[0]);
+          pack_unit(code, block, own_row + start(i), at[0]);
         } else {
           code.set(in_panel(values_, own_row + start(i), {at[0]}), source[{from, at[0]}]);
         }
@@ -96,33 +118,44 @@ PackedMatrix::PackedMatrix(GraphBuilder& graph, const WeightFormat& format,
   graph.kernel(std::move(code).finish());
 }
 
-void PackedMatrix::pack_block(Procedure& code, const WeightFormat::Bytes& byte, const Expr& row,
-                              const Expr& block) const {
+void PackedMatrix::pack_unit(Procedure& code,
+                             const std::function<WeightFormat::Bytes(const Expr&)>& block,
+                             const Expr& row, const Expr& unit) const {
   const WeightFormat& format = *format_;
-  std::vector factors = {std::pair(&format.scale, &scale_)};
-  if (format.offset) factors.emplace_back(&*format.offset, &offset_);
-  for (const auto& [from, to] : factors) {
-    const Expr bits = byte(from->position) | shifted(Op::ShiftLeft, byte(from->position + 1), 8);
-    code.set(in_panel(to->halves, row, {block}), reinterpret(kFloat16, cast(kUInt16, bits)));
+  const Unit layout(format);
+  Exprs header;
+  for (const WeightFormat::Factor* factor : layout.factors) {
+    for (int64_t i = 0; i < 2 * layout.blocks; ++i)
+      header.push_back(block(i / 2)(factor->position + i % 2));
   }
-  const int64_t groups = format.block / format.group;
-  code.repeat(groups, [&](const Var& own_group) {
-    const Expr group = block * groups + own_group;
-    int64_t index = 0;
-    for (const Expr& word : pack_group(
-             format, [&](int64_t i) { return format.code(byte, own_group * format.group + i); }))
-      code.set(in_panel(values_, row, {group, index++}), word);
-    for (const auto& [from, to] : factors) {
-      if (!from->multiplier) continue;
-      code.set(in_panel(to->multipliers, row, {group}),
-               cast(kInt8, from->multiplier(byte, own_group)));
-    }
+  for (const WeightFormat::Factor* factor : layout.factors) {
+    for (int64_t i = 0; factor->multiplier && i < layout.groups; ++i)
+      header.push_back(factor->multiplier(block(0), i) & 255);
+  }
+  for (size_t first = 0; first < header.size(); first += kWordBytes) {
+    Expr word = make_const(kInt32, 0);
+    for (size_t i = first; i < std::min(first + kWordBytes, header.size()); ++i)
+      word = word | shifted(Op::ShiftLeft, header[i], 8 * (i - first));
+    code.set(in_panel(values_, row, {unit, first / kWordBytes}), word);
+  }
+  code.repeat(layout.groups, [&](const Var& group) {
+    const int64_t per_block = format.block / format.group;
+    const auto code_at = [&](int64_t i) {
+      return format.code(block(group / per_block), group % per_block * format.group + i);
+    };
+    int64_t index = layout.header_words;
+    for (const Expr& word : pack_group(format, code_at))
+      code.set(in_panel(values_, row, {unit, group * layout.group_words + index++}), word);
   });
 }
 
 Expr PackedMatrix::word(const Expr& row, const Expr& group, const Expr& index) const {
   const WeightFormat& format = *format_;
-  const auto stored = [&](const Expr& at) { return in_panel(values_, row, {group, at}); };
+  const Unit unit(format);
+  const Expr first = group % unit.groups * unit.group_words + unit.header_words;
+  const auto stored = [&](const Expr& at) {
+    return in_panel(values_, row, {group / unit.groups, first + at});
+  };
   if (format.bits == 8) return stored(index);
   Expr codes = shifted(Op::ShiftRight, stored(index / 2), index % 2 * 4) & 15 * kEachByte;
   if (const int extra = format.bits - 4; extra > 0) {
@@ -132,11 +165,18 @@ Expr PackedMatrix::word(const Expr& row, const Expr& group, const Expr& index) c
   return format.table.empty() ? codes : look_up(codes, format.table);
 }
 
-Expr PackedMatrix::factor(const Factor& parts, const Expr& row, const Expr& group) const {
-  const Expr block = group / (format_->block / format_->group);
-  Expr whole = cast(kFloat32, in_panel(parts.halves, row, {block}));
-  if (!parts.multipliers) return whole;
-  return whole * cast(kFloat32, in_panel(parts.multipliers, row, {group}));
+Expr PackedMatrix::factor(size_t which, const Expr& row, const Expr& group) const {
+  const Unit unit(*format_);
+  const auto field = [&](DType type, const Expr& position) {
+    const Expr word = in_panel(values_, row, {group / unit.groups, position / kWordBytes});
+    return cast(type, shifted(Op::ShiftRight, word, position % kWordBytes * 8));
+  };
+  const Expr own_group = group % unit.groups;
+  const Expr block = own_group / (unit.groups / unit.blocks);
+  Expr whole =
+      cast(kFloat32, reinterpret(kFloat16, field(kUInt16, unit.halves_at(which) + 2 * block)));
+  if (!unit.factors[which]->multiplier) return whole;
+  return whole * cast(kFloat32, field(kInt8, unit.multipliers_at(which) + own_group));
 }
 
 Expr PackedMatrix::element(const Expr& row, const Expr& column) const {

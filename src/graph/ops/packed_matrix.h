@@ -36,7 +36,7 @@ struct WeightFormat {
   int zero = 0;
   Field code;
   Factor scale;
-  /// A format has this or a `zero`, but not both.
+  /// A format has this or a `zero`, but not both. It has multipliers if the scale does.
   std::optional<Factor> offset;
   /// If not empty, the 16 bytes that the codes stand for.
   std::vector<int> table;
@@ -68,25 +68,19 @@ class PackedMatrix {
   // The parts of a quantised format.
   /// Four unsigned codes.
   Expr word(const Expr& row, const Expr& group, const Expr& index) const;
-  Expr scale(const Expr& row, const Expr& group) const { return factor(scale_, row, group); }
-  Expr offset(const Expr& row, const Expr& group) const { return factor(offset_, row, group); }
+  Expr scale(const Expr& row, const Expr& group) const { return factor(0, row, group); }
+  Expr offset(const Expr& row, const Expr& group) const { return factor(1, row, group); }
 
  private:
-  struct Factor {
-    Buffer halves;
-    Buffer multipliers;
-  };
-
-  Expr factor(const Factor& parts, const Expr& row, const Expr& group) const;
-  void pack_block(Procedure& code, const WeightFormat::Bytes& byte, const Expr& row,
-                  const Expr& block) const;
+  /// The scale is factor 0, and the offset factor 1.
+  Expr factor(size_t which, const Expr& row, const Expr& group) const;
+  void pack_unit(Procedure& code, const std::function<WeightFormat::Bytes(const Expr&)>& block,
+                 const Expr& row, const Expr& unit) const;
 
   const WeightFormat* format_;
   int64_t depth_ = 0;
   std::vector<int64_t> starts_ = {0};
   Buffer values_;
-  Factor scale_;
-  Factor offset_;
 };
 
 }  // namespace tw
