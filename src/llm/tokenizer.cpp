@@ -7,6 +7,7 @@
 #include "llm/merging.h"
 #include "llm/utf8.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace tw::llm {
 namespace {
@@ -58,14 +59,6 @@ struct Alphabet {
 const Alphabet& alphabet() {
   static const Alphabet instance;
   return instance;
-}
-
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
-  std::string result;
-  for (size_t at = 0; (at = text.find(from)) != std::string_view::npos;
-       text.remove_prefix(at + from.size()))
-    result.append(text.substr(0, at)).append(to);
-  return result.append(text);
 }
 
 /// From "<0x0A>".
@@ -143,8 +136,8 @@ void Tokenizer::read_vocabulary(const gguf::File& file) {
       specials_[static_cast<unsigned char>(name[0])].push_back(static_cast<Token>(id));
   }
   for (Tokens& tokens : specials_) {
-    std::ranges::stable_sort(tokens, std::greater<>(), [&](Token token) {
-      return names_[static_cast<size_t>(token)].size();
+    std::ranges::sort(tokens, std::greater<>(), [&](Token token) {
+      return std::pair(names_[static_cast<size_t>(token)].size(), token);
     });
   }
 }

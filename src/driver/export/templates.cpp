@@ -8,20 +8,13 @@
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
+#include "support/text.h"
 
 namespace tw {
 namespace {
 
 /// For an open extent other than a batch. Convolutional networks halve theirs up to six times.
 constexpr int64_t kExampleExtent = 64;
-
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
-  std::string result;
-  for (size_t at = 0; (at = text.find(from)) != std::string_view::npos;
-       text.remove_prefix(at + from.size()))
-    result.append(text.substr(0, at)).append(to);
-  return result.append(text);
-}
 
 /// Text that can neither end a comment nor start one.
 std::string as_comment(std::string text) {
