@@ -1,6 +1,8 @@
 """A GGUF file or a call that is wrong gets an error that names the cause."""
 
+import os
 import struct
+import time
 
 import numpy as np
 import pytest
@@ -104,9 +106,17 @@ def test_bad_calls(tmp_path):
     assert lm.generate("x" * 18) == lm.generate("x" * 18, max_tokens=3)
 
 
-def test_a_file_that_changes_is_compiled_again(tmp_path):
-    def logits(scale):
-        model = Model(layers=0, keys={"logit_scale": scale}, **TINY)
-        return tw.LanguageModel(model.write(tmp_path / "m.gguf")).session().feed([1])
+def test_a_file_that_changes_is_compiled_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_CACHE", str(tmp_path / "cache"))
 
-    assert np.array_equal(logits(1.0), 2 * logits(2.0))
+    def logits(scale, age):
+        path = Model(layers=0, keys={"logit_scale": scale}, **TINY).write(tmp_path / "m.gguf")
+        os.utime(path, (0, 0))
+        time.sleep(age)
+        return tw.LanguageModel(path).session().feed([1])
+
+    # The digest of a file that has settled is remembered, in an entry of its own.
+    first = logits(1.0, age=3.1)
+    assert len(list((tmp_path / "cache").iterdir())) == 2
+    assert np.array_equal(first, 2 * logits(2.0, age=3.1))
+    assert np.array_equal(first, 4 * logits(4.0, age=0))
