@@ -7,6 +7,10 @@ target_include_directories(tilewright_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(tilewright_tests PRIVATE -O0)
 target_compile_definitions(tilewright_tests PRIVATE TILEWRIGHT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(tilewright_tests PRIVATE tw_llm tilewright_api GTest::gmock GTest::gtest_main)
+if(TILEWRIGHT_SANITIZE)
+  set_source_files_properties(driver/allocation_test.cpp PROPERTIES
+                              COMPILE_DEFINITIONS TILEWRIGHT_SANITIZED)
+endif()
 foreach(shard RANGE 3)
   add_test(NAME cpp_${shard} COMMAND tilewright_tests --gtest_brief=1)
   set_tests_properties(cpp_${shard} PROPERTIES ENVIRONMENT

@@ -7,7 +7,7 @@
 #include "helpers/graphs.h"
 
 // Sanitizers bring their own malloc, which cannot be wrapped in this way.
-#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#if defined(__GLIBC__) && !defined(TILEWRIGHT_SANITIZED)
 
 namespace {
 std::atomic<std::int64_t> allocations = 0;
