@@ -59,9 +59,8 @@ bool structural_equal(const PrimFunc& a, const PrimFunc& b) {
 }
 
 std::string emit(const PrimFunc& func, std::string_view target) {
-  return guarded([&] {
-    return tw::emit(tw::graph_of(function_of(func), {}), std::string(target));
-  });
+  return guarded(
+      [&] { return tw::emit(tw::graph_of(function_of(func), {}), std::string(target)); });
 }
 
 void interpret(const PrimFunc& func, const Arguments& arguments) {

@@ -38,7 +38,8 @@ def overlap_add(frames_h: T.handle, window: T.Buffer((1280,)), out_h: T.handle):
             with T.init():
                 out[i] = 0.0
             at = i % 320 + back * 320
-            out[i] += T.if_then_else(back <= i // 320, frames[i // 320 - back, at] * window[at], 0.0)
+            frame = i // 320 - back
+            out[i] += T.if_then_else(0 <= frame, frames[frame, at] * window[at], 0.0)
 """
 
 

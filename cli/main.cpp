@@ -26,7 +26,9 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* about, Argume
   command->add_option("--function", args.function, "Which kernel of the file (default: main)");
   command->add_option("--threads", args.threads,
                       "How many threads to run on (default: all available)");
-  command->add_option("--target", args.target, "cpu, x86-64-v3, x86-64-v4, aarch64, opencl, cuda, metal or wgsl")
+  command
+      ->add_option("--target", args.target,
+                   "cpu, x86-64-v3, x86-64-v4, aarch64, opencl, cuda, metal or wgsl")
       ->capture_default_str();
   command->add_option("--shape", args.shapes, "Fix an input's shape, as in image=1,3,224,224")
       ->type_name("NAME=DIMS")

@@ -130,7 +130,9 @@ class Plan:
     def __init__(self, folder: Path, make_device: Callable[[str], Device] = WebGpu) -> None:
         self.plan = json.loads((folder / "plan.json").read_text())
         self.device = make_device((folder / self.plan["source"]).read_text())
-        self.weights = (folder / self.plan["weights"]).read_bytes() if "weights" in self.plan else b""
+        self.weights = (
+            (folder / self.plan["weights"]).read_bytes() if "weights" in self.plan else b""
+        )
         self.storages: dict[tuple[str, int], Storage] = {}
         self.sizes: dict[str, Any] = {}
         self.tensors: dict[str, Tensor] = {}

@@ -29,7 +29,7 @@ class PrimFunc : public detail::Handle {
 PrimFunc parse(std::string_view text);
 /// Ignores names and declared regions.
 bool structural_equal(const PrimFunc& a, const PrimFunc& b);
-/// The function as "llvm" or "asm".
+/// The function as "llvm", "asm", "opencl", "cuda", "metal" or "wgsl".
 std::string emit(const PrimFunc& func, std::string_view target);
 
 /// One argument per parameter, outputs included.

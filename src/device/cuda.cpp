@@ -28,13 +28,16 @@ class Nvrtc {
     if (known.empty()) fail("this NVRTC is too new for a GPU of architecture sm_{}", architecture);
     const int closest = std::ranges::max(known);
     const bool is_exact = closest == architecture;
-    const std::string target = fmt::format("--gpu-architecture={}_{}", is_exact ? "sm" : "compute", closest);
+    const std::string target =
+        fmt::format("--gpu-architecture={}_{}", is_exact ? "sm" : "compute", closest);
     const std::array options = {target.c_str(), "--fmad=false"};
 
     Object program = nullptr;
     call("nvrtcCreateProgram", &program, source.c_str(), "tilewright.cu", 0, Object(), Object());
-    const std::shared_ptr<Object> cleanup(&program, library_.find<int(Object*)>("nvrtcDestroyProgram"));
-    if (library_.find<int(Object, int, const char* const*)>("nvrtcCompileProgram")(program, options.size(), options.data()) != 0)
+    const std::shared_ptr<Object> cleanup(&program,
+                                          library_.find<int(Object*)>("nvrtcDestroyProgram"));
+    if (library_.find<int(Object, int, const char* const*)>("nvrtcCompileProgram")(
+            program, options.size(), options.data()) != 0)
       fail("NVRTC cannot compile the kernels:\n{}", fetch(program, "nvrtcGetProgramLog").c_str());
     return fetch(program, is_exact ? "nvrtcGetCUBIN" : "nvrtcGetPTX");
   }
@@ -80,7 +83,8 @@ class CudaDevice : public Device {
     call("cuDevicePrimaryCtxRetain", &context_, device);
   }
 
-  std::vector<Handle> compile(const std::string& source, const std::vector<std::string>& names, bool /*is_intricate*/) override {
+  std::vector<Handle> compile(const std::string& source, const std::vector<std::string>& names,
+                              bool /*is_intricate*/) override {
     const std::string image = Nvrtc().compile(source, architecture_);
     Object module = nullptr;
     command("cuModuleLoadData", &module, image.c_str());
@@ -95,7 +99,8 @@ class CudaDevice : public Device {
   Handle allocate(int64_t bytes) override {
     Address address = 0;
     command("cuMemAlloc_v2", &address, static_cast<size_t>(bytes));
-    return {std::bit_cast<void*>(address), [this, address](void*) { release("cuMemFree_v2", address); }};
+    return {std::bit_cast<void*>(address),
+            [this, address](void*) { release("cuMemFree_v2", address); }};
   }
 
   void write(const DeviceSpan& to, const void* from) override {
@@ -119,8 +124,8 @@ class CudaDevice : public Device {
     const auto narrow = [](int64_t count) { return static_cast<unsigned>(count); };
     const std::vector<unsigned> blocks = map(launch.blocks, narrow);
     const std::vector<unsigned> threads = map(launch.threads, narrow);
-    command("cuLaunchKernel", kernel, blocks[0], blocks[1], blocks[2], threads[0], threads[1], threads[2], 0U,
-            Object(), arguments.data(), Object());
+    command("cuLaunchKernel", kernel, blocks[0], blocks[1], blocks[2], threads[0], threads[1],
+            threads[2], 0U, Object(), arguments.data(), Object());
   }
 
   void finish() override { command("cuStreamSynchronize", Object()); }
@@ -139,7 +144,8 @@ class CudaDevice : public Device {
     if (status == 0) return;
     const char* meaning = nullptr;
     attempt("cuGetErrorString", status, &meaning);
-    fail("CUDA's {} failed with error {}: {}", name, status, meaning != nullptr ? meaning : "unknown");
+    fail("CUDA's {} failed with error {}: {}", name, status,
+         meaning != nullptr ? meaning : "unknown");
   }
 
   template <class... Args>

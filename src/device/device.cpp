@@ -23,8 +23,10 @@ bool is_forked_from_driver() { return opening_process != 0 && opening_process !=
 
 Device& Device::open(const Gpu& gpu) {
   if (gpu.language != Language::OpenCl && gpu.language != Language::Cuda) {
-    fail("target '{0}' gives source for another program to run. Use tw.emit or `tilewright export "
-         "--target {0}`, or run on 'opencl' or 'cuda'", gpu.name);
+    fail(
+        "target '{0}' gives source for another program to run. Use tw.emit or `tilewright export "
+        "--target {0}`, or run on 'opencl' or 'cuda'",
+        gpu.name);
   }
   if (is_forked_from_driver())
     fail("a GPU's driver cannot be used after a fork. Start the process with 'spawn' instead");
@@ -65,7 +67,8 @@ std::optional<size_t> chosen_device(const std::vector<std::string>& names) {
   if (error == std::errc() && end == text.end() && position < names.size()) return position;
   size_t count = 0;
   fail("TILEWRIGHT_DEVICE is '{}', but the devices are: {}", text,
-       join(map(names, [&](const std::string& name) { return fmt::format("{} ({})", count++, name); })));
+       join(map(names,
+                [&](const std::string& name) { return fmt::format("{} ({})", count++, name); })));
 }
 
 }  // namespace tw

@@ -48,7 +48,8 @@ class Device {
 
   /// Returns the kernels of these names. Some drivers need care with code that `is_intricate`: it
   /// has a loop in which threads both wait for each other and part ways alike in every step.
-  virtual std::vector<Handle> compile(const std::string& source, const std::vector<std::string>& names, bool is_intricate) = 0;
+  virtual std::vector<Handle> compile(const std::string& source,
+                                      const std::vector<std::string>& names, bool is_intricate) = 0;
   virtual Handle allocate(std::int64_t bytes) = 0;
   /// These two are done with the host's memory when they return.
   virtual void write(const DeviceSpan& to, const void* from) = 0;

@@ -96,10 +96,11 @@ class OpenClDevice : public Device {
     queue_ = make_queue_(context_.get(), device_, 0);
   }
 
-  std::vector<Handle> compile(const std::string& source,
-                              const std::vector<std::string>& names, bool is_intricate) override {
+  std::vector<Handle> compile(const std::string& source, const std::vector<std::string>& names,
+                              bool is_intricate) override {
     // PoCL 3.1 gets some such code wrong, or aborts on it, if it is optimised first.
-    const bool needs_care = is_intricate && property(device_, kDeviceVersion).find("PoCL") != std::string::npos;
+    const bool needs_care =
+        is_intricate && property(device_, kDeviceVersion).find("PoCL") != std::string::npos;
     const char* options = needs_care ? "-w -cl-opt-disable" : "-w";
     const char* text = source.c_str();
     const Handle program = make_program_(context_.get(), 1, &text, nullptr);

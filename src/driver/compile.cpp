@@ -60,7 +60,8 @@ Graph build_graph(const onnx::Model& source, const CompileOptions& options,
 }
 
 std::shared_ptr<Model> load_module(const Module& module) {
-  if (module.target.gpu != nullptr) return load_on_device(*module.target.gpu, [&] { return module; });
+  if (module.target.gpu != nullptr)
+    return load_on_device(*module.target.gpu, [&] { return module; });
   module.target.require_runnable();
   return load_program(make_program(module), module.target.threads);
 }

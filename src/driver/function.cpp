@@ -95,8 +95,7 @@ Graph graph_of(const Function& func, const FunctionOptions& options) {
   verify(func);
   Graph graph;
   const bool is_scheduled = options.is_scheduled || has_own_schedule(func);
-  Node& node = graph.nodes.emplace_back(
-      Node::make({func.name}, func.body));
+  Node& node = graph.nodes.emplace_back(Node::make({func.name}, func.body));
   node.is_scheduled = is_scheduled;
   std::vector<Var> known;
   for (const Param& param : func.params) {

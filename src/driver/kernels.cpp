@@ -45,7 +45,8 @@ void build(Pattern& pattern, Target target) {
                              : auto_schedule(pattern.source, target, constants).func(),
         constants);
     if (parts.setup) pattern.setup = {*parts.setup, lower(*parts.setup)};
-    pattern.main = {parts.main, target.gpu != nullptr ? lower_for_gpu(parts.main, *target.gpu) : lower(parts.main)};
+    pattern.main = {parts.main, target.gpu != nullptr ? lower_for_gpu(parts.main, *target.gpu)
+                                                      : lower(parts.main)};
   } catch (const Error& error) {
     fail("in {}: {}", pattern.origin, error.what());
   }
@@ -94,8 +95,8 @@ KernelSet make_kernels(const Graph& graph, const Target& target) {
     std::vector<size_t>& similar = by_hash[structural_hash(own.source)];
     const auto equal = std::ranges::find_if(similar, [&](size_t index) {
       const Pattern& other = patterns[index];
-      return other.is_constant == own.is_constant && other.is_scheduled == own.is_scheduled && other.gpu == own.gpu &&
-             structural_equal(other.source, own.source);
+      return other.is_constant == own.is_constant && other.is_scheduled == own.is_scheduled &&
+             other.gpu == own.gpu && structural_equal(other.source, own.source);
     });
     pattern_of[at] = equal != similar.end() ? *equal : similar.emplace_back(patterns.size());
     if (pattern_of[at] == patterns.size()) patterns.push_back(std::move(own));

@@ -9,8 +9,8 @@
 namespace tw {
 
 const std::vector<std::string>& stage_names() {
-  static const std::vector<std::string> names = {"graph",   "plan", "schedule",
-                                                 "lowered", "llvm", "asm", "source"};
+  static const std::vector<std::string> names = {"graph", "plan", "schedule", "lowered",
+                                                 "llvm",  "asm",  "source"};
   return names;
 }
 
@@ -48,8 +48,10 @@ std::string show(const Graph& graph, const Target& target, std::string_view stag
 
 std::string emit(const Graph& graph, const std::string& language) {
   if (language == "llvm" || language == "asm") return show(graph, make_target({}), language);
-  const std::vector<std::string> names = map(known_gpus(), [](const Gpu& gpu) { return std::string(gpu.name); });
-  if (!contains(names, language)) fail("cannot emit '{}'. The choices are: llvm, asm, {}", language, join(names));
+  const std::vector<std::string> names =
+      map(known_gpus(), [](const Gpu& gpu) { return std::string(gpu.name); });
+  if (!contains(names, language))
+    fail("cannot emit '{}'. The choices are: llvm, asm, {}", language, join(names));
   return show(graph, make_target({language}), "source");
 }
 

@@ -249,12 +249,13 @@ BlockRef Schedule::reindex_cache_read(const BlockRef& block, size_t read_index,
     defined = defined & substitute(written, zip_vars(axis_vars(dims), source->args));
   }
   Block served = site.block();
-  served.body = make_stmt(Store{stage.buffer, stage.indices, rewrite(stage.value, [&](const Expr& e) {
-                                  return e == load ? cache[box->indices] : e;
-                                })});
-  const Stmt reader = loads.size() > 1
-                          ? replace(nest.stmt(), site.stmt(), make_stmt(std::move(served)))
-                          : redirect(nest.stmt(), buffer, cache, [&](const Exprs&) { return box->indices; });
+  served.body = make_stmt(Store{
+      stage.buffer, stage.indices,
+      rewrite(stage.value, [&](const Expr& e) { return e == load ? cache[box->indices] : e; })});
+  const Stmt reader =
+      loads.size() > 1
+          ? replace(nest.stmt(), site.stmt(), make_stmt(std::move(served)))
+          : redirect(nest.stmt(), buffer, cache, [&](const Exprs&) { return box->indices; });
   commit(nest.stmt(), make_stmt(Seq{{cache}, {nest_for_box(copy, {}, defined, outer), reader}}),
          {"reindex_cache_read",
           {{block}, number(read_index), literal(scope), {Lambda{axis_vars(axes), box->indices}}},

@@ -169,7 +169,8 @@ void Schedule::compute_at(const BlockRef& block, const LoopRef& loop, bool prese
   std::vector<For> threads;
   for (const Stmt& stmt : std::ranges::all_of(buffers, is_shared) ? route : Path()) {
     const For* outer = stmt.as<For>();
-    if (outer != nullptr && (outer->thread.starts_with("threadIdx") || outer->thread.starts_with("vthread")))
+    if (outer != nullptr &&
+        (outer->thread.starts_with("threadIdx") || outer->thread.starts_with("vthread")))
       threads.push_back(*outer);
   }
   for (auto& [output, read] : reads) read.loops = concat(threads, read.loops);

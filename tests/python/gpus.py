@@ -79,10 +79,13 @@ def build_for_cpu(source, library):
     source = re.sub(r'asm\("cvt.rn.f16.f32.*', "CVT_RN_F16_F32(bits, x);", source)
     source = re.sub(r'asm\("cvt.f32.f16.*', "CVT_F32_F16(x, bits);", source)
     header = "" if "metal_stdlib" in source else '#include "cuda_on_cpu.h"\n'
-    launchers = [f"LAUNCHER({name})\n" for name in re.findall(r"^(?:kernel )?void (\w+)\(", source, re.M)]
+    launchers = [
+        f"LAUNCHER({name})\n" for name in re.findall(r"^(?:kernel )?void (\w+)\(", source, re.M)
+    ]
     flags = "-std=c++20 -Og -shared -fPIC -w -fsigned-char -ffp-contract=off -x c++ -"
     # What the languages leave undefined must not be relied on.
-    checks = "-fsanitize=undefined,float-cast-overflow -fno-sanitize=shift-base -fno-sanitize-recover"
+    checks = "-fsanitize=undefined,float-cast-overflow -fno-sanitize=shift-base"
+    checks += " -fno-sanitize-recover"
     done = subprocess.run(
         ["c++", *flags.split(), *checks.split(), "-I", HEADERS, "-o", library],
         input=header + source + "".join(launchers),

@@ -2,6 +2,7 @@
 
 import re
 
+import gpus
 import numpy as np
 import pytest
 from gpus import LANGUAGES, kernel_on
@@ -140,6 +141,21 @@ def test_threads_share_reductions(language):
         x, y = normal(n), normal(1)
         norm(x, y)
         np.testing.assert_allclose(y, np.linalg.norm(x.astype(np.float64)), rtol=1e-6)
+
+
+def test_the_emulator_notices_a_missing_barrier(monkeypatch):
+    build = gpus.build_for_cpu
+    for kept in ["{}", "if (thread_x < 32) __syncthreads();"]:
+        monkeypatch.setattr(
+            gpus,
+            "build_for_cpu",
+            lambda source, path, kept=kept: build(
+                source.replace("__syncthreads();", kept, 1), path
+            ),
+        )
+        kernel = kernel_on("cuda", SOFTMAX)
+        with pytest.raises(AssertionError, match=r"Not equal|not all threads reach"):
+            assert_like_interpreter(kernel, SOFTMAX, normal(3, 333, scale=99), normal(3, 333))
 
 
 def test_the_largest_tile_and_a_product_with_its_own_transpose():
@@ -292,13 +308,13 @@ def test_operations_keep_their_meaning_on_every_type(language):
                 np.testing.assert_array_equal(ours, theirs, message)
 
 
-@pytest.mark.parametrize("language", ["opencl", "cuda", "metal"])
+@each_language
 def test_nan_and_infinity(language):
     func = parse(
         "x: T.Buffer((4,)), y: T.Buffer((3, 4))",
         """
 for i in range(4):
-    y[0, i] = T.max(x[i], 0.0)
+    y[0, i] = T.max(0.0, x[i])
     y[1, i] = T.min(T.float32("inf"), x[i])
     y[2, i] = T.Cast("float32", T.Cast("int16", x[i]))
 """,

@@ -39,7 +39,8 @@ VISION = make_model(
 CONTROL = make_model(
     """(int64[n] ids, int64 count) => (float stacked, float last, int64 where) {
         start = Gather(table, ids)
-        last, stacked = Loop<body = step (int64 i, bool go, float[n] old) => (bool more, float[n] new, float[n] part) {
+        last, stacked = Loop<body = step (int64 i, bool go, float[n] old)
+                                    => (bool more, float[n] new, float[n] part) {
             more = Identity(go)
             is_early = Less(i, two)
             new = If<then_branch = t () => (float[n] up) { up = Add(old, start) },

@@ -46,14 +46,16 @@ Text Dialect::literal(const Scalar& value) {
     // The least number has no positive twin to be written as the negation of.
     if (is_negative && value.bits == Scalar::lowest(type).bits)
       return infix_text(literal({type, value.bits + 1}), "-", {"1"});
-    const Text digits{fmt::format("{}{}", is_negative ? -value.bits : value.bits, type.is_signed() ? "" : "u")};
+    const Text digits{
+        fmt::format("{}{}", is_negative ? -value.bits : value.bits, type.is_signed() ? "" : "u")};
     const Text number = is_negative ? prefix_text("-", digits) : digits;
     return type.bits == 64 ? Text{number.code + wide_suffix(), number.binding} : number;
   }
   const double magnitude = std::fabs(value.real());
   Text number{std::isnan(magnitude) ? "NAN" : "INFINITY"};
   if (std::isfinite(magnitude)) {
-    number.code = type == kFloat32 ? fmt::format("{}", static_cast<float>(magnitude)) : fmt::format("{}", magnitude);
+    number.code = type == kFloat32 ? fmt::format("{}", static_cast<float>(magnitude))
+                                   : fmt::format("{}", magnitude);
     if (number.code.find_first_of(".e") == std::string::npos) number.code += ".0";
     if (type == kFloat32) number.code += "f";
   } else if (type == kFloat64) {
@@ -82,7 +84,8 @@ Text Dialect::binary(const Text& left, std::string_view sign, const Text& right,
 }
 
 Text Dialect::choose(const Text& condition, const Text& first, const Text& second) const {
-  return {fmt::format("{} ? {} : {}", condition.within(Binding::Or), first.within(Binding::Or), second.code),
+  return {fmt::format("{} ? {} : {}", condition.within(Binding::Or), first.within(Binding::Or),
+                      second.code),
           Binding::Choice};
 }
 
@@ -106,7 +109,9 @@ std::string Dialect::define(const std::string& name, std::string_view source) {
 
 std::string Dialect::c_function_head(const SourceVariable& function,
                                      const std::vector<SourceVariable>& params) {
-  const auto declare = [&](const SourceVariable& each) { return type_name(each.type) + " " + each.name; };
+  const auto declare = [&](const SourceVariable& each) {
+    return type_name(each.type) + " " + each.name;
+  };
   return fmt::format("{}({})", declare(function), join(map(params, declare)));
 }
 

@@ -90,6 +90,8 @@ class Dialect {
   virtual std::string function(Op op, DType type);
   virtual Text shuffle_down(const Text& value, const Text& distance) const;
   virtual bool wraps_signed_integers() const { return false; }
+  /// Whether its compilers may take `x != x` for false.
+  virtual bool ignores_nan() const { return false; }
 
   /// Puts a function at the top of the file, unless it is there. Returns the name.
   std::string define(const std::string& name, std::string_view source);

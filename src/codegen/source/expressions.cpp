@@ -48,7 +48,9 @@ std::string short_name(DType type) { return fmt::format("{}{}", type.name()[0], 
 
 bool ExprWriter::is_narrowed(const Expr& e) const { return !is_formula_ && is_bounded_index(e); }
 
-DType ExprWriter::type_of(const Expr& e) const { return is_narrowed(e) ? index_type_ : held_type(e.type()); }
+DType ExprWriter::type_of(const Expr& e) const {
+  return is_narrowed(e) ? index_type_ : held_type(e.type());
+}
 
 Bounds ExprWriter::bounds_of(const Expr& e) const {
   if (e.as_int() && (e.type().is_signed() || e.as_int() >= 0)) return Bounds::exactly(*e.as_int());
@@ -71,15 +73,18 @@ Text ExprWriter::write_data(const Expr& e) {
 Text ExprWriter::write_index(const Expr& e) {
   if (type_of(e) == index_type_) return write(e);
   // The low word of a sum or a product needs only the low words of its operands.
-  if (is_ring_op(e.op())) return infix_text(write_index(e.arg(0)), sign_of(e.op()), write_index(e.arg(1)));
-  if (e.op() == Op::Select) return dialect_.choose(write(e.arg(0)), write_index(e.arg(1)), write_index(e.arg(2)));
+  if (is_ring_op(e.op()))
+    return infix_text(write_index(e.arg(0)), sign_of(e.op()), write_index(e.arg(1)));
+  if (e.op() == Op::Select)
+    return dialect_.choose(write(e.arg(0)), write_index(e.arg(1)), write_index(e.arg(2)));
   if (e.op() == Op::Cast && type_of(e.arg(0)) == index_type_) return write(e.arg(0));
   return dialect_.convert(write(e), kInt64, index_type_);
 }
 
 Text ExprWriter::write_place(const Buffer& buffer, const Expr& index) {
   const SourceVariable& array = buffers.at(buffer);
-  return {array.size == 1 ? array.name : fmt::format("{}[{}]", array.name, write_index(index).code)};
+  return {array.size == 1 ? array.name
+                          : fmt::format("{}[{}]", array.name, write_index(index).code)};
 }
 
 /// The largest steps come first, as a person would write an address.
@@ -87,8 +92,9 @@ Text ExprWriter::write_sum(const Expr& e) {
   const Polynomial p = Polynomial::of(e);
   std::vector<Term> terms = p.terms();
   if (p.constant() != 0 || terms.empty()) terms.push_back({p.constant(), {}});
-  std::ranges::stable_sort(terms, std::greater(), [](const Term& term) {
-    return std::tuple(term.coefficient > 0, term.atoms.size(), std::abs(term.coefficient));
+  std::ranges::sort(terms, {}, [](const Term& term) {
+    return std::tuple(term.coefficient <= 0, -std::ssize(term.atoms), -std::abs(term.coefficient),
+                      term.atoms);
   });
   Text sum;
   for (const Term& term : terms) {
@@ -110,7 +116,8 @@ Text ExprWriter::write_cast(const Expr& e) {
   const DType from = type_of(e.arg(0));
   const DType to = held_type(e.type());
   Text value = write(e.arg(0));
-  if (to.is_bool()) return dialect_.binary(value, "!=", dialect_.literal(Scalar::of(from, int64_t{0})), from);
+  if (to.is_bool())
+    return dialect_.binary(value, "!=", dialect_.literal(Scalar::of(from, int64_t{0})), from);
   if (from.is_float() && to.is_integer() && !is_formula_) {
     return call(fmt::format("tw_{}_to_{}", short_name(from), short_name(e.type())),
                 [&] { return saturating_cast(from, e.type()); }, {value});
@@ -131,7 +138,8 @@ Text ExprWriter::write_reinterpret(const Expr& e) {
 Text ExprWriter::write_logic(const Expr& e) {
   const Text first = write(e.arg(0));
   if (e.op() == Op::Not) return prefix_text("!", first);
-  if (e.op() == Op::And || e.op() == Op::Or) return infix_text(first, e.op() == Op::And ? "&&" : "||", write(e.arg(1)));
+  if (e.op() == Op::And || e.op() == Op::Or)
+    return infix_text(first, e.op() == Op::And ? "&&" : "||", write(e.arg(1)));
   return infix_text(first, e.op() == Op::Eq ? "==" : "!=", write(e.arg(1)));
 }
 
@@ -139,10 +147,12 @@ Text ExprWriter::write_logic(const Expr& e) {
 bool ExprWriter::is_safe_as_written(const Expr& e, DType type) const {
   const Op op = e.op();
   if (!type.is_integer()) return true;
-  if (is_ring_op(op)) return !type.is_signed() || is_narrowed(e) || dialect_.wraps_signed_integers();
+  if (is_ring_op(op))
+    return !type.is_signed() || is_narrowed(e) || dialect_.wraps_signed_integers();
   if (op == Op::ShiftLeft || op == Op::ShiftRight) {
     const Bounds count = bounds_of(e.arg(1));
-    return is_formula_ || (count.low >= 0 && count.high < type.bits && (op == Op::ShiftRight || !dialect_.wraps_signed_integers()));
+    return is_formula_ || (count.low >= 0 && count.high < type.bits &&
+                           (op == Op::ShiftRight || !dialect_.wraps_signed_integers()));
   }
   if (op < Op::FloorDiv || op > Op::TruncMod) return true;
   if (is_formula_ && op == Op::TruncDiv) return true;
@@ -153,17 +163,25 @@ Text ExprWriter::write_operation(const Expr& e, DType type, const std::vector<Te
   const Op op = e.op();
   if (op == Op::Not) return prefix_text("~", args[0]);
   if (op == Op::Neg) return prefix_text("-", args[0]);
+  if ((op == Op::Ne || op == Op::Eq) && type == kFloat32 && dialect_.ignores_nan() &&
+      e.arg(0) == e.arg(1)) {
+    const Text test = call("tw_is_nan", nan_test, {args[0]});
+    return op == Op::Ne ? test : prefix_text("!", test);
+  }
   if (!sign_of(op).empty()) {
     if (is_safe_as_written(e, type)) return dialect_.binary(args[0], sign_of(op), args[1], type);
   } else if (!type.is_float() || (op != Op::Min && op != Op::Max)) {
-    if (const std::string name = dialect_.function(op, type); !name.empty()) return call_text(name, args);
+    if (const std::string name = dialect_.function(op, type); !name.empty())
+      return call_text(name, args);
   }
   const bool is_usual = type == kFloat32 || (type == kInt32 && op != Op::Min && op != Op::Max);
-  return call(fmt::format("tw_{}{}", info(op).name, is_usual ? "" : "_" + short_name(type)),
-              [&] { return formula_for(op, type); }, args);
+  return call(
+      fmt::format("tw_{}{}", info(op).name, is_usual ? "" : "_" + short_name(type)),
+      [&] { return formula_for(op, type); }, args);
 }
 
-Text ExprWriter::call(const std::string& name, const std::function<Routine()>& make, const std::vector<Text>& args) {
+Text ExprWriter::call(const std::string& name, const std::function<Routine()>& make,
+                      const std::vector<Text>& args) {
   if (dialect_.is_defined(name)) return call_text(name, args);
   const Routine routine = make();
   ExprWriter inner(dialect_, index_type_);
@@ -173,8 +191,10 @@ Text ExprWriter::call(const std::string& name, const std::function<Routine()>& m
     return SourceVariable{(inner.vars[var] = {names.take(var->name)}).code, held_type(var.type())};
   };
   Lines out;
-  out.open(dialect_.function_head({name, held_type(routine.result.type())}, map(routine.params, declare)));
-  for (const auto& [var, value] : routine.steps) out.add(dialect_.constant(declare(var), inner.write(value)));
+  out.open(dialect_.function_head({name, held_type(routine.result.type())},
+                                  map(routine.params, declare)));
+  for (const auto& [var, value] : routine.steps)
+    out.add(dialect_.constant(declare(var), inner.write(value)));
   out.add("return " + inner.write(routine.result).code + ";");
   out.close();
   return call_text(dialect_.define(name, out.text()), args);
@@ -192,11 +212,13 @@ Text ExprWriter::write(const Expr& e) {
     case Op::Reinterpret: return write_reinterpret(e);
     case Op::Load: {
       const SourceVariable& array = buffers.at(e->buffer);
-      return array.size > 0 ? write_place(e->buffer, e.arg(0)) : dialect_.load(array, write_index(e.arg(0)));
+      return array.size > 0 ? write_place(e->buffer, e.arg(0))
+                            : dialect_.load(array, write_index(e.arg(0)));
     }
     default: break;
   }
-  const bool on_indices = std::ranges::all_of(slice(e->args, op == Op::Select ? 1 : 0), [&](const Expr& arg) { return is_narrowed(arg); }) &&
+  const bool on_indices = std::ranges::all_of(slice(e->args, op == Op::Select ? 1 : 0),
+                                              [&](const Expr& arg) { return is_narrowed(arg); }) &&
                           (is_comparison(op) || is_narrowed(e));
   const auto operand = [&](const Expr& arg) { return on_indices ? write(arg) : write_data(arg); };
   if (op == Op::Select) {
@@ -214,7 +236,8 @@ Text ExprWriter::write(const Expr& e) {
   if (op == Op::Neg && e.type().is_integer()) return write(make_const(e.type(), 0) - e.arg(0));
   const DType type = on_indices ? index_type_ : held_type(e.arg(0).type());
   const Text result = write_operation(e, type, map(e->args, operand));
-  return held_type(e.type()) == e.type() || stays_in_type(op) ? result : dialect_.narrow(result, e.type());
+  return held_type(e.type()) == e.type() || stays_in_type(op) ? result
+                                                              : dialect_.narrow(result, e.type());
 }
 
 }  // namespace tw

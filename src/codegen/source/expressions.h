@@ -41,7 +41,8 @@ class ExprWriter {
   Text write_logic(const Expr& e);
   Text write_operation(const Expr& e, DType type, const std::vector<Text>& args);
   bool is_safe_as_written(const Expr& e, DType type) const;
-  Text call(const std::string& name, const std::function<Routine()>& make, const std::vector<Text>& args);
+  Text call(const std::string& name, const std::function<Routine()>& make,
+            const std::vector<Text>& args);
 
   Dialect& dialect_;
   DType index_type_;

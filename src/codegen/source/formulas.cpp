@@ -40,20 +40,28 @@ class Builder {
       case Op::Max: return select(lt(a, b) | ne(b, b), b, a);
       case Op::Sigmoid: return 1.0 / (1.0 + exp(-a));
       case Op::Expm1: {
-        const Expr series = let("series", a * horner(a, {1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040}));
+        const Expr series =
+            let("series",
+                a * horner(a, {1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040}));
         return select(lt(size, 0.35), series, exp(a) - 1.0);
       }
       case Op::Log1p: {
         const Expr s = let("s", a / (2.0 + a));
-        const Expr series = let("series", s * horner(s * s, {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9}));
+        const Expr series =
+            let("series", s * horner(s * s, {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9}));
         return select(lt(size, 0.3), series, make_op(Op::Log, {1.0 + a}));
       }
       case Op::Erf: {
-        const Expr series = let("series", a * (2 * std::numbers::inv_sqrtpi) *
-                                              horner(a * a, {1, -1.0 / 3, 1.0 / 10, -1.0 / 42, 1.0 / 216, -1.0 / 1320}));
+        const Expr series =
+            let("series",
+                a * (2 * std::numbers::inv_sqrtpi) *
+                    horner(a * a, {1, -1.0 / 3, 1.0 / 10, -1.0 / 42, 1.0 / 216, -1.0 / 1320}));
         // Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7.
         const Expr t = let("t", 1.0 / (1.0 + 0.3275911 * size));
-        const Expr tail = let("tail", t * horner(t, {0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429}) * exp(-a * a));
+        const Expr tail =
+            let("tail",
+                t * horner(t, {0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429}) *
+                    exp(-a * a));
         return select(lt(size, 0.5), series, select(lt(a, 0.0), tail - 1.0, 1.0 - tail));
       }
       default: throw InternalError("no formula on floats");
@@ -75,7 +83,8 @@ class Builder {
       case Op::Abs: return type_.is_signed() ? select(lt(a, 0), zero - a, a) : a;
       case Op::ShiftLeft: return select(is_in_range, make_op(op, {a, b}), zero);
       case Op::ShiftRight:
-        return select(is_in_range, make_op(op, {a, b}), type_.is_signed() ? select(lt(a, 0), zero - 1, zero) : zero);
+        return select(is_in_range, make_op(op, {a, b}),
+                      type_.is_signed() ? select(lt(a, 0), zero - 1, zero) : zero);
       case Op::TruncDiv: return quotient(a, b);
       case Op::TruncMod: return a - let("quotient", quotient(a, b)) * b;
       case Op::FloorDiv: return rounded_down(a, b);
@@ -105,13 +114,20 @@ Routine formula_for(Op op, DType type) {
   return op > Op::Fmod ? math_routine(op, type) : Builder(op, type).routine();
 }
 
+Routine nan_test() {
+  const Var a = make_value_var("a", kFloat32);
+  const Expr infinity = make_const(Scalar::highest(kFloat32));
+  return {{a}, {}, lt(reinterpret(kInt32, infinity), reinterpret(kInt32, a) & INT32_MAX)};
+}
+
 Routine saturating_cast(DType from, DType to) {
   const Var a = make_value_var("a", from);
   const auto limit = [&](const Scalar& value) { return make_const(value.cast(from)); };
   const auto result = [&](const Scalar& value) { return make_const(value.cast(held_type(to))); };
   const Scalar low = Scalar::lowest(to);
   const Scalar high = Scalar::highest(to);
-  return {{a}, {},
+  return {{a},
+          {},
           select(ne(a, a), make_const(held_type(to), 0),
                  select(le(a, limit(low)), result(low),
                         select(le(limit(high), a), result(high), cast(held_type(to), a))))};

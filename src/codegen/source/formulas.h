@@ -10,6 +10,9 @@ namespace tw {
 /// The operation on a held type, with the meaning that docs/numerics.md gives it.
 Routine formula_for(Op op, DType type);
 
+/// Whether a float32 is NaN, by its bits.
+Routine nan_test();
+
 /// From a float to an integer: it saturates, and NaN gives 0.
 Routine saturating_cast(DType from, DType to);
 

@@ -90,6 +90,8 @@ class MetalDialect : public Dialect {
     return !name.empty() && is_math_function(op) ? "precise::" + name : name;
   }
 
+  bool ignores_nan() const override { return true; }
+
   Text shuffle_down(const Text& value, const Text& distance) const override {
     return call_text("simd_shuffle_down", {value, {"(ushort)" + distance.within(Binding::Atom)}});
   }

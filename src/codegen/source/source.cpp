@@ -208,7 +208,7 @@ std::string write_source(std::vector<SourceKernel>& kernels, const Gpu& gpu) {
         fail("its indices need more than the 32 bits that WGSL has. Use smaller arrays");
       KernelWriter(kernel, *dialect, names, out).write();
     } catch (const Error& error) {
-      fail("in {}: {}", kernel.origin, error.what());
+      fail("in {}: {}", kernel.origin.empty() ? kernel.name : kernel.origin, error.what());
     }
   }
   const std::string preamble = dialect->preamble();

@@ -28,17 +28,22 @@ class WgslDialect : public Dialect {
       out.open(fmt::format("struct tw_{}_Sizes", head.name));
       for (const SourceVariable& scalar : head.scalars) out.add(declare(scalar) + ",");
       out.close();
-      out.add(fmt::format("@group(0) @binding({}) var<uniform> {}: tw_{}_Sizes;", binding, sizes, head.name));
+      out.add(fmt::format("@group(0) @binding({}) var<uniform> {}: tw_{}_Sizes;", binding, sizes,
+                          head.name));
     }
-    for (const SourceVariable& array : head.shared) out.add("var<workgroup> " + declare(array) + ";");
+    for (const SourceVariable& array : head.shared)
+      out.add("var<workgroup> " + declare(array) + ";");
     out.add("");
-    out.add(fmt::format("@compute @workgroup_size({}, {}, {})", head.threads[0], head.threads[1], head.threads[2]));
+    out.add(fmt::format("@compute @workgroup_size({}, {}, {})", head.threads[0], head.threads[1],
+                        head.threads[2]));
     out.open_list("fn " + head.name, {"@builtin(workgroup_id) block_id: vec3<u32>",
                                       "@builtin(local_invocation_id) thread_id: vec3<u32>"});
-    for (const SourceVariable& scalar : head.scalars) out.add(constant(scalar, {sizes + "." + scalar.name}));
+    for (const SourceVariable& scalar : head.scalars)
+      out.add(constant(scalar, {sizes + "." + scalar.name}));
   }
 
-  std::string function_head(const SourceVariable& function, const std::vector<SourceVariable>& params) override {
+  std::string function_head(const SourceVariable& function,
+                            const std::vector<SourceVariable>& params) override {
     return fmt::format("fn {}({}) -> {}", function.name,
                        join(map(params, [&](const SourceVariable& each) { return declare(each); })),
                        type_name(function.type));
@@ -48,10 +53,13 @@ class WgslDialect : public Dialect {
     return fmt::format("let {} = {};", local.name, value.code);
   }
 
-  std::string variable(const SourceVariable& local) override { return "var " + declare(local) + ";"; }
+  std::string variable(const SourceVariable& local) override {
+    return "var " + declare(local) + ";";
+  }
 
   std::string loop_head(const SourceVariable& counter, const Text& end) override {
-    return fmt::format("for (var {0} = 0; {0} < {1}; {0}++)", counter.name, end.within(Binding::Sum));
+    return fmt::format("for (var {0} = 0; {0} < {1}; {0}++)", counter.name,
+                       end.within(Binding::Sum));
   }
 
   std::string branch_head(const Text& condition) const override { return "if " + condition.code; }
@@ -65,15 +73,20 @@ class WgslDialect : public Dialect {
   std::string store(const SourceVariable& buffer, const Text& index, const Text& value) override {
     const int bits = buffer.type.bits;
     if (bits >= 32) return Dialect::store(buffer, index, value);
-    const std::string name = define("tw_store_" + buffer.name, fmt::format(R"(
+    const std::string name = define("tw_store_" + buffer.name,
+                                    fmt::format(R"(
 fn tw_store_{0}(tw_index: i32, tw_bits: u32) {{
   let tw_shift = u32(tw_index % {1} * {2});
   atomicAnd(&{0}[tw_index / {1}], ~({3:#x}u << tw_shift));
   atomicOr(&{0}[tw_index / {1}], (tw_bits & {3:#x}u) << tw_shift);
 }}
-)", buffer.name, 32 / bits, bits, (1 << bits) - 1));
+)",
+                                                buffer.name, 32 / bits, bits, (1 << bits) - 1));
     const bool is_half = buffer.type == kFloat16;
-    return call_text(name, {index, convert(is_half ? to_half_bits(value) : value, is_half ? kInt32 : held_type(buffer.type), kUInt32)}).code + ";";
+    return call_text(name, {index, convert(is_half ? to_half_bits(value) : value,
+                                           is_half ? kInt32 : held_type(buffer.type), kUInt32)})
+               .code +
+           ";";
   }
 
   Text load(const SourceVariable& buffer, const Text& index) override {
@@ -81,22 +94,27 @@ fn tw_store_{0}(tw_index: i32, tw_bits: u32) {{
     if (type.bits >= 32) return Dialect::load(buffer, index);
     std::string word = fmt::format("{}[tw_index / {}]", buffer.name, 32 / type.bits);
     if (buffer.is_written) word = "atomicLoad(&" + word + ")";
-    const std::string name = define("tw_load_" + buffer.name, fmt::format(R"(
+    const std::string name =
+        define("tw_load_" + buffer.name, fmt::format(R"(
 fn tw_load_{0}(tw_index: i32) -> i32 {{
   return i32(extractBits({1}({2}), u32(tw_index % {3} * {4}), {4}u));
 }}
-)", buffer.name, type.is_signed() ? "i32" : "u32", word, 32 / type.bits, type.bits));
+)",
+                                                     buffer.name, type.is_signed() ? "i32" : "u32",
+                                                     word, 32 / type.bits, type.bits));
     const Text element = call_text(name, {index});
     if (type.is_bool()) return infix_text(element, "!=", {"0"});
     return type == kFloat16 ? from_half_bits(element) : element;
   }
 
   std::string type_name(DType type) override {
-    return look_up_type(type, {"bool", "", "", "i32", "vec2<u32>", "", "", "u32", "", "", "f32", ""}, "WGSL");
+    return look_up_type(
+        type, {"bool", "", "", "i32", "vec2<u32>", "", "", "u32", "", "", "f32", ""}, "WGSL");
   }
 
   Text literal(const Scalar& value) override {
-    if (value.type == kInt64) return {fmt::format("vec2({}u, {}u)", value.bits & UINT32_MAX, value.bits >> 32)};
+    if (value.type == kInt64)
+      return {fmt::format("vec2({}u, {}u)", value.bits & UINT32_MAX, value.bits >> 32)};
     // A constant expression may not be infinite.
     if (value.type.is_float() && !std::isfinite(value.real()))
       return helper("tw_from_bits", {{fmt::format("{:#x}u", value.bits)}});
@@ -104,15 +122,19 @@ fn tw_load_{0}(tw_index: i32) -> i32 {{
   }
 
   Text block_index(size_t axis) const override { return {fmt::format("block_id.{}", "xyz"[axis])}; }
-  Text thread_index(size_t axis) const override { return {fmt::format("thread_id.{}", "xyz"[axis])}; }
+  Text thread_index(size_t axis) const override {
+    return {fmt::format("thread_id.{}", "xyz"[axis])};
+  }
 
   Text convert(const Text& value, DType from, DType to) override {
     if (from == kInt64) {
-      return to.is_float() ? helper("tw_float_of_i64", {value}) : call_text(type_name(to), {{value.within(Binding::Atom) + ".x"}});
+      return to.is_float() ? helper("tw_float_of_i64", {value})
+                           : call_text(type_name(to), {{value.within(Binding::Atom) + ".x"}});
     }
     if (to != kInt64) return call_text(type_name(to), {value});
     if (from.is_float()) return helper("tw_i64_of_float", {value});
-    return from.is_signed() ? helper("tw_widen", {value}) : call_text("vec2", {call_text("u32", {value}), {"0u"}});
+    return from.is_signed() ? helper("tw_widen", {value})
+                            : call_text("vec2", {call_text("u32", {value}), {"0u"}});
   }
 
   Text reinterpret(const Text& value, DType /*from*/, DType to) override {
@@ -129,7 +151,9 @@ fn tw_load_{0}(tw_index: i32) -> i32 {{
     return {fmt::format("i32(pack2x16float(vec2({}, 0.0f)))", value.code)};
   }
 
-  Text from_half_bits(const Text& bits) override { return {fmt::format("unpack2x16float(u32({})).x", bits.code)}; }
+  Text from_half_bits(const Text& bits) override {
+    return {fmt::format("unpack2x16float(u32({})).x", bits.code)};
+  }
 
   Text binary(const Text& left, std::string_view sign, const Text& right, DType type) override {
     const bool is_shift = sign == "<<" || sign == ">>";
@@ -141,11 +165,13 @@ fn tw_load_{0}(tw_index: i32) -> i32 {{
     if (sign == "!=") return call_text("any", {infix_text(left, sign, right)});
     if (sign == "<=") return prefix_text("!", binary(right, "<", left, type));
     static const std::map<std::string_view, std::string> functions = {
-        {"+", "tw_add64"}, {"-", "tw_sub64"}, {"*", "tw_mul64"}, {"/", "tw_div64"},
+        {"+", "tw_add64"},  {"-", "tw_sub64"},   {"*", "tw_mul64"},   {"/", "tw_div64"},
         {"<", "tw_less64"}, {"<<", "tw_left64"}, {">>", "tw_right64"}};
-    if (sign == "%") return binary(left, "-", binary(binary(left, "/", right, type), "*", right, type), type);
+    if (sign == "%")
+      return binary(left, "-", binary(binary(left, "/", right, type), "*", right, type), type);
     const auto found = functions.find(sign);
-    return found != functions.end() ? helper(found->second, {left, right}) : infix_text(left, sign, right);
+    return found != functions.end() ? helper(found->second, {left, right})
+                                    : infix_text(left, sign, right);
   }
 
   /// Both arms are computed, which is safe: in WGSL no load and no division can fail.
@@ -157,15 +183,18 @@ fn tw_load_{0}(tw_index: i32) -> i32 {{
     if (type == kInt64 || op == Op::Erf || op == Op::Expm1 || op == Op::Log1p) return "";
     if (op == Op::Tanh || op == Op::Pow || op == Op::Fmod)
       return define_wgsl_function(*this, fmt::format("tw_{}", info(op).name));
-    return op == Op::Abs || op == Op::Round ? std::string(info(op).name) : Dialect::function(op, type);
+    return op == Op::Abs || op == Op::Round ? std::string(info(op).name)
+                                            : Dialect::function(op, type);
   }
 
   bool wraps_signed_integers() const override { return true; }
+  bool ignores_nan() const override { return true; }
 
  private:
   std::string declare(const SourceVariable& each) {
     const std::string type = type_name(each.type);
-    return each.name + ": " + (each.size > 0 ? fmt::format("array<{}, {}>", type, each.size) : type);
+    return each.name + ": " +
+           (each.size > 0 ? fmt::format("array<{}, {}>", type, each.size) : type);
   }
 
   Text helper(const std::string& name, const std::vector<Text>& arguments) {

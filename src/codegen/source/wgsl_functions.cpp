@@ -5,8 +5,8 @@
 namespace tw {
 namespace {
 
-/// An int64 is two words, the low one first, as it lies in memory. A function comes after those that
-/// it calls.
+/// An int64 is two words, the low one first, as it lies in memory. A function comes after those
+/// that it calls.
 constexpr std::string_view kFunctions = R"(
 fn tw_from_bits(bits: u32) -> f32 {
   return bitcast<f32>(bits);
@@ -25,7 +25,7 @@ fn tw_pow(x: f32, y: f32) -> f32 {
 }
 
 fn tw_fmod(x: f32, y: f32) -> f32 {
-  return x % y;
+  return select(x % y, x, abs(x) < abs(y));
 }
 
 fn tw_widen(x: i32) -> vec2<u32> {
@@ -107,7 +107,8 @@ std::string define_wgsl_function(Dialect& dialect, const std::string& name) {
   if (dialect.is_defined(name)) return name;
   const size_t start = kFunctions.find("\nfn " + name + "(");
   ensure(start != std::string_view::npos, "no such WGSL function");
-  const std::string_view source = kFunctions.substr(start, kFunctions.find("\n\n", start) + 1 - start);
+  const std::string_view source =
+      kFunctions.substr(start, kFunctions.find("\n\n", start) + 1 - start);
   for (size_t at = source.find('('); (at = source.find("tw_", at + 1)) != std::string_view::npos;)
     define_wgsl_function(dialect, std::string(source.substr(at, source.find('(', at) - at)));
   return dialect.define(name, source);

@@ -66,10 +66,13 @@ void write_export(const Recipe& recipe, const std::string& folder, const ExportO
   const std::string name = choose_name(recipe, options.name);
   const std::vector<Target> targets = choose_targets(recipe, options.targets);
   const Graph graph = graph_to_export(recipe, targets[0]);
-  const bool is_for_gpu = std::ranges::any_of(targets, [](const Target& target) { return target.gpu != nullptr; });
-  if (is_for_gpu && targets.size() > 1) fail("an export for a GPU has one target. Write a folder for each");
-  const std::vector<FileContent> files = is_for_gpu ? source_files(build_module(graph, targets[0]), name) :
-      library_files(graph, targets, name, std::get_if<KernelSource>(&recipe.source));
+  const bool is_for_gpu =
+      std::ranges::any_of(targets, [](const Target& target) { return target.gpu != nullptr; });
+  if (is_for_gpu && targets.size() > 1)
+    fail("an export for a GPU has one target. Write a folder for each");
+  const std::vector<FileContent> files =
+      is_for_gpu ? source_files(build_module(graph, targets[0]), name)
+                 : library_files(graph, targets, name, std::get_if<KernelSource>(&recipe.source));
   protect_other_files(folder, files);
   write_files(folder, files);
 }

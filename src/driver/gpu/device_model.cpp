@@ -47,9 +47,11 @@ struct Resident {
     if (bytes < 0) fail("out of memory: the size of an array overflows");
     if (storage.memory && bytes <= storage.capacity) return;
     // A loop that stacks its results asks for a little more in each iteration.
-    const int64_t capacity = std::max({bytes, keeps_content ? storage.capacity / 2 * 3 : 0, int64_t{16}});
+    const int64_t capacity =
+        std::max({bytes, keeps_content ? storage.capacity / 2 * 3 : 0, int64_t{16}});
     Device::Handle larger = device.allocate(capacity);
-    if (keeps_content && storage.memory) device.copy({storage.memory.get(), 0, storage.capacity}, {larger.get()});
+    if (keeps_content && storage.memory)
+      device.copy({storage.memory.get(), 0, storage.capacity}, {larger.get()});
     storage.memory = std::move(larger);
     storage.capacity = capacity;
   }
@@ -58,8 +60,13 @@ struct Resident {
 /// One call.
 class Runner {
  public:
-  Runner(Resident& resident, std::span<const TensorView> inputs, std::span<Tensor> outputs, std::vector<TracePoint>* points)
-      : resident_(resident), device_(resident.device), inputs_(inputs), outputs_(outputs), points_(points) {}
+  Runner(Resident& resident, std::span<const TensorView> inputs, std::span<Tensor> outputs,
+         std::vector<TracePoint>* points)
+      : resident_(resident),
+        device_(resident.device),
+        inputs_(inputs),
+        outputs_(outputs),
+        points_(points) {}
 
   void run() {
     steps(resident_.program.plan.steps);
@@ -99,13 +106,16 @@ class Runner {
     const Location& location = locations_.at(e->buffer);
     const Storage& storage = *location.storage;
     const int64_t offset = location.offset + number(e->buffer.offset(e->args)) * e.type().bytes();
-    if (storage.host != nullptr && !storage.is_written) return Scalar::read(e.type(), storage.host + offset);
+    if (storage.host != nullptr && !storage.is_written)
+      return Scalar::read(e.type(), storage.host + offset);
     std::array<std::byte, sizeof(uint64_t)> bytes{};
     device_.read({storage.memory.get(), offset, e.type().bytes()}, bytes.data());
     return Scalar::read(e.type(), bytes.data());
   }
 
-  void perform(const ReadExtent& step) { values_[step.var] = Scalar::of(kIndex, inputs_[step.input].dims[step.axis]); }
+  void perform(const ReadExtent& step) {
+    values_[step.var] = Scalar::of(kIndex, inputs_[step.input].dims[step.axis]);
+  }
 
   void perform(const ComputeSize& step) { values_[step.var] = value_of(step.value); }
 
@@ -129,8 +139,10 @@ class Runner {
     } else {
       const int64_t offset = number(step.offset);
       const int64_t bytes = number(byte_size(step.buffer));
-      locations_[step.buffer] = step.home == Home::Arena ? Location{regions_.at(step.index), offset, bytes}
-                                                         : Location{&resident_.storages.at({step.home, offset}), 0, bytes};
+      locations_[step.buffer] =
+          step.home == Home::Arena
+              ? Location{regions_.at(step.index), offset, bytes}
+              : Location{&resident_.storages.at({step.home, offset}), 0, bytes};
     }
   }
 
@@ -148,7 +160,8 @@ class Runner {
     Tensor& output = outputs_[static_cast<size_t>(step.index)];
     if (output.data() == nullptr) output = Tensor::uninitialized(step.buffer->type, dims);
     check_output(step.buffer, dims, output);
-    const Location location{&resident_.storages[{step.home, step.index}], 0, static_cast<int64_t>(output.byte_size())};
+    const Location location{&resident_.storages[{step.home, step.index}], 0,
+                            static_cast<int64_t>(output.byte_size())};
     resident_.grow(*location.storage, location.bytes, false);
     results_.emplace_back(locations_[step.buffer] = location, output.data());
   }
@@ -157,11 +170,13 @@ class Runner {
     const SourceKernel& kernel = resident_.program.kernels[step.kernel];
     const Launch& shape = kernel.launch;
     DeviceLaunch launch{.threads = shape.threads};
-    for (size_t axis = 0; axis < 3; ++axis) launch.blocks[axis] = number(step.scalars[shape.scalars.size() + axis]);
+    for (size_t axis = 0; axis < 3; ++axis)
+      launch.blocks[axis] = number(step.scalars[shape.scalars.size() + axis]);
     if (std::ranges::min(launch.blocks) <= 0) return;
     for (size_t i = 0; i < shape.scalars.size(); ++i) {
       const DType type = kernel.passed_type(shape.scalars[i]);
-      launch.scalars.push_back({value_of(step.scalars[i]).cast(type).bits, static_cast<size_t>(type.bytes())});
+      launch.scalars.push_back(
+          {value_of(step.scalars[i]).cast(type).bits, static_cast<size_t>(type.bytes())});
     }
     for (size_t i = 0; i < step.buffers.size(); ++i) {
       const Location& location = locations_.at(step.buffers[i]);
@@ -185,9 +200,11 @@ class Runner {
   void join(const Flow& flow, bool first) {
     std::map<Var, Scalar> values;
     std::map<Buffer, Location> locations;
-    for (const Join<Expr>& size : flow.sizes) values[size.name] = value_of(first ? size.first : size.second);
+    for (const Join<Expr>& size : flow.sizes)
+      values[size.name] = value_of(first ? size.first : size.second);
     // A result that nothing reads may have no memory.
-    for (const Join<Buffer>& tensor : flow.tensors) locations[tensor.name] = locations_[first ? tensor.first : tensor.second];
+    for (const Join<Buffer>& tensor : flow.tensors)
+      locations[tensor.name] = locations_[first ? tensor.first : tensor.second];
     for (const auto& [name, value] : values) values_[name] = value;
     for (const auto& [name, location] : locations) locations_[name] = location;
   }
@@ -220,7 +237,8 @@ bool is_intricate(const SourceKernel& kernel) {
   return has_loop(kernel.launch.body, [](const For& loop) {
     const auto is_steady = [&](const Expr& test) { return !uses(test, loop.var); };
     const auto parts_ways = [&](const Stmt& stmt) {
-      return stmt.as<If>() != nullptr && std::ranges::any_of(conjuncts(stmt.as<If>()->condition), is_steady);
+      return stmt.as<If>() != nullptr &&
+             std::ranges::any_of(conjuncts(stmt.as<If>()->condition), is_steady);
     };
     return !find_path(loop.body, is_barrier).empty() && !find_path(loop.body, parts_ways).empty();
   });
@@ -229,10 +247,14 @@ bool is_intricate(const SourceKernel& kernel) {
 class DeviceModel : public Model {
  public:
   DeviceModel(Device& device, const Module& module)
-      : Model(module.interface()), gpu_(*module.target.gpu), resident_{device, make_device_program(module)} {
+      : Model(module.interface()),
+        gpu_(*module.target.gpu),
+        resident_{device, make_device_program(module)} {
     const DeviceProgram& program = resident_.program;
     if (!program.kernels.empty())
-      resident_.kernels = device.compile(program.source, map(program.kernels, std::mem_fn(&SourceKernel::name)), std::ranges::any_of(program.kernels, is_intricate));
+      resident_.kernels =
+          device.compile(program.source, map(program.kernels, std::mem_fn(&SourceKernel::name)),
+                         std::ranges::any_of(program.kernels, is_intricate));
     const Tensor weights = module.weight_bytes > 0 ? prepare_on_host(module) : Tensor();
     for (const Step& step : program.plan.steps) {
       const auto* place = std::get_if<Place>(&step.form);
@@ -246,7 +268,8 @@ class DeviceModel : public Model {
   }
 
  private:
-  void execute(std::span<const TensorView> inputs, std::span<Tensor> outputs, std::vector<TracePoint>* points) const override {
+  void execute(std::span<const TensorView> inputs, std::span<Tensor> outputs,
+               std::vector<TracePoint>* points) const override {
     // This fails in a forked process, where the driver would hang.
     Device::open(gpu_);
     const std::scoped_lock lock(mutex_);

@@ -70,43 +70,55 @@ class CallExpander {
     if (const Block* block = stmt.as<Block>()) {
       add_launch(*block, given, out);
     } else if (const For* loop = stmt.as<For>()) {
-      const Flow flow{true, lt(loop->var, substitute(loop->range.extent, given.scalars)), {{loop->var, 0, loop->var + 1}}};
+      const Flow flow{true,
+                      lt(loop->var, substitute(loop->range.extent, given.scalars)),
+                      {{loop->var, 0, loop->var + 1}}};
       out.steps.push_back({ControlStep{flow, {body_of(loop->body)}}});
     } else if (const If* branch = stmt.as<If>()) {
       const Flow flow{false, substitute(branch->condition, given.scalars)};
-      out.steps.push_back({ControlStep{flow, {body_of(branch->then_case), body_of(branch->else_case)}}});
+      out.steps.push_back(
+          {ControlStep{flow, {body_of(branch->then_case), body_of(branch->else_case)}}});
     } else {
       for (const Stmt& part : stmt.as<Seq>()->stmts) add_host_code(part, given, out);
     }
   }
 
   void add_launch(const Block& block, const Arguments& given, Output& out) {
-    const std::vector<std::string>& origins = module_.calls[static_cast<size_t>(given.call.tag)].origins;
+    const std::vector<std::string>& origins =
+        module_.calls[static_cast<size_t>(given.call.tag)].origins;
     const auto [entry, is_new] = positions_.try_emplace(&block, kernels.size());
-    if (is_new) add_kernel(block, origins, module_.kernels[given.call.kernel].lowered.func.body.as<Block>() == nullptr);
+    if (is_new)
+      add_kernel(block, origins,
+                 module_.kernels[given.call.kernel].lowered.func.body.as<Block>() == nullptr);
     const SourceKernel& kernel = kernels[entry->second];
     const Launch& launch = kernel.launch;
 
     const auto require = [&](const Expr& raw, int64_t most, std::string_view what) {
       const Expr value = substitute(raw, given.scalars);
       if (Analyzer().prove(le(value, most)) || !out.checked.insert(le(value, most)).second) return;
-      out.steps.push_back({Check{le(value, most),
-                                 fmt::format("in {}: at these sizes {} {{}}, but may be {} at most. {}", escape_message(join(origins)), what, most,
-                                             most == INT32_MAX ? "Sizes that are fixed when it is compiled can be larger" : "Use smaller ones"),
-                                 {value}}});
+      out.steps.push_back({Check{
+          le(value, most),
+          fmt::format("in {}: at these sizes {} {{}}, but may be {} at most. {}",
+                      escape_message(join(origins)), what, most,
+                      most == INT32_MAX ? "Sizes that are fixed when it is compiled can be larger"
+                                        : "Use smaller ones"),
+          {value}}});
     };
     for (const Expr& bound : kernel.index_type == kInt32 ? bounds_[entry->second] : Exprs())
       require(bound, INT32_MAX, "an index could reach");
     for (size_t axis = 0; axis < 3; ++axis)
-      require(launch.blocks[axis], module_.target.gpu->max_grid.at(axis), "a row of blocks has the length");
+      require(launch.blocks[axis], module_.target.gpu->max_grid.at(axis),
+              "a row of blocks has the length");
 
     const Exprs scalars = concat(launch.scalars, {launch.blocks.begin(), launch.blocks.end()});
-    out.steps.push_back({Call{entry->second, map(launch.buffers, [&](const Buffer& each) { return given.buffers.at(each); }),
-                              substitute(scalars, given.scalars), given.call.tag}});
+    out.steps.push_back(
+        {Call{entry->second,
+              map(launch.buffers, [&](const Buffer& each) { return given.buffers.at(each); }),
+              substitute(scalars, given.scalars), given.call.tag}});
   }
 
   void add_kernel(const Block& block, const std::vector<std::string>& origins, bool has_siblings) {
-    std::string name = origins.empty() ? "" : origins[0];
+    std::string name = origins.empty() ? block.name : origins[0];
     if (has_siblings && !name.ends_with(block.name)) name += "_" + block.name;
     SourceKernel& kernel = kernels.emplace_back(SourceKernel{name, join(origins), Launch(block)});
     for (const Expr& bound : bounds_.emplace_back(kernel.launch.index_bounds())) {
@@ -141,8 +153,10 @@ class RegionSplitter {
       if (place != nullptr && place->home == Home::Arena) {
         const Expr turn = turns_.at(place->index);
         const Expr slot = uses_any(place->offset, counters_) ? 0 : std::exchange(place->offset, 0);
-        place->index = regions_.try_emplace({place->index, slot}, 2 * std::ssize(regions_)).first->second;
-        const Expr end = Analyzer().simplify(place->offset + byte_size(place->buffer));
+        place->index =
+            regions_.try_emplace({place->index, slot}, 2 * std::ssize(regions_)).first->second;
+        // A tensor of a branch that is not taken may have any size.
+        const Expr end = Analyzer().simplify(maximum(place->offset + byte_size(place->buffer), 0));
         const auto [entry, is_new] = reserved.try_emplace(place->index, result.size());
         if (is_new) result.push_back({Reserve{place->index, end, turn}});
         Expr& bytes = std::get<Reserve>(result[entry->second].form).bytes;
@@ -161,14 +175,16 @@ class RegionSplitter {
 
 Exprs exprs_of(const Step& step) {
   return std::visit(
-      Cases{[](const ReadExtent&) { return Exprs(); }, [](const ComputeSize& size) { return Exprs{size.value}; },
+      Cases{[](const ReadExtent&) { return Exprs(); },
+            [](const ComputeSize& size) { return Exprs{size.value}; },
             [](const Check& check) { return concat(check.values, {check.condition}); },
             [](const Reserve& reserve) { return Exprs{reserve.bytes, reserve.turn}; },
             [](const Place& place) { return concat(place.buffer->shape, {place.offset}); },
             [](const Call& call) { return call.scalars; },
             [](const ControlStep& control) {
               Exprs exprs = {control.flow.condition};
-              for (const Join<Expr>& size : control.flow.sizes) exprs.insert(exprs.end(), {size.first, size.second});
+              for (const Join<Expr>& size : control.flow.sizes)
+                exprs.insert(exprs.end(), {size.first, size.second});
               return exprs;
             }},
       step.form);
@@ -181,7 +197,8 @@ std::vector<Step> without_dead_sizes(const std::vector<Step>& steps, std::set<Va
     Step step = steps[i];
     const auto* size = std::get_if<ComputeSize>(&step.form);
     if (size != nullptr && !needed.contains(size->var)) continue;
-    for (const Expr& e : exprs_of(step)) std::ranges::copy(vars_in(e), std::inserter(needed, needed.end()));
+    for (const Expr& e : exprs_of(step))
+      std::ranges::copy(vars_in(e), std::inserter(needed, needed.end()));
     if (auto* control = std::get_if<ControlStep>(&step.form)) {
       for (std::vector<Step>& body : control->bodies) body = without_dead_sizes(body, needed);
     }
@@ -198,7 +215,8 @@ DeviceProgram make_device_program(const Module& module) {
   const std::vector<Step> steps = RegionSplitter().split(expander.expand(module.run.steps));
   // An input is placed before the sizes in its shape are known.
   std::set<Var> needed;
-  for (const Buffer& input : module.inputs) std::ranges::copy(vars_in(input.size()), std::inserter(needed, needed.end()));
+  for (const Buffer& input : module.inputs)
+    std::ranges::copy(vars_in(input.size()), std::inserter(needed, needed.end()));
   DeviceProgram program{std::move(expander.kernels), "", {without_dead_sizes(steps, needed)}};
   program.source = write_source(program.kernels, *module.target.gpu);
   return program;

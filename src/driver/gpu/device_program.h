@@ -9,9 +9,9 @@ namespace tw {
 struct DeviceProgram {
   std::vector<SourceKernel> kernels;
   std::string source;
-  /// A call has its kernel's buffers; its scalars are the kernel's, then the blocks along x, y and z.
-  /// Each region of the arena is an allocation, and tensors start where theirs does. Only the parts
-  /// that a loop stacks lie at offsets.
+  /// A call has its kernel's buffers; its scalars are the kernel's, then the blocks along x, y and
+  /// z. Each region of the arena is an allocation, and tensors start where theirs does. Only the
+  /// parts that a loop stacks lie at offsets.
   Plan plan;
 };
 

@@ -23,14 +23,18 @@ std::string_view extension_of(Language language) {
   }
 }
 
-std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 /// Each entry of a list gets a line.
 std::string to_text(const Json& plan) {
   std::vector<std::string> fields;
   for (const auto& [key, value] : plan.items()) {
     const bool is_list = value.is_array() && !value.empty();
-    fields.push_back(fmt::format("  \"{}\": {}", key, is_list ? "[\n    " + join(map(value, dump), ",\n    ") + "\n  ]" : dump(value)));
+    fields.push_back(fmt::format(
+        "  \"{}\": {}", key,
+        is_list ? "[\n    " + join(map(value, dump), ",\n    ") + "\n  ]" : dump(value)));
   }
   return "{\n" + join(fields, ",\n") + "\n}\n";
 }
@@ -39,7 +43,8 @@ Json describe(const SourceKernel& kernel) {
   const Launch& launch = kernel.launch;
   Json buffers = Json::array();
   for (const Buffer& buffer : launch.buffers)
-    buffers.push_back({{"type", buffer->type.name()}, {"written", contains(launch.written, buffer)}});
+    buffers.push_back(
+        {{"type", buffer->type.name()}, {"written", contains(launch.written, buffer)}});
   Json scalars = Json::array();
   int64_t offset = 0;
   for (const Var& scalar : launch.scalars) {
@@ -48,7 +53,10 @@ Json describe(const SourceKernel& kernel) {
     scalars.push_back({{"type", type.name()}, {"offset", offset}});
     offset += type.bytes();
   }
-  return {{"name", kernel.name}, {"threads", launch.threads}, {"bindings", buffers}, {"scalars", scalars}};
+  return {{"name", kernel.name},
+          {"threads", launch.threads},
+          {"bindings", buffers},
+          {"scalars", scalars}};
 }
 
 class PlanWriter {
@@ -57,7 +65,8 @@ class PlanWriter {
   Json describe(const std::vector<Buffer>& tensors, const std::set<Buffer>& written) {
     Json list = Json::array();
     for (const Buffer& tensor : tensors) {
-      list.push_back({{"name", tensor->name}, {"type", tensor->type.name()}, {"shape", write(tensor->shape)}});
+      list.push_back(
+          {{"name", tensor->name}, {"type", tensor->type.name()}, {"shape", write(tensor->shape)}});
       if (written.contains(tensor)) list.back()["written"] = true;
     }
     return list;
@@ -65,7 +74,8 @@ class PlanWriter {
 
   Json write(const std::vector<Step>& steps) {
     Json list = Json::array();
-    for (const Step& step : steps) std::visit([&](const auto& form) { add(form, list); }, step.form);
+    for (const Step& step : steps)
+      std::visit([&](const auto& form) { add(form, list); }, step.form);
     return list;
   }
 
@@ -74,7 +84,8 @@ class PlanWriter {
   std::string name_of(int64_t id, const std::string& wanted) {
     const auto [entry, is_new] = names_.try_emplace(id, wanted);
     // Bytes that are no UTF-8 would all be written alike.
-    if (is_new) std::ranges::replace_if(entry->second, [](char letter) { return (letter & 0x80) != 0; }, '_');
+    if (is_new)
+      std::ranges::replace_if(entry->second, [](char letter) { return (letter & 0x80) != 0; }, '_');
     const std::string stem = entry->second;
     for (int count = 1; is_new && !taken_.insert(entry->second).second; ++count)
       entry->second = fmt::format("{}_{}", stem, count);
@@ -90,23 +101,33 @@ class PlanWriter {
   Json write(const Expr& e) {
     const Scalar value = e->scalar();
     if (e.op() == Op::Var) return name_of(static_cast<int64_t>(e->payload), e->name);
-    if (e.op() == Op::Load) return Json::array({"load", name_of(e->buffer), write(e->buffer.offset(e->args))});
-    if (e.op() == Op::Const && !e.type().is_float()) return e.type().is_signed() ? Json(value.integer()) : Json(value.bits);
+    if (e.op() == Op::Load)
+      return Json::array({"load", name_of(e->buffer), write(e->buffer.offset(e->args))});
+    if (e.op() == Op::Const && !e.type().is_float())
+      return e.type().is_signed() ? Json(value.integer()) : Json(value.bits);
     if (e.op() == Op::Const)
-      return std::isfinite(value.real()) ? Json(value.real()) : Json::array({"div", std::isnan(value.real()) ? 0.0 : std::copysign(1.0, value.real()), 0.0});
+      return std::isfinite(value.real())
+                 ? Json(value.real())
+                 : Json::array({"div",
+                                std::isnan(value.real()) ? 0.0 : std::copysign(1.0, value.real()),
+                                0.0});
     if (e.op() == Op::Cast) return Json::array({"cast", e.type().name(), write(e.arg(0))});
-    if (e.op() == Op::Reinterpret) return Json::array({"reinterpret", e.type().name(), e.arg(0).type().name(), write(e.arg(0))});
+    if (e.op() == Op::Reinterpret)
+      return Json::array({"reinterpret", e.type().name(), e.arg(0).type().name(), write(e.arg(0))});
     std::string name(e.type().is_bool() && e.op() == Op::Not ? "not" : info(e.op()).name);
-    std::ranges::transform(name, name.begin(), [](char letter) { return static_cast<char>(std::tolower(letter)); });
+    std::ranges::transform(name, name.begin(),
+                           [](char letter) { return static_cast<char>(std::tolower(letter)); });
     Json operation = write(e->args);
     operation.insert(operation.begin(), name);
     // So a reader can compute in int64 and float64 alone.
-    const bool is_exact = e.type().is_bool() || e.type() == kInt64 || e.type() == kFloat64 || e.op() == Op::Select;
+    const bool is_exact =
+        e.type().is_bool() || e.type() == kInt64 || e.type() == kFloat64 || e.op() == Op::Select;
     return is_exact ? operation : Json::array({"cast", e.type().name(), operation});
   }
 
   void add(const ReadExtent& step, Json& list) {
-    list.push_back({{"do", "extent"}, {"name", write(step.var)}, {"input", step.input}, {"axis", step.axis}});
+    list.push_back(
+        {{"do", "extent"}, {"name", write(step.var)}, {"input", step.input}, {"axis", step.axis}});
   }
 
   void add(const ComputeSize& step, Json& list) {
@@ -114,16 +135,22 @@ class PlanWriter {
   }
 
   void add(const Check& step, Json& list) {
-    list.push_back({{"do", "check"}, {"condition", write(step.condition)}, {"message", step.message}, {"values", write(step.values)}});
+    list.push_back({{"do", "check"},
+                    {"condition", write(step.condition)},
+                    {"message", step.message},
+                    {"values", write(step.values)}});
   }
 
   void add(const Reserve& step, Json& list) {
     buffers_[step.region] = step.region + step.turn;
-    list.push_back({{"do", "reserve"}, {"buffer", write(buffers_[step.region])}, {"bytes", write(step.bytes)}});
+    list.push_back({{"do", "reserve"},
+                    {"buffer", write(buffers_[step.region])},
+                    {"bytes", write(step.bytes)}});
   }
 
   void add(const Place& step, Json& list) {
-    Json place = {{"do", "place"}, {"tensor", name_of(step.buffer)}, {"type", step.buffer->type.name()}};
+    Json place = {
+        {"do", "place"}, {"tensor", name_of(step.buffer)}, {"type", step.buffer->type.name()}};
     if (step.home == Home::Input) {
       place["input"] = step.index;
     } else {
@@ -138,19 +165,23 @@ class PlanWriter {
 
   void add(const Call& step, Json& list) {
     const size_t count = step.scalars.size() - 3;
-    list.push_back({{"do", "launch"},
-                    {"kernel", step.kernel},
-                    {"tensors", map(step.buffers, [&](const Buffer& tensor) { return name_of(tensor); })},
-                    {"scalars", write(slice(step.scalars, 0, count))},
-                    {"blocks", write(slice(step.scalars, count))}});
+    list.push_back(
+        {{"do", "launch"},
+         {"kernel", step.kernel},
+         {"tensors", map(step.buffers, [&](const Buffer& tensor) { return name_of(tensor); })},
+         {"scalars", write(slice(step.scalars, 0, count))},
+         {"blocks", write(slice(step.scalars, count))}});
   }
 
   Json with_joins(Json list, const Flow& flow, bool first) {
     Json sizes = Json::object();
     Json tensors = Json::object();
-    for (const Join<Expr>& size : flow.sizes) sizes[write(size.name).get<std::string>()] = write(first ? size.first : size.second);
-    for (const Join<Buffer>& tensor : flow.tensors) tensors[name_of(tensor.name)] = name_of(first ? tensor.first : tensor.second);
-    if (!sizes.empty() || !tensors.empty()) list.push_back({{"do", "assign"}, {"sizes", sizes}, {"tensors", tensors}});
+    for (const Join<Expr>& size : flow.sizes)
+      sizes[write(size.name).get<std::string>()] = write(first ? size.first : size.second);
+    for (const Join<Buffer>& tensor : flow.tensors)
+      tensors[name_of(tensor.name)] = name_of(first ? tensor.first : tensor.second);
+    if (!sizes.empty() || !tensors.empty())
+      list.push_back({{"do", "assign"}, {"sizes", sizes}, {"tensors", tensors}});
     return list;
   }
 
@@ -174,7 +205,8 @@ std::set<Buffer> tensors_written(const DeviceProgram& program) {
     const auto* call = std::get_if<Call>(&step.form);
     if (call == nullptr) return;
     const Launch& launch = program.kernels[call->kernel].launch;
-    for (const Buffer& buffer : launch.written) written.insert(call->buffers[index_of(launch.buffers, buffer)]);
+    for (const Buffer& buffer : launch.written)
+      written.insert(call->buffers[index_of(launch.buffers, buffer)]);
   });
   return written;
 }
@@ -184,11 +216,14 @@ std::set<Buffer> tensors_written(const DeviceProgram& program) {
 std::vector<FileContent> source_files(const Module& module, const std::string& name) {
   const Gpu& gpu = *module.target.gpu;
   const DeviceProgram program = make_device_program(module);
-  std::vector<FileContent> files = {{fmt::format("{}.{}", name, extension_of(gpu.language)), {Bytes::copy_of(program.source)}}};
+  std::vector<FileContent> files = {
+      {fmt::format("{}.{}", name, extension_of(gpu.language)), {Bytes::copy_of(program.source)}}};
   Json plan = {{"format", kPlanFormat}, {"target", gpu.name}, {"source", files[0].name}};
   if (module.weight_bytes > 0) {
     const auto weights = std::make_shared<const Tensor>(prepare_on_host(module));
-    files.push_back({name + ".weights", {{{reinterpret_cast<const char*>(weights->data()), weights->byte_size()}, weights}}});
+    files.push_back(
+        {name + ".weights",
+         {{{reinterpret_cast<const char*>(weights->data()), weights->byte_size()}, weights}}});
     plan["weights"] = files[1].name;
   }
   PlanWriter writer;

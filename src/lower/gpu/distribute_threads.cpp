@@ -57,7 +57,7 @@ Stmt barrier_between(const std::vector<Stmt>& earlier, const std::vector<Stmt>& 
 
 Stmt insert_barriers(const Stmt& original, bool covers_device) {
   if (!is_divided(original)) return original;
-  const Stmt stmt = map_children(
+  Stmt stmt = map_children(
       original, [&](const Stmt& child) { return insert_barriers(child, covers_device); });
   if (const Seq* seq = stmt.as<Seq>()) {
     Seq result{seq->buffers, {}};

@@ -10,7 +10,8 @@ Stmt limit_bindings(const Stmt& launch, const Gpu& gpu, const std::vector<For>& 
   const size_t count = buffers_used(launch).size();
   if (count <= gpu.max_buffers) return launch;
   std::vector<Buffer> inputs = input_buffers(launch);
-  std::ranges::stable_sort(inputs, {}, [](const Buffer& buffer) { return estimate(buffer.size()); });
+  std::ranges::sort(
+      inputs, {}, [](const Buffer& buffer) { return std::pair(estimate(buffer.size()), buffer); });
 
   // The smallest inputs that have a type in common.
   std::vector<Buffer> chosen;
@@ -19,8 +20,8 @@ Stmt limit_bindings(const Stmt& launch, const Gpu& gpu, const std::vector<For>& 
     if (chosen.size() < 2) chosen = slice(filter(inputs, is_alike), 0, count - gpu.max_buffers + 1);
   }
   if (chosen.size() < 2) {
-    fail("'{}' uses {} arrays at once, but target '{}' can bind {}. Split the kernel",
-         launch.as<Block>()->name, count, gpu.name, gpu.max_buffers);
+    fail("a launch needs {} arrays that cannot be gathered, but target '{}' can bind {}", count,
+         gpu.name, gpu.max_buffers);
   }
 
   Expr total = 0;
@@ -31,9 +32,12 @@ Stmt limit_bindings(const Stmt& launch, const Gpu& gpu, const std::vector<For>& 
   Expr offset = 0;
   for (const Buffer& input : chosen) {
     const Var i = make_index_var("i");
-    const Stmt copy = make_stmt(Block{.name = "gather", .body = make_stmt(Store{gathered, {offset + i}, input[{i}]})});
-    copies.stmts.push_back(make(spread_over_grid({.var = i, .range = {0, input.size()}, .body = copy}), host_loops));
-    reader = redirect(reader, input, gathered, [&](const Exprs& at) { return Exprs{offset + at[0]}; });
+    const Stmt copy = make_stmt(
+        Block{.name = "gather", .body = make_stmt(Store{gathered, {offset + i}, input[{i}]})});
+    copies.stmts.push_back(
+        make(spread_over_grid({.var = i, .range = {0, input.size()}, .body = copy}), host_loops));
+    reader =
+        redirect(reader, input, gathered, [&](const Exprs& at) { return Exprs{offset + at[0]}; });
     offset = offset + input.size();
   }
   copies.stmts.push_back(limit_bindings(reader, gpu, host_loops, workspace, make));

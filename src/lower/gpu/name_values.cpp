@@ -59,7 +59,8 @@ Stmt bind_late(const Stmt& stmt, const Var& var, const Expr& value) {
       (stmt.as<Let>() == nullptr || stmt.as<Let>()->body.as<If>() != nullptr))
     return map_children(stmt, descend);
   Seq seq = as_seq(stmt);
-  const auto first = static_cast<size_t>(std::ranges::find_if(seq.stmts, needs) - seq.stmts.begin());
+  const auto first =
+      static_cast<size_t>(std::ranges::find_if(seq.stmts, needs) - seq.stmts.begin());
   seq.stmts = concat(slice(seq.stmts, 0, first),
                      {make_stmt(Let{var, value, make_seq(slice(seq.stmts, first))})});
   return make_stmt(std::move(seq));
@@ -88,10 +89,13 @@ Stmt name_indices(Stmt stmt, std::vector<IndexName> names, std::vector<Var> unbo
     const For* loop = node.as<For>();
     if (loop == nullptr) return map_children(node, enter_loops);
     const auto is_other = [&](const Var& var) { return var != loop->var; };
-    return map_children(node, [&](const Stmt& body) { return name_indices(body, names, filter(unbound, is_other)); });
+    return map_children(node, [&](const Stmt& body) {
+      return name_indices(body, names, filter(unbound, is_other));
+    });
   };
   stmt = enter_loops(stmt);
-  for (size_t i = locals.size(); i-- > 0;) stmt = bind_late(stmt, locals[i].first, locals[i].second);
+  for (size_t i = locals.size(); i-- > 0;)
+    stmt = bind_late(stmt, locals[i].first, locals[i].second);
   return stmt;
 }
 
@@ -128,7 +132,8 @@ Stmt name_repeats(const Stmt& stmt) {
     if (!e->has_data || e->args.empty()) return;
     const bool is_new = ++counts[e] == 1;
     if (!(is_certain && certain.insert(e).second) && !is_new) return;
-    const bool is_lazy = e.op() == Op::Select || (e.type().is_bool() && e->args.size() == 2 && !is_comparison(e.op()));
+    const bool is_lazy = e.op() == Op::Select ||
+                         (e.type().is_bool() && e->args.size() == 2 && !is_comparison(e.op()));
     for (size_t i = 0; i < e->args.size(); ++i) count(e.arg(i), is_certain && (i == 0 || !is_lazy));
   };
   count(store->value, true);
@@ -139,13 +144,15 @@ Stmt name_repeats(const Stmt& stmt) {
     if (const auto found = done.find(e); found != done.end()) return found->second;
     Expr result = map_args(e, shorten);
     if (counts[e] > 1 && certain.contains(e) && !(e->buffer && is_local(e->buffer))) {
-      locals.emplace_back(make_value_var(e->buffer ? e->buffer->name + "_value" : "value", e.type()), result);
+      locals.emplace_back(
+          make_value_var(e->buffer ? e->buffer->name + "_value" : "value", e.type()), result);
       result = locals.back().first;
     }
     return done[e] = result;
   };
   Stmt result = make_stmt(Store{store->buffer, store->indices, shorten(store->value)});
-  for (size_t i = locals.size(); i-- > 0;) result = make_stmt(Let{locals[i].first, locals[i].second, result});
+  for (size_t i = locals.size(); i-- > 0;)
+    result = make_stmt(Let{locals[i].first, locals[i].second, result});
   return result;
 }
 
@@ -154,7 +161,8 @@ Stmt name_repeats(const Stmt& stmt) {
 std::string name_of_counter(const Var& counter, const std::vector<IndexName>& names) {
   const auto whole = std::ranges::find(names, counter, &IndexName::value);
   if (whole != names.end()) return whole->name;
-  if (!counter->name.starts_with("ax") && counter->name.find("fused") == std::string::npos) return counter->name;
+  if (!counter->name.starts_with("ax") && counter->name.find("fused") == std::string::npos)
+    return counter->name;
   // The axes of copies are called v0, v1 and so on, which says less than any other name.
   for (const bool takes_any : {false, true}) {
     for (const IndexName& each : names) {
@@ -173,9 +181,13 @@ Stmt name_values(const Stmt& body, const std::vector<IndexName>& names) {
   walk(body, [&](const Stmt& stmt) {
     if (const For* loop = stmt.as<For>()) counters.push_back(loop->var);
   });
-  std::vector<IndexName> all = concat(names, names_of_parts(body));
-  std::erase_if(all, [](const IndexName& each) { return !is_bounded_index(each.value); });
-  std::ranges::stable_sort(all, {}, [](const IndexName& each) { return each.value->weight; });
+  // Small ones go first, since they may be parts of the others. Of equal ones, the source's name
+  // wins.
+  std::multimap<int, IndexName> by_size;
+  for (const IndexName& each : concat(names, names_of_parts(body))) {
+    if (is_bounded_index(each.value)) by_size.emplace(each.value->weight, each);
+  }
+  const std::vector<IndexName> all = map(by_size, [](const auto& entry) { return entry.second; });
   const auto name_counter = [&](const Stmt& stmt) {
     const For* loop = stmt.as<For>();
     if (loop == nullptr) return stmt;

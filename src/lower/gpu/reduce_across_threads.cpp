@@ -29,11 +29,11 @@ std::optional<Stage> match_update(Block block) {
 /// Leaves the result of each run of `lanes` threads in the first of them.
 Stmt shuffle_tree(const Expr& partial, Reducer reducer, int64_t lanes) {
   const Var other = make_value_var("other", partial.type());
-  return make_stmt(
-      For{.var = make_index_var("step"),
-          .range = {0, levels_of(lanes)},
-          .annotations = {{kShuffle, 1}},
-          .body = make_stmt(Let{other, partial, assign(partial, combine(reducer, partial, other))})});
+  return make_stmt(For{
+      .var = make_index_var("step"),
+      .range = {0, levels_of(lanes)},
+      .annotations = {{kShuffle, 1}},
+      .body = make_stmt(Let{other, partial, assign(partial, combine(reducer, partial, other))})});
 }
 
 /// Leaves the result in the first slot.
@@ -44,12 +44,13 @@ Stmt memory_tree(const Buffer& slots, Reducer reducer, const std::vector<For>& t
   const Var step = make_index_var("step");
   const Expr distance = make_op(Op::ShiftRight, {int64_t{1} << (levels - 1), step});
   const Expr own = position_in(threads);
-  const Expr has_partner = std::has_single_bit(static_cast<uint64_t>(count)) ? true : lt(own + distance, count);
+  const Expr has_partner =
+      std::has_single_bit(static_cast<uint64_t>(count)) ? true : lt(own + distance, count);
   const Stmt merge = assign(slots[{own}], combine(reducer, slots[{own}], slots[{own + distance}]));
-  return make_stmt(
-      For{.var = step,
-          .range = {0, levels},
-          .body = fresh_copy(nest_of(threads, make_stmt(If{lt(own, distance) & has_partner, merge})))});
+  return make_stmt(For{
+      .var = step,
+      .range = {0, levels},
+      .body = fresh_copy(nest_of(threads, make_stmt(If{lt(own, distance) & has_partner, merge})))});
 }
 
 class Reducers {
@@ -59,8 +60,9 @@ class Reducers {
   Stmt visit(const Stmt& stmt, const Analyzer& context) const {
     if (const Stmt result = stmt.as<For>() != nullptr ? rewrite_nest(stmt, context) : Stmt())
       return result;
-    return map_children(stmt, context,
-                        [&](const Stmt& child, const Analyzer& inner) { return visit(child, inner); });
+    return map_children(stmt, context, [&](const Stmt& child, const Analyzer& inner) {
+      return visit(child, inner);
+    });
   }
 
  private:
@@ -95,7 +97,8 @@ class Reducers {
       const std::vector<Var> vars = map(loops, std::mem_fn(&For::var));
       for (const For& loop : loops) {
         if (uses_any(loop.range.min + loop.range.extent, vars))
-          refuse(block, fmt::format("the bounds of loop '{}' depend on another loop", loop.var->name));
+          refuse(block,
+                 fmt::format("the bounds of loop '{}' depend on another loop", loop.var->name));
       }
       for (const For& loop : outer) context.bind(loop.var, loop.range);
       return nest_of(outer, share(stmt, filter(loops, is_shared), nest_of(inner, stmt), context));
@@ -150,10 +153,11 @@ class Reducers {
     if (block.init && is_false(is_first)) refuse(block, "it does not start in the first iteration");
     const Expr init = substitute(substitute(reduction.init, block.bindings()), start);
     const Expr before = select(is_first, init, result);
-    const Expr is_wanted = conjunction(
-        filter(conjuncts(block.predicate), [&](const Expr& test) { return !uses_any(test, inner); }));
-    const Expr value =
-        before == identity(reduction.reducer, type) ? total : combine(reduction.reducer, before, total);
+    const Expr is_wanted = conjunction(filter(
+        conjuncts(block.predicate), [&](const Expr& test) { return !uses_any(test, inner); }));
+    const Expr value = before == identity(reduction.reducer, type)
+                           ? total
+                           : combine(reduction.reducer, before, total);
     return make_seq({combining, make_stmt(If{is_wanted, assign(result, value)})});
   }
 
@@ -168,12 +172,12 @@ class Reducers {
     const int64_t run = shuffles ? lanes : 1;
     const Buffer slots(partial->buffer->name + "s", partial.type(), {count / run}, "shared");
     const Expr own = position_in(threads);
-    work = make_stmt(
-        Seq{{partial->buffer},
-            {work, shuffles ? shuffle_tree(partial, reducer, lanes) : Stmt(),
-             make_stmt(If{eq(own % run, 0), assign(slots[{own / run}], partial)})}});
+    work = make_stmt(Seq{{partial->buffer},
+                         {work, shuffles ? shuffle_tree(partial, reducer, lanes) : Stmt(),
+                          make_stmt(If{eq(own % run, 0), assign(slots[{own / run}], partial)})}});
     Expr total = slots[{0}];
-    for (int64_t i = 1; shuffles && i < count / run; ++i) total = combine(reducer, total, slots[{i}]);
+    for (int64_t i = 1; shuffles && i < count / run; ++i)
+      total = combine(reducer, total, slots[{i}]);
     return {make_stmt(Seq{{slots},
                           {nest_of(threads, work),
                            shuffles ? Stmt() : memory_tree(slots, reducer, threads)}}),

@@ -38,7 +38,8 @@ void refuse_exchange(const For& loop, const Buffer& buffer) {
     for (const Stmt& part : as_seq(stmt).stmts) {
       if (is_written && contains(input_buffers(part), buffer) && !has_loop(stmt, is_thread_loop)) {
         fail(
-            "the threads of loop '{}' may read elements of '{}' that others write in the same loop. "
+            "the threads of loop '{}' may read elements of '{}' that others write in the same "
+            "loop. "
             "End the loop after the writes, and bind another for the reads",
             loop.var->name, buffer->name);
       }

@@ -19,7 +19,8 @@ bool is_concurrent(const For& loop) { return wants_grid(loop) || is_thread_loop(
 Stmt fold_grid(const For& row, const Stmt& body, int64_t longest) {
   const int64_t width = (longest + 1) / 2;
   const For x = bound_loop(fresh_copy(row.var, "_x"), minimum(row.range.extent, width), row.thread);
-  const For y = bound_loop(fresh_copy(row.var, "_y"), ceil_div(row.range.extent, width), "blockIdx.y");
+  const For y =
+      bound_loop(fresh_copy(row.var, "_y"), ceil_div(row.range.extent, width), "blockIdx.y");
   const Expr position = y.var * width + x.var;
   return nest_of({y, x}, make_stmt(If{lt(position, row.range.extent),
                                       substitute(body, {{row.var, row.range.min + position}})}));
@@ -78,15 +79,15 @@ class Splitter {
     if (loop != nullptr) return repetition(*loop);
     if (block != nullptr)
       return visit(make_stmt(If{block->predicate, substitute(block->body, block->bindings())}));
-    if (const Let* let = stmt.as<Let>()) return visit(substitute(let->body, {{let->var, let->value}}));
+    if (const Let* let = stmt.as<Let>())
+      return visit(substitute(let->body, {{let->var, let->value}}));
     return map_children(stmt, [&](const Stmt& child) { return visit(child); });
   }
 
  private:
   Stmt repetition(const For& loop) {
     const Stmt whole = make_stmt(loop);
-    if (loop.kind == LoopKind::ThreadBound)
-      return make_(with_grid_first(whole, gpu_), loops_);
+    if (loop.kind == LoopKind::ThreadBound) return make_(with_grid_first(whole, gpu_), loops_);
     if (loop.kind == LoopKind::Parallel && !has_loop(loop.body, is_block_loop))
       return make_(with_grid_first(spread_over_grid(loop), gpu_), loops_);
     For steps{.var = make_size_var(loop.var->name), .range = {0, loop.range.extent}};
@@ -100,7 +101,8 @@ class Splitter {
     // Neighbours that each run on one thread make one launch.
     std::vector<Stmt> parts;
     for (const Stmt& stmt : seq.stmts) {
-      if (!parts.empty() && !has_loop(parts.back(), is_concurrent) && !has_loop(stmt, is_concurrent)) {
+      if (!parts.empty() && !has_loop(parts.back(), is_concurrent) &&
+          !has_loop(stmt, is_concurrent)) {
         parts.back() = make_seq({parts.back(), stmt});
       } else {
         parts.push_back(stmt);
@@ -123,7 +125,8 @@ class Splitter {
     const Buffer home = workspace_.add(buffer, buffer.size(), loops_);
     for (Stmt& part : parts) {
       if (is_local(buffer) || is_shared(buffer)) require_separate_blocks(buffer, part);
-      part = redirect(part, buffer, home, [&](const Exprs& at) { return Exprs{buffer.offset(at)}; });
+      part =
+          redirect(part, buffer, home, [&](const Exprs& at) { return Exprs{buffer.offset(at)}; });
     }
   }
 
@@ -151,7 +154,8 @@ class Splitter {
 
 Buffer Workspace::add(const Buffer& buffer, const Expr& size, const std::vector<For>& loops) {
   const std::optional<Interval> sizes = relax(size, loops, {});
-  if (!sizes) fail("the size of the temporary '{}' has no bound that the arguments give", buffer->name);
+  if (!sizes)
+    fail("the size of the temporary '{}' has no bound that the arguments give", buffer->name);
   return buffers.emplace_back(buffer->name, buffer->type,
                               Exprs{Analyzer().simplify(maximum(sizes->max, 0))});
 }
@@ -159,8 +163,10 @@ Buffer Workspace::add(const Buffer& buffer, const Expr& size, const std::vector<
 Stmt spread_over_grid(const For& loop) {
   const Range& range = loop.range;
   const int64_t threads = has_loop(loop.body, is_thread_loop) ? 1 : kSpreadThreads;
-  const For blocks = bound_loop(fresh_copy(loop.var, "_0"), ceil_div(range.extent, threads), "blockIdx.x");
-  if (threads == 1) return nest_of({blocks}, substitute(loop.body, {{loop.var, range.min + blocks.var}}));
+  const For blocks =
+      bound_loop(fresh_copy(loop.var, "_0"), ceil_div(range.extent, threads), "blockIdx.x");
+  if (threads == 1)
+    return nest_of({blocks}, substitute(loop.body, {{loop.var, range.min + blocks.var}}));
   const For lanes = bound_loop(fresh_copy(loop.var, "_1"), threads, "threadIdx.x");
   const Expr position = blocks.var * threads + lanes.var;
   return nest_of({blocks, lanes},
@@ -168,7 +174,8 @@ Stmt spread_over_grid(const For& loop) {
                               substitute(loop.body, {{loop.var, range.min + position}})}));
 }
 
-Stmt split_launches(const Stmt& body, const Gpu& gpu, Workspace& workspace, const LaunchMaker& make) {
+Stmt split_launches(const Stmt& body, const Gpu& gpu, Workspace& workspace,
+                    const LaunchMaker& make) {
   return Splitter(gpu, workspace, make).visit(body);
 }
 

@@ -40,10 +40,12 @@ BlockTile choose_tile(const TileProblem& problem, int64_t batches, const Gpu& gp
   for (const int64_t rows : {1, 2, 4, 8}) {
     for (const int64_t columns : {1, 2, 4, 8}) {
       if (rows * columns * problem.type.bytes() > 256) continue;
-      const double blocks = static_cast<double>(batches) * static_cast<double>(ceil_div(problem.rows, rows * kSide)) *
+      const double blocks = static_cast<double>(batches) *
+                            static_cast<double>(ceil_div(problem.rows, rows * kSide)) *
                             static_cast<double>(ceil_div(problem.columns, columns * kSide));
-      const double cost = std::max(blocks / kMultiprocessors, 1.0) *
-                          static_cast<double>(rows * columns + kLoadCost * (rows + columns) + kStepCost);
+      const double cost =
+          std::max(blocks / kMultiprocessors, 1.0) *
+          static_cast<double>(rows * columns + kLoadCost * (rows + columns) + kStepCost);
       if (cost >= lowest) continue;
       best = {rows, columns};
       lowest = cost;
@@ -52,13 +54,15 @@ BlockTile choose_tile(const TileProblem& problem, int64_t batches, const Gpu& gp
   const int64_t bytes = (best.rows + best.columns) * kSide * 16 * std::max(problem.type.bytes(), 4);
   const bool wastes_little = round_up(problem.depth, 16) - problem.depth <= problem.depth / 8;
   // A shallower tile of the narrowest kind would leave half the threads nothing to copy.
-  if (std::min(best.rows, best.columns) == 1 || (wastes_little && bytes * 2 <= gpu.shared_bytes)) best.depth = 16;
+  if (std::min(best.rows, best.columns) == 1 || (wastes_little && bytes * 2 <= gpu.shared_bytes))
+    best.depth = 16;
   return best;
 }
 
 /// Copies each operand to a buffer indexed by (batch..., term, row or column). A constant whose own
 /// layout would not coalesce is laid out like that beforehand, by a block that goes to `packs`.
-Blocks stage_operands(Schedule& sch, const BlockRef& block, const std::vector<Buffer>& constants, Blocks& packs) {
+Blocks stage_operands(Schedule& sch, const BlockRef& block, const std::vector<Buffer>& constants,
+                      Blocks& packs) {
   const Stage stage = match_stage(sch.get(block)).value();
   const std::vector<Axis> axes = concat(stage.spatial, stage.reduce);
   const size_t count = axes.size();
@@ -77,7 +81,8 @@ Blocks stage_operands(Schedule& sch, const BlockRef& block, const std::vector<Bu
     const auto copy_to = [&](const std::string& scope) {
       return sch.reindex_cache_read(block, index_of(sch.reads(block), source), scope, layout);
     };
-    if (contains(constants, source) && source.size().as_int() && first_step(load, axes[side].var, axes) != 1 &&
+    if (contains(constants, source) && source.size().as_int() &&
+        first_step(load, axes[side].var, axes) != 1 &&
         first_step(load, axes.back().var, axes) != 1) {
       source = sch.writes(packs.emplace_back(copy_to("global")))[0];
     }
@@ -90,15 +95,18 @@ Blocks stage_operands(Schedule& sch, const BlockRef& block, const std::vector<Bu
 void absorb_producers(Schedule& sch, const BlockRef& copy, const Blocks& packs) {
   const auto absorb = [&](const BlockRef& producer) {
     return is_free(sch, producer) && !contains(packs, producer) && !is_table(sch, producer) &&
-           sch.get_consumers(producer).size() == 1 && attempt(sch, [&] { sch.compute_inline(producer); });
+           sch.get_consumers(producer).size() == 1 &&
+           attempt(sch, [&] { sch.compute_inline(producer); });
   };
   while (std::ranges::any_of(sch.get_producers(copy), absorb)) continue;
 }
 
 /// Pads the product to whole tiles, so that only the copies and the epilogue have tests.
-void pad_to_tiles(Schedule& sch, const TiledReduction& tiled, const BlockTile& tile, Blocks& copies) {
+void pad_to_tiles(Schedule& sch, const TiledReduction& tiled, const BlockTile& tile,
+                  Blocks& copies) {
   std::vector<int64_t> multiples(sch.get(tiled.reduction).axes.size() - 3, 1);
-  sch.pad_einsum(tiled.reduction, concat(multiples, {tile.rows * kSide, tile.columns * kSide, tile.depth}));
+  sch.pad_einsum(tiled.reduction,
+                 concat(multiples, {tile.rows * kSide, tile.columns * kSide, tile.depth}));
   for (BlockRef& copy : copies) {
     const BlockRef reader = sch.get_consumers(copy).at(0);
     if (reader == tiled.reduction) continue;
@@ -142,12 +150,16 @@ void schedule_copy(Schedule& sch, const BlockRef& copy, const LoopRef& step) {
   const Stage stage = match_stage(sch.get(copy)).value();
   const Loops loops = own_loops(sch, copy);
   const Exprs loads = loads_in(stage.value);
-  const auto loop_of = [&](const Var& axis) { return loops.at(index_of(axis_vars(stage.spatial), axis)); };
+  const auto loop_of = [&](const Var& axis) {
+    return loops.at(index_of(axis_vars(stage.spatial), axis));
+  };
   const Var term = stage.indices.end()[-2];
   const Var side = stage.indices.back();
   const bool runs_along_terms = !loads.empty() && first_step(loads[0], side, stage.spatial) != 1;
-  const Loops inner = runs_along_terms ? Loops{loop_of(side), loop_of(term)} : Loops{loop_of(term), loop_of(side)};
-  sch.reorder(concat(filter(loops, [&](const LoopRef& loop) { return !contains(inner, loop); }), inner));
+  const Loops inner =
+      runs_along_terms ? Loops{loop_of(side), loop_of(term)} : Loops{loop_of(term), loop_of(side)};
+  sch.reorder(
+      concat(filter(loops, [&](const LoopRef& loop) { return !contains(inner, loop); }), inner));
   const Loops parts = sch.split(sch.fuse(inner), {{}, kSide, kSide});
   sch.reorder({parts[1], parts[2], parts[0]});
   bind_square(sch, slice(parts, 1), {parts[0]});
@@ -155,15 +167,18 @@ void schedule_copy(Schedule& sch, const BlockRef& copy, const LoopRef& step) {
 
 }  // namespace
 
-bool tile_contraction(Schedule& sch, const BlockRef& block, const Gpu& gpu, const std::vector<Buffer>& constants) {
+bool tile_contraction(Schedule& sch, const BlockRef& block, const Gpu& gpu,
+                      const std::vector<Buffer>& constants) {
   const std::optional<Stage> stage = match_stage(sch.get(block));
   if (!stage || !reuses_operands(*stage) || !stage->is_dense() || stage->reduce.empty() ||
-      !std::ranges::all_of(sch.get_consumers(block), [&](const BlockRef& each) { return is_free(sch, each); }))
+      !std::ranges::all_of(sch.get_consumers(block),
+                           [&](const BlockRef& each) { return is_free(sch, each); }))
     return false;
   stage_paddings(sch);
   const TiledReduction tiled = normalize_reduction(sch, block, {}, constants);
   TileProblem problem = tiled.problem;
-  if (!tiled.is_contraction || std::min({problem.rows, problem.columns, problem.depth}) < kSmallest) return false;
+  if (!tiled.is_contraction || std::min({problem.rows, problem.columns, problem.depth}) < kSmallest)
+    return false;
   const Loops loops = own_loops(sch, tiled.epilogue);
   const Loops batch = slice(loops, 0, loops.size() - 2);
   // An open batch may well be 1.

@@ -31,7 +31,8 @@ Blocks upstream_of(const Schedule& sch, const BlockRef& root, const Blocks& apar
         push_unique(found, producer);
     }
   }
-  return filter(latest_first(sch), [&](const BlockRef& block) { return block != root && contains(found, block); });
+  return filter(latest_first(sch),
+                [&](const BlockRef& block) { return block != root && contains(found, block); });
 }
 
 bool schedule_stage(Schedule& sch, const BlockRef& block, Blocks apart) {
@@ -77,7 +78,8 @@ bool is_free(const Schedule& sch, const BlockRef& block) {
 void bind_to_grid(Schedule& sch, const Loops& loops) {
   constexpr int64_t kWarp = 32;
   const LoopRef all = loops.size() == 1 ? loops[0] : sch.fuse(loops);
-  const int64_t count = std::clamp<int64_t>(sch.get(all).range.extent.as_int().value_or(kBlockThreads), 1, kBlockThreads);
+  const int64_t count = std::clamp<int64_t>(
+      sch.get(all).range.extent.as_int().value_or(kBlockThreads), 1, kBlockThreads);
   const Loops parts = sch.split(all, {{}, count < kWarp ? count : round_up(count, kWarp)});
   sch.bind(parts[0], "blockIdx.x");
   sch.bind(parts[1], "threadIdx.x");
@@ -86,8 +88,11 @@ void bind_to_grid(Schedule& sch, const Loops& loops) {
 void merge_reduce_axes(Schedule& sch, const BlockRef& block) {
   const Block old = sch.get(block);
   const std::vector<Axis> reduce = old.axes_of(AxisKind::Reduce);
-  const Exprs merged = concat(axis_vars(old.axes_of(AxisKind::Spatial)), {flatten_index(axis_vars(reduce), axis_extents(reduce))});
-  sch.transform_block_layout(block, [&](const Exprs& axes) { return substitute(merged, zip_vars(axis_vars(old.axes), axes)); });
+  const Exprs merged = concat(axis_vars(old.axes_of(AxisKind::Spatial)),
+                              {flatten_index(axis_vars(reduce), axis_extents(reduce))});
+  sch.transform_block_layout(block, [&](const Exprs& axes) {
+    return substitute(merged, zip_vars(axis_vars(old.axes), axes));
+  });
 }
 
 int64_t first_step(const Expr& load, const Var& axis, const std::vector<Axis>& axes) {
@@ -98,17 +103,20 @@ int64_t first_step(const Expr& load, const Var& axis, const std::vector<Axis>& a
   return estimate(substitute(offset, point) - start);
 }
 
-Schedule schedule_for_gpu(const Function& func, const Gpu& gpu, const std::vector<Buffer>& constants) {
+Schedule schedule_for_gpu(const Function& func, const Gpu& gpu,
+                          const std::vector<Buffer>& constants) {
   Schedule sch(func);
   // Inlining a block would drop the bindings that it was given.
   if (!is_bound(func.body)) inline_producers(sch);
   for (const BlockRef& block : sch.get_child_blocks()) {
-    if (is_free(sch, block)) attempt(sch, [&] { return tile_contraction(sch, block, gpu, constants); });
+    if (is_free(sch, block))
+      attempt(sch, [&] { return tile_contraction(sch, block, gpu, constants); });
   }
   Blocks apart;
   for (const BlockRef& block : sch.get_child_blocks()) {
     if (!is_free(sch, block)) continue;
-    if (const std::optional<BlockRef> chunks = split_long_reduction(sch, block)) apart.push_back(*chunks);
+    if (const std::optional<BlockRef> chunks = split_long_reduction(sch, block))
+      apart.push_back(*chunks);
   }
   // Consumers go first, since each may take its producers into its own loops.
   for (const BlockRef& block : latest_first(sch)) {

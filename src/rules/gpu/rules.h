@@ -8,7 +8,8 @@
 namespace tw {
 
 /// Binds every nest that has no bound loop yet, if it has a loop that threads can share.
-Schedule schedule_for_gpu(const Function& func, const Gpu& gpu, const std::vector<Buffer>& constants);
+Schedule schedule_for_gpu(const Function& func, const Gpu& gpu,
+                          const std::vector<Buffer>& constants);
 
 /// The threads of a block, where nothing calls for fewer. Every GPU allows this many.
 inline constexpr int64_t kBlockThreads = 256;
@@ -27,7 +28,8 @@ int64_t first_step(const Expr& load, const Var& axis, const std::vector<Axis>& a
 
 /// A block of threads computes a tile of a matrix product from operands in shared memory, with the
 /// accumulators in registers. The element-wise work after it is done before the tile is stored.
-bool tile_contraction(Schedule& sch, const BlockRef& block, const Gpu& gpu, const std::vector<Buffer>& constants);
+bool tile_contraction(Schedule& sch, const BlockRef& block, const Gpu& gpu,
+                      const std::vector<Buffer>& constants);
 
 /// Cuts a reduction that has too few results to fill a GPU into chunks. Returns the new block.
 std::optional<BlockRef> split_long_reduction(Schedule& sch, const BlockRef& block);

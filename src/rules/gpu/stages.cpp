@@ -24,19 +24,24 @@ int64_t size_of(const std::vector<Axis>& axes) { return estimate(product(axis_ex
 
 /// Whether the terms of the largest operand lie side by side.
 bool runs_along_memory(const Stage& stage) {
-  const std::vector<Axis> axes = filter(stage.reduce, [](const Axis& axis) { return axis.domain.extent.as_int() != 1; });
+  const std::vector<Axis> axes =
+      filter(stage.reduce, [](const Axis& axis) { return axis.domain.extent.as_int() != 1; });
   const Exprs loads = axes.empty() ? Exprs() : loads_using(stage.term(), axes.back().var);
   if (loads.empty()) return false;
-  const Expr largest = std::ranges::max(loads, {}, [](const Expr& load) { return estimate(load->buffer.size()); });
+  const Expr largest =
+      std::ranges::max(loads, {}, [](const Expr& load) { return estimate(load->buffer.size()); });
   return first_step(largest, axes.back().var, concat(stage.spatial, stage.reduce)) == 1;
 }
 
 /// Whether the threads of a block should share each result's terms.
 bool is_wide(const Stage& stage) {
-  return stage.reduction && size_of(stage.reduce) >= kWarp && (runs_along_memory(stage) || size_of(stage.spatial) < kWarp);
+  return stage.reduction && size_of(stage.reduce) >= kWarp &&
+         (runs_along_memory(stage) || size_of(stage.spatial) < kWarp);
 }
 
-Stage stage_of(const Schedule& sch, const BlockRef& block) { return match_stage(sch.get(block)).value(); }
+Stage stage_of(const Schedule& sch, const BlockRef& block) {
+  return match_stage(sch.get(block)).value();
+}
 
 struct OwnLoops {
   Loops spatial;
@@ -53,7 +58,9 @@ OwnLoops reduce_last(Schedule& sch, const BlockRef& block) {
   return own;
 }
 
-LoopRef fused(Schedule& sch, const Loops& loops) { return loops.size() == 1 ? loops[0] : sch.fuse(loops); }
+LoopRef fused(Schedule& sch, const Loops& loops) {
+  return loops.size() == 1 ? loops[0] : sch.fuse(loops);
+}
 
 int64_t count_of(const Schedule& sch, const Loops& loops) {
   return product(extents_of(sch, loops)).as_int().value_or(INT64_MAX);
@@ -76,8 +83,10 @@ void share(Schedule& sch, const Loops& loops, int64_t threads) {
   if (count_of(sch, {parts[0]}) <= kMaxUnrolled) sch.unroll(parts[0]);
 }
 
-bool try_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream, Loops outer, const Loops& inner) {
-  if (outer.empty()) outer = {inner.empty() ? sch.add_unit_loop(root) : sch.add_unit_loop(inner[0])};
+bool try_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream, Loops outer,
+              const Loops& inner) {
+  if (outer.empty())
+    outer = {inner.empty() ? sch.add_unit_loop(root) : sch.add_unit_loop(inner[0])};
   std::vector<Loops> shared;
   int64_t length = 0;
   for (const BlockRef& block : upstream) {
@@ -93,14 +102,17 @@ bool try_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream, Loops
     });
   }
   if (length == 0) return false;
-  const int64_t threads = std::clamp(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(length) / 2)), kWarp, kBlockThreads);
+  const int64_t threads =
+      std::clamp(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(length) / 2)), kWarp,
+                 kBlockThreads);
   for (const Loops& loops : concat(shared, {inner})) share(sch, loops, threads);
   sch.bind(fused(sch, outer), "blockIdx.x");
   return true;
 }
 
 void unroll_if_short(Schedule& sch, const Loops& loops) {
-  for (size_t first = loops.size(); first > 0 && count_of(sch, slice(loops, first - 1)) <= kMaxUnrolled; --first)
+  for (size_t first = loops.size();
+       first > 0 && count_of(sch, slice(loops, first - 1)) <= kMaxUnrolled; --first)
     sch.unroll(loops[first - 1]);
 }
 
@@ -114,7 +126,8 @@ std::optional<BlockRef> split_long_reduction(Schedule& sch, const BlockRef& bloc
   const int64_t threads = size_of(stage->spatial) * (is_shared ? kBlockThreads : 1);
   const std::optional<int64_t> length = product(axis_extents(stage->reduce)).as_int();
   // A length that is open may be anything, and one block would be a bad place for a large one.
-  if (length ? *length < 8 * chunk || threads >= kEnoughThreads : !is_shared || threads > kBlockThreads)
+  if (length ? *length < 8 * chunk || threads >= kEnoughThreads
+             : !is_shared || threads > kBlockThreads)
     return std::nullopt;
   std::optional<BlockRef> chunks;
   attempt(sch, [&] {
@@ -126,11 +139,15 @@ std::optional<BlockRef> split_long_reduction(Schedule& sch, const BlockRef& bloc
 }
 
 bool schedule_by_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream) {
-  if (std::ranges::none_of(upstream, [&](const BlockRef& block) { return is_wide(stage_of(sch, block)); })) return false;
+  if (std::ranges::none_of(upstream,
+                           [&](const BlockRef& block) { return is_wide(stage_of(sch, block)); }))
+    return false;
   const Loops loops = order_by_output(sch, root, false);
   const size_t fewest = instances(sch, root) <= kChunk ? 0 : 1;
   for (size_t depth = loops.size() + 1; depth-- > fewest;) {
-    if (attempt(sch, [&] { return try_rows(sch, root, upstream, slice(loops, 0, depth), slice(loops, depth)); }))
+    if (attempt(sch, [&] {
+          return try_rows(sch, root, upstream, slice(loops, 0, depth), slice(loops, depth));
+        }))
       return true;
   }
   return false;
@@ -140,7 +157,8 @@ void schedule_by_elements(Schedule& sch, const BlockRef& root, const Blocks& ups
   const Loops loops = order_by_output(sch, root);
   Loops outer = slice(loops, 0, loops.size() - count_table_loops(sch, root));
   const Loops cases = slice(loops, outer.size());
-  if (outer.empty()) outer = {cases.empty() ? sch.add_unit_loop(root) : sch.add_unit_loop(cases[0])};
+  if (outer.empty())
+    outer = {cases.empty() ? sch.add_unit_loop(root) : sch.add_unit_loop(cases[0])};
   for (const LoopRef& loop : cases) sch.unroll(loop);
   for (const BlockRef& block : upstream) {
     if (is_wide(stage_of(sch, block))) continue;

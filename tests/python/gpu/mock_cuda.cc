@@ -71,8 +71,10 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice) {
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
   const int architecture = setting("MOCK_ARCHITECTURE");
-  if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) return *value = architecture / 10, CUDA_SUCCESS;
-  if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) return *value = architecture % 10, CUDA_SUCCESS;
+  if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
+    return *value = architecture / 10, CUDA_SUCCESS;
+  if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
+    return *value = architecture % 10, CUDA_SUCCESS;
   return CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -83,10 +85,13 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
 
 CUresult cuCtxPushCurrent(CUcontext context) {
   ++depth;
-  return context == reinterpret_cast<CUcontext>(&is_started) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+  return context == reinterpret_cast<CUcontext>(&is_started) ? CUDA_SUCCESS
+                                                             : CUDA_ERROR_INVALID_CONTEXT;
 }
 
-CUresult cuCtxPopCurrent(CUcontext*) { return --depth == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT; }
+CUresult cuCtxPopCurrent(CUcontext*) {
+  return --depth == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   const char* bytes = static_cast<const char*>(image);
@@ -128,16 +133,22 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
 }
 
 CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
-  return move(host(to), host(from), bytes, is_allocated(to, bytes) && is_allocated(from, bytes), "copied");
+  return move(host(to), host(from), bytes, is_allocated(to, bytes) && is_allocated(from, bytes),
+              "copied");
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
-                        unsigned x, unsigned y, unsigned z, unsigned shared_bytes, CUstream stream,
-                        void** arguments, void** extra) {
-  if (depth != 1 || shared_bytes != 0 || stream != nullptr || extra != nullptr) return CUDA_ERROR_INVALID_VALUE;
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_y,
+                        unsigned blocks_z, unsigned x, unsigned y, unsigned z,
+                        unsigned shared_bytes, CUstream stream, void** arguments, void** extra) {
+  if (depth != 1 || shared_bytes != 0 || stream != nullptr || extra != nullptr)
+    return CUDA_ERROR_INVALID_VALUE;
   const unsigned grid[] = {blocks_x, blocks_y, blocks_z};
   const unsigned size[] = {x, y, z};
-  return reinterpret_cast<Launcher>(function)(arguments, grid, size) == 0 ? CUDA_SUCCESS : CUDA_ERROR_LAUNCH_FAILED;
+  return reinterpret_cast<Launcher>(function)(arguments, grid, size) == 0
+             ? CUDA_SUCCESS
+             : CUDA_ERROR_LAUNCH_FAILED;
 }
 
-CUresult cuStreamSynchronize(CUstream) { return depth == 1 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT; }
+CUresult cuStreamSynchronize(CUstream) {
+  return depth == 1 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}

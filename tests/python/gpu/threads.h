@@ -76,7 +76,8 @@ inline bool run_block(const unsigned* size, bool backwards) {
   return release(0, count, State::Done);
 }
 
-inline int launch(void (*kernel)(void**), void** given, const unsigned* grid, const unsigned* size) {
+inline int launch(void (*kernel)(void**), void** given, const unsigned* grid,
+                  const unsigned* size) {
   static bool backwards = false;
   body = kernel;
   arguments = given;
