@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kSuffix = ".twcache";
 constexpr uint64_t kMegabyte = 1 << 20;
-constexpr uint64_t kDefaultMegabytes = 4096;
+constexpr uint64_t kDefaultMegabytes = 16384;
 
 std::string environment(const char* name) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): we never set one.

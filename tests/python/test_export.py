@@ -174,6 +174,13 @@ def test_a_later_format_is_refused(folder):
         tw.load(folder)
 
 
+def test_source_for_a_gpu_is_refused(tmp_path):
+    source = make_model("(float[2] x) => (float[2] y) { y = Neg(x) }")
+    tw.compile(source).export(tmp_path, target="wgsl")
+    with pytest.raises(tw.Error, match="holds GPU source"):
+        tw.load(tmp_path)
+
+
 def test_another_architecture_is_refused(model, tmp_path):
     model.export(tmp_path, target=FOREIGN)
     with pytest.raises(tw.Error, match="cannot run on this"):

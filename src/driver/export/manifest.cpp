@@ -1,5 +1,6 @@
 #include "driver/export/manifest.h"
 
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "ir/printer.h"
@@ -48,8 +49,12 @@ std::string to_json(const Manifest& manifest) {
 }
 
 Manifest read_manifest(const std::string& folder) {
+  const std::filesystem::path path = std::filesystem::path(folder) / kManifestFile;
+  if (std::error_code ignored;
+      !exists(path, ignored) && exists(path.parent_path() / "plan.json", ignored))
+    fail("'{}' holds GPU source for another program to run. Compile the model instead", folder);
   try {
-    return from_json(Json::parse(map_file(fmt::format("{}/{}", folder, kManifestFile)).view));
+    return from_json(Json::parse(map_file(path).view));
   } catch (const Json::exception& error) {
     fail("'{}' is not a usable export: its {} is damaged: {}", folder, kManifestFile, error.what());
   } catch (const Error& error) {
