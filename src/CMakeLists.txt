@@ -42,3 +42,8 @@ add_custom_command(
 target_sources(tw_driver PRIVATE build_id.cpp)
 # Whole models are hashed at every start.
 set_source_files_properties(support/digest.cpp PROPERTIES COMPILE_OPTIONS -O3)
+if(TILEWRIGHT_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  # These call generated code, and this check reads the bytes before a function, which it lacks.
+  set_source_files_properties(driver/host.cpp runtime/pool.cpp PROPERTIES
+                              COMPILE_OPTIONS -fno-sanitize=function)
+endif()
