@@ -30,13 +30,13 @@ test: install
 	ctest --test-dir $(BUILD) --output-on-failure --parallel 2
 	$(PYTHON) -m pytest
 
-# Fewer random schedules, since this build is slow.
+# This build is slow, so it gets fewer random schedules, and compiles each model for one target.
 sanitize:
 	@scripts/system-packages.sh build test sanitize
 	cmake --preset tsan --log-level=WARNING && cmake --build --preset tsan
 	build/tsan/tests/runtime_tests --gtest_brief=1
 	cmake --preset asan --log-level=WARNING && cmake --build --preset asan
-	TILEWRIGHT_SEQUENCES=20 ctest --preset asan
+	TILEWRIGHT_SEQUENCES=20 GTEST_FILTER='-*SameBits.With*:*SameBits.OnAArch64*' ctest --preset asan
 
 fuzz: install
 	@scripts/system-packages.sh test sanitize
