@@ -80,8 +80,8 @@ def test_idle_threads_sleep_and_end_with_the_model(make):
 
     assert any(are_asleep() for _ in range(50))
     del model
-    time.sleep(0.01)
-    assert not workers & thread_ids()
+    # A thread stays listed for a moment after it is joined.
+    assert any(time.sleep(0.01) or not workers & thread_ids() for _ in range(500))
 
 
 def test_the_pool_follows_the_affinity_mask_and_survives_too_many_threads(make):
