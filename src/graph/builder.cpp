@@ -101,8 +101,9 @@ void GraphBuilder::kernel(const Stmt& body) {
 
 Buffer GraphBuilder::add(const Definition& definition) {
   const Buffer& value = definition.buffer;
-  if (const std::optional<Exprs> elements =
-          evaluate_stage(match_stage(*block_of_nest(definition.nest)).value())) {
+  // A reduction whose term folds to nothing, such as a sum of integer zeros, is no stage.
+  const std::optional<Stage> stage = match_stage(*block_of_nest(definition.nest));
+  if (const std::optional<Exprs> elements = stage ? evaluate_stage(*stage) : std::nullopt) {
     return literal(value->type, static_dims(value->shape).value(), *elements);
   }
   kernel(definition.nest);

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from models import assert_close, normal, one_node, reference
+from models import assert_close, make_model, normal, one_node, reference
 
 import tilewright as tw
 
@@ -95,3 +95,11 @@ def test_external_data_of_length_zero_is_read_to_its_size(tmp_path):
     weight.ClearField("raw_data")
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
     assert_close(tw.compile(tmp_path / "model.onnx").run(feeds)["y"], 2 * ONE_TO_FIVE)
+
+
+@pytest.mark.parametrize("op", ["ConvInteger", "MatMulInteger"])
+def test_an_integer_weight_of_zero_gives_zeros(op):
+    graph = f"(uint8[1,1,7,1] x) => (int32[1,1,7,1] y) {{ p = {op}(x, w) y = Neg(p) }}"
+    model = tw.compile(make_model(graph, {"w": np.zeros((1, 1, 1, 1), np.uint8)}))
+    y = model.run({"x": np.full((1, 1, 7, 1), 9, np.uint8)})["y"]
+    np.testing.assert_array_equal(y, np.zeros((1, 1, 7, 1), np.int32))
