@@ -3,6 +3,7 @@
 // Between the public types and the compiler's own.
 
 #include "driver/compile.h"
+#include "runtime/float_mode.h"
 #include "schedule/site.h"
 #include "tilewright/kernels.h"
 
@@ -28,15 +29,19 @@ struct detail::Access {
 };
 using detail::Access;
 
-/// Runs `work`, and turns the compiler's errors into public ones.
+/// Runs `work` in the default floating-point mode, and turns the compiler's errors into public
+/// ones.
 template <class Work>
 auto guarded(const Work& work) {
+  const tw::DefaultFloatMode mode;
   try {
     return work();
   } catch (const tw::ScheduleError& error) {
     throw ScheduleError(error.what());
   } catch (const tw::Error& error) {
     throw Error(error.what());
+  } catch (const std::exception&) {
+    throw InternalError(tw::describe_bug());
   }
 }
 

@@ -119,24 +119,24 @@ std::vector<NamedTensor> named(std::vector<NamedTensor> inputs, const std::vecto
 }
 
 /// A compiled file, and what the command line gives it.
-struct Job {
+struct Invocation {
   std::shared_ptr<const Model> model;
   CompletedArguments inputs;
   /// A kernel's outputs are among its inputs.
   std::vector<NamedTensor> written;
 };
 
-Job model_job(const std::shared_ptr<Model>& model, const GivenArguments& given) {
+Invocation model_job(const std::shared_ptr<Model>& model, const GivenArguments& given) {
   if (!given.numbers.empty())
     fail("input '{}' must be a file, not a number", given.numbers.begin()->first);
   return {model, {named(given.arrays, model->inputs())}};
 }
 
 /// It has no model yet.
-Job kernel_job(const Function& func, const std::vector<Parameter>& signature,
-               GivenArguments given) {
+Invocation kernel_job(const Function& func, const std::vector<Parameter>& signature,
+                      GivenArguments given) {
   given.arrays = named(given.arrays, func.buffer_params());
-  Job job{.inputs = complete_arguments(func, signature, given)};
+  Invocation job{.inputs = complete_arguments(func, signature, given)};
   for (const Parameter& param : signature) {
     if (param.is_output)
       job.written.push_back(*std::ranges::find(job.inputs.arrays, param.name, &NamedTensor::name));
@@ -144,25 +144,25 @@ Job kernel_job(const Function& func, const std::vector<Parameter>& signature,
   return job;
 }
 
-Job export_job(const Arguments& args, const GivenArguments& given) {
+Invocation export_job(const Arguments& args, const GivenArguments& given) {
   if (args.target != "cpu" || !args.winograd || !args.ops.empty() || args.profile ||
       !args.trace.empty())
     fail("an export is already compiled, and has no profile. Give the model that it was made from");
   const LoadedExport loaded = load_export(args.model, args.threads);
-  Job job = loaded.prototype ? kernel_job(*loaded.prototype, loaded.signature, given)
-                             : model_job(loaded.model, given);
+  Invocation job = loaded.prototype ? kernel_job(*loaded.prototype, loaded.signature, given)
+                                    : model_job(loaded.model, given);
   job.model = loaded.model;
   if (!loaded.prototype) job.inputs.sizes = sizes_in_shapes(*job.model, given.shapes);
   return job;
 }
 
-Job load(const Arguments& args, const GivenArguments& given) {
+Invocation load(const Arguments& args, const GivenArguments& given) {
   const ProgressWatcher watcher;
   if (is_export(args)) return export_job(args, given);
   if (!is_kernel(args))
     return model_job(compile(onnx::read_model(args.model), options_of(args)), given);
   const Function func = read_kernel(args);
-  Job job = kernel_job(func, signature_of(func), given);
+  Invocation job = kernel_job(func, signature_of(func), given);
   job.model = compile(KernelSource{func}, options_of(args))->model();
   return job;
 }
@@ -200,7 +200,7 @@ void print_profile(const Benchmark& result) {
 }  // namespace
 
 void run(const Arguments& args) {
-  const Job job = load(args, read_inputs(args));
+  const Invocation job = load(args, read_inputs(args));
   const std::vector<NamedTensor> outputs = concat(job.model->run(job.inputs.arrays), job.written);
   if (!args.output.empty()) write_arrays(args.output, outputs);
   for (const NamedTensor& output : outputs) fmt::print("{}\n", summary(output));

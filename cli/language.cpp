@@ -16,15 +16,15 @@ namespace {
 constexpr int64_t kTimedPromptTokens = 512;
 constexpr int64_t kTimedGeneratedTokens = 128;
 
-llm::LoadOptions options_of(const Arguments& args) {
+llm::LoadOptions load_options(const Arguments& args) {
   if (!args.inputs.empty() || !args.shapes.empty() || !args.ops.empty() || !args.trace.empty())
     fail("a GGUF file takes no inputs, --shape, --op or --trace");
   return {args.target, args.threads, args.text.context};
 }
 
-llm::LanguageModel load(const Arguments& args) {
+llm::LanguageModel load_language_model(const Arguments& args) {
   const ProgressWatcher watcher;
-  return {args.model, options_of(args)};
+  return {args.model, load_options(args)};
 }
 
 llm::GenerationOptions generation_options(const TextArguments& text) {
@@ -48,14 +48,14 @@ std::string stream(llm::Generation generation) {
 }  // namespace
 
 void generate(const Arguments& args) {
-  const llm::LanguageModel model = load(args);
+  const llm::LanguageModel model = load_language_model(args);
   const std::string prompt =
       args.text.prompt ? *args.text.prompt : std::string(std::istreambuf_iterator(std::cin), {});
   stream(model.generate(prompt, generation_options(args.text)));
 }
 
 void chat(const Arguments& args) {
-  const llm::LanguageModel model = load(args);
+  const llm::LanguageModel model = load_language_model(args);
   std::vector<llm::Message> messages;
   if (args.text.system) messages.push_back({"system", *args.text.system});
   const auto answer = [&](const std::string& question) {
@@ -78,7 +78,7 @@ void chat(const Arguments& args) {
 
 void bench_language_model(const Arguments& args) {
   const auto start = std::chrono::steady_clock::now();
-  const llm::LanguageModel model = load(args);
+  const llm::LanguageModel model = load_language_model(args);
   const std::chrono::duration<double> loading = std::chrono::steady_clock::now() - start;
   fmt::print("loaded in {:.2f} s with --threads {}\n", loading.count(),
              make_target({.threads = args.threads}).threads);
@@ -95,12 +95,12 @@ void bench_language_model(const Arguments& args) {
 }
 
 void check_language_model(const Arguments& args) {
-  fmt::print("{}", llm::describe(args.model, options_of(args)));
+  fmt::print("{}", llm::describe(args.model, load_options(args)));
 }
 
 void show_language_model(const Arguments& args) {
   const gguf::File file = gguf::read_file(args.model);
-  const Graph graph = llm::build_graph(file, gguf::read_settings(file, options_of(args).context));
+  const Graph graph = llm::build_graph(file, gguf::read_settings(file, load_options(args).context));
   const Target target = make_target({.target = args.target, .threads = args.threads});
   fmt::print("{}", tw::show(graph, target, args.stage));
 }

@@ -14,6 +14,10 @@ endif()
 # The compiler's own code is not where models spend their time, and -O1 halves the build.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 
+# Most of a file's time goes into the standard library's templates, which files can share.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile several files at a time")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})

@@ -4,8 +4,10 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
-nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+# In a domain of its own, it translates no other module's exceptions.
+nanobind_add_module(_core NB_DOMAIN tilewright NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_compile_options(nanobind-static PRIVATE -w)
+set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 target_compile_definitions(_core PRIVATE TILEWRIGHT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE tw_llm)
 

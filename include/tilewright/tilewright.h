@@ -22,6 +22,12 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A bug in Tilewright, which no input should be able to cause.
+class InternalError : public Error {
+ public:
+  using Error::Error;
+};
+
 using Shape = std::vector<std::int64_t>;
 
 /// A dense row-major array.

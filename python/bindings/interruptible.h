@@ -2,11 +2,16 @@
 
 #include <nanobind/nanobind.h>
 
+#include "runtime/float_mode.h"
 #include "support/progress.h"
 
 namespace tw::python {
 
-/// While it lives, other Python threads run, a terminal shows progress, and Ctrl-C stops the work.
+/// For a function that computes with floats. PyTorch, for one, may have changed the mode.
+using InDefaultMode = nanobind::call_guard<DefaultFloatMode>;
+
+/// While it lives, other Python threads run, a terminal shows progress, Ctrl-C stops the work, and
+/// floats are in the default mode.
 class Interruptible {
   static void check_signals() {
     const nanobind::gil_scoped_acquire locked;
@@ -14,6 +19,7 @@ class Interruptible {
   }
 
   nanobind::gil_scoped_release unlocked_;
+  DefaultFloatMode mode_;
   ProgressWatcher watcher_{check_signals};
 };
 

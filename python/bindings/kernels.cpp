@@ -17,9 +17,9 @@ namespace tw::python {
 namespace {
 
 /// The arguments of one call, as views that last as long as this object.
-class Arguments {
+class KernelArguments {
  public:
-  Arguments(const std::vector<Parameter>& signature, const nb::args& args) {
+  KernelArguments(const std::vector<Parameter>& signature, const nb::args& args) {
     check_argument_count(signature, args.size());
     arrays_.reserve(args.size());
     scalars_.reserve(args.size());
@@ -84,14 +84,14 @@ std::shared_ptr<CompiledFunction> compile_kernel(nb::handle source, const Compil
 }
 
 void call(const CompiledFunction& kernel, const nb::args& args) {
-  const Arguments arguments(kernel.signature(), args);
+  const KernelArguments arguments(kernel.signature(), args);
   const nb::gil_scoped_release unlocked;
   kernel(arguments.views());
 }
 
 void interpret_function(nb::handle source, const nb::args& args) {
   const Function func = function_in(source);
-  const Arguments arguments(signature_of(func), args);
+  const KernelArguments arguments(signature_of(func), args);
   const nb::gil_scoped_release unlocked;
   interpret_views(func, arguments.views());
 }
@@ -100,7 +100,7 @@ std::string emit(nb::handle source, nb::handle target) {
   const Function func = function_in(source);
   const FunctionOptions options{.is_scheduled = nb::isinstance<Schedule>(source)};
   const auto language = expect<std::string>(target, "the name of a target");
-  const nb::gil_scoped_release unlocked;
+  const Interruptible unlocked;
   return tw::emit(graph_of(func, options), language);
 }
 
@@ -111,24 +111,27 @@ void bind_kernels(nb::module_& module) {
   const auto script = [](const Function& func) { return to_script(func); };
   nb::class_<Function>(module, "PrimFunc", "A kernel: loops and blocks over arrays. Immutable.")
       .def_ro("name", &Function::name)
-      .def("script", script, "TensorIR text that parses back to an equal function.")
-      .def("__repr__", script)
+      .def("script", script, InDefaultMode(),
+           "TensorIR text that parses back to an equal function.")
+      .def("__repr__", script, InDefaultMode())
       .attr("__module__") = "tilewright";
 
   nb::class_<CompiledFunction>(module, "Kernel",
                                "A compiled PrimFunc. Several threads may call it at once.")
-      .def("__call__", call, "Run on one array or number per parameter, outputs included.")
+      .def("__call__", call, InDefaultMode(),
+           "Run on one array or number per parameter, outputs included.")
       .attr("__module__") = "tilewright";
 
-  module.def("parse", parse, "text"_a, "file"_a, "first_line"_a, "function"_a, "constants"_a);
+  module.def("parse", parse, "text"_a, "file"_a, "first_line"_a, "function"_a, "constants"_a,
+             InDefaultMode());
   module.def("compile_kernel", compile_kernel, "source"_a, "options"_a, "constants"_a);
   module.def(
       "choose_schedule",
       [](nb::handle func, const CompileOptions& options) {
         return choose_schedule(*expect<const Function*>(func, "a PrimFunc"), make_target(options));
       },
-      "func"_a.none(), "options"_a);
-  module.def("interpret", interpret_function, "func"_a.none(), "args"_a,
+      "func"_a.none(), "options"_a, InDefaultMode());
+  module.def("interpret", interpret_function, "func"_a.none(), "args"_a, InDefaultMode(),
              "Run a function slowly and strictly, on the arguments that its Kernel takes.\n\n"
              "An access out of bounds, or a read of an unwritten temporary, is an error.");
   module.def(

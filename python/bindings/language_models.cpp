@@ -13,21 +13,20 @@ namespace {
 
 using llm::LanguageModel;
 
-/// A call may take long, so other Python threads run meanwhile.
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+using Unlocked = nb::call_guard<Interruptible>;
 
 template <class Work>
 nb::object array_from(const Work& work) {
   Tensor result;
   {
-    const nb::gil_scoped_release unlocked;
+    const Interruptible unlocked;
     result = work();
   }
   return to_numpy(std::move(result));
 }
 
-void load(LanguageModel* self, const nb::bytes& path, const std::string& target,
-          std::optional<int64_t> threads, std::optional<int64_t> context) {
+void load_language_model(LanguageModel* self, const nb::bytes& path, const std::string& target,
+                         std::optional<int64_t> threads, std::optional<int64_t> context) {
   const std::string name(path.c_str(), path.size());
   const Interruptible unlocked;
   new (self) LanguageModel(name, {target, threads, context});
@@ -54,7 +53,8 @@ void bind_language_models(nb::module_& module) {
       });
 
   nb::class_<LanguageModel>(module, "LanguageModel")
-      .def("__init__", load, "path"_a, "target"_a, "threads"_a.none(), "context"_a.none())
+      .def("__init__", load_language_model, "path"_a, "target"_a, "threads"_a.none(),
+           "context"_a.none())
       .def("context", [](const LanguageModel& model) { return model.settings().context; })
       .def(
           "tokenize",

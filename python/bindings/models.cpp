@@ -35,8 +35,8 @@ void each_entry(nb::handle mapping, std::string_view what, const F& f) {
 
 nb::dict run(const Model& model, nb::handle inputs, nb::handle out) {
   std::vector<BorrowedArray> borrowed;
-  borrowed.reserve(model.inputs().size() + model.outputs().size());
-  std::vector<TensorView> views(model.inputs().size());
+  borrowed.reserve(model.input_count() + model.outputs().size());
+  std::vector<TensorView> views(model.input_count());
   each_entry(inputs, "inputs", [&](std::string_view name, nb::handle array) {
     const size_t position = model.input_position(name);
     views[position] = borrowed.emplace_back(BorrowedArray::to_read(array, "input", name)).view();

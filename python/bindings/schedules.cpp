@@ -2,6 +2,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
+#include "interruptible.h"
 #include "ir/printer.h"
 #include "schedule/site.h"
 #include "values.h"
@@ -76,11 +77,12 @@ T convert(const Schedule& sch, nb::handle object) {
 }
 
 template <class>
-using Handle = nb::handle;
+using HandleFor = nb::handle;
 
 template <class Result, class... Args>
 auto converting(Result (Schedule::*method)(Args...)) {
-  return [method](Schedule& sch, Handle<Args>... args) {
+  return [method](Schedule& sch, HandleFor<Args>... args) {
+    const DefaultFloatMode mode;
     return (sch.*method)(convert<std::remove_cvref_t<Args>>(sch, args)...);
   };
 }
@@ -108,6 +110,7 @@ BufferIndex to_buffer_index(const Schedule& sch, const BlockRef& block, nb::hand
 
 void transform_layout(Schedule& sch, nb::handle block, nb::handle buffer, nb::handle index_map,
                       nb::handle pad_value) {
+  const DefaultFloatMode mode;
   const auto owner = convert<BlockRef>(sch, block);
   const Expr pad = pad_value.is_none()
                        ? Expr()

@@ -98,7 +98,7 @@ void bind_shipping(nb::module_& module) {
   }
   nb::cpp_function_def(
       [](const Function& func) { return restored_by("function_1", to_script(func)); },
-      nb::scope(module.attr("PrimFunc")), nb::name("__reduce__"), nb::is_method());
+      nb::scope(module.attr("PrimFunc")), nb::name("__reduce__"), nb::is_method(), InDefaultMode());
   module.def("load", load, "folder"_a.none(), nb::kw_only(), "threads"_a = nb::none(),
              "The Model or Kernel in an exported folder. This runs the folder's code.");
 }

@@ -3,6 +3,7 @@
 from tilewright._compile import compile
 from tilewright._core import (
     Error,
+    InternalError,
     Kernel,
     Model,
     PrimFunc,
@@ -28,6 +29,7 @@ __all__ = [
     "Error",
     "GraphOptimizationLevel",
     "InferenceSession",
+    "InternalError",
     "Kernel",
     "LanguageModel",
     "Model",

@@ -5,31 +5,17 @@
 namespace tw {
 namespace {
 
-/// `k` such that `p - k * fact` has lost the last term of `fact`, or 0.
-int64_t multiple_of(const Polynomial& fact, const Polynomial& p) {
-  const Term& last = fact.terms().back();
-  const auto match = std::ranges::find(p.terms(), last.atoms, &Term::atoms);
-  if (match == p.terms().end() || match->coefficient == INT64_MIN) return 0;
-  return match->coefficient % last.coefficient == 0 ? match->coefficient / last.coefficient : 0;
-}
-
-Bounds quotient_bounds(const Bounds& a, const Bounds& b) {
-  Bounds result;
-  if (b.low < 0) return result;
-  const int64_t least = std::max<int64_t>(b.low, 1);
-  const int64_t most = std::max<int64_t>(b.high, 1);
-  if (a.has_low()) result.low = floor_div(a.low, a.low < 0 ? least : most);
-  if (a.has_high()) result.high = floor_div(a.high, a.high < 0 ? most : least);
-  // Division by zero gives zero.
-  return b.low > 0 ? result
-                   : Bounds{std::min<int64_t>(result.low, 0), std::max<int64_t>(result.high, 0)};
+bool compares_fitting_indices(const Expr& comparison, const Analyzer& context) {
+  return std::ranges::all_of(comparison->args, [&](const Expr& side) {
+    return is_index(side) && context.fits(Polynomial::of(side));
+  });
 }
 
 }  // namespace
 
 std::optional<Expr> slack_of(const Expr& comparison) {
   if (comparison.op() != Op::Lt && comparison.op() != Op::Le) return std::nullopt;
-  if (!is_index(comparison.arg(0)) || !is_index(comparison.arg(1))) return std::nullopt;
+  if (!compares_fitting_indices(comparison, Analyzer())) return std::nullopt;
   return comparison.arg(1) - comparison.arg(0) - (comparison.op() == Op::Lt ? 1 : 0);
 }
 
@@ -61,7 +47,8 @@ void Analyzer::assume(const Expr& condition) {
   } else if (negated && test.op() == Op::Not) {
     assume(test.arg(0));
   } else if (const std::optional<Expr> slack = slack_of(test)) {
-    assume_nonnegative(normalize(negated ? -1 - *slack : *slack));
+    if (compares_fitting_indices(test, *this))
+      assume_nonnegative(normalize(negated ? -1 - *slack : *slack));
   } else if (test.op() == (negated ? Op::Ne : Op::Eq)) {
     assume(test.arg(0).type() == kIndex
                ? le(test.arg(0), test.arg(1)) & le(test.arg(1), test.arg(0))
@@ -76,12 +63,12 @@ Analyzer Analyzer::assuming(const Expr& condition) const {
 }
 
 void Analyzer::assume_nonnegative(const Polynomial& p) {
-  if (plain_bounds(p).low >= 0) return;
+  if (const Reach reach = reach_of(p); !reach.fits() || reach.bounds.low >= 0) return;
   const Polynomial fact = tighten(p);
   if (fact.is_constant()) return;
   const Term& first = fact.terms()[0];
   const int64_t constant = fact.constant();
-  const bool is_single = fact.terms().size() == 1 && constant != INT64_MIN;
+  const bool is_single = fact.terms().size() == 1;
   const auto narrow = [&](const Expr& atom, const Bounds& to) {
     known_bounds_[atom] = atom_bounds(atom).intersect(to);
   };
@@ -98,52 +85,6 @@ void Analyzer::assume_nonnegative(const Polynomial& p) {
   }
 }
 
-Bounds Analyzer::bounds(const Polynomial& p) const {
-  Bounds result = plain_bounds(p);
-  for (const Polynomial& fact : facts_) {
-    const int64_t times = multiple_of(fact, p);
-    if (times == 0) continue;
-    const Bounds rest = plain_bounds(p - fact * times);
-    result = result.intersect(times > 0 ? Bounds{.low = rest.low} : Bounds{.high = rest.high});
-  }
-  return result;
-}
-
-Bounds Analyzer::plain_bounds(const Polynomial& p) const {
-  Bounds sum = Bounds::exactly(p.constant());
-  for (const Term& term : p.terms()) {
-    Bounds part = Bounds::exactly(term.coefficient);
-    for (const Expr& atom : term.atoms) part = part * atom_bounds(atom);
-    sum = sum + part;
-  }
-  return sum;
-}
-
-Bounds Analyzer::atom_bounds(const Expr& atom) const {
-  const auto known = known_bounds_.find(atom);
-  const Bounds derived = derived_bounds(atom);
-  return known == known_bounds_.end() ? derived : derived.intersect(known->second);
-}
-
-Bounds Analyzer::derived_bounds(const Expr& atom) const {
-  if (atom->has_data) return {};
-  if (atom->args.empty()) return atom->role == VarRole::Index ? Bounds{} : Bounds{.low = 0};
-  const size_t count = atom->args.size();
-  if (count < 2) return {};
-  const Bounds a = bounds(Polynomial::of(atom.arg(count - 2)));
-  const Bounds b = bounds(Polynomial::of(atom.arg(count - 1)));
-  switch (atom.op()) {
-    case Op::FloorDiv: return quotient_bounds(a, b);
-    case Op::FloorMod:
-      if (b.low > 0) return {0, b.has_high() ? b.high - 1 : b.high};
-      return a.low >= 0 && b.low >= 0 ? Bounds{0, a.high} : Bounds{};
-    case Op::Min: return {std::min(a.low, b.low), std::min(a.high, b.high)};
-    case Op::Max: return {std::max(a.low, b.low), std::max(a.high, b.high)};
-    case Op::Select: return {std::min(a.low, b.low), std::max(a.high, b.high)};
-    default: return {};
-  }
-}
-
 bool Analyzer::has_symbolic_limits(const Expr& atom) const {
   if (atom->has_data) return false;
   if (atom.op() == Op::Var) return limits_.contains(atom);
@@ -153,9 +94,9 @@ bool Analyzer::has_symbolic_limits(const Expr& atom) const {
 }
 
 bool Analyzer::nonnegative(const Polynomial& p, int depth) const {
-  const Bounds range = bounds(p);
-  if (range.low >= 0) return true;
-  if (range.high < 0 || depth == 0) return false;
+  const Reach reach = reach_with_facts(p);
+  if (reach.bounds.low >= 0) return true;
+  if (!reach.fits() || reach.bounds.high < 0 || depth == 0) return false;
   // Eliminate the innermost atom, since its limits may cancel against the outer ones.
   for (const Term& term : std::views::reverse(p.terms())) {
     for (const Expr& atom : std::views::reverse(term.atoms)) {

@@ -7,7 +7,8 @@
 namespace tw {
 
 /// What is known about indices at one point of a program. Copy it to enter a scope.
-/// Proofs are sound but incomplete: `false` means "not shown".
+/// Proofs are sound but incomplete: `false` means "not shown". They reason about whole numbers, so
+/// they say nothing of arithmetic that may overflow: see `fits`.
 class Analyzer {
  public:
   /// The variable lies in `range`, which therefore is not empty.
@@ -28,22 +29,45 @@ class Analyzer {
   bool prove(const Expr& condition) const { return is_true(simplify(condition)); }
   bool prove_equal(const Expr& a, const Expr& b) const { return normalize(a - b) == 0; }
   bool prove_nonnegative(const Polynomial& p) const { return nonnegative(p, kProofDepth); }
-  Bounds bounds(const Polynomial& p) const;
+  Bounds bounds(const Polynomial& p) const { return reach_with_facts(p).bounds; }
   Bounds bounds(const Expr& index) const { return bounds(normalize(index)); }
+
+  /// Whether `p` stays far enough inside int64 to be rearranged. It takes on trust that open
+  /// extents and their products count things in memory: `i * 4096` fits, and `i * 2^40` fits only
+  /// if `i` is known to be small.
+  bool fits(const Polynomial& p) const { return reach_of(p).fits(); }
+  /// Whether `e` stays inside int64 with nothing taken on trust, as data must.
+  bool cannot_overflow(const Expr& e) const;
 
  private:
   static constexpr int kProofDepth = 6;
+
+  /// The values that an index takes.
+  struct Reach {
+    Bounds bounds;
+    /// A limit on the absolute value, in which an open extent counts as a typical large one.
+    double magnitude = 0x1p63;
+    /// Whether the magnitude rests on such an extent.
+    bool is_open = false;
+
+    /// The room that is left lets terms move from one side of a comparison to the other.
+    bool fits() const { return magnitude < 0x1p61; }
+  };
 
   struct Limits {
     Polynomial low;
     Polynomial high;
   };
 
-  // Bounds and proofs: analyzer.cpp.
+  // Bounds: reach.cpp.
+  Reach reach_of(const Polynomial& p) const;
+  Reach reach_with_facts(const Polynomial& p) const;
+  Reach atom_reach(const Expr& atom) const;
+  Reach derived_reach(const Expr& atom) const;
+  Bounds atom_bounds(const Expr& atom) const { return atom_reach(atom).bounds; }
+
+  // Proofs: analyzer.cpp.
   void assume_nonnegative(const Polynomial& p);
-  Bounds plain_bounds(const Polynomial& p) const;
-  Bounds atom_bounds(const Expr& atom) const;
-  Bounds derived_bounds(const Expr& atom) const;
   bool nonnegative(const Polynomial& p, int depth) const;
   bool nonnegative_without(const Expr& atom, const Polynomial& p, int depth) const;
   bool has_symbolic_limits(const Expr& atom) const;
@@ -51,6 +75,7 @@ class Analyzer {
   // The normal form: normal_form.cpp.
   Polynomial expand(const Expr& index) const;
   Polynomial expand_atom(const Expr& atom) const;
+  bool can_divide(const Polynomial& p, const Polynomial& divisor) const;
   Polynomial divide(const Polynomial& p, const Polynomial& divisor) const;
   Polynomial remainder(const Polynomial& p, const Polynomial& divisor) const;
   Polynomial merge_remainders(Polynomial p) const;
@@ -67,7 +92,10 @@ class Analyzer {
   std::vector<Polynomial> facts_;
 };
 
-/// For a comparison of indices, the polynomial that is at least zero exactly when it holds.
+/// For a comparison of indices that fit, the index that is at least zero exactly when it holds.
 std::optional<Expr> slack_of(const Expr& comparison);
+
+/// The same int64, about which the analyzer assumes nothing.
+inline Expr as_data(const Expr& index) { return cast(kIndex, cast(kUInt64, index)); }
 
 }  // namespace tw

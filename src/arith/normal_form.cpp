@@ -49,10 +49,7 @@ struct Analyzer::Digits {
 std::optional<Analyzer::Digits> Analyzer::split_digits(const Polynomial& p,
                                                        int64_t multiple) const {
   std::vector<int64_t> sizes;
-  for (const Term& term : p.terms()) {
-    if (term.coefficient == INT64_MIN) return std::nullopt;
-    sizes.push_back(std::abs(term.coefficient));
-  }
+  for (const Term& term : p.terms()) sizes.push_back(std::abs(term.coefficient));
   std::ranges::sort(sizes, std::greater<>());
   int64_t base = multiple;
   for (const int64_t size : sizes) {
@@ -69,11 +66,16 @@ std::optional<Analyzer::Digits> Analyzer::split_digits(const Polynomial& p,
   return std::nullopt;
 }
 
+bool Analyzer::can_divide(const Polynomial& p, const Polynomial& divisor) const {
+  const Reach by = reach_with_facts(divisor);
+  return by.fits() && by.bounds.low > 0 && fits(p);
+}
+
 Polynomial Analyzer::divide(const Polynomial& p, const Polynomial& divisor) const {
-  if (bounds(divisor).low <= 0) return atom_of(Op::FloorDiv, p, divisor);
+  if (!can_divide(p, divisor)) return atom_of(Op::FloorDiv, p, divisor);
   Polynomial whole = p.quotient(divisor);
   Polynomial rest = p - whole * divisor;
-  if (rest.terms().size() > p.terms().size()) {
+  if (rest.terms().size() > p.terms().size() || (!divisor.is_constant() && !fits(rest))) {
     whole = 0;
     rest = p;
   }
@@ -93,18 +95,18 @@ Polynomial Analyzer::divide(const Polynomial& p, const Polynomial& divisor) cons
   if (inner && inner.op() == Op::FloorDiv) {
     const Polynomial first = Polynomial::of(inner.arg(1));
     const Bounds size = bounds(first);
-    if (size.low > 0 && (size * bounds(divisor)).low < INT32_MAX) {
-      return whole +
-             divide(Polynomial::of(inner.arg(0)) + first * rest.constant(), first * divisor);
-    }
+    const Polynomial dividend = Polynomial::of(inner.arg(0)) + first * rest.constant();
+    if (size.low > 0 && (size * bounds(divisor)).low < INT32_MAX &&
+        can_divide(dividend, first * divisor))
+      return whole + divide(dividend, first * divisor);
   }
   return whole + atom_of(Op::FloorDiv, rest, divisor);
 }
 
 Polynomial Analyzer::remainder(const Polynomial& p, const Polynomial& divisor) const {
-  if (bounds(divisor).low <= 0) return atom_of(Op::FloorMod, p, divisor);
+  if (!can_divide(p, divisor)) return atom_of(Op::FloorMod, p, divisor);
   Polynomial rest = p - p.quotient(divisor) * divisor;
-  if (rest.terms().size() > p.terms().size()) rest = p;
+  if (rest.terms().size() > p.terms().size() || (!divisor.is_constant() && !fits(rest))) rest = p;
   const Polynomial whole = divide(rest, divisor);
   if (whole.is_constant()) return rest - whole * divisor;
   if (divisor.is_constant()) {
@@ -167,6 +169,7 @@ Polynomial Analyzer::expand_atom(const Expr& atom) const {
   const Polynomial a = normalize(atom.arg(0));
   const Polynomial b = normalize(atom.arg(1));
   if (op == Op::Min || op == Op::Max) {
+    if (!fits(a) || !fits(b)) return atom_of(op, a, b);
     if (prove_nonnegative(b - a)) return op == Op::Min ? a : b;
     if (prove_nonnegative(a - b)) return op == Op::Min ? b : a;
     return atom_of(op, a, b);
@@ -176,7 +179,7 @@ Polynomial Analyzer::expand_atom(const Expr& atom) const {
   return op == Op::FloorDiv || op == Op::TruncDiv ? divide(a, b) : remainder(a, b);
 }
 
-/// A simpler polynomial that is negative exactly where `p` is.
+/// A simpler polynomial that is negative exactly where `p`, which fits, is.
 Polynomial Analyzer::tighten(Polynomial p) const {
   if (const std::optional<Digits> digits = split_digits(p, 0)) p = digits->high;
   if (p.terms().size() != 1) return p;
@@ -185,8 +188,8 @@ Polynomial Analyzer::tighten(Polynomial p) const {
     if (!quotient) continue;
     const Polynomial a = Polynomial::of(quotient.arg(0));
     const Polynomial b = Polynomial::of(quotient.arg(1));
-    if (!(bounds(b) * bounds(Polynomial(p.constant()) + 1) * Bounds::exactly(4)).is_finite()) break;
-    return tighten(sign > 0 ? a + b * p.constant() : b * (p.constant() + 1) - 1 - a);
+    const Polynomial scaled = sign > 0 ? a + b * p.constant() : b * (p.constant() + 1) - 1 - a;
+    if (fits(scaled)) return tighten(scaled);
   }
   return p;
 }
@@ -209,12 +212,9 @@ Expr Analyzer::simplify_comparison(const Expr& e) const {
   const Polynomial a = normalize(e.arg(0));
   const Polynomial b = normalize(e.arg(1));
   Expr plain = make_op(e.op(), {a.to_expr(), b.to_expr()});
-  // Moving a limit such as INT64_MAX to the other side would overflow.
-  const auto is_huge = [](const Polynomial& p) {
-    return !(Bounds::exactly(p.constant()) * Bounds::exactly(4)).is_finite();
-  };
-  if (is_huge(a) || is_huge(b)) return plain;
+  if (!fits(a) || !fits(b)) return plain;
   const Polynomial gap = merge_remainders(b - a);
+  if (!fits(gap - 1)) return plain;
   if (e.op() == Op::Lt || e.op() == Op::Le)
     return nonnegative_test(e.op() == Op::Lt ? gap - 1 : gap);
   if (prove_nonnegative(gap - 1) || prove_nonnegative(-1 - gap)) return e.op() == Op::Ne;

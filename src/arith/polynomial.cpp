@@ -5,14 +5,6 @@
 namespace tw {
 namespace {
 
-int64_t wrapping_add(int64_t a, int64_t b) {
-  return static_cast<int64_t>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
-}
-
-int64_t wrapping_multiply(int64_t a, int64_t b) {
-  return static_cast<int64_t>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
-}
-
 bool sorts_before(const Term& a, const Term& b) {
   return std::lexicographical_compare(a.atoms.rbegin(), a.atoms.rend(), b.atoms.rbegin(),
                                       b.atoms.rend());
@@ -43,14 +35,30 @@ Polynomial Polynomial::of(const Expr& e) {
   }
 }
 
+Polynomial Polynomial::zero() const {
+  Polynomial empty;
+  empty.has_wrapped_ = has_wrapped_;
+  return empty;
+}
+
+int64_t Polynomial::sum_of(int64_t a, int64_t b) {
+  has_wrapped_ |= __builtin_add_overflow(a, b, &a);
+  return a;
+}
+
+int64_t Polynomial::product_of(int64_t a, int64_t b) {
+  has_wrapped_ |= __builtin_mul_overflow(a, b, &a);
+  return a;
+}
+
 void Polynomial::add(Term term) {
   if (term.atoms.empty()) {
-    constant_ = wrapping_add(constant_, term.coefficient);
+    constant_ = sum_of(constant_, term.coefficient);
     return;
   }
   const auto place = std::ranges::lower_bound(terms_, term, sorts_before);
   if (place != terms_.end() && place->atoms == term.atoms) {
-    place->coefficient = wrapping_add(place->coefficient, term.coefficient);
+    place->coefficient = sum_of(place->coefficient, term.coefficient);
     if (place->coefficient == 0) terms_.erase(place);
   } else if (term.coefficient != 0) {
     terms_.insert(place, std::move(term));
@@ -76,7 +84,7 @@ Expr Polynomial::to_expr() const {
 
 Polynomial Polynomial::quotient(const Polynomial& divisor) const {
   const Term last = divisor.is_constant() ? Term{divisor.constant_, {}} : divisor.terms_.back();
-  Polynomial result;
+  Polynomial result = zero();
   if (last.coefficient == 0) return result;
   for (const Term& term : terms_) {
     if (std::optional<Term> part = divide_term(term, last)) result.add(std::move(*part));
@@ -88,7 +96,7 @@ Polynomial Polynomial::quotient(const Polynomial& divisor) const {
 }
 
 std::optional<Polynomial> Polynomial::cofactor(const Expr& atom) const {
-  Polynomial result;
+  Polynomial result = zero();
   for (const Term& term : terms_) {
     if (std::ranges::count(term.atoms, atom) > 1) return std::nullopt;
     if (!contains(term.atoms, atom)) continue;
@@ -99,23 +107,25 @@ std::optional<Polynomial> Polynomial::cofactor(const Expr& atom) const {
 
 Polynomial operator+(const Polynomial& a, const Polynomial& b) {
   Polynomial sum = a;
-  sum.constant_ = wrapping_add(a.constant_, b.constant_);
+  sum.has_wrapped_ |= b.has_wrapped_;
+  sum.constant_ = sum.sum_of(a.constant_, b.constant_);
   for (const Term& term : b.terms_) sum.add(term);
   return sum;
 }
 
 Polynomial operator*(const Polynomial& a, const Polynomial& b) {
-  Polynomial result = wrapping_multiply(a.constant_, b.constant_);
+  Polynomial result = (a.has_wrapped_ ? a : b).zero();
+  result.constant_ = result.product_of(a.constant_, b.constant_);
   for (const Term& x : a.terms_) {
-    result.add({wrapping_multiply(x.coefficient, b.constant_), x.atoms});
+    result.add({result.product_of(x.coefficient, b.constant_), x.atoms});
     for (const Term& y : b.terms_) {
-      Term term{wrapping_multiply(x.coefficient, y.coefficient), {}};
+      Term term{result.product_of(x.coefficient, y.coefficient), {}};
       std::ranges::merge(x.atoms, y.atoms, std::back_inserter(term.atoms));
       result.add(std::move(term));
     }
   }
   for (const Term& y : b.terms_)
-    result.add({wrapping_multiply(y.coefficient, a.constant_), y.atoms});
+    result.add({result.product_of(y.coefficient, a.constant_), y.atoms});
   return result;
 }
 

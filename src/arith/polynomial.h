@@ -14,6 +14,7 @@ struct Term {
 
 /// The normal form of an index: a sum of terms and a constant. An atom is any expression that is
 /// not a sum, a difference or a product. Terms with older variables come first.
+/// Coefficients wrap as int64 does, so the form always computes what the expression does.
 class Polynomial {
  public:
   Polynomial(int64_t constant = 0) : constant_(constant) {}  // NOLINT(google-explicit-constructor)
@@ -24,6 +25,8 @@ class Polynomial {
   const std::vector<Term>& terms() const { return terms_; }
   int64_t constant() const { return constant_; }
   bool is_constant() const { return terms_.empty(); }
+  /// Whether a coefficient wrapped on the way here. The value is then right only modulo 2^64.
+  bool has_wrapped() const { return has_wrapped_; }
   Polynomial without_constant() const { return *this - constant_; }
   /// The atom, if the polynomial is just that.
   Expr as_atom() const;
@@ -33,7 +36,7 @@ class Polynomial {
   /// The terms that satisfy `keep`, without the constant.
   template <class F>
   Polynomial terms_where(const F& keep) const {
-    Polynomial part;
+    Polynomial part = zero();
     part.terms_ = filter(terms_, keep);
     return part;
   }
@@ -51,10 +54,15 @@ class Polynomial {
   friend bool operator==(const Polynomial&, const Polynomial&) = default;
 
  private:
+  /// An empty sum that has wrapped if this one has.
+  Polynomial zero() const;
   void add(Term term);
+  int64_t sum_of(int64_t a, int64_t b);
+  int64_t product_of(int64_t a, int64_t b);
 
   std::vector<Term> terms_;
   int64_t constant_ = 0;
+  bool has_wrapped_ = false;
 };
 
 /// How much `index` grows when `var` grows by one, if that does not depend on `var`.

@@ -10,7 +10,7 @@
 namespace tw {
 namespace {
 
-using Object = void*;
+using CuObject = void*;
 using Address = std::uint64_t;
 
 constexpr int kCapabilityMajor = 75;
@@ -32,11 +32,12 @@ class Nvrtc {
         fmt::format("--gpu-architecture={}_{}", is_exact ? "sm" : "compute", closest);
     const std::array options = {target.c_str(), "--fmad=false"};
 
-    Object program = nullptr;
-    call("nvrtcCreateProgram", &program, source.c_str(), "tilewright.cu", 0, Object(), Object());
-    const std::shared_ptr<Object> cleanup(&program,
-                                          library_.find<int(Object*)>("nvrtcDestroyProgram"));
-    if (library_.find<int(Object, int, const char* const*)>("nvrtcCompileProgram")(
+    CuObject program = nullptr;
+    call("nvrtcCreateProgram", &program, source.c_str(), "tilewright.cu", 0, CuObject(),
+         CuObject());
+    const std::shared_ptr<CuObject> cleanup(&program,
+                                            library_.find<int(CuObject*)>("nvrtcDestroyProgram"));
+    if (library_.find<int(CuObject, int, const char* const*)>("nvrtcCompileProgram")(
             program, options.size(), options.data()) != 0)
       fail("NVRTC cannot compile the kernels:\n{}", fetch(program, "nvrtcGetProgramLog").c_str());
     return fetch(program, is_exact ? "nvrtcGetCUBIN" : "nvrtcGetPTX");
@@ -49,7 +50,7 @@ class Nvrtc {
       fail("{} failed: {}", name, library_.find<const char*(int)>("nvrtcGetErrorString")(status));
   }
 
-  std::string fetch(Object program, const std::string& getter) const {
+  std::string fetch(CuObject program, const std::string& getter) const {
     size_t size = 0;
     call((getter + "Size").c_str(), program, &size);
     std::string text(size, '\0');
@@ -86,11 +87,11 @@ class CudaDevice : public Device {
   std::vector<Handle> compile(const std::string& source, const std::vector<std::string>& names,
                               bool /*is_intricate*/) override {
     const std::string image = Nvrtc().compile(source, architecture_);
-    Object module = nullptr;
+    CuObject module = nullptr;
     command("cuModuleLoadData", &module, image.c_str());
-    const Handle owner(module, [this](Object old) { release("cuModuleUnload", old); });
+    const Handle owner(module, [this](CuObject old) { release("cuModuleUnload", old); });
     return map(names, [&](const std::string& name) {
-      Object function = nullptr;
+      CuObject function = nullptr;
       command("cuModuleGetFunction", &function, module, name.c_str());
       return Handle(owner, function);
     });
@@ -125,10 +126,10 @@ class CudaDevice : public Device {
     const std::vector<unsigned> blocks = map(launch.blocks, narrow);
     const std::vector<unsigned> threads = map(launch.threads, narrow);
     command("cuLaunchKernel", kernel, blocks[0], blocks[1], blocks[2], threads[0], threads[1],
-            threads[2], 0U, Object(), arguments.data(), Object());
+            threads[2], 0U, CuObject(), arguments.data(), CuObject());
   }
 
-  void finish() override { command("cuStreamSynchronize", Object()); }
+  void finish() override { command("cuStreamSynchronize", CuObject()); }
 
  private:
   static Address address_of(const DeviceSpan& span) {
@@ -158,7 +159,7 @@ class CudaDevice : public Device {
   int attempt_in_context(const char* name, Args... args) const {
     if (const int status = attempt("cuCtxPushCurrent_v2", context_); status != 0) return status;
     const int status = attempt(name, args...);
-    Object ours = nullptr;
+    CuObject ours = nullptr;
     attempt("cuCtxPopCurrent_v2", &ours);
     return status;
   }
@@ -172,12 +173,12 @@ class CudaDevice : public Device {
   template <class T>
   void release(const char* name, T object) const {
     if (is_forked_from_driver()) return;
-    attempt_in_context("cuStreamSynchronize", Object());
+    attempt_in_context("cuStreamSynchronize", CuObject());
     attempt_in_context(name, object);
   }
 
   DriverLibrary library_{{"libcuda.so.1"}, "Target 'cuda' needs an NVIDIA GPU and its driver"};
-  Object context_ = nullptr;
+  CuObject context_ = nullptr;
   int architecture_ = 0;
 };
 

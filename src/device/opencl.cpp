@@ -10,7 +10,7 @@ namespace {
 using Status = std::int32_t;
 using Count = std::uint32_t;
 using Flags = std::uint64_t;
-using Object = void*;
+using ClObject = void*;
 
 constexpr Flags kGpuType = 1 << 2;
 constexpr Flags kAnyType = 0xFFFFFFFF;
@@ -51,22 +51,22 @@ template <class... Args>
 class Maker {
  public:
   Maker(const DriverLibrary& library, const char* name, const char* releaser)
-      : make_(library.find<Object(Args..., Status*)>(name)),
-        release_(library.find<Status(Object)>(releaser)),
+      : make_(library.find<ClObject(Args..., Status*)>(name)),
+        release_(library.find<Status(ClObject)>(releaser)),
         name_(name) {}
 
   Device::Handle operator()(Args... args) const {
     Status status = 0;
-    Object object = make_(args..., &status);
+    ClObject object = make_(args..., &status);
     check(name_, status);
-    return {object, [release = release_](Object old) {
+    return {object, [release = release_](ClObject old) {
               if (!is_forked_from_driver()) release(old);
             }};
   }
 
  private:
-  Object (*make_)(Args..., Status*);
-  Status (*release_)(Object);
+  ClObject (*make_)(Args..., Status*);
+  Status (*release_)(ClObject);
   const char* name_;
 };
 
@@ -76,10 +76,10 @@ class OpenClDevice : public Device {
     Count count = 0;
     // With no driver installed, the loader reports an error and no platforms.
     get_platforms_.unchecked(0, nullptr, &count);
-    std::vector<Object> platforms(count);
+    std::vector<ClObject> platforms(count);
     if (count > 0) get_platforms_(count, platforms.data(), nullptr);
-    std::vector<Object> devices;
-    for (Object platform : platforms) {
+    std::vector<ClObject> devices;
+    for (ClObject platform : platforms) {
       if (get_devices_.unchecked(platform, kAnyType, 0, nullptr, &count) != 0 || count == 0)
         continue;
       devices.resize(devices.size() + count);
@@ -88,9 +88,9 @@ class OpenClDevice : public Device {
     if (devices.empty())
       fail("OpenCL has no device here. Install your GPU's driver, or PoCL to run on the CPU");
     const auto first_gpu = std::ranges::find_if(
-        devices, [&](Object each) { return (number(each, kDeviceType) & kGpuType) != 0; });
+        devices, [&](ClObject each) { return (number(each, kDeviceType) & kGpuType) != 0; });
     const std::optional<size_t> chosen =
-        chosen_device(map(devices, [&](Object each) { return name_of(each); }));
+        chosen_device(map(devices, [&](ClObject each) { return name_of(each); }));
     device_ = first_gpu != devices.end() && !chosen ? *first_gpu : devices[chosen.value_or(0)];
     context_ = make_context_(nullptr, 1, &device_, nullptr, nullptr);
     queue_ = make_queue_(context_.get(), device_, 0);
@@ -140,7 +140,7 @@ class OpenClDevice : public Device {
     std::vector<std::pair<DeviceSpan, Handle>> copies;
     Count position = 0;
     for (const DeviceSpan& span : launch.buffers) {
-      Object memory = span.memory;
+      ClObject memory = span.memory;
       if (span.offset != 0 && span.bytes != 0) {
         memory = copies.emplace_back(span, allocate(span.bytes)).second.get();
         copy(span, {memory});
@@ -162,51 +162,52 @@ class OpenClDevice : public Device {
   void finish() override { finish_(queue_.get()); }
 
  private:
-  Flags number(Object device, Count key) const {
+  Flags number(ClObject device, Count key) const {
     Flags value = 0;
     get_device_info_(device, key, sizeof(value), &value, nullptr);
     return value;
   }
 
-  std::string property(Object device, Count key) const {
+  std::string property(ClObject device, Count key) const {
     std::array<char, 1024> value{};
     get_device_info_(device, key, value.size() - 1, value.data(), nullptr);
     return value.data();
   }
 
-  std::string name_of(Object device) const { return property(device, kDeviceName); }
+  std::string name_of(ClObject device) const { return property(device, kDeviceName); }
 
   DriverLibrary library_{
       {"libOpenCL.so.1", "libOpenCL.so", "OpenCL.framework/OpenCL"},
       "Target 'opencl' needs an OpenCL loader and a driver: on Debian, "
       "ocl-icd-libopencl1 and your GPU's package, or pocl-opencl-icd for the CPU"};
-  Entry<Count, Object*, Count*> get_platforms_{library_, "clGetPlatformIDs"};
-  Entry<Object, Flags, Count, Object*, Count*> get_devices_{library_, "clGetDeviceIDs"};
-  Entry<Object, Count, size_t, void*, size_t*> get_device_info_{library_, "clGetDeviceInfo"};
-  Maker<const void*, Count, const Object*, void*, void*> make_context_{library_, "clCreateContext",
-                                                                       "clReleaseContext"};
-  Maker<Object, Object, Flags> make_queue_{library_, "clCreateCommandQueue",
-                                           "clReleaseCommandQueue"};
-  Maker<Object, Count, const char**, const size_t*> make_program_{
+  Entry<Count, ClObject*, Count*> get_platforms_{library_, "clGetPlatformIDs"};
+  Entry<ClObject, Flags, Count, ClObject*, Count*> get_devices_{library_, "clGetDeviceIDs"};
+  Entry<ClObject, Count, size_t, void*, size_t*> get_device_info_{library_, "clGetDeviceInfo"};
+  Maker<const void*, Count, const ClObject*, void*, void*> make_context_{
+      library_, "clCreateContext", "clReleaseContext"};
+  Maker<ClObject, ClObject, Flags> make_queue_{library_, "clCreateCommandQueue",
+                                               "clReleaseCommandQueue"};
+  Maker<ClObject, Count, const char**, const size_t*> make_program_{
       library_, "clCreateProgramWithSource", "clReleaseProgram"};
-  Entry<Object, Count, const Object*, const char*, void*, void*> build_{library_, "clBuildProgram"};
-  Entry<Object, Object, Count, size_t, void*, size_t*> get_build_info_{library_,
-                                                                       "clGetProgramBuildInfo"};
-  Maker<Object, const char*> make_kernel_{library_, "clCreateKernel", "clReleaseKernel"};
-  Maker<Object, Flags, size_t, void*> make_buffer_{library_, "clCreateBuffer",
-                                                   "clReleaseMemObject"};
-  Entry<Object, Object, Count, size_t, size_t, const void*, Count, void*, void*> write_{
+  Entry<ClObject, Count, const ClObject*, const char*, void*, void*> build_{library_,
+                                                                            "clBuildProgram"};
+  Entry<ClObject, ClObject, Count, size_t, void*, size_t*> get_build_info_{library_,
+                                                                           "clGetProgramBuildInfo"};
+  Maker<ClObject, const char*> make_kernel_{library_, "clCreateKernel", "clReleaseKernel"};
+  Maker<ClObject, Flags, size_t, void*> make_buffer_{library_, "clCreateBuffer",
+                                                     "clReleaseMemObject"};
+  Entry<ClObject, ClObject, Count, size_t, size_t, const void*, Count, void*, void*> write_{
       library_, "clEnqueueWriteBuffer"};
-  Entry<Object, Object, Count, size_t, size_t, void*, Count, void*, void*> read_{
+  Entry<ClObject, ClObject, Count, size_t, size_t, void*, Count, void*, void*> read_{
       library_, "clEnqueueReadBuffer"};
-  Entry<Object, Object, Object, size_t, size_t, size_t, Count, void*, void*> copy_{
+  Entry<ClObject, ClObject, ClObject, size_t, size_t, size_t, Count, void*, void*> copy_{
       library_, "clEnqueueCopyBuffer"};
-  Entry<Object, Count, size_t, const void*> set_argument_{library_, "clSetKernelArg"};
-  Entry<Object, Object, Count, const size_t*, const size_t*, const size_t*, Count, void*, void*>
+  Entry<ClObject, Count, size_t, const void*> set_argument_{library_, "clSetKernelArg"};
+  Entry<ClObject, ClObject, Count, const size_t*, const size_t*, const size_t*, Count, void*, void*>
       launch_{library_, "clEnqueueNDRangeKernel"};
-  Entry<Object> finish_{library_, "clFinish"};
+  Entry<ClObject> finish_{library_, "clFinish"};
 
-  Object device_ = nullptr;
+  ClObject device_ = nullptr;
   Handle context_;
   Handle queue_;
 };

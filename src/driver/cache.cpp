@@ -49,8 +49,8 @@ uint64_t capacity_megabytes() {
 /// Even a tiny entry counts as one, which bounds the number of files too.
 uint64_t megabytes_for(uint64_t bytes) { return bytes / kMegabyte + 1; }
 
-/// Removes the least recently used entries, and drafts that a killed process left, until the rest
-/// fits. Other processes may be doing the same, so a file may vanish at any time.
+/// Removes the least recently used entries until the rest fits. Other processes may be doing the
+/// same, so a file may vanish at any time.
 void evict(const fs::path& folder, uint64_t capacity) {
   struct Entry {
     fs::file_time_type used;

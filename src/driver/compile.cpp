@@ -16,13 +16,22 @@ namespace {
 
 /// Stands for all that `build_graph` depends on.
 Digest digest_of_graph(const Digest& files, const CompileOptions& options,
-                       const onnx::PinnedValues& values) {
+                       const onnx::Specialization& special) {
   std::vector<std::string> parts = {files, options.winograd ? "winograd" : "direct"};
   for (const auto& [name, dims] : options.shapes)
     parts.insert(parts.end(), {"shape", name, format_dims(dims)});
   for (const auto& [name, func] : options.ops)
     parts.insert(parts.end(), {"operator", name, to_script(func)});
-  for (const auto& [name, value] : values) {
+  for (const auto& [name, shape] : special.shapes) {
+    parts.insert(parts.end(), {"declared", name});
+    for (const auto& extent : shape) {
+      parts.push_back(std::visit(
+          [&](const auto& form) { return fmt::format("{} {}", extent.index(), form); }, extent));
+    }
+  }
+  for (const auto& [place, holds] : special.verdicts)
+    parts.push_back(fmt::format("verdict {} {}", place, holds));
+  for (const auto& [name, value] : special.values) {
     parts.insert(parts.end(), {"value",
                                name,
                                format_dims(value.dims()),
@@ -32,12 +41,12 @@ Digest digest_of_graph(const Digest& files, const CompileOptions& options,
 }
 
 std::shared_ptr<Model> compile_variant(const onnx::Model& source, const Recipe& recipe,
-                                       const onnx::PinnedValues& values) {
+                                       const onnx::Specialization& special) {
   const Target target = make_target(recipe.options);
   const auto& origin = std::get<OnnxSource>(recipe.source);
   std::shared_ptr<Model> model = load_module(
-      digest_of_graph(origin.digest(), recipe.options, values), target,
-      [&] { return build_module(build_graph(source, recipe.options, values), target); });
+      digest_of_graph(origin.digest(), recipe.options, special), target,
+      [&] { return build_module(build_graph(source, recipe.options, special), target); });
   origin.release_pages();
   return model;
 }
@@ -54,8 +63,8 @@ Target make_target(const CompileOptions& options) {
 }
 
 Graph build_graph(const onnx::Model& source, const CompileOptions& options,
-                  const onnx::PinnedValues& values) {
-  return optimize(onnx::import_model(source, options.shapes, values, options.ops),
+                  const onnx::Specialization& special) {
+  return optimize(onnx::import_model(source, options.shapes, special, options.ops),
                   {options.winograd});
 }
 
@@ -75,15 +84,20 @@ std::shared_ptr<Model> load_module(const Digest& source, const Target& target,
 
 std::shared_ptr<Model> compile(const onnx::Model& source, const CompileOptions& options) {
   const auto recipe = std::make_shared<const Recipe>(Recipe{OnnxSource(source), options});
-  std::shared_ptr<Model> model;
+  std::shared_ptr<const Model> usual;
+  Interface interface;
   try {
-    model = compile_variant(source, *recipe, {});
+    usual = compile_variant(source, *recipe, {});
+    interface = usual->interface();
   } catch (const NeedsInputValues&) {
-    model = compile_on_demand(
-        onnx::declared_signature(source, options.shapes), [=](const onnx::PinnedValues& values) {
-          return compile_variant(std::get<OnnxSource>(recipe->source).parse(), *recipe, values);
-        });
+    const Graph signature = onnx::declared_signature(source, options.shapes);
+    interface = {signature.inputs, signature.outputs};
   }
+  std::shared_ptr<Model> model = with_variants(
+      interface, usual, onnx::inputs_with_defaults(source),
+      [=](const onnx::Specialization& special) {
+        return compile_variant(std::get<OnnxSource>(recipe->source).parse(), *recipe, special);
+      });
   model->recipe = recipe;
   return model;
 }

@@ -22,7 +22,7 @@ Target make_target(const CompileOptions& options);
 
 /// The graph after folding, layout and fusion: one node per kernel.
 Graph build_graph(const onnx::Model& source, const CompileOptions& options,
-                  const onnx::PinnedValues& values = {});
+                  const onnx::Specialization& special = {});
 
 /// Makes the module ready to run on its target.
 std::shared_ptr<Model> load_module(const Module& module);
@@ -31,7 +31,7 @@ std::shared_ptr<Model> load_module(const Module& module);
 std::shared_ptr<Model> load_module(const Digest& source, const Target& target,
                                    const std::function<Module()>& build);
 
-/// If the values of inputs fix a rank or an axis, the first call with each set of them compiles.
+/// Some calls compile a variant first: see variants.h.
 /// The model keeps the source's bytes, so they need an owner.
 std::shared_ptr<Model> compile(const onnx::Model& source, const CompileOptions& options);
 

@@ -2,6 +2,7 @@
 
 #include "driver/compile.h"
 #include "graph/builder.h"
+#include "graph/index_checks.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
@@ -95,6 +96,8 @@ Graph graph_of(const Function& func, const FunctionOptions& options) {
   verify(func);
   Graph graph;
   const bool is_scheduled = options.is_scheduled || has_own_schedule(func);
+  for (const Check& check : index_checks(func))
+    graph.nodes.push_back(Node::make({func.name}, check));
   Node& node = graph.nodes.emplace_back(Node::make({func.name}, func.body));
   node.is_scheduled = is_scheduled;
   std::vector<Var> known;

@@ -5,6 +5,7 @@
 
 #include "plan/arguments.h"
 #include "support/error.h"
+#include "support/progress.h"
 
 namespace tw {
 
@@ -67,6 +68,21 @@ CallContext::CallContext(std::shared_ptr<TwPool> pool, int threads)
   };
   report = [](TwContext* context, const char* message, const int64_t* values) {
     guarded(context, [&](CallContext&) -> void* { throw Error(format_message(message, values)); });
+  };
+  report_guess = [](TwContext* context, uint64_t place, int64_t holds) {
+    guarded(context, [&](CallContext& self) -> void* {
+      try {
+        std::rethrow_exception(self.failure_);
+      } catch (const Error& error) {
+        throw WrongGuess(error.what(), {place, holds != 0});
+      }
+    });
+  };
+  should_stop = [](TwContext* context) -> int64_t {
+    return guarded(context, [](CallContext& self) {
+             allow_interruption();
+             return &self;
+           }) == nullptr;
   };
 }
 

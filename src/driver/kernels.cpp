@@ -39,7 +39,7 @@ void build(Pattern& pattern, Target target) {
   for (size_t i = 0; i < pattern.is_constant.size(); ++i) {
     if (pattern.is_constant[i]) constants.push_back(std::get<Buffer>(pattern.source.params[i]));
   }
-  try {
+  in_context("in " + pattern.origin, [&] {
     const SplitFunction parts = split_constant_work(
         pattern.is_scheduled ? pattern.source
                              : auto_schedule(pattern.source, target, constants).func(),
@@ -47,9 +47,7 @@ void build(Pattern& pattern, Target target) {
     if (parts.setup) pattern.setup = {*parts.setup, lower(*parts.setup)};
     pattern.main = {parts.main, target.gpu != nullptr ? lower_for_gpu(parts.main, *target.gpu)
                                                       : lower(parts.main)};
-  } catch (const Error& error) {
-    fail("in {}: {}", pattern.origin, error.what());
-  }
+  });
 }
 
 /// Calls a pattern's kernels with the buffers and sizes of one of its nodes.

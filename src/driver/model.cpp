@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ir/printer.h"
+#include "runtime/float_mode.h"
 #include "support/error.h"
 
 namespace tw {
@@ -19,6 +20,8 @@ size_t position_of(std::string_view name, const std::vector<Buffer>& values,
   return static_cast<size_t>(found - values.begin());
 }
 
+}  // namespace
+
 void check_input(const Buffer& declared, const TensorView& given) {
   if (given.data == nullptr) {
     fail("input '{}' is missing. It is {} of shape {}", declared->name, declared->type.name(),
@@ -33,8 +36,6 @@ void check_input(const Buffer& declared, const TensorView& given) {
          format_shape(declared->shape), format_dims(given.dims));
   }
 }
-
-}  // namespace
 
 std::string extent_name(const Expr& extent) {
   return extent.op() == Op::Var ? extent->name : to_script(extent);
@@ -56,6 +57,10 @@ std::shared_ptr<const Model> Model::variant_for(std::span<const TensorView> /*in
 }
 
 size_t Model::input_position(std::string_view name) const {
+  const std::vector<std::string>& optional = interface_.optional_inputs;
+  const auto found = std::ranges::find(optional, name);
+  if (found != optional.end())
+    return inputs().size() + static_cast<size_t>(found - optional.begin());
   return position_of(name, inputs(), "input");
 }
 size_t Model::output_position(std::string_view name) const {
@@ -63,7 +68,7 @@ size_t Model::output_position(std::string_view name) const {
 }
 
 std::vector<TensorView> Model::arrange(const std::vector<NamedTensor>& named) const {
-  std::vector<TensorView> views(inputs().size());
+  std::vector<TensorView> views(input_count());
   for (const auto& [name, tensor] : named) {
     TensorView& view = views[input_position(name)];
     if (view.data != nullptr) fail("input '{}' is given twice", name);
@@ -73,7 +78,6 @@ std::vector<TensorView> Model::arrange(const std::vector<NamedTensor>& named) co
 }
 
 void Model::check_inputs(std::span<const TensorView> inputs) const {
-  ensure(inputs.size() == interface_.inputs.size(), "wrong number of inputs");
   for (size_t i = 0; i < inputs.size(); ++i) check_input(interface_.inputs[i], inputs[i]);
 }
 
@@ -95,6 +99,8 @@ void Model::check_overlaps(std::span<const TensorView> inputs,
 
 void Model::run(std::span<const TensorView> inputs, std::span<Tensor> outputs,
                 std::vector<TracePoint>* points) const {
+  ensure(inputs.size() == input_count(), "wrong number of inputs");
+  const DefaultFloatMode mode;
   check_inputs(inputs);
   check_overlaps(inputs, outputs);
   execute(inputs, outputs, points);

@@ -36,9 +36,12 @@ class Model {
   /// What it was made from, if that was kept.
   std::shared_ptr<const Recipe> recipe;
 
+  const Interface& interface() const { return interface_; }
   const std::vector<Buffer>& inputs() const { return interface_.inputs; }
   const std::vector<Buffer>& outputs() const { return interface_.outputs; }
   const std::vector<CallInfo>& calls() const { return interface_.calls; }
+  /// Optional inputs count too, and come last.
+  size_t input_count() const { return inputs().size() + interface_.optional_inputs.size(); }
   /// These fail with the list of names that would do.
   size_t input_position(std::string_view name) const;
   size_t output_position(std::string_view name) const;
@@ -57,10 +60,9 @@ class Model {
  protected:
   explicit Model(Interface interface) : interface_(std::move(interface)) {}
 
-  /// Checks their number, types and ranks.
-  void check_inputs(std::span<const TensorView> inputs) const;
-
  private:
+  /// Checks their types and ranks.
+  virtual void check_inputs(std::span<const TensorView> inputs) const;
   /// `run`, on inputs that have passed `check_inputs` and outputs that overlap nothing.
   virtual void execute(std::span<const TensorView> inputs, std::span<Tensor> outputs,
                        std::vector<TracePoint>* points) const = 0;
@@ -68,6 +70,9 @@ class Model {
 
   Interface interface_;
 };
+
+/// Fails unless `given` is there, with the type and the rank that are declared.
+void check_input(const Buffer& declared, const TensorView& given);
 
 /// What callers know an open extent by: its symbol's name, or its formula.
 std::string extent_name(const Expr& extent);

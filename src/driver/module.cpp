@@ -27,13 +27,23 @@ bool binds_any(const Step& step, const std::vector<Var>& symbols) {
                              [&](const Join<Expr>& size) { return contains(symbols, size.name); });
 }
 
+/// What comes after a guess may hold only if the guess does.
+bool makes_guess(const Step& step) {
+  if (const auto* check = std::get_if<Check>(&step.form)) return check->guess.has_value();
+  const auto* control = std::get_if<ControlStep>(&step.form);
+  return control != nullptr && std::ranges::any_of(control->bodies, [](const auto& body) {
+           return std::ranges::any_of(body, makes_guess);
+         });
+}
+
 /// Adds a step on sizes as early as they allow, so that checks come before any memory is set aside.
 void add_size_step(std::vector<Step>& steps, Step step, const Exprs& exprs) {
   std::vector<Var> symbols;
   for (const Expr& e : exprs) symbols = concat(std::move(symbols), vars_in(e));
   auto where = steps.end();
   if (buffers_of(step).empty()) {
-    while (where != steps.begin() && !binds_any(where[-1], symbols)) --where;
+    while (where != steps.begin() && !binds_any(where[-1], symbols) && !makes_guess(where[-1]))
+      --where;
     where = std::find_if(where, steps.end(), [](const Step& other) {
       return !std::holds_alternative<ComputeSize>(other.form) &&
              !std::holds_alternative<Check>(other.form);

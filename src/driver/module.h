@@ -18,6 +18,8 @@ struct Interface {
   std::vector<Buffer> outputs;
   /// By the tag of the call.
   std::vector<CallInfo> calls;
+  /// The names of further inputs, which a call may leave out.
+  std::vector<std::string> optional_inputs;
 };
 
 /// A whole model, one step short of machine code.

@@ -1,14 +1,21 @@
 #pragma once
 
+// One compilation serves nearly every call. The others need a variant of the model: those that give
+// the values of an axis or an initializer's stand-in, that prove a guess wrong, or whose shapes are
+// not quite as the file declares them.
+
 #include "driver/model.h"
 #include "onnx/importer.h"
 
 namespace tw {
 
-/// Compiles with these inputs as constants, or throws NeedsInputValues to ask for more.
-using VariantCompiler = std::function<std::shared_ptr<const Model>(const onnx::PinnedValues&)>;
+/// May throw NeedsInputValues, to ask for more of them to be pinned.
+using VariantCompiler = std::function<std::shared_ptr<const Model>(const onnx::Specialization&)>;
 
-/// A model that compiles a variant when a call needs it, and keeps those most recently used.
-std::shared_ptr<Model> compile_on_demand(const Graph& signature, VariantCompiler compiler);
+/// A model that runs `usual` where that will do, and otherwise compiles a variant. It keeps those
+/// most recently used. `usual` is null if every call needs a variant.
+std::shared_ptr<Model> with_variants(Interface interface, std::shared_ptr<const Model> usual,
+                                     std::vector<onnx::ValueInfo> optional_inputs,
+                                     VariantCompiler compiler);
 
 }  // namespace tw

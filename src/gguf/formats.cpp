@@ -3,13 +3,13 @@
 namespace tw::gguf {
 namespace {
 
-using Bytes = WeightFormat::Bytes;
+using BlockBytes = WeightFormat::BlockBytes;
 using Field = WeightFormat::Field;
 
 /// `width` bits per weight, from byte `start` on. The first `run` weights take the lowest bits of
 /// `run` bytes, the next ones take the bits above, and so on until those bytes are full.
 Field bit_plane(int64_t start, int width, int64_t run) {
-  return [=](const Bytes& byte, const Expr& i) {
+  return [=](const BlockBytes& byte, const Expr& i) {
     const int64_t layers = 8 / width;
     const Expr packed = byte(start + i / (run * layers) * run + i % run);
     return make_op(Op::ShiftRight, {packed, cast(kInt32, i / run % layers * width)}) &
@@ -18,13 +18,13 @@ Field bit_plane(int64_t start, int width, int64_t run) {
 }
 
 Field with_high_bits(const Field& low, const Field& high) {
-  return [=](const Bytes& byte, const Expr& i) { return low(byte, i) | high(byte, i) * 16; };
+  return [=](const BlockBytes& byte, const Expr& i) { return low(byte, i) | high(byte, i) * 16; };
 }
 
 /// The scale (`part` 0) or minimum (1) of a K-quant's group. Groups 0 to 3 take six bits of a byte
 /// each. The others take the two bits left there, above a nibble of the last four bytes.
 Field six_bit_factor(int part, int sign) {
-  return [=](const Bytes& byte, const Expr& group) {
+  return [=](const BlockBytes& byte, const Expr& group) {
     const Expr own = byte(4 + 4 * part + group % 4);
     const Expr nibble = make_adapted(Op::ShiftRight, {byte(12 + group % 4), 4 * part}) & 15;
     const Expr top = make_adapted(Op::ShiftRight, {own, 6});
@@ -49,7 +49,7 @@ WeightFormat small_block(std::string_view name, int bits, bool has_offset) {
 
 WeightFormat q8_0() {
   WeightFormat format = small_block("Q8_0", 8, false);
-  format.code = [](const Bytes& byte, const Expr& i) { return (byte(2 + i) + 128) & 255; };
+  format.code = [](const BlockBytes& byte, const Expr& i) { return (byte(2 + i) + 128) & 255; };
   return format;
 }
 
@@ -73,14 +73,15 @@ WeightFormat k_quant(std::string_view name, int bits) {
 }
 
 WeightFormat q6_k() {
-  return {.name = "Q6_K",
-          .block = 256,
-          .block_bytes = 210,
-          .bits = 6,
-          .group = 16,
-          .zero = 32,
-          .code = with_high_bits(bit_plane(0, 4, 64), bit_plane(128, 2, 32)),
-          .scale = {208, [](const Bytes& byte, const Expr& group) { return byte(192 + group); }}};
+  return {
+      .name = "Q6_K",
+      .block = 256,
+      .block_bytes = 210,
+      .bits = 6,
+      .group = 16,
+      .zero = 32,
+      .code = with_high_bits(bit_plane(0, 4, 64), bit_plane(128, 2, 32)),
+      .scale = {208, [](const BlockBytes& byte, const Expr& group) { return byte(192 + group); }}};
 }
 
 const std::map<std::uint32_t, WeightFormat>& formats() {

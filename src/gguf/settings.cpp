@@ -10,19 +10,19 @@ namespace {
 constexpr int64_t kMaxCount = int64_t{1} << 30;
 constexpr int64_t kMaxHeadSize = 4096;
 
-struct Architecture {
+struct ModelFamily {
   std::string name;
   bool pairs_neighbours = false;
   bool normalizes_heads = false;
   std::string final_norm = "output_norm";
 };
 
-const std::vector<Architecture>& architectures() {
-  static const std::vector<Architecture> all = {{"llama", true},
-                                                {"qwen2"},
-                                                {"qwen3", false, true},
-                                                {"granite", true},
-                                                {"lfm2", false, true, "token_embd_norm"}};
+const std::vector<ModelFamily>& architectures() {
+  static const std::vector<ModelFamily> all = {{"llama", true},
+                                               {"qwen2"},
+                                               {"qwen3", false, true},
+                                               {"granite", true},
+                                               {"lfm2", false, true, "token_embd_norm"}};
   return all;
 }
 
@@ -70,7 +70,7 @@ class Keys {
 
 void require_support(const File& file, const std::string& architecture) {
   std::vector<std::string> blockers;
-  const auto names = map(architectures(), [](const Architecture& each) { return each.name; });
+  const auto names = map(architectures(), [](const ModelFamily& each) { return each.name; });
   if (!contains(names, architecture)) {
     blockers.push_back(fmt::format("the architecture '{}' is not supported (these are: {})",
                                    architecture, join(names)));
@@ -146,8 +146,8 @@ void read_layers(const File& file, const Keys& keys, Settings& model) {
 Settings read_settings(const File& file, std::optional<int64_t> context) {
   Settings model{.architecture = std::string(file.text("general.architecture"))};
   require_support(file, model.architecture);
-  const Architecture& family =
-      *std::ranges::find(architectures(), model.architecture, &Architecture::name);
+  const ModelFamily& family =
+      *std::ranges::find(architectures(), model.architecture, &ModelFamily::name);
   const Keys keys(file, model.architecture);
   model.context = context.value_or(keys.count("context_length"));
   if (model.context < 1 || model.context > kMaxCount)

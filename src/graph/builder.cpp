@@ -103,9 +103,9 @@ Buffer GraphBuilder::add(const Definition& definition) {
   const Buffer& value = definition.buffer;
   // A reduction whose term folds to nothing, such as a sum of integer zeros, is no stage.
   const std::optional<Stage> stage = match_stage(*block_of_nest(definition.nest));
-  if (const std::optional<Exprs> elements = stage ? evaluate_stage(*stage) : std::nullopt) {
+  const std::optional<Exprs> elements = stage ? evaluate_stage(*stage) : std::nullopt;
+  if (elements && take_as_indices(*elements))
     return literal(value->type, static_dims(value->shape).value(), *elements);
-  }
   kernel(definition.nest);
   return value;
 }

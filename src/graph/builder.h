@@ -6,6 +6,10 @@
 
 namespace tw {
 
+inline constexpr size_t kMaxRank = 32;
+/// How many sizes one tensor may hold, if they are read at run time.
+inline constexpr int64_t kMaxSizesRead = 2 * kMaxRank;
+
 /// The graph cannot be built until the values of these inputs are given.
 class NeedsInputValues : public Error {
  public:
@@ -34,6 +38,9 @@ struct Iteration {
 /// how shape arithmetic turns into size expressions.
 class GraphBuilder {
  public:
+  GraphBuilder() = default;
+  explicit GraphBuilder(Verdicts verdicts) : verdicts_(std::move(verdicts)) {}
+
   /// Later nodes are credited to `origin`, and their values are named after `name`.
   void set_origin(std::string origin, std::string name);
 
@@ -61,6 +68,14 @@ class GraphBuilder {
   /// Runs the body `count` times at most, starting only if `proceed` holds.
   Iteration loop(const Expr& count, const Expr& proceed, const std::vector<Buffer>& initial,
                  const LoopBody& body);
+  /// Calls the function, and then drops the nodes that it added.
+  void rehearse(const std::function<void()>& add_nodes);
+
+  /// For a condition that decides a rank, and so cannot wait for the call. The answer is its value
+  /// if that is known, and otherwise the verdict for `place`, or else `likely`. A call in which the
+  /// answer is wrong stops with WrongGuess and `message`.
+  bool guess(uint64_t place, const Expr& condition, bool likely, const std::string& message);
+  const std::vector<Guess>& guesses() const { return guesses_; }
 
   /// Fails now if `condition` is known to be false, and otherwise checks it in every call.
   /// Each "{}" in `message` stands for one of `values`.
@@ -100,6 +115,10 @@ class GraphBuilder {
   Var joined_size(Flow& flow, const Expr& first, const Expr& second);
   void add_stack(Control& control, const Buffer& part, uint64_t first_inner_id);
 
+  void assume(const Expr& condition);
+  /// Whether these elements can stand in for their value. As data they would wrap, and an index
+  /// must not, so a product of sizes gets a check and anything wilder stays data.
+  bool take_as_indices(const Exprs& elements);
   std::string next_name();
   Var name_size(const Expr& extent);
   Expr fold_load(const Expr& load) const;
@@ -111,6 +130,8 @@ class GraphBuilder {
   /// The nodes so far of the graphs around the one that is being built.
   std::vector<std::vector<Node>> outer_nodes_;
   SizeFacts facts_;
+  Verdicts verdicts_;
+  std::vector<Guess> guesses_;
   std::map<Expr, Var> reads_;
   /// The symbols whose values depend on data.
   std::vector<Var> data_symbols_;

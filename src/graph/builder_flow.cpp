@@ -14,7 +14,7 @@ bool is_alike(const Buffer& a, const Buffer& b) {
   return a->type == b->type && a.rank() == b.rank();
 }
 
-std::string describe(const Buffer& value) {
+std::string type_and_shape(const Buffer& value) {
   return fmt::format("{} of shape {}", value->type.name(), format_shape(value->shape));
 }
 
@@ -25,8 +25,8 @@ void find_varying(const std::vector<Buffer>& before, const std::vector<Buffer>& 
     fail("the body takes {} carried values, but gives {}", before.size(), after.size());
   for (size_t i = 0; i < before.size(); ++i) {
     if (!is_alike(before[i], after[i])) {
-      fail("carried value {} enters the body as {}, but leaves it as {}", i, describe(before[i]),
-           describe(after[i]));
+      fail("carried value {} enters the body as {}, but leaves it as {}", i,
+           type_and_shape(before[i]), type_and_shape(after[i]));
     }
     for (size_t dim = 0; dim < before[i].rank(); ++dim) {
       if (!graph.prove(eq(before[i]->shape[dim], after[i]->shape[dim]))) varying.emplace(i, dim);
@@ -47,9 +47,7 @@ Graph GraphBuilder::nested(const Expr& assumption, const std::function<void(Grap
     state() = saved;
   };
   try {
-    facts_.assume(assumption);
-    if (assumption.op() == Op::Eq && is_index(assumption.arg(0)))
-      facts_.identify(assumption.arg(0), assumption.arg(1));
+    assume(assumption);
     fill(body);
   } catch (...) {
     leave();
@@ -57,6 +55,10 @@ Graph GraphBuilder::nested(const Expr& assumption, const std::function<void(Grap
   }
   leave();
   return body;
+}
+
+void GraphBuilder::rehearse(const std::function<void()>& add_nodes) {
+  nested(true, [&](Graph&) { add_nodes(); });
 }
 
 Buffer GraphBuilder::yield(Graph& body, const Buffer& value) {
@@ -99,8 +101,6 @@ std::vector<Buffer> GraphBuilder::branch(const Expr& condition, const Arm& then_
       }));
     } catch (const NeedsInputValues&) {
       throw;
-    } catch (const InternalError&) {
-      throw;
     } catch (const Error& error) {
       require(taken ? ~test : test,
               "the branch that this call takes cannot run: " + escape_message(error.what()));
@@ -116,7 +116,7 @@ std::vector<Buffer> GraphBuilder::branch(const Expr& condition, const Arm& then_
   for (size_t i = 0; i < firsts.size(); ++i) {
     if (!is_alike(firsts[i], seconds[i])) {
       throw ArmsDiffer(fmt::format("one branch gives {} where the other gives {}",
-                                   describe(firsts[i]), describe(seconds[i])));
+                                   type_and_shape(firsts[i]), type_and_shape(seconds[i])));
     }
     Exprs shape = firsts[i]->shape;
     for (size_t dim = 0; dim < shape.size(); ++dim) {

@@ -10,12 +10,37 @@
 namespace tw {
 namespace {
 
-constexpr size_t kMaxRank = 32;
-constexpr int64_t kMaxSizesRead = 2 * kMaxRank;
 /// A longer extent gets a name, so that extents do not grow from layer to layer.
 constexpr int kMaxExtentWeight = 32;
 /// No memory holds more, and sums of byte counts below this cannot overflow.
 constexpr int64_t kMaxElements = int64_t{1} << 46;
+
+/// Whether it is a formula that shapes are made of, such as 12 * n * n, and no hash of a size.
+bool resembles_size(const Expr& element) {
+  constexpr int64_t kLargestFactor = int64_t{1} << 20;
+  const Polynomial p = Polynomial::of(element);
+  const auto is_modest = [](const Term& term) {
+    const auto is_cubed = [&](const Expr& atom) {
+      return std::ranges::count(term.atoms, atom) > 2;
+    };
+    return term.coefficient >= -kLargestFactor && term.coefficient <= kLargestFactor &&
+           std::ranges::none_of(term.atoms, is_cubed);
+  };
+  return !p.has_wrapped() && p.constant() >= -kMaxElements && p.constant() <= kMaxElements &&
+         std::ranges::all_of(p.terms(), is_modest);
+}
+
+/// The sum of the terms' absolute values, in floats so that it cannot overflow itself.
+Expr magnitude_in_floats(const Polynomial& p) {
+  Expr sum;
+  for (const Term& term : p.terms()) {
+    Expr part = static_cast<double>(term.coefficient);
+    for (const Expr& atom : term.atoms) part = part * cast(kFloat64, atom);
+    part = make_op(Op::Abs, {part});
+    sum = sum ? sum + part : part;
+  }
+  return sum;
+}
 
 }  // namespace
 
@@ -31,6 +56,39 @@ void GraphBuilder::require(const Expr& condition, const std::string& message, co
   if (!facts_.assume(test)) return;
   graph_.nodes.push_back(
       Node::make({origin_}, Check{test, escape_message(origin_) + ": " + message, shown}));
+}
+
+bool GraphBuilder::guess(uint64_t place, const Expr& condition, bool likely,
+                         const std::string& message) {
+  const Expr test = simplify(fold(condition));
+  if (test.op() == Op::Const) return is_true(test);
+  if (facts_.is_assumed(test) || facts_.is_assumed(~test)) return facts_.is_assumed(test);
+  const auto verdict = verdicts_.find(place);
+  const Guess made{place, verdict != verdicts_.end() ? verdict->second : likely};
+  push_unique(guesses_, made);
+  const Expr claim = made.holds ? test : ~test;
+  assume(claim);
+  graph_.nodes.push_back(
+      Node::make({origin_}, Check{claim, escape_message(origin_ + ": " + message), {}, made}));
+  return made.holds;
+}
+
+void GraphBuilder::assume(const Expr& condition) {
+  facts_.assume(condition);
+  if (condition.op() == Op::Eq && is_index(condition.arg(0)) && is_index(condition.arg(1)))
+    facts_.identify(condition.arg(0), condition.arg(1));
+}
+
+bool GraphBuilder::take_as_indices(const Exprs& elements) {
+  const Exprs risky = filter(elements, [&](const Expr& e) {
+    return e.type() == kIndex && !facts_.analyzer().cannot_overflow(e);
+  });
+  if (!std::ranges::all_of(risky, resembles_size)) return false;
+  for (const Expr& e : risky) {
+    require(lt(magnitude_in_floats(Polynomial::of(e)), 0x1p61),
+            escape_message(fmt::format("the product of sizes {} overflows", to_script(e))));
+  }
+  return true;
 }
 
 Expr GraphBuilder::unify(const Expr& a, const Expr& b, const std::string& what) {
@@ -78,8 +136,10 @@ Expr GraphBuilder::as_size(const Expr& extent) {
   const auto is_raw = [&](const Var& var) {
     return var->role != VarRole::Size && contains(data_symbols_, var);
   };
-  if (simple->weight <= kMaxExtentWeight && std::ranges::none_of(vars_in(simple), is_raw))
-    return simple;
+  const bool is_plain = simple->weight <= kMaxExtentWeight &&
+                        std::ranges::none_of(vars_in(simple), is_raw) &&
+                        facts_.analyzer().fits(Polynomial::of(simple));
+  if (is_plain || simple.as_int()) return simple;
   require(le(0, simple) & le(simple, kMaxElements), "a tensor cannot have an extent of {}",
           {simple});
   return name_size(simple);

@@ -11,6 +11,8 @@ class SizeFacts {
  public:
   /// Also replaces each expression that is known to equal a plainer one.
   Expr simplify(const Expr& e) const;
+  const Analyzer& analyzer() const { return analyzer_; }
+  bool is_assumed(const Expr& condition) const { return assumed_.contains(condition); }
   /// Returns false if this very condition was assumed before.
   bool assume(const Expr& condition);
   /// From now on `simplify` gives one form for both.

@@ -56,6 +56,11 @@ Expr fold_trivial(Op op, const Expr& a, const Expr& b) {
     if (x == 1 || y == 0) return b;
     if (y == 1 || x == 0) return a;
   }
+  if ((x || y) && !logical && (op == Op::Min || op == Op::Max)) {
+    const Scalar neutral = op == Op::Min ? Scalar::highest(a.type()) : Scalar::lowest(a.type());
+    if (x == neutral.integer()) return b;
+    if (y == neutral.integer()) return a;
+  }
   if ((op == Op::Sub && y == 0) || (op == Op::FloorDiv && y == 1)) return a;
   if (op == Op::FloorMod && y == 1) return make_const(a.type(), 0);
   return {};

@@ -29,7 +29,9 @@ std::optional<Infix> infix(const Expr& e) {
       {Op::And, {"and", Level::And}},         {Op::Or, {"or", Level::Or}},
   };
   const auto found = table.find(e.op());
-  const bool bitwise = (e.op() == Op::And || e.op() == Op::Or) && !e.type().is_bool();
+  // The words would skip a load that the operation makes.
+  const bool bitwise = (e.op() == Op::And || e.op() == Op::Or) &&
+                       (!e.type().is_bool() || may_guard_loads(e.arg(0), e.arg(1)));
   return found == table.end() || bitwise ? std::nullopt : std::optional(found->second);
 }
 

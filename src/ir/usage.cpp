@@ -101,6 +101,17 @@ Exprs loads_in(const Stmt& stmt) {
   return found.items;
 }
 
+bool may_guard_loads(const Expr& test, const Expr& e) {
+  bool compares_indices = false;
+  walk(test,
+       [&](const Expr& node) { compares_indices |= is_comparison(node.op()) && !node->has_data; });
+  const Exprs known = loads_in(test);
+  return std::ranges::any_of(loads_in(e), [&](const Expr& load) {
+    const auto is_data = [](const Expr& index) { return index->has_data; };
+    return !contains(known, load) && (compares_indices || std::ranges::any_of(load->args, is_data));
+  });
+}
+
 Exprs loads_of(const Expr& e, const Buffer& buffer) {
   return filter(loads_in(e), [&](const Expr& load) { return load->buffer == buffer; });
 }

@@ -19,6 +19,9 @@ std::vector<Var> symbols(const Function& func);
 Exprs loads_in(const Expr& e);
 Exprs loads_in(const Stmt& stmt);
 Exprs loads_of(const Expr& e, const Buffer& buffer);
+/// Whether `test` may be what keeps a load of `e` in range: it compares indices, or the load's
+/// index is data.
+bool may_guard_loads(const Expr& test, const Expr& e);
 
 // These three leave out temporaries that `stmt` allocates itself.
 std::vector<Buffer> buffers_read(const Stmt& stmt);

@@ -6,7 +6,7 @@ namespace tw::llm {
 namespace {
 
 /// A turn is `open`, the role, `middle`, the content and `close`, in which "{}" stands for EOS.
-struct Family {
+struct ChatFamily {
   std::string_view name;
   /// Only this family's templates contain it.
   std::string_view mark;
@@ -15,8 +15,8 @@ struct Family {
   std::string close;
 };
 
-const std::vector<Family>& families() {
-  static const std::vector<Family> all = {
+const std::vector<ChatFamily>& families() {
+  static const std::vector<ChatFamily> all = {
       {"ChatML", "<|im_start|>", "<|im_start|>", "\n", "<|im_end|>\n"},
       {"Llama 3", "<|start_header_id|>", "<|start_header_id|>", "<|end_header_id|>\n\n",
        "<|eot_id|>"},
@@ -27,8 +27,8 @@ const std::vector<Family>& families() {
   return all;
 }
 
-const Family* find_family(std::string_view chat_template) {
-  const auto found = std::ranges::find_if(families(), [&](const Family& family) {
+const ChatFamily* find_family(std::string_view chat_template) {
+  const auto found = std::ranges::find_if(families(), [&](const ChatFamily& family) {
     return chat_template.find(family.mark) != std::string_view::npos;
   });
   return found == families().end() ? nullptr : &*found;
@@ -70,17 +70,17 @@ std::vector<Passage> format_instructions(const std::vector<Message>& messages, b
 }  // namespace
 
 std::string_view chat_family(std::string_view chat_template) {
-  const Family* family = find_family(chat_template);
+  const ChatFamily* family = find_family(chat_template);
   return family != nullptr ? family->name : "";
 }
 
 std::vector<Passage> format_chat(std::vector<Message> messages, std::string_view chat_template,
                                  const std::string& eos_name) {
   if (chat_template.empty()) fail("this model has no chat template. Use generate instead");
-  const Family* family = find_family(chat_template);
+  const ChatFamily* family = find_family(chat_template);
   if (family == nullptr) {
     fail("this model's chat format is not supported (these are: {}). Write the prompt for generate",
-         join(map(families(), [](const Family& each) { return std::string(each.name); })));
+         join(map(families(), [](const ChatFamily& each) { return std::string(each.name); })));
   }
   if (messages.empty()) fail("a chat needs at least one message");
   for (const Message& message : messages) {

@@ -26,13 +26,7 @@ std::shared_ptr<const Tokenizer> read_tokenizer(const gguf::File& file) {
 template <class Work>
 auto using_file(const std::string& path, const Work& work) {
   const gguf::File file = gguf::read_file(path);
-  try {
-    return work(file);
-  } catch (const InternalError&) {
-    throw;
-  } catch (const Error& error) {
-    fail("cannot run '{}': {}", path, error.what());
-  }
+  return in_context(fmt::format("cannot run '{}'", path), [&] { return work(file); });
 }
 
 }  // namespace

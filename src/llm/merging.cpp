@@ -15,13 +15,13 @@ struct Symbol {
   size_t end = kNone;
 };
 
-struct Pair {
+struct MergeCandidate {
   double rank = 0;
   size_t start = 0;
   size_t middle = 0;
   size_t end = 0;
 
-  friend auto operator<=>(const Pair&, const Pair&) = default;
+  friend auto operator<=>(const MergeCandidate&, const MergeCandidate&) = default;
 };
 
 }  // namespace
@@ -32,7 +32,7 @@ std::vector<std::string_view> merge_characters(std::string_view text, const Merg
     symbols[at] = {previous, std::min(at + character_length(text[at]), text.size())};
   const auto view = [&](size_t start) { return text.substr(start, symbols[start].end - start); };
 
-  std::priority_queue<Pair, std::vector<Pair>, std::greater<>> pairs;
+  std::priority_queue<MergeCandidate, std::vector<MergeCandidate>, std::greater<>> pairs;
   const auto offer = [&](size_t start) {
     if (start == kNone || symbols[start].end == text.size()) return;
     const size_t middle = symbols[start].end;
@@ -41,7 +41,7 @@ std::vector<std::string_view> merge_characters(std::string_view text, const Merg
   };
   for (size_t at = 0; at < text.size(); at = symbols[at].end) offer(at);
   while (!pairs.empty()) {
-    const Pair pair = pairs.top();
+    const MergeCandidate pair = pairs.top();
     pairs.pop();
     if (symbols[pair.start].end != pair.middle || symbols[pair.middle].end != pair.end) continue;
     symbols[pair.start].end = pair.end;

@@ -4,6 +4,7 @@
 #include "gguf/decoder.h"
 #include "graph/ops/cached_attention.h"
 #include "plan/memory.h"
+#include "support/progress.h"
 
 namespace tw::llm {
 namespace {
@@ -98,6 +99,7 @@ Tensor Session::run(std::span<const Token> tokens, const Observer& observe) {
 
   std::array<Tensor, 2> outputs;
   while (!tokens.empty()) {
+    allow_interruption();
     const std::span part = tokens.first(std::min(tokens.size(), batch.size()));
     tokens = tokens.subspan(part.size());
     std::ranges::copy(part, batch.begin());

@@ -18,7 +18,8 @@ class Session {
   /// How many more the context holds.
   int64_t room() const { return settings_.context - std::ssize(tokens_); }
 
-  /// Adds tokens to the text, and returns the logits of the one to come next.
+  /// Adds tokens to the text, and returns the logits of the one to come next. If it is interrupted,
+  /// `tokens()` says how far it got.
   Tensor feed(const Tokens& tokens);
   /// The same for a whole text. What it has in common with the start of the last is not computed
   /// again.

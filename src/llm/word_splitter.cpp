@@ -9,14 +9,14 @@
 namespace tw::llm {
 namespace {
 
-struct Family {
+struct SplitterFamily {
   std::vector<std::string> names;
   std::vector<std::string> patterns;
   bool is_like_llama3 = false;
 };
 
 /// The patterns are part of each model's definition.
-std::vector<Family> families() {
+std::vector<SplitterFamily> splitter_families() {
   // Unicode's white space. PCRE2's own \s has U+180E too.
   const std::string space = R"(\t-\r\x85\p{Z})";
   const std::string symbols = fmt::format(R"( ?[^{}\p{{L}}\p{{N}}]+)", space);
@@ -66,7 +66,7 @@ void cut(const pcre2_code* pattern, pcre2_match_data* match, std::string_view te
 
 WordSplitter::WordSplitter(std::string_view name) {
   std::vector<std::string> known;
-  for (const Family& family : families()) {
+  for (const SplitterFamily& family : splitter_families()) {
     known = concat(std::move(known), family.names);
     if (!contains(family.names, std::string(name))) continue;
     patterns_ = map(family.patterns, compile);

@@ -30,17 +30,17 @@ Stmt compact(const Stmt& scope, const Buffer& buffer, const Analyzer& context,
   });
 }
 
-Stmt visit(Stmt stmt, const Analyzer& context, std::vector<Var> outer_loops) {
+Stmt compact_inside(Stmt stmt, const Analyzer& context, std::vector<Var> outer_loops) {
   for (const Buffer& buffer : as_seq(stmt).buffers)
     stmt = compact(stmt, buffer, context, outer_loops);
   if (const For* loop = stmt.as<For>()) outer_loops.push_back(loop->var);
   return map_children(stmt, context, [&](const Stmt& child, const Analyzer& inner) {
-    return visit(child, inner, outer_loops);
+    return compact_inside(child, inner, outer_loops);
   });
 }
 
 }  // namespace
 
-Stmt compact_buffers(const Stmt& body) { return visit(body, {}, {}); }
+Stmt compact_buffers(const Stmt& body) { return compact_inside(body, {}, {}); }
 
 }  // namespace tw

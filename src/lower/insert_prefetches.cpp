@@ -112,9 +112,9 @@ std::optional<int64_t> distance_of(const For& loop, const std::string& key) {
   return std::get<int64_t>(found->second);
 }
 
-Stmt visit(Stmt stmt, const Analyzer& context, const std::vector<Buffer>& temporaries) {
+Stmt prefetch_inside(Stmt stmt, const Analyzer& context, const std::vector<Buffer>& temporaries) {
   stmt = map_children(stmt, context, [&](const Stmt& child, const Analyzer& inner) {
-    return visit(child, inner, temporaries);
+    return prefetch_inside(child, inner, temporaries);
   });
   if (stmt.as<For>() == nullptr) return stmt;
   const For loop = *stmt.as<For>();
@@ -134,6 +134,8 @@ Stmt visit(Stmt stmt, const Analyzer& context, const std::vector<Buffer>& tempor
 
 }  // namespace
 
-Stmt insert_prefetches(const Stmt& body) { return visit(body, {}, buffers_allocated(body)); }
+Stmt insert_prefetches(const Stmt& body) {
+  return prefetch_inside(body, {}, buffers_allocated(body));
+}
 
 }  // namespace tw

@@ -104,12 +104,12 @@ Stmt pin_position(const Stmt& body, const Polynomial& position, const Analyzer& 
   });
 }
 
-Stmt visit(const Stmt& stmt, const Analyzer& context);
+Stmt peel_inside(const Stmt& stmt, const Analyzer& context);
 
 Stmt peel(const Stmt& body, const Var& var, const Analyzer& context, std::vector<Edge> done) {
   const std::optional<Edge> edge =
       done.size() < kMaxPeelings ? EdgeFinder::find(body, var, done) : std::nullopt;
-  if (!edge) return visit(body, context);
+  if (!edge) return peel_inside(body, context);
   done.push_back(*edge);
   const auto version = [&](const Analyzer& known) {
     return peel(simplify(pin_position(body, edge->position, known), known), var, known, done);
@@ -124,17 +124,17 @@ Stmt peel(const Stmt& body, const Var& var, const Analyzer& context, std::vector
   });
 }
 
-Stmt visit(const Stmt& stmt, const Analyzer& context) {
+Stmt peel_inside(const Stmt& stmt, const Analyzer& context) {
   const For* loop = stmt.as<For>();
   const bool steps_over_tiles =
       loop != nullptr && (loop->kind == LoopKind::Serial || loop->kind == LoopKind::Parallel);
   return map_children(stmt, context, [&](const Stmt& child, const Analyzer& inner) {
-    return steps_over_tiles ? peel(child, loop->var, inner, {}) : visit(child, inner);
+    return steps_over_tiles ? peel(child, loop->var, inner, {}) : peel_inside(child, inner);
   });
 }
 
 }  // namespace
 
-Stmt peel_tails(const Stmt& body) { return visit(body, {}); }
+Stmt peel_tails(const Stmt& body) { return peel_inside(body, {}); }
 
 }  // namespace tw

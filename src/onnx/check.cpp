@@ -1,23 +1,11 @@
 #include "onnx/check.h"
 
 #include "ir/printer.h"
+#include "onnx/node_order.h"
 #include "onnx/scope.h"
 
 namespace tw::onnx {
 namespace {
-
-/// Whether the node or one of its subgraphs reads any of `names`.
-bool reads_any(const NodeProto& node, const std::set<std::string>& names) {
-  const auto is_named = [&](const std::string& name) { return names.contains(name); };
-  const auto reads = [&](const auto& entry) {
-    const auto* body = std::get_if<std::shared_ptr<const GraphProto>>(&entry.second.value);
-    return body != nullptr && (std::ranges::any_of((*body)->outputs, is_named, &ValueInfo::name) ||
-                               std::ranges::any_of((*body)->nodes, [&](const NodeProto& inner) {
-                                 return reads_any(inner, names);
-                               }));
-  };
-  return std::ranges::any_of(node.inputs, is_named) || std::ranges::any_of(node.attributes, reads);
-}
 
 class Survey {
  public:
@@ -35,7 +23,8 @@ class Survey {
     for (const std::string& missing : describe_unknown_operators(model, operators_))
       report_.blockers.push_back("unknown operator: " + missing);
     for (const NodeProto& node : graph_.nodes) {
-      if (reads_any(node, lost_)) {
+      if (std::ranges::any_of(names_read(node),
+                              [&](const std::string& name) { return lost_.contains(name); })) {
         ++report_.unchecked_nodes;
       } else if (translate(node)) {
         continue;
@@ -104,7 +93,9 @@ class Survey {
       if (!name.empty()) part_.graph.outputs.push_back({name});
     }
     return find_unknown_nodes(part_, operators_).empty() && attempt([&] {
-             const Values results = scope_.call(part_.graph, {});
+             const Values results =
+                 scope_.call(part_.graph, {},
+                             NodePlace().step(static_cast<uint64_t>(&node - graph_.nodes.data())));
              for (size_t i = 0; i < results.size(); ++i)
                scope_.define(part_.graph.outputs[i].name, results[i]);
            });

@@ -6,6 +6,7 @@ namespace tw::onnx {
 namespace {
 
 constexpr int64_t kOldestOpset = 7;
+constexpr int kMaxGuessedImports = 8;
 
 const OperatorTable& operators() {
   static const OperatorTable all = [] {
@@ -25,21 +26,36 @@ const OperatorTable& operators() {
   return all;
 }
 
+std::set<std::string> initializer_names(const Model& model) {
+  std::set<std::string> names;
+  for (const TensorProto& tensor : model.graph.initializers) names.insert(tensor.name);
+  return names;
+}
+
 class Importer {
  public:
-  Importer(const Model& model, const PinnedShapes& shapes, const OperatorTable& table)
-      : import_{model, table} {
-    // An input that has an initializer is a weight, as older exporters wrote them.
-    std::set<std::string> weights;
-    for (const TensorProto& tensor : model.graph.initializers) weights.insert(tensor.name);
-    const std::vector<ValueInfo> inputs = filter(
+  Importer(const Model& model, const PinnedShapes& shapes, const OperatorTable& table,
+           const Specialization& special = {})
+      : import_{model, table, GraphBuilder(special.verdicts)} {
+    const std::set<std::string> weights = initializer_names(model);
+    std::vector<ValueInfo> inputs = filter(
         model.graph.inputs, [&](const ValueInfo& info) { return !weights.contains(info.name); });
     pin_symbols(inputs, shapes);
-    inputs_ = map(inputs, [&](const ValueInfo& info) { return add_input(info, shapes); });
+    for (const ValueInfo& info : inputs_with_defaults(model)) {
+      if (special.shapes.contains(info.name)) inputs.push_back(info);
+    }
+    for (ValueInfo& info : inputs) {
+      if (const auto pinned = shapes.find(info.name); pinned != shapes.end())
+        info.shape.emplace(pinned->second.begin(), pinned->second.end());
+      if (special.shapes.contains(info.name)) info.shape = special.shapes.at(info.name);
+      inputs_.push_back(add_input(info));
+    }
     if (model.graph.outputs.empty()) fail("the model has no outputs");
   }
 
-  Graph run(const PinnedValues& values) && {
+  const std::vector<Guess>& guesses() const { return import_.builder.guesses(); }
+
+  Graph run(const PinnedValues& values) {
     const GraphProto& graph = import_.model.graph;
     GraphBuilder& builder = import_.builder;
     Scope scope(import_, graph);
@@ -67,7 +83,7 @@ class Importer {
   }
 
  private:
-  /// Pinning an extent that has a name pins it in every input.
+  /// Pinning an extent that has a name pins it in every input that is not pinned itself.
   void pin_symbols(const std::vector<ValueInfo>& inputs, const PinnedShapes& shapes) {
     for (const auto& [name, dims] : shapes) {
       const auto info = std::ranges::find(inputs, name, &ValueInfo::name);
@@ -80,33 +96,22 @@ class Importer {
         fail("input '{}' has {} dimensions, but the shape {} is given", name, info->shape->size(),
              format_dims(dims));
       for (size_t axis = 0; axis < dims.size(); ++axis) {
-        const auto* symbol = std::get_if<std::string>(&(*info->shape)[axis]);
-        if (symbol != nullptr && is_anonymous(*symbol)) continue;
-        const Expr extent = symbol != nullptr ? symbols_.emplace(*symbol, dims[axis]).first->second
-                                              : std::get<int64_t>((*info->shape)[axis]);
-        if (extent.as_int() != dims[axis]) {
+        const auto& extent = (*info->shape)[axis];
+        if (const auto* symbol = std::get_if<std::string>(&extent)) {
+          if (!is_anonymous(*symbol)) symbols_.emplace(*symbol, dims[axis]);
+        } else if (std::get<int64_t>(extent) != dims[axis]) {
           fail("axis {} of input '{}' is {}, but the shape {} is given", axis, name,
-               extent.as_int().value(), format_dims(dims));
+               std::get<int64_t>(extent), format_dims(dims));
         }
       }
     }
   }
 
-  static bool is_anonymous(const std::string& symbol) {
-    return symbol.empty() || symbol == "?" || symbol == "None";
-  }
-
-  Buffer add_input(const ValueInfo& info, const PinnedShapes& shapes) {
+  Buffer add_input(const ValueInfo& info) {
     if (info.element_type == 0)
       fail("input '{}' is not a tensor, and only tensors are supported", info.name);
-    DType type;
-    try {
-      type = element_type(info.element_type);
-    } catch (const Error& error) {
-      fail("input '{}': {}", info.name, error.what());
-    }
-    if (const auto pinned = shapes.find(info.name); pinned != shapes.end())
-      return import_.builder.input(info.name, type, {pinned->second.begin(), pinned->second.end()});
+    const DType type = in_context(fmt::format("input '{}'", info.name),
+                                  [&] { return element_type(info.element_type); });
     if (!info.shape)
       fail(
           "the model does not say how many dimensions input '{}' has. Give its shape when "
@@ -135,7 +140,42 @@ class Importer {
   std::map<std::string, Expr> symbols_;
 };
 
+/// A model that fails under one guess may be meant for the other: one that squeezes its batch away
+/// works only on a batch of 1. So the guesses that no call has settled are turned, the last first.
+Graph import_with_guesses(const Model& model, const PinnedShapes& shapes,
+                          const Specialization& settled, const OperatorTable& table) {
+  Specialization trial = settled;
+  std::exception_ptr first_failure;
+  for (int attempt = 0; attempt < kMaxGuessedImports; ++attempt) {
+    Importer importer(model, shapes, table, trial);
+    try {
+      return importer.run(trial.values);
+    } catch (const NeedsInputValues&) {
+      throw;
+    } catch (const Error&) {
+      if (!first_failure) first_failure = std::current_exception();
+    }
+    std::vector<Guess> made = importer.guesses();
+    for (; !made.empty() && trial.verdicts.contains(made.back().place); made.pop_back()) {
+      if (!settled.verdicts.contains(made.back().place)) trial.verdicts.erase(made.back().place);
+    }
+    if (made.empty()) break;
+    trial.verdicts[made.back().place] = !made.back().holds;
+  }
+  std::rethrow_exception(first_failure);
+}
+
 }  // namespace
+
+bool is_anonymous(std::string_view extent) {
+  return extent.empty() || extent == "?" || extent == "None" || extent == "-1";
+}
+
+std::vector<ValueInfo> inputs_with_defaults(const Model& model) {
+  const std::set<std::string> weights = initializer_names(model);
+  return filter(model.graph.inputs,
+                [&](const ValueInfo& info) { return weights.contains(info.name); });
+}
 
 OperatorTable operators_with(const CustomOperators& custom) {
   OperatorTable table = operators();
@@ -169,13 +209,13 @@ void require_known_opset(const Model& model) {
   }
 }
 
-Graph import_model(const Model& model, const PinnedShapes& shapes, const PinnedValues& values,
+Graph import_model(const Model& model, const PinnedShapes& shapes, const Specialization& special,
                    const CustomOperators& custom) {
   const OperatorTable table = operators_with(custom);
   if (const auto missing = describe_unknown_operators(model, table); !missing.empty())
     fail("the model uses operators that are not supported: {}", join(missing, "; "));
   require_known_opset(model);
-  return Importer(model, shapes, table).run(values);
+  return import_with_guesses(model, shapes, special, table);
 }
 
 Graph declared_signature(const Model& model, const PinnedShapes& shapes) {

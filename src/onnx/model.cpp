@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "onnx/external_data.h"
+#include "onnx/node_order.h"
 #include "onnx/wire.h"
 #include "support/error.h"
 
@@ -37,6 +38,16 @@ std::string domain_name(const std::string& written) { return written == "ai.onnx
 
 TensorProto parse_tensor(std::string_view encoded) {
   return {last_string(Reader(encoded.data(), encoded.size()), 8), encoded};
+}
+
+TensorProto parse_sparse_tensor(std::string_view encoded) {
+  TensorProto tensor;
+  for (Reader message(encoded.data(), encoded.size());
+       message.next(1, protozero::pbf_wire_type::length_delimited);)
+    tensor = parse_tensor(get_bytes(message));
+  if (tensor.encoded.empty()) fail("a sparse tensor has no values");
+  tensor.sparse = encoded;
+  return tensor;
 }
 
 ValueInfo parse_value_info(const Reader& message) {
@@ -90,6 +101,7 @@ Attribute parse_attribute(Reader message, int depth) {
       case varint_field(3): value = message.get_int64(); break;
       case bytes_field(4): value = message.get_string(); break;
       case bytes_field(5): value = parse_tensor(get_bytes(message)); break;
+      case bytes_field(22): value = parse_sparse_tensor(get_bytes(message)); break;
       case bytes_field(6):
         value = std::make_shared<const GraphProto>(parse_graph(message.get_message(), depth + 1));
         break;
@@ -139,10 +151,13 @@ GraphProto parse_graph(Reader message, int depth) {
       case bytes_field(13):
         graph.value_infos.push_back(parse_value_info(message.get_message()));
         break;
-      case bytes_field(15): fail("it has sparse initializers, which are not supported");
+      case bytes_field(15):
+        graph.initializers.push_back(parse_sparse_tensor(get_bytes(message)));
+        break;
       default: message.skip();
     }
   }
+  sort_nodes(graph);
   return graph;
 }
 
@@ -159,6 +174,7 @@ void add_function(Model& model, const Reader& message) {
       default: field.skip();
     }
   }
+  sort_nodes(function.body);
   each_message(message, 9, [&](const Reader& opset) {
     model.opsets.emplace(domain_name(last_string(opset, 1)), last_integer(opset, 2).value_or(0));
   });

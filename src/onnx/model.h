@@ -16,14 +16,19 @@ namespace tw::onnx {
 struct TensorProto {
   std::string name;
   std::string_view encoded;
+  /// If not empty, the SparseTensorProto whose values `encoded` is.
+  std::string_view sparse;
 };
+
+/// An extent is a number, a name, or an empty name.
+using DeclaredShape = std::vector<std::variant<int64_t, std::string>>;
 
 struct ValueInfo {
   std::string name;
   /// Zero unless the value is a tensor.
   int32_t element_type = 0;
-  /// Absent if even the rank is unknown. An extent is a number, a name, or an empty name.
-  std::optional<std::vector<std::variant<int64_t, std::string>>> shape;
+  /// Absent if even the rank is unknown.
+  std::optional<DeclaredShape> shape;
 };
 
 struct GraphProto;
@@ -50,6 +55,7 @@ struct NodeProto {
 };
 
 struct GraphProto {
+  /// Each comes after those whose outputs it reads, whatever order the file has.
   std::vector<NodeProto> nodes;
   std::vector<TensorProto> initializers;
   std::vector<ValueInfo> inputs;

@@ -1,16 +1,35 @@
 #include "onnx/operator.h"
 
+#include <bit>
+
 #include "ir/printer.h"
+#include "plan/arguments.h"
 
 namespace tw::onnx {
 
+NodePlace NodePlace::step(uint64_t choice) const {
+  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  return {std::rotl((path + choice + 1) * kGoldenRatio, 29) * kGoldenRatio, iterations};
+}
+
+NodePlace NodePlace::in_iteration(const Expr& index) const {
+  const auto unrolled = static_cast<uint64_t>(index.as_int().value_or(-1));
+  return {step(unrolled).path, concat(iterations, {index})};
+}
+
 NodeView::NodeView(GraphBuilder& builder, const Model& model, const NodeProto& node,
-                   std::vector<Buffer> inputs)
+                   std::vector<Buffer> inputs, NodePlace where)
     : graph(builder),
       opset(model.opsets.at(node.domain)),
+      place(std::move(where)),
       model_(model),
       node_(node),
       inputs_(std::move(inputs)) {}
+
+bool NodeView::has_input(size_t position) const {
+  allow_inputs(position + 1);
+  return position < inputs_.size() && inputs_[position];
+}
 
 const Buffer& NodeView::input(size_t position) const {
   if (!has_input(position)) fail("input {} is missing", position);
@@ -90,12 +109,16 @@ std::optional<Dims> NodeView::constants(const std::string& attribute, size_t pos
 
 Expr NodeView::scalar(size_t position) const {
   const Buffer& value = input(position);
-  if (value.size().as_int() != 1)
-    fail("input {} must have one element, but has shape {}", position, format_shape(value->shape));
+  graph.require(eq(value.size(), 1),
+                fmt::format("input {} must have one element, but has shape {}", position,
+                            escape_message(format_shape(value->shape))));
   return graph.fold(value[Exprs(value.rank(), 0)]);
 }
 
-void NodeView::require_all_attributes_read() const {
+void NodeView::require_all_read() const {
+  for (const std::string& name : slice(node_.inputs, inputs_taken_)) {
+    if (!name.empty()) fail("it has no use for its input '{}', which is one too many", name);
+  }
   for (const auto& [name, attribute] : node_.attributes) {
     if (!read_.contains(name)) fail("the attribute '{}' is not supported", name);
   }

@@ -9,24 +9,38 @@
 
 namespace tw::onnx {
 
-/// Every attribute must be read or ignored by name: one that is not makes the import fail, so that
-/// none is dropped in silence.
+/// Which run of which node this is. A function or a subgraph may be used in many places.
+struct NodePlace {
+  /// A hash of the nodes that lead here.
+  uint64_t path = 0;
+  /// The counters of the loops around it.
+  Exprs iterations;
+
+  /// The place of a node, a branch or an unrolled iteration inside this one.
+  NodePlace step(uint64_t choice) const;
+  NodePlace in_iteration(const Expr& index) const;
+};
+
+/// Every attribute must be read or ignored by name, and the last input must be asked for. Otherwise
+/// the import fails, so that nothing is dropped in silence.
 class NodeView {
  public:
   /// An absent optional input is a null buffer.
   NodeView(GraphBuilder& builder, const Model& model, const NodeProto& node,
-           std::vector<Buffer> inputs);
+           std::vector<Buffer> inputs, NodePlace where);
 
   GraphBuilder& graph;
   /// The version of the node's domain.
   const int64_t opset;
+  const NodePlace place;
 
-  bool has_input(size_t position) const { return position < inputs_.size() && inputs_[position]; }
+  bool has_input(size_t position) const;
+  /// For inputs that are reached by another way.
+  void allow_inputs(size_t count) const { inputs_taken_ = std::max(inputs_taken_, count); }
   const Buffer& input(size_t position) const;
   /// All of them; there must be at least one.
   std::vector<Buffer> inputs() const;
   size_t output_count() const { return node_.outputs.size(); }
-  const std::vector<std::string>& output_names() const { return node_.outputs; }
 
   bool has(const std::string& attribute) const { return node_.attributes.contains(attribute); }
   /// Without a fallback, the attribute is required.
@@ -50,7 +64,7 @@ class NodeView {
   /// The one element of an input.
   Expr scalar(size_t position) const;
 
-  void require_all_attributes_read() const;
+  void require_all_read() const;
 
  private:
   template <class T>
@@ -60,6 +74,7 @@ class NodeView {
   const NodeProto& node_;
   std::vector<Buffer> inputs_;
   std::set<std::string> read_;
+  mutable size_t inputs_taken_ = 0;
 };
 
 /// Converts from one buffer or from a list.

@@ -121,20 +121,8 @@ std::vector<std::string> operator_names() {
   return concat(map(operators_with({}), name), map(structure_operators(), name));
 }
 
-const Buffer& Value::tensor() const {
-  if (kind != Kind::Tensor)
-    fail("a tensor is needed, but {} is given", kind == Kind::Sequence ? "a sequence" : "nothing");
-  return tensors[0];
-}
-
-const std::vector<Buffer>& Value::items() const {
-  if (kind != Kind::Sequence)
-    fail("a sequence is needed, but {} is given", kind == Kind::Tensor ? "a tensor" : "nothing");
-  return tensors;
-}
-
-Scope::Scope(Import& import, const GraphProto& graph, const Scope* outer)
-    : import_(&import), graph_(&graph), outer_(outer) {
+Scope::Scope(Import& import, const GraphProto& graph, const Scope* outer, NodePlace place)
+    : import_(&import), graph_(&graph), outer_(outer), place_(std::move(place)) {
   for (const TensorProto& tensor : graph.initializers) initializers_[tensor.name] = &tensor;
 }
 
@@ -148,7 +136,7 @@ Value Scope::lookup(const std::string& name) const {
   if (const auto value = values_.find(name); value != values_.end()) return value->second;
   const auto tensor = initializers_.find(name);
   if (tensor == initializers_.end()) {
-    if (outer_ == nullptr) fail("nothing defines the value '{}' before it is used", name);
+    if (outer_ == nullptr) fail("nothing defines the value '{}'", name);
     return outer_->lookup(name);
   }
   Buffer& decoded = import_->initializers[tensor->second->encoded.data()];
@@ -157,8 +145,8 @@ Value Scope::lookup(const std::string& name) const {
   return Value::of(decoded);
 }
 
-Values Scope::call(const GraphProto& body, const Values& arguments) const {
-  Scope inner(*import_, body, this);
+Values Scope::call(const GraphProto& body, const Values& arguments, const NodePlace& place) const {
+  Scope inner(*import_, body, this, place);
   const auto is_weight = [&](const ValueInfo& input) {
     return inner.initializers_.contains(input.name);
   };
@@ -171,13 +159,13 @@ Values Scope::call(const GraphProto& body, const Values& arguments) const {
 }
 
 Values Scope::call_function(const FunctionProto& function, const NodeProto& node,
-                            const Values& arguments) const {
+                            const Values& arguments, const NodePlace& place) const {
   std::map<std::string, Attribute> attributes = node.attributes;
   attributes.insert(function.defaults.begin(), function.defaults.end());
   const GraphProto body = bind_attributes(function.body, attributes);
   if (arguments.size() > body.inputs.size())
     fail("the function has {} inputs, but is given {}", body.inputs.size(), arguments.size());
-  Scope inner(*import_, body);
+  Scope inner(*import_, body, nullptr, place);
   for (size_t i = 0; i < body.inputs.size(); ++i)
     inner.define(body.inputs[i].name, i < arguments.size() ? arguments[i] : Value());
   return inner.run();
@@ -191,35 +179,54 @@ void Scope::define_outputs(const NodeProto& node, const Values& results) {
   }
 }
 
-/// `with_rest` puts the nodes after an If into both of its arms, and gives the graph's outputs.
-Values Scope::translate(const NodeProto& node, bool with_rest) {
+NodeView Scope::view_of(const NodeProto& node, const Values& inputs) {
   check_node_count(++import_->nodes_visited);
-  Values inputs = map(node.inputs, [&](const std::string& name) { return lookup(name); });
-  NodeView view(import_->builder, import_->model, node, map(inputs, [](const Value& input) {
-                  return input.kind == Value::Kind::Tensor ? input.tensor() : Buffer();
-                }));
   import_->builder.set_origin(label(node), node.outputs.empty() ? node.op_type : node.outputs[0]);
-  if (with_rest) {
-    return choose(view, [&](const GraphProto& arm) {
+  const auto tensor = [](const Value& input) {
+    return input.kind == Value::Kind::Tensor ? input.tensor() : Buffer();
+  };
+  return {import_->builder, import_->model, node, map(inputs, tensor),
+          place_.step(static_cast<uint64_t>(&node - graph_->nodes.data()))};
+}
+
+/// For an If whose arms give different ranks. Exporters squeeze an axis only if it is 1, and a
+/// later node settles the rank, so this puts the later nodes into both arms and gives the graph's
+/// outputs. If those differ too, it guesses the arm, defines its results and gives nothing.
+std::optional<Values> Scope::translate_uneven_if(const NodeProto& node) {
+  const Values inputs = {lookup(node.inputs.at(0))};
+  try {
+    NodeView view = view_of(node, inputs);
+    return choose(view, [&](const GraphProto& arm, const NodePlace& place) {
       Scope rest = *this;
-      rest.define_outputs(node, call(arm, {}));
+      rest.define_outputs(node, call(arm, {}, place));
       return rest.run(static_cast<size_t>(&node - graph_->nodes.data()) + 1);
     });
+  } catch (const ArmsDiffer&) {
+    NodeView view = view_of(node, inputs);
+    define_outputs(node, choose_by_guess(view, [&](const GraphProto& arm, const NodePlace& place) {
+                     return call(arm, {}, place);
+                   }));
+    return std::nullopt;
   }
+}
+
+Values Scope::translate(const NodeProto& node) {
+  Values inputs = map(node.inputs, [&](const std::string& name) { return lookup(name); });
+  NodeView view = view_of(node, inputs);
   const std::string name = full_name(node);
   if (name == "Identity" && inputs.size() == 1 && inputs[0].kind != Value::Kind::Tensor)
     return inputs;
   Values results;
   if (const auto plain = import_->operators.find(name); plain != import_->operators.end()) {
-    if (contains(map(inputs, std::mem_fn(&Value::kind)), Value::Kind::Sequence))
+    if (std::ranges::any_of(inputs, &Value::is_sequence))
       fail("it takes tensors, but is given a sequence");
     results = map(plain->second(view).values, Value::of);
   } else if (structure_operators().contains(name)) {
     results = structure_operators().at(name)(view, inputs, *this);
   } else {
-    return call_function(*find_function(import_->model, node), node, inputs);
+    return call_function(*find_function(import_->model, node), node, inputs, view.place);
   }
-  view.require_all_attributes_read();
+  view.require_all_read();
   return results;
 }
 
@@ -227,24 +234,22 @@ Values Scope::run(size_t first) {
   for (size_t at = first; at < graph_->nodes.size(); ++at) {
     report_progress("reading nodes", at, graph_->nodes.size());
     const NodeProto& node = graph_->nodes[at];
-    const auto in_context = [&](const Error& error) {
-      return fmt::format("node {} of opset {}: {}", label(node),
-                         import_->model.opsets.at(node.domain), error.what());
+    const auto context = [&] {
+      return fmt::format("node {} of opset {}", label(node), import_->model.opsets.at(node.domain));
     };
     try {
       try {
-        define_outputs(node, translate(node, false));
+        define_outputs(node, translate(node));
       } catch (const ArmsDiffer&) {
-        // Exporters squeeze an axis only if it is 1, and a later node settles the rank.
         if (full_name(node) != "If") throw;
-        return translate(node, true);
+        if (std::optional<Values> outputs = translate_uneven_if(node)) return *outputs;
       }
     } catch (const NeedsInputValues&) {
       throw;
     } catch (const InternalError& error) {
-      throw InternalError(in_context(error));
+      throw InternalError(context(), error);
     } catch (const Error& error) {
-      throw Error(in_context(error));
+      fail("{}: {}", context(), error.what());
     }
   }
   return map(graph_->outputs, [&](const ValueInfo& output) { return lookup(output.name); });

@@ -3,22 +3,9 @@
 // The names of one graph or function, and the translation of its nodes in order.
 
 #include "onnx/operator.h"
+#include "onnx/value.h"
 
 namespace tw::onnx {
-
-/// Sequences exist only while the graph is built. An optional is its content, or else nothing.
-struct Value {
-  enum class Kind : std::uint8_t { Nothing, Tensor, Sequence };
-  Kind kind = Kind::Nothing;
-  std::vector<Buffer> tensors;
-
-  static Value of(const Buffer& tensor) { return {Kind::Tensor, {tensor}}; }
-  static Value sequence(std::vector<Buffer> items) { return {Kind::Sequence, std::move(items)}; }
-  /// These fail on a value of another kind.
-  const Buffer& tensor() const;
-  const std::vector<Buffer>& items() const;
-};
-using Values = std::vector<Value>;
 
 /// What all scopes of one import share.
 struct Import {
@@ -33,24 +20,28 @@ struct Import {
 class Scope {
  public:
   /// Names that the graph does not define are looked up in `outer`.
-  Scope(Import& import, const GraphProto& graph, const Scope* outer = nullptr);
+  Scope(Import& import, const GraphProto& graph, const Scope* outer = nullptr,
+        NodePlace place = {});
 
   void define(const std::string& name, Value value);
   /// Translates the nodes from `first` on, and returns the graph's outputs.
   Values run(size_t first = 0);
   /// Translates a graph that is an attribute of one of this scope's nodes.
-  Values call(const GraphProto& body, const Values& arguments) const;
+  Values call(const GraphProto& body, const Values& arguments, const NodePlace& place) const;
 
  private:
   Value lookup(const std::string& name) const;
-  Values translate(const NodeProto& node, bool with_rest);
+  NodeView view_of(const NodeProto& node, const Values& inputs);
+  Values translate(const NodeProto& node);
+  std::optional<Values> translate_uneven_if(const NodeProto& node);
   Values call_function(const FunctionProto& function, const NodeProto& node,
-                       const Values& arguments) const;
+                       const Values& arguments, const NodePlace& place) const;
   void define_outputs(const NodeProto& node, const Values& results);
 
   Import* import_;
   const GraphProto* graph_;
   const Scope* outer_;
+  NodePlace place_;
   std::map<std::string, const TensorProto*> initializers_;
   std::map<std::string, Value> values_;
 };
@@ -63,8 +54,17 @@ StructureTable control_operators();
 StructureTable flex_attention_operators();
 StructureTable sequence_operators();
 
-/// An If, whose results are whatever `arm` makes of the chosen subgraph.
-Values choose(NodeView& node, const std::function<Values(const GraphProto&)>& arm);
+using ArmTranslator = std::function<Values(const GraphProto&, const NodePlace&)>;
+/// An If, whose results are whatever `arm` makes of the chosen subgraph. Throws ArmsDiffer.
+Values choose(NodeView& node, const ArmTranslator& arm);
+/// The same with a guess at the condition, so that the arms need have nothing in common.
+Values choose_by_guess(NodeView& node, const ArmTranslator& arm);
+
+/// One iteration of a loop. Returns the carried values, and then those that are stacked.
+using LoopStep = std::function<Values(const Expr& index, const Values& carried, Expr& proceed)>;
+/// Runs `step` at most `count` times, while `proceed` holds.
+Values repeat(NodeView& node, const Expr& count, Expr proceed, Values carried,
+              const LoopStep& step);
 
 /// With "domain::" in front outside the default domain.
 std::string full_name(const NodeProto& node);

@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "ir/scalar.h"
 #include "onnx/model.h"
 #include "onnx/wire.h"
 #include "support/error.h"
@@ -118,6 +119,43 @@ Tensor decode(const Fields& fields, const Model& model) {
   return {type, fields.dims, const_cast<char*>(data.view.data()), data.owner};
 }
 
+/// Each index is a position in the flattened tensor, or a row of coordinates.
+Tensor densify(const Tensor& values, std::string_view sparse, const Model& model) {
+  Dims dims;
+  Tensor indices = Tensor::zeros(kInt64, {0});
+  for (Reader message(sparse.data(), sparse.size()); message.next();) {
+    switch (message.tag_and_type()) {
+      case bytes_field(2): indices = decode(read_fields(get_bytes(message)), model); break;
+      case varint_field(3):
+      case bytes_field(3): append_values(message, dims); break;
+      default: message.skip();
+    }
+  }
+  Tensor dense = Tensor::zeros(values.type(), dims);
+  const bool is_flat = indices.dims().size() == 1;
+  const Dims extents = is_flat ? Dims{dense.size()} : dims;
+  const int64_t count = values.size();
+  const Dims needed = is_flat ? Dims{count} : Dims{count, std::ssize(dims)};
+  if (!indices.type().is_signed() || indices.dims() != needed) {
+    fail("its {} values need integer indices of shape {}, but they are {} of shape {}", count,
+         format_dims(needed), indices.type().name(), format_dims(indices.dims()));
+  }
+  const int width = values.type().bytes();
+  const std::byte* next = indices.data();
+  for (int64_t i = 0; i < count; ++i) {
+    int64_t position = 0;
+    for (const int64_t extent : extents) {
+      const int64_t index = Scalar::read(indices.type(), next).integer();
+      if (index < 0 || index >= extent)
+        fail("its index {} is out of range for the shape {}", index, format_dims(dims));
+      position = position * extent + index;
+      next += indices.type().bytes();
+    }
+    std::copy_n(values.data() + i * width, width, dense.data() + position * width);
+  }
+  return dense;
+}
+
 }  // namespace
 
 DType element_type(int64_t code) {
@@ -146,7 +184,8 @@ std::optional<std::string> external_location(const TensorProto& proto) {
 
 Tensor decode_tensor(const TensorProto& proto, const Model& model) {
   try {
-    return decode(read_fields(proto.encoded), model);
+    const Tensor values = decode(read_fields(proto.encoded), model);
+    return proto.sparse.empty() ? values : densify(values, proto.sparse, model);
   } catch (const protozero::exception&) {
     fail("tensor '{}' is damaged", proto.name);
   } catch (const Error& error) {

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "ir/expr.h"
+#include "support/error.h"
 
 namespace tw {
 
@@ -22,11 +23,31 @@ struct ComputeSize {
   Expr value;
 };
 
+/// What the compiler took a condition to be, because it decides a rank.
+struct Guess {
+  /// Tells it from the model's other guesses.
+  uint64_t place = 0;
+  bool holds = false;
+
+  friend bool operator==(const Guess&, const Guess&) = default;
+};
+
+/// What the conditions at some places have turned out to be.
+using Verdicts = std::map<uint64_t, bool>;
+
+/// A call stopped at a wrong guess. A model that is compiled with the other answer can run it.
+class WrongGuess : public Error {
+ public:
+  WrongGuess(const std::string& message, const Guess& made) : Error(message), guess(made) {}
+  Guess guess;
+};
+
 /// Stops the call unless `condition` holds. Each "{}" in `message` stands for one of `values`.
 struct Check {
   Expr condition;
   std::string message;
   Exprs values;
+  std::optional<Guess> guess;
 };
 
 /// Makes a region of the arena at least this large. What it holds is kept, but may move.

@@ -6,7 +6,7 @@
 namespace tw {
 namespace {
 
-constexpr int64_t kChunk = 16384;
+constexpr int64_t kTermsPerTask = 16384;
 constexpr int64_t kShortestFactored = 16;
 /// The lanes are combined in a tree with this many branches at each level.
 constexpr int64_t kFanIn = 4;
@@ -37,8 +37,8 @@ bool factor(Schedule& sch, BlockRef block, const std::vector<Axis>& axes) {
   size_t first = 0;
   while (first < all.size() && !uses(axes[0].binding, all[first].var)) ++first;
   LoopRef run = sch.fuse(slice(all, first));
-  if (length.as_int() >= 2 * kChunk) {
-    block = sch.rfactor(sch.split(run, {{}, kChunk})[0], -1, true);
+  if (length.as_int() >= 2 * kTermsPerTask) {
+    block = sch.rfactor(sch.split(run, {{}, kTermsPerTask})[0], -1, true);
     run = own_loops(sch, block).back();
   }
   for (int64_t lanes = lanes_for(length); lanes > 1; lanes /= kFanIn) {

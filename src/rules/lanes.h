@@ -5,7 +5,7 @@
 namespace tw {
 
 /// Factors each reduction that runs along memory into lanes, and a long one into chunks first, so
-/// that it can use vectors and threads. This is the one rule that changes the order of a sum, and
+/// that it can use vectors and threads. This changes the order of a sum, and
 /// so it must not look at the target or at any spatial extent.
 void factor_reductions(Schedule& sch);
 

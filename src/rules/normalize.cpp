@@ -33,7 +33,7 @@ std::optional<BlockRef> find_epilogue(const Schedule& sch, const BlockRef& block
 }
 
 /// A reduction seen along axes that may be parts of its own, as a grouped convolution needs.
-struct View {
+struct GroupedView {
   /// Its spatial axes are the parts, and it stores where the epilogue does.
   Stage stage;
   /// Each part in terms of the indices of the accumulator.
@@ -50,8 +50,8 @@ int64_t group_size(const Expr& term, const Axis& axis) {
   return size > 1 && Analyzer().prove_equal(axis.domain.extent % size, 0) ? size : 1;
 }
 
-View make_view(const Stage& reduction, const Stage& epilogue) {
-  View view{reduction};
+GroupedView make_view(const Stage& reduction, const Stage& epilogue) {
+  GroupedView view{reduction};
   view.accumulator_indices = axis_vars(make_axes(reduction.buffer->shape, AxisKind::Spatial, "i"));
   view.stage.spatial.clear();
   const Expr read = loads_of(epilogue.value, reduction.buffer)[0];
@@ -210,7 +210,7 @@ TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const C
   const Block original = sch.get(block);
   const Stage reduction = match_stage(original).value();
   const Stage epilogue = match_stage(sch.get(reader)).value();
-  const View view = make_view(reduction, epilogue);
+  const GroupedView view = make_view(reduction, epilogue);
   const Roles roles = choose_roles(view.stage, is_product_sum(reduction), cpu, constants);
 
   const auto flatten = [](const std::vector<Axis>& axes) {

@@ -1,5 +1,6 @@
 #include "rules/register_tile.h"
 
+#include "rules/chunks.h"
 #include "rules/patterns.h"
 
 namespace tw {
@@ -41,6 +42,22 @@ void schedule_accumulation(Schedule& sch, const TiledReduction& tiled, const Til
   sch.decompose_reduction(tiled.reduction, rows[0]);
 }
 
+/// A long sum gets a second tile of accumulators, for one chunk.
+void schedule_sum(Schedule& sch, const TiledReduction& tiled, const TileShape& tile) {
+  const std::optional<BlockRef> part =
+      tiled.has_long_steps ? std::nullopt : sum_in_chunks(sch, tiled.reduction);
+  if (!part) {
+    schedule_accumulation(sch, tiled, tile);
+    return;
+  }
+  const LoopRef chunks = own_loops(sch, tiled.reduction).back();
+  schedule_accumulation(sch, {.reduction = tiled.reduction, .has_long_steps = true}, tile);
+  sch.compute_at(*part, chunks, true);
+  TiledReduction inner = tiled;
+  inner.reduction = *part;
+  schedule_accumulation(sch, inner, tile);
+}
+
 }  // namespace
 
 TileLoops tile_reduction(Schedule& sch, const TiledReduction& tiled, const TileShape& tile,
@@ -55,7 +72,7 @@ TileLoops tile_reduction(Schedule& sch, const TiledReduction& tiled, const TileS
   sch.reorder(concat(tiles, {rows[2], columns[1], columns[2]}));
   sch.compute_at(tiled.reduction, tiles[1], true);
   make_register_loops(sch, rows[2], columns[1], columns[2]);
-  schedule_accumulation(sch, tiled, tile);
+  schedule_sum(sch, tiled, tile);
   if (tiled.is_contraction) sch.annotate(rows[1], "prefetch_ahead", 1);
   if (tile.sweeps_panels) sch.annotate(rows[1], "prefetch_next", 1);
   return {slice(loops, 0, count - 2), rows[0],

@@ -1,6 +1,7 @@
 #include "rules/rules.h"
 
 #include "ir/traverse.h"
+#include "rules/chunks.h"
 #include "rules/gpu/rules.h"
 #include "rules/patterns.h"
 #include "rules/strips.h"
@@ -35,16 +36,19 @@ bool schedule_stage(Stages& stages, const BlockRef& block, const Target& target)
 
 /// The last rule. It keeps the loops as they are written, and shares the outer ones among threads.
 void schedule_anything(Schedule& sch, const BlockRef& block, const Target& target) {
+  const double work = instances(sch, block);
+  std::optional<BlockRef> part;
+  attempt(sch, [&] { part = sum_in_chunks(sch, block); });
   const Loops loops = own_loops(sch, block);
   const std::vector<For> reducing =
       loops_feeding(sch.get(block).axes_of(AxisKind::Reduce),
                     map(loops, [&](const LoopRef& loop) { return sch.get(loop); }));
-  const double work = instances(sch, block);
   for (size_t count = loops.size(); count > 0; --count) {
     if (attempt(sch, [&] { share_among_threads(sch, slice(loops, 0, count), work, target); }))
       break;
   }
   if (!reducing.empty()) attempt(sch, [&] { sch.decompose_reduction(block, {reducing[0].var}); });
+  if (part) attempt(sch, [&] { sch.compute_at(*part, {reducing.back().var}); });
 }
 
 }  // namespace

@@ -35,6 +35,10 @@ struct TwContext {
   void (*trace)(TwContext* context, std::int64_t call);
   /// One more than the highest `worker` that `parallel_for` may pass.
   std::int64_t workers;
+  /// If not null, is called every few kernels, and in each loop. Anything but 0 ends the call.
+  std::int64_t (*should_stop)(TwContext* context);
+  /// If not null, is called after `report` where the cause is a wrong guess of the compiler's.
+  void (*report_guess)(TwContext* context, std::uint64_t place, std::int64_t holds);
 };
 
 /// A compiled plan. Returns 0 on success.

@@ -9,6 +9,8 @@
 #include <ctime>
 #include <new>
 
+#include "runtime/float_mode.h"
+
 namespace {
 
 using std::int64_t;
@@ -150,6 +152,7 @@ struct TwPool {
   }
 
   void serve(int64_t self) {
+    const tw::DefaultFloatMode mode;
     for (uint64_t seen = generation; !stopping; seen = generation) {
       help(self);
       const auto has_news = [&] { return generation != seen; };

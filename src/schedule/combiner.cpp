@@ -6,16 +6,16 @@
 namespace tw {
 namespace {
 
-using Values = std::map<Expr, Expr>;
+using CellValues = std::map<Expr, Expr>;
 
 /// Replaces whole subexpressions, outermost first.
-Expr replace_parts(const Expr& e, const Values& values) {
+Expr replace_parts(const Expr& e, const CellValues& values) {
   if (const auto found = values.find(e); found != values.end()) return found->second;
   return map_args(e, [&](const Expr& arg) { return replace_parts(arg, values); });
 }
 
 /// Runs straight-line code on symbols. `state` maps elements and locals to their values.
-bool execute(const Stmt& stmt, Values& state) {
+bool execute(const Stmt& stmt, CellValues& state) {
   if (!stmt) return true;
   if (const Store* store = stmt.as<Store>()) {
     const Expr value = replace_parts(store->value, state);
@@ -32,7 +32,7 @@ bool execute(const Stmt& stmt, Values& state) {
   }
   if (const If* branch = stmt.as<If>()) {
     const Expr test = replace_parts(branch->condition, state);
-    Values taken = state;
+    CellValues taken = state;
     if (!execute(branch->then_case, taken) || !execute(branch->else_case, state)) return false;
     for (auto& [key, value] : state) {
       if (taken.contains(key)) value = select(test, taken.at(key), value);
@@ -91,8 +91,8 @@ Expr uncast_index(const Expr& recorded) {
 /// The update, with any comparison of the two indices made in the accumulator's own type.
 Expr narrowed_update(const Accumulator& index) {
   const Expr rival = rival_of(index);
-  const Values narrow = {{cast(kIndex, index.element), index.element},
-                         {uncast_index(rival), rival}};
+  const CellValues narrow = {{cast(kIndex, index.element), index.element},
+                             {uncast_index(rival), rival}};
   return rewrite(index.update, [&](const Expr& e) {
     const bool is_pair = is_comparison(e.op()) && e.arg(0).type() == kIndex &&
                          narrow.contains(e.arg(0)) && narrow.contains(e.arg(1));
@@ -186,8 +186,8 @@ Combiner match_combiner(const Site& site, const Expr& position) {
   const Block& block = site.block();
   if (!block.init) site.refuse("block '{}' is not a reduction: it has no init.", block.name);
   const Exprs elements = site.outputs();
-  Values start = zip_vars(elements, elements);
-  Values next = start;
+  CellValues start = zip_vars(elements, elements);
+  CellValues next = start;
   const bool is_straight = execute(block.init, start) && execute(block.body, next);
   Combiner combiner;
   std::vector<Accumulator>& all = combiner.accumulators;

@@ -7,10 +7,18 @@
 namespace tw {
 namespace {
 
+/// Loads are data, whose arithmetic wraps. Where positions take their place, as in
+/// `Range[i] * Range[i] % 7`, an operand that may overflow must not start to look like an index.
 Expr replace_loads(const Expr& e, const Buffer& buffer,
                    const std::function<Expr(const Exprs&)>& value) {
-  return rewrite(
-      e, [&](const Expr& node) { return node->buffer == buffer ? value(node->args) : node; });
+  if (!e->has_data) return e;
+  const Expr result = map_args(e, [&](const Expr& arg) {
+    const Expr operand = replace_loads(arg, buffer, value);
+    const bool looks_like_index = !e->buffer && arg->has_data && is_index(operand) &&
+                                  Analyzer().fits(Polynomial::of(operand));
+    return looks_like_index && !Analyzer().cannot_overflow(operand) ? as_data(operand) : operand;
+  });
+  return result->buffer == buffer ? value(result->args) : result;
 }
 
 /// What the block leaves in its element. A reduction qualifies if it has a single term.

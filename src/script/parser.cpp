@@ -103,10 +103,18 @@ void define_constants(const Line& line, Evaluator& eval) {
 }
 
 Function translate(const Candidate& candidate, const ParseOptions& options) {
-  Evaluator eval(options.constants, candidate.prefix);
-  for (const Line* line : candidate.context) define_constants(*line, eval);
   const FunctionSyntax syntax = read_function(*candidate.line);
-  return located(syntax.at, [&] { return Translator(eval).function(syntax); });
+  for (LocalTypes types;;) {
+    const LocalTypes before = types;
+    Evaluator eval(options.constants, candidate.prefix);
+    for (const Line* line : candidate.context) define_constants(*line, eval);
+    try {
+      Function func = located(syntax.at, [&] { return Translator(eval, types).function(syntax); });
+      if (types == before) return func;
+    } catch (const Error&) {
+      if (types == before) throw;
+    }
+  }
 }
 
 std::string list_names(const std::vector<Candidate>& candidates) {

@@ -29,8 +29,6 @@ auto located(Position at, const F& f) {
     return f();
   } catch (const LocatedError&) {
     throw;
-  } catch (const InternalError&) {
-    throw;
   } catch (const Error& error) {
     throw LocatedError(at, error.what());
   }

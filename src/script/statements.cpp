@@ -211,23 +211,22 @@ void Translator::assign(const Statement& syntax, Suite rest) {
     const bool has_type = eval_.callee(note) == "let";
     Value type = eval_.evaluate(has_type ? note.items[1] : note);
     if (type.as<Builtin>() != nullptr && type.as<Builtin>()->name == "let") type = {};
-    const std::string name = names(target, 1)[0];
     Typed local = value.number();
     if (type) {
       const bool stays_index = is_index(local.expr) && type.dtype() == kInt32;
       const Expr converted = convert(type.dtype(), local);
       local = {stays_index ? local.expr : converted, type.dtype()};
     }
-    return define_local(name, local, reassigns(rest, name));
+    return define_local(target, local, rest, static_cast<bool>(type));
   }
 
   const bool is_sum = source.kind == Node::Kind::Operator && source.text == "+";
   const Value* known = target.kind == Node::Kind::Name ? eval_.local(target.text) : nullptr;
-  if (target.kind == Node::Kind::Subscript || (known && known->as<Mutable>() != nullptr)) {
-    if (target.kind == Node::Kind::Subscript) {
-      const Value owner = eval_.evaluate(target.items[0]);
-      if (owner.as<Pointer>() == nullptr) owner.view();
-    }
+  if (known != nullptr && known->as<Mutable>() != nullptr)
+    return assign_local(*known->as<Mutable>(), value.number(), is_sum);
+  if (target.kind == Node::Kind::Subscript) {
+    const Value owner = eval_.evaluate(target.items[0]);
+    if (owner.as<Pointer>() == nullptr) owner.view();
     return store(eval_.number(target).expr, value.number(), is_sum);
   }
   assign_value(target, value, rest);
@@ -248,13 +247,12 @@ void Translator::assign_value(const Node& target, const Value& value, Suite rest
   const std::string name = names(target, 1)[0];
   const Value* known = eval_.local(name);
   if (known != nullptr && known->as<Mutable>() != nullptr) {
-    return store(known->as<Mutable>()->cell[{0}], value.number());
+    return assign_local(*known->as<Mutable>(), value.number());
   }
   if (known != nullptr && !eval_.is_in_innermost_scope(name)) {
     fail_at(target.at, "'{}' cannot be assigned; expected a local number or a new name", name);
   }
-  if (value.as<Typed>() != nullptr)
-    return define_local(name, value.number(), reassigns(rest, name));
+  if (value.as<Typed>() != nullptr) return define_local(target, value.number(), rest);
   const std::function<Value(Value)> freeze = [&](Value part) {
     if (auto* items = std::get_if<Values>(&part.form)) *items = map(*items, freeze);
     if (auto* number = std::get_if<Typed>(&part.form)) number->expr = snapshot(number->expr);
@@ -264,12 +262,35 @@ void Translator::assign_value(const Node& target, const Value& value, Suite rest
   eval_.bind(name, freeze(value));
 }
 
-void Translator::define_local(const std::string& name, const Typed& value, bool is_mutable) {
-  if (is_mutable) {
-    const Buffer cell(name, value.declared, {1}, "local");
+void Translator::assign_local(const Mutable& local, const Typed& value, bool may_fuse) {
+  const DType type = local.cell->type;
+  const DType given = value.declared;
+  const bool loses_kind =
+      (given.is_float() && !type.is_float()) || (type.is_bool() && !given.is_bool());
+  const bool loses_bits = given.is_float() == type.is_float() && given.bits > type.bits;
+  if (local.untyped_at && (loses_kind || loses_bits)) {
+    DType& widest = local_types_.try_emplace(*local.untyped_at, type).first->second;
+    widest = common_type({{{}, widest}, {{}, given == kFloat16 ? kFloat32 : given}});
+  } else if (loses_kind && !local.is_annotated) {
+    fail(
+        "'{0}' is {1}, so this {2} would be cut down; expected a cast here, or '{0}' to start as "
+        "{2}",
+        local.cell->name, type.name(), given.name());
+  }
+  store(local.cell[{0}], value, may_fuse);
+}
+
+void Translator::define_local(const Node& target, const Typed& value, Suite rest,
+                              bool is_annotated) {
+  const std::string name = names(target, 1)[0];
+  if (reassigns(rest, name)) {
+    const auto widened = local_types_.find(target.at);
+    const Buffer cell(name, widened != local_types_.end() ? widened->second : value.declared, {1},
+                      "local");
     own(cell);
     store(cell[{0}], value);
-    return eval_.bind(name, {Mutable{cell}});
+    return eval_.bind(
+        name, {Mutable{cell, value.bare ? std::optional(target.at) : std::nullopt, is_annotated}});
   }
   const Expr& e = value.expr;
   const bool is_transparent = (is_index(e) || (e.type().is_bool() && !e->has_data) || value.bare) &&

@@ -66,9 +66,9 @@ std::vector<Node> list(Nodes... nodes) {
 std::vector<Statement> read_suite(std::span<const Line> lines, int depth);
 
 /// Reads one logical line.
-class Reader {
+class SyntaxReader {
  public:
-  explicit Reader(const Line& line, int depth = 0) : line_(line), depth_(depth) {}
+  explicit SyntaxReader(const Line& line, int depth = 0) : line_(line), depth_(depth) {}
 
   FunctionSyntax function() {
     expect("def");
@@ -362,7 +362,7 @@ std::vector<Statement> read_suite(std::span<const Line> lines, int depth) {
     branches = continues ? branches + 1 : 0;
     if (depth + branches > kMaxRecursion) fail_at(first.at, "statements are nested too deeply");
     std::vector<Statement>& into = continues ? *open_else : result;
-    std::ranges::move(Reader(line, depth + branches).statements(), std::back_inserter(into));
+    std::ranges::move(SyntaxReader(line, depth + branches).statements(), std::back_inserter(into));
     open_else = first.is("if") || first.is("elif") ? &into.back().otherwise : nullptr;
   }
   return result;
@@ -370,7 +370,7 @@ std::vector<Statement> read_suite(std::span<const Line> lines, int depth) {
 
 }  // namespace
 
-FunctionSyntax read_function(const Line& line) { return Reader(line).function(); }
+FunctionSyntax read_function(const Line& line) { return SyntaxReader(line).function(); }
 std::vector<Statement> read_statements(const Line& line) { return read_suite({&line, 1}, 0); }
 
 Node read_quoted_expression(std::string_view text, Position at) {
@@ -382,7 +382,7 @@ Node read_quoted_expression(std::string_view text, Position at) {
   }
   if (lines.size() != 1) fail_at(at, "expected a name or an expression inside the quotes");
   for (Token& token : lines[0].tokens) token.at = at;
-  return Reader(lines[0]).whole_expression();
+  return SyntaxReader(lines[0]).whole_expression();
 }
 
 std::string dotted_name(const Node& node) {

@@ -9,9 +9,14 @@
 
 namespace tw::script {
 
+/// The types of the locals that start as bare numbers and later get wider values, by position.
+using LocalTypes = std::map<Position, DType>;
+
 class Translator {
  public:
-  explicit Translator(Evaluator& evaluator) : eval_(evaluator) {}
+  /// If it adds to `local_types`, the result is void, and the function must be translated again.
+  Translator(Evaluator& evaluator, LocalTypes& local_types)
+      : eval_(evaluator), local_types_(local_types) {}
 
   Function function(const FunctionSyntax& syntax);
 
@@ -50,7 +55,8 @@ class Translator {
   void assign(const Statement& syntax, Suite rest);
   bool declaration(const Node& target, const Node& call);
   void assign_value(const Node& target, const Value& value, Suite rest);
-  void define_local(const std::string& name, const Typed& value, bool is_mutable);
+  void define_local(const Node& target, const Typed& value, Suite rest, bool is_annotated = false);
+  void assign_local(const Mutable& local, const Typed& value, bool may_fuse = false);
   void store(const Expr& element, const Typed& value, bool may_fuse = false);
   Var let(const std::string& name, const Expr& value);
   void emit(const Stmt& stmt) { frame_->segments.back().seq.stmts.push_back(stmt); }
@@ -88,6 +94,7 @@ class Translator {
   Expr snapshot(const Expr& index);
 
   Evaluator& eval_;
+  LocalTypes& local_types_;
   std::vector<Param> params_;
   Frame* frame_ = nullptr;
   /// The enclosing loops, without bodies, and how many of them are outside the enclosing block.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <sstream>
 
+#include "ir/usage.h"
 #include "support/error.h"
 
 namespace tw::script {
@@ -235,7 +236,12 @@ Typed apply_operator(std::string_view symbol, std::vector<Typed> operands) {
       if (operand.declared.is_bool() || symbol == "not") continue;
       fail("expected bools around '{}', but found {}", symbol, operand.declared.name());
     }
-    return typed(make_op(op, map(operands, as_condition)));
+    const Exprs tests = map(operands, as_condition);
+    // As in Python, `i > 0 and X[i - 1] > 0` reads nothing at the first element.
+    if (op != Op::Not && may_guard_loads(tests[0], tests[1]))
+      return typed(op == Op::And ? select(tests[0], tests[1], false)
+                                 : select(tests[0], true, tests[1]));
+    return typed(make_op(op, tests));
   }
   if (!is_comparison(op) && std::ranges::all_of(operands, is_bare)) return fold(op, operands);
   return operate(op, std::move(operands));

@@ -22,6 +22,10 @@ struct Handle {
 /// A local that is assigned more than once.
 struct Mutable {
   Buffer cell;
+  /// Where a bare number started it, so that what is assigned later may choose its type.
+  std::optional<Position> untyped_at;
+  /// Whether its type is written out, so that assigning to it is a cast.
+  bool is_annotated = false;
 };
 /// `A.data`.
 struct Pointer {

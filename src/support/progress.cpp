@@ -30,14 +30,22 @@ ProgressWatcher::~ProgressWatcher() {
   if (has_drawn_) std::fputs(kClearLine, stderr);
 }
 
+bool ProgressWatcher::poll_if_due() {
+  const Clock::time_point now = Clock::now();
+  if (now - latest_ < kInterval) return false;
+  latest_ = now;
+  if (poll_) poll_();
+  return true;
+}
+
+void allow_interruption() {
+  if (current_watcher != nullptr) current_watcher->poll_if_due();
+}
+
 void report_progress(std::string_view stage, std::size_t done, std::size_t total) {
   ProgressWatcher* watcher = current_watcher;
-  if (watcher == nullptr) return;
-  const Clock::time_point now = Clock::now();
-  if (now - watcher->latest_ < kInterval) return;
-  watcher->latest_ = now;
-  if (watcher->poll_) watcher->poll_();
-  if (now - watcher->start_ < kPatience || isatty(STDERR_FILENO) == 0) return;
+  if (watcher == nullptr || !watcher->poll_if_due()) return;
+  if (watcher->latest_ - watcher->start_ < kPatience || isatty(STDERR_FILENO) == 0) return;
   watcher->has_drawn_ = true;
   const std::string line =
       fmt::format("{}tilewright: {}, {} of {}", kClearLine, stage, done, total);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Lets a user watch a long compilation, and stop it.
+// Lets a user watch long work, and stop it.
 
 #include <chrono>
 #include <cstddef>
@@ -9,8 +9,9 @@
 
 namespace tw {
 
-/// Says that `done` of `total` steps of a stage are over. It throws whatever this thread's
-/// ProgressWatcher throws.
+/// Throws whatever this thread's ProgressWatcher throws. Call it often during long work.
+void allow_interruption();
+/// The same, and says that `done` of `total` steps of a stage are over.
 void report_progress(std::string_view stage, std::size_t done, std::size_t total);
 
 /// While it lives, it shows this thread's progress on standard error, if that is a terminal and
@@ -24,7 +25,11 @@ class ProgressWatcher {
   ~ProgressWatcher();
 
  private:
+  friend void allow_interruption();
   friend void report_progress(std::string_view, std::size_t, std::size_t);
+
+  /// Returns false, having done nothing, if it is too soon to poll again.
+  bool poll_if_due();
 
   std::function<void()> poll_;
   ProgressWatcher* outer_;

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <optional>
 #include <string>
+
+#include "support/descriptor.h"
 
 namespace tw {
 
 /// A new private folder among the temporary files. It goes, with all in it, when this object does.
+/// If the process is killed, the next one to be made removes it.
 class ScratchFolder {
  public:
   ScratchFolder();
@@ -17,6 +21,7 @@ class ScratchFolder {
 
  private:
   std::string path_;
+  std::optional<Descriptor> lock_;
 };
 
 }  // namespace tw

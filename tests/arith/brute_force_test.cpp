@@ -15,7 +15,8 @@ constexpr int kTrials = 1500;
 /// Three nested loops, the last of a symbolic extent, and random expressions over them.
 class Space {
  public:
-  explicit Space(int seed) : random_(static_cast<unsigned>(seed)) {
+  explicit Space(int seed, bool is_extreme = false)
+      : random_(static_cast<unsigned>(seed)), is_extreme_(is_extreme) {
     loops = {{.var = make_index_var("i"), .range = {pick(-2, 1), pick(1, 5)}},
              {.var = make_index_var("j"), .range = {0, pick(1, 6)}},
              {.var = make_index_var("k"), .range = {0, n}}};
@@ -24,14 +25,25 @@ class Space {
 
   int pick(int low, int high) { return std::uniform_int_distribution(low, high)(random_); }
 
+  /// In an extreme space, often near a power of two or an end of int64.
+  Expr constant(int low, int high) {
+    if (!is_extreme_ || pick(0, 1) == 0) return pick(low, high);
+    const std::array<uint64_t, 9> large = {1ULL << 31, 1ULL << 32, 1ULL << 46,
+                                           1ULL << 58, 1ULL << 60, 1ULL << 61,
+                                           1ULL << 62, 1ULL << 63, 6364136223846793005};
+    const uint64_t near =
+        large.at(static_cast<size_t>(pick(0, 8))) + static_cast<uint64_t>(pick(-2, 2));
+    return static_cast<int64_t>(pick(0, 2) == 0 ? -near : near);
+  }
+
   Expr index(int depth) {
     if (depth == 0) {
       const int choice = pick(0, 5);
       if (choice < 3) return loops[static_cast<size_t>(choice)].var;
-      return choice == 3 ? n : Expr(pick(-6, 12));
+      return choice == 3 ? n : constant(-6, 12);
     }
     const Expr a = index(depth - 1);
-    const Expr divisor = pick(0, 4) == 0 ? index(0) : Expr(pick(2, 8));
+    const Expr divisor = pick(0, 4) == 0 ? index(0) : constant(2, 8);
     switch (pick(0, 11)) {
       case 0: return a - index(depth - 1);
       case 1: return a * index(0);
@@ -72,12 +84,13 @@ class Space {
 
  private:
   std::mt19937 random_;
+  bool is_extreme_;
 };
 
-TEST(BruteForce, SimplifiedExpressionsKeepTheirValuesAndBounds) {
+void check_values_and_bounds(int trials, bool is_extreme) {
   int changed = 0;
-  for (int seed = 0; seed < kTrials; ++seed) {
-    Space space(seed);
+  for (int seed = 0; seed < trials; ++seed) {
+    Space space(seed, is_extreme);
     const Expr fact = seed % 2 == 0 ? space.test(1) : true;
     const Analyzer context = space.context.assuming(fact);
     const Expr e = seed % 3 == 0 ? cast(kIndex, space.test(2)) : space.index(3);
@@ -87,11 +100,20 @@ TEST(BruteForce, SimplifiedExpressionsKeepTheirValuesAndBounds) {
     for (const Sizes& point : space.points()) {
       if (Space::at(fact, point) == 0) continue;
       const int64_t value = Space::at(e, point);
-      ASSERT_TRUE(Space::at(simple, point) == value && bounds.low <= value && value <= bounds.high)
+      ASSERT_TRUE(Space::at(simple, point) == value && (!bounds.has_low() || bounds.low <= value) &&
+                  value <= bounds.high)
           << "seed " << seed << ": " << to_script(e) << " became " << to_script(simple);
     }
   }
-  EXPECT_GT(changed, kTrials / 2);
+  EXPECT_GT(changed, trials / (is_extreme ? 4 : 2));
+}
+
+TEST(BruteForce, SimplifiedExpressionsKeepTheirValuesAndBounds) {
+  check_values_and_bounds(kTrials, false);
+}
+
+TEST(BruteForce, ExtremeConstantsWrapAsTheMachineDoes) {
+  check_values_and_bounds(4 * kTrials, true);
 }
 
 TEST(BruteForce, RelaxedIntervalsHoldEveryValue) {

@@ -8,6 +8,7 @@
 #include "driver/compile.h"
 #include "driver/machine_code.h"
 #include "helpers/graphs.h"
+#include "helpers/missing.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -90,7 +91,7 @@ void expect_under_emulation(const char* cpu, const Graph& graph, const Tensor& i
                             const std::string& expected) {
   if (!succeeds(
           "command -v qemu-aarch64 >/dev/null && command -v aarch64-linux-gnu-g++ >/dev/null")) {
-    GTEST_SKIP() << "needs the packages qemu-user and g++-aarch64-linux-gnu";
+    TW_SKIP_FOR_LACK_OF("the packages qemu-user and g++-aarch64-linux-gnu");
   }
   std::string folder = std::filesystem::temp_directory_path() / "tilewright-XXXXXX";
   ASSERT_NE(mkdtemp(folder.data()), nullptr);

@@ -3,8 +3,23 @@ import sys
 from pathlib import Path
 
 import pytest
+from missing import require_programs
 
 from tilewright import _core
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("programs"):
+        require_programs(*mark.args)
+
+
+@pytest.fixture(autouse=True)
+def bugs(monkeypatch):
+    """An InternalError is an Error too, so a test that expects a refusal would pass on a bug."""
+    raised = []
+    monkeypatch.setattr(_core.InternalError, "__init__", lambda _, *message: raised.append(message))
+    yield
+    assert not raised
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -30,7 +45,7 @@ def tilewright(tmp_path, program):
         done = subprocess.run(
             [program, *line.split()], cwd=tmp_path, capture_output=True, text=True, check=False
         )
-        assert done.returncode == status, done.stderr
+        assert done.returncode == status and "internal error" not in done.stderr, done.stderr
         return done.stderr if status else done.stdout
 
     return run

@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import pytest
+from missing import lacks
 
 import tilewright as tw
 
@@ -47,7 +47,7 @@ def what_is_missing(language):
 
 def require(language):
     if reason := what_is_missing(language):
-        pytest.skip(reason)
+        lacks(reason)
 
 
 @cache

@@ -61,3 +61,39 @@ def one_node(nodes, all_feeds, weights=None, opset=18):
     names = [name for node in model.graph.node for name in node.output]
     model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
     return model
+
+
+def from_nodes(nodes, feeds, weights=None, *, dims=None, opset=19, functions=""):
+    """A model whose inputs are like `feeds` but for `dims`, and whose outputs start with "y"."""
+    imports = f'opset_import: ["": {opset}, "local": 1]'
+    header = f'<domain: "local", {imports}>' if functions else ""
+    text = f"<ir_version: 10, {imports}> g () => () {{ {nodes} }} {header} {functions}"
+    model = onnx.parser.parse_model(text)
+    graph = model.graph
+    for name, value in feeds.items():
+        code = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
+        shape = (dims or {}).get(name, value.shape)
+        graph.input.append(onnx.helper.make_tensor_value_info(name, code, shape))
+    for name, array in (weights or {}).items():
+        graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), name))
+    names = [name for node in graph.node for name in node.output if name.startswith("y")]
+    graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
+    return model
+
+
+def check_nodes(nodes, all_feeds, weights=None, *, tolerance=1e-5, **options):
+    """`from_nodes`, compared with ONNX Runtime on each of the feeds."""
+    model = from_nodes(nodes, all_feeds[0], weights, **options)
+    assert_matches_reference(model, *all_feeds, tolerance=tolerance)
+
+
+def result_of(nodes, feeds, weights=None, **options):
+    return tw.compile(from_nodes(nodes, feeds, weights, **options)).run(feeds)["y"]
+
+
+def f32(values):
+    return np.array(values, np.float32)
+
+
+def i64(values):
+    return np.array(values, np.int64)

@@ -85,6 +85,8 @@ def judge(name):
         expected = ReferenceEvaluator(model).run(None, feeds)
     try:
         results = tw.compile(model, threads=1).run(feeds).values()
+    except tw.InternalError:
+        raise
     except tw.Error as error:
         return f"refused: {error}"
     right = all(agrees(got, want, case) for got, want in zip(results, expected, strict=True))

@@ -110,7 +110,9 @@ def worst_error(model, name, dtype, count, seed=0):
     feeds = arguments(name, dtype, count, seed)
     precise = np.longdouble if dtype == np.float64 else np.float64
     got = model.run(feeds)["z"]
-    want = FUNCTIONS[name](*(x.astype(precise) for x in feeds.values()))
+    # What NumPy makes of a signalling NaN depends on the CPU, so it gets quiet ones.
+    quiet = [np.where(np.isnan(x), np.nan, x.astype(precise)) for x in feeds.values()]
+    want = FUNCTIONS[name](*quiet)
     np.testing.assert_array_equal(np.isnan(got), np.isnan(want))
     numbers = ~np.isnan(want)
     np.testing.assert_array_equal(np.signbit(got[numbers]), np.signbit(want[numbers]))

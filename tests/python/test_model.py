@@ -127,7 +127,7 @@ def test_a_bad_out_is_named(model, out, message):
         ({"x": B, "b": B}, r"'x' must have shape \(n, 6\), but has shape \(5, 4\)"),
         (
             {"x": X, "b": B[:2]},
-            r"'b' must have shape \(n, 4\), but has shape \(2, 4\); here n is 5",
+            "n is 5 in input 'x', but 2 in 'b': Add 'y': the extents .* are 5 and 2",
         ),
         ({"x": X.astype(float), "b": B}, r"must be float32, but is float64.*astype"),
         ({"x": X.astype(complex), "b": B}, "'x' must be an array of.*complex128"),

@@ -181,14 +181,6 @@ def test_integers_of_every_width(dtype):
     check_by_specification(call, feeds)
 
 
-def test_squeeze_without_axes_keeps_its_rank():
-    feeds = [{"x": normal(1, length, 3)} for length in (4, 2, 1)]
-    compiled = tw.compile(one_node("y = Squeeze(x)", feeds))
-    assert_close(compiled.run(feeds[0])["y"], feeds[0]["x"][0])
-    with pytest.raises(tw.Error, match="would change the rank"):
-        compiled.run(feeds[2])
-
-
 def test_whole_powers_are_exact():
     feeds = {"x": i64(3, -7, 2, -1, -1, 1, 5, 0), "p": i64(39, 21, 62, 1001, -4, -9, -1, 0)}
     y = tw.compile(one_node("y = Pow(x, p)", [feeds])).run(feeds)["y"]

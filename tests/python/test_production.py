@@ -5,7 +5,6 @@ import json
 import os
 import platform
 import pty
-import shutil
 import signal
 import subprocess
 import sys
@@ -106,9 +105,8 @@ def test_a_model_runs_again_after_a_fork(make):
     assert status_of_child(lambda: True) == 0
 
 
-@pytest.mark.skipif(
-    platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-x86_64"
-)
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
+@pytest.mark.programs("qemu-x86_64")
 def test_an_old_cpu_gets_its_own_code_or_a_message(program, files):
     def run(*options):
         command = ["qemu-x86_64", "-cpu", "Nehalem", program, "run", "model.onnx", "x.npy"]

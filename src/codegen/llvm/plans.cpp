@@ -10,6 +10,15 @@ namespace {
 
 using llvm::Value;
 
+/// About a layer of a model. Asking costs a look at the clock, which the smallest kernels notice.
+constexpr int64_t kCallsBetweenStops = 16;
+
+/// Emits `call` for the case that the context has a function at this offset.
+void if_hooked(Emitter& emitter, size_t offset, const std::function<void()>& call) {
+  Value* hook = emitter.context_field(offset, emitter.builder.getPtrTy());
+  emitter.branch(emitter.builder.CreateIsNotNull(hook), call);
+}
+
 class PlanEmitter : public Emitter {
  public:
   PlanEmitter(llvm::Module& module, const std::string& symbol, std::string prefix)
@@ -32,8 +41,7 @@ class PlanEmitter : public Emitter {
   llvm::Function* make_tracer() {
     Emitter tracer(declare(module(), "trace", builder.getVoidTy(),
                            {builder.getPtrTy(), builder.getInt64Ty()}, false));
-    Value* hook = tracer.context_field(offsetof(TwContext, trace), builder.getPtrTy());
-    tracer.branch(tracer.builder.CreateIsNotNull(hook), [&] {
+    if_hooked(tracer, offsetof(TwContext, trace), [&] {
       tracer.call_context(offsetof(TwContext, trace), builder.getVoidTy(),
                           {tracer.function->getArg(1)});
     });
@@ -60,12 +68,23 @@ class PlanEmitter : public Emitter {
     return array;
   }
 
-  /// The host has said why if it gives no memory.
-  Value* require_memory(Value* pointer) {
-    llvm::BasicBlock* next = new_block("allocated");
-    builder.CreateCondBr(builder.CreateIsNull(pointer), failure_, next);
+  /// The host knows why.
+  void fail_if(Value* condition) {
+    llvm::BasicBlock* next = new_block("going_on");
+    builder.CreateCondBr(condition, failure_, next);
     builder.SetInsertPoint(next);
+  }
+
+  Value* require_memory(Value* pointer) {
+    fail_if(builder.CreateIsNull(pointer));
     return pointer;
+  }
+
+  void stop_if_asked() {
+    if_hooked(*this, offsetof(TwContext, should_stop), [&] {
+      fail_if(builder.CreateIsNotNull(
+          call_context(offsetof(TwContext, should_stop), builder.getInt64Ty(), {})));
+    });
   }
 
   void emit_step(const ReadExtent& step) {
@@ -83,6 +102,12 @@ class PlanEmitter : public Emitter {
     builder.SetInsertPoint(fails);
     call_context(offsetof(TwContext, report), builder.getVoidTy(),
                  {builder.CreateGlobalString(step.message), array_of(step.values)});
+    if (step.guess) {
+      if_hooked(*this, offsetof(TwContext, report_guess), [&] {
+        call_context(offsetof(TwContext, report_guess), builder.getVoidTy(),
+                     {builder.getInt64(step.guess->place), builder.getInt64(step.guess->holds)});
+      });
+    }
     builder.CreateBr(failure_);
     builder.SetInsertPoint(holds);
   }
@@ -108,6 +133,7 @@ class PlanEmitter : public Emitter {
   void emit_step(const Place& step) { buffers[step.buffer] = memory_for(step); }
 
   void emit_step(const Call& step) {
+    if (++calls_ % kCallsBetweenStops == 0) stop_if_asked();
     std::vector<Value*> args = {function->getArg(0)};
     for (const Buffer& buffer : step.buffers) args.push_back(buffers.at(buffer));
     for (const Expr& scalar : step.scalars) args.push_back(emit(scalar));
@@ -154,6 +180,7 @@ class PlanEmitter : public Emitter {
     if (flow.is_loop) {
       jump(meeting, joined_values(flow, true));
       builder.SetInsertPoint(meeting);
+      stop_if_asked();
     }
     llvm::BasicBlock* taken = new_block("taken");
     llvm::BasicBlock* skipped = new_block("skipped");
@@ -172,6 +199,7 @@ class PlanEmitter : public Emitter {
   llvm::BasicBlock* failure_;
   llvm::Function* tracer_;
   std::map<int64_t, Value*> regions_;
+  int64_t calls_ = 0;
 };
 
 }  // namespace

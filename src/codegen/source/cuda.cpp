@@ -8,7 +8,7 @@
 namespace tw {
 namespace {
 
-constexpr std::string_view kToHalfBits = R"(
+constexpr std::string_view kCudaToHalfBits = R"(
 static __device__ int tw_to_half_bits(float x) {
   unsigned short bits;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
@@ -16,7 +16,7 @@ static __device__ int tw_to_half_bits(float x) {
 }
 )";
 
-constexpr std::string_view kFromHalfBits = R"(
+constexpr std::string_view kCudaFromHalfBits = R"(
 static __device__ float tw_from_half_bits(int bits) {
   float x;
   asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"((unsigned short)bits));
@@ -90,11 +90,11 @@ class CudaDialect : public Dialect {
   }
 
   Text to_half_bits(const Text& value) override {
-    return call_text(define("tw_to_half_bits", kToHalfBits), {value});
+    return call_text(define("tw_to_half_bits", kCudaToHalfBits), {value});
   }
 
   Text from_half_bits(const Text& bits) override {
-    return call_text(define("tw_from_half_bits", kFromHalfBits), {bits});
+    return call_text(define("tw_from_half_bits", kCudaFromHalfBits), {bits});
   }
 
   std::string function(Op op, DType type) override {

@@ -6,7 +6,7 @@
 namespace tw {
 namespace {
 
-constexpr size_t kLongest = 40;
+constexpr size_t kLongestName = 40;
 
 /// The keywords and reserved words of the languages, and the built-ins that generated code uses.
 constexpr std::string_view kReserved =
@@ -67,7 +67,8 @@ std::string sanitize(std::string_view wanted) {
     }
   }
   // The end of a long path says most.
-  if (name.size() > kLongest) name.erase(0, name.find_first_not_of('_', name.size() - kLongest));
+  if (name.size() > kLongestName)
+    name.erase(0, name.find_first_not_of('_', name.size() - kLongestName));
   if (name.ends_with('_')) name.pop_back();
   const auto starts_it = [&](std::string_view start) { return name.starts_with(start); };
   if (name.empty() || is_digit(name[0])) return "v" + name;

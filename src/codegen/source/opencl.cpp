@@ -6,7 +6,7 @@
 namespace tw {
 namespace {
 
-constexpr std::string_view kToHalfBits = R"(
+constexpr std::string_view kOpenClToHalfBits = R"(
 int tw_to_half_bits(float x) {
   ushort bits;
   vstore_half(x, 0, (__private half*)&bits);
@@ -14,7 +14,7 @@ int tw_to_half_bits(float x) {
 }
 )";
 
-constexpr std::string_view kFromHalfBits = R"(
+constexpr std::string_view kOpenClFromHalfBits = R"(
 float tw_from_half_bits(int x) {
   const ushort bits = x;
   return vload_half(0, (const __private half*)&bits);
@@ -82,11 +82,11 @@ class OpenClDialect : public Dialect {
   }
 
   Text to_half_bits(const Text& value) override {
-    return call_text(define("tw_to_half_bits", kToHalfBits), {value});
+    return call_text(define("tw_to_half_bits", kOpenClToHalfBits), {value});
   }
 
   Text from_half_bits(const Text& bits) override {
-    return call_text(define("tw_from_half_bits", kFromHalfBits), {bits});
+    return call_text(define("tw_from_half_bits", kOpenClFromHalfBits), {bits});
   }
 
  private:

@@ -14,6 +14,7 @@
 #include "plan/arguments.h"
 #include "plan/memory.h"
 #include "support/error.h"
+#include "support/progress.h"
 
 namespace tw {
 namespace {
@@ -28,7 +29,7 @@ struct Storage {
   bool is_written = false;
 };
 
-struct Location {
+struct DeviceSlice {
   Storage* storage = nullptr;
   int64_t offset = 0;
   int64_t bytes = 0;
@@ -103,7 +104,7 @@ class Runner {
 
   /// From the device, this waits for the kernels so far.
   Scalar load(const Expr& e) {
-    const Location& location = locations_.at(e->buffer);
+    const DeviceSlice& location = locations_.at(e->buffer);
     const Storage& storage = *location.storage;
     const int64_t offset = location.offset + number(e->buffer.offset(e->args)) * e.type().bytes();
     if (storage.host != nullptr && !storage.is_written)
@@ -122,7 +123,9 @@ class Runner {
   void perform(const Check& step) {
     if (number(step.condition) != 0) return;
     const Dims values = map(step.values, [&](const Expr& e) { return number(cast(kInt64, e)); });
-    throw Error(format_message(step.message, values.data()));
+    const std::string message = format_message(step.message, values.data());
+    if (step.guess) throw WrongGuess(message, *step.guess);
+    throw Error(message);
   }
 
   void perform(const Reserve& step) {
@@ -141,8 +144,8 @@ class Runner {
       const int64_t bytes = number(byte_size(step.buffer));
       locations_[step.buffer] =
           step.home == Home::Arena
-              ? Location{regions_.at(step.index), offset, bytes}
-              : Location{&resident_.storages.at({step.home, offset}), 0, bytes};
+              ? DeviceSlice{regions_.at(step.index), offset, bytes}
+              : DeviceSlice{&resident_.storages.at({step.home, offset}), 0, bytes};
     }
   }
 
@@ -151,7 +154,7 @@ class Runner {
     Storage& storage = resident_.storages[{step.home, step.index}];
     storage.host = static_cast<std::byte*>(input.data);
     storage.is_sent = storage.is_written = false;
-    const Location location{&storage, 0, checked_byte_size(input.type, input.dims)};
+    const DeviceSlice location{&storage, 0, checked_byte_size(input.type, input.dims)};
     results_.emplace_back(locations_[step.buffer] = location, input.data);
   }
 
@@ -160,8 +163,8 @@ class Runner {
     Tensor& output = outputs_[static_cast<size_t>(step.index)];
     if (output.data() == nullptr) output = Tensor::uninitialized(step.buffer->type, dims);
     check_output(step.buffer, dims, output);
-    const Location location{&resident_.storages[{step.home, step.index}], 0,
-                            static_cast<int64_t>(output.byte_size())};
+    const DeviceSlice location{&resident_.storages[{step.home, step.index}], 0,
+                               static_cast<int64_t>(output.byte_size())};
     resident_.grow(*location.storage, location.bytes, false);
     results_.emplace_back(locations_[step.buffer] = location, output.data());
   }
@@ -179,7 +182,7 @@ class Runner {
           {value_of(step.scalars[i]).cast(type).bits, static_cast<size_t>(type.bytes())});
     }
     for (size_t i = 0; i < step.buffers.size(); ++i) {
-      const Location& location = locations_.at(step.buffers[i]);
+      const DeviceSlice& location = locations_.at(step.buffers[i]);
       Storage& storage = *location.storage;
       if (!storage.is_sent) {
         resident_.grow(storage, location.bytes, false);
@@ -199,7 +202,7 @@ class Runner {
   /// All names take their new meanings at once.
   void join(const Flow& flow, bool first) {
     std::map<Var, Scalar> values;
-    std::map<Buffer, Location> locations;
+    std::map<Buffer, DeviceSlice> locations;
     for (const Join<Expr>& size : flow.sizes)
       values[size.name] = value_of(first ? size.first : size.second);
     // A result that nothing reads may have no memory.
@@ -217,7 +220,10 @@ class Runner {
       join(flow, holds);
       return;
     }
-    for (join(flow, true); number(flow.condition) != 0; join(flow, false)) steps(step.bodies[0]);
+    for (join(flow, true); number(flow.condition) != 0; join(flow, false)) {
+      allow_interruption();
+      steps(step.bodies[0]);
+    }
   }
 
   Resident& resident_;
@@ -226,10 +232,10 @@ class Runner {
   std::span<Tensor> outputs_;
   std::vector<TracePoint>* points_;
   std::map<Var, Scalar> values_;
-  std::map<Buffer, Location> locations_;
+  std::map<Buffer, DeviceSlice> locations_;
   std::map<int64_t, Storage*> regions_;
   /// What may have to go back to the host at the end.
-  std::vector<std::pair<Location, void*>> results_;
+  std::vector<std::pair<DeviceSlice, void*>> results_;
 };
 
 /// In the sense of Device::compile.

@@ -10,7 +10,7 @@
 namespace tw {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 constexpr int kPlanFormat = 1;
 
@@ -23,12 +23,12 @@ std::string_view extension_of(Language language) {
   }
 }
 
-std::string dump(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+std::string dump(const OrderedJson& json) {
+  return json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
 /// Each entry of a list gets a line.
-std::string to_text(const Json& plan) {
+std::string to_text(const OrderedJson& plan) {
   std::vector<std::string> fields;
   for (const auto& [key, value] : plan.items()) {
     const bool is_list = value.is_array() && !value.empty();
@@ -39,13 +39,13 @@ std::string to_text(const Json& plan) {
   return "{\n" + join(fields, ",\n") + "\n}\n";
 }
 
-Json describe(const SourceKernel& kernel) {
+OrderedJson describe(const SourceKernel& kernel) {
   const Launch& launch = kernel.launch;
-  Json buffers = Json::array();
+  OrderedJson buffers = OrderedJson::array();
   for (const Buffer& buffer : launch.buffers)
     buffers.push_back(
         {{"type", buffer->type.name()}, {"written", contains(launch.written, buffer)}});
-  Json scalars = Json::array();
+  OrderedJson scalars = OrderedJson::array();
   int64_t offset = 0;
   for (const Var& scalar : launch.scalars) {
     const DType type = kernel.passed_type(scalar);
@@ -62,8 +62,8 @@ Json describe(const SourceKernel& kernel) {
 class PlanWriter {
  public:
   /// The plan says what a caller must know of these without running it.
-  Json describe(const std::vector<Buffer>& tensors, const std::set<Buffer>& written) {
-    Json list = Json::array();
+  OrderedJson describe(const std::vector<Buffer>& tensors, const std::set<Buffer>& written) {
+    OrderedJson list = OrderedJson::array();
     for (const Buffer& tensor : tensors) {
       list.push_back(
           {{"name", tensor->name}, {"type", tensor->type.name()}, {"shape", write(tensor->shape)}});
@@ -72,8 +72,8 @@ class PlanWriter {
     return list;
   }
 
-  Json write(const std::vector<Step>& steps) {
-    Json list = Json::array();
+  OrderedJson write(const std::vector<Step>& steps) {
+    OrderedJson list = OrderedJson::array();
     for (const Step& step : steps)
       std::visit([&](const auto& form) { add(form, list); }, step.form);
     return list;
@@ -94,62 +94,63 @@ class PlanWriter {
 
   std::string name_of(const Buffer& tensor) { return name_of(tensor->id, tensor->name); }
 
-  Json write(const Exprs& exprs) {
-    return Json(map(exprs, [&](const Expr& e) { return write(e); }));
+  OrderedJson write(const Exprs& exprs) {
+    return OrderedJson(map(exprs, [&](const Expr& e) { return write(e); }));
   }
 
-  Json write(const Expr& e) {
+  OrderedJson write(const Expr& e) {
     const Scalar value = e->scalar();
     if (e.op() == Op::Var) return name_of(static_cast<int64_t>(e->payload), e->name);
     if (e.op() == Op::Load)
-      return Json::array({"load", name_of(e->buffer), write(e->buffer.offset(e->args))});
+      return OrderedJson::array({"load", name_of(e->buffer), write(e->buffer.offset(e->args))});
     if (e.op() == Op::Const && !e.type().is_float())
-      return e.type().is_signed() ? Json(value.integer()) : Json(value.bits);
+      return e.type().is_signed() ? OrderedJson(value.integer()) : OrderedJson(value.bits);
     if (e.op() == Op::Const)
       return std::isfinite(value.real())
-                 ? Json(value.real())
-                 : Json::array({"div",
-                                std::isnan(value.real()) ? 0.0 : std::copysign(1.0, value.real()),
-                                0.0});
-    if (e.op() == Op::Cast) return Json::array({"cast", e.type().name(), write(e.arg(0))});
+                 ? OrderedJson(value.real())
+                 : OrderedJson::array(
+                       {"div", std::isnan(value.real()) ? 0.0 : std::copysign(1.0, value.real()),
+                        0.0});
+    if (e.op() == Op::Cast) return OrderedJson::array({"cast", e.type().name(), write(e.arg(0))});
     if (e.op() == Op::Reinterpret)
-      return Json::array({"reinterpret", e.type().name(), e.arg(0).type().name(), write(e.arg(0))});
+      return OrderedJson::array(
+          {"reinterpret", e.type().name(), e.arg(0).type().name(), write(e.arg(0))});
     std::string name(e.type().is_bool() && e.op() == Op::Not ? "not" : info(e.op()).name);
     std::ranges::transform(name, name.begin(),
                            [](char letter) { return static_cast<char>(std::tolower(letter)); });
-    Json operation = write(e->args);
+    OrderedJson operation = write(e->args);
     operation.insert(operation.begin(), name);
     // So a reader can compute in int64 and float64 alone.
     const bool is_exact =
         e.type().is_bool() || e.type() == kInt64 || e.type() == kFloat64 || e.op() == Op::Select;
-    return is_exact ? operation : Json::array({"cast", e.type().name(), operation});
+    return is_exact ? operation : OrderedJson::array({"cast", e.type().name(), operation});
   }
 
-  void add(const ReadExtent& step, Json& list) {
+  void add(const ReadExtent& step, OrderedJson& list) {
     list.push_back(
         {{"do", "extent"}, {"name", write(step.var)}, {"input", step.input}, {"axis", step.axis}});
   }
 
-  void add(const ComputeSize& step, Json& list) {
+  void add(const ComputeSize& step, OrderedJson& list) {
     list.push_back({{"do", "size"}, {"name", write(step.var)}, {"value", write(step.value)}});
   }
 
-  void add(const Check& step, Json& list) {
+  void add(const Check& step, OrderedJson& list) {
     list.push_back({{"do", "check"},
                     {"condition", write(step.condition)},
                     {"message", step.message},
                     {"values", write(step.values)}});
   }
 
-  void add(const Reserve& step, Json& list) {
+  void add(const Reserve& step, OrderedJson& list) {
     buffers_[step.region] = step.region + step.turn;
     list.push_back({{"do", "reserve"},
                     {"buffer", write(buffers_[step.region])},
                     {"bytes", write(step.bytes)}});
   }
 
-  void add(const Place& step, Json& list) {
-    Json place = {
+  void add(const Place& step, OrderedJson& list) {
+    OrderedJson place = {
         {"do", "place"}, {"tensor", name_of(step.buffer)}, {"type", step.buffer->type.name()}};
     if (step.home == Home::Input) {
       place["input"] = step.index;
@@ -163,7 +164,7 @@ class PlanWriter {
     list.push_back(place);
   }
 
-  void add(const Call& step, Json& list) {
+  void add(const Call& step, OrderedJson& list) {
     const size_t count = step.scalars.size() - 3;
     list.push_back(
         {{"do", "launch"},
@@ -173,9 +174,9 @@ class PlanWriter {
          {"blocks", write(slice(step.scalars, count))}});
   }
 
-  Json with_joins(Json list, const Flow& flow, bool first) {
-    Json sizes = Json::object();
-    Json tensors = Json::object();
+  OrderedJson with_joins(OrderedJson list, const Flow& flow, bool first) {
+    OrderedJson sizes = OrderedJson::object();
+    OrderedJson tensors = OrderedJson::object();
     for (const Join<Expr>& size : flow.sizes)
       sizes[write(size.name).get<std::string>()] = write(first ? size.first : size.second);
     for (const Join<Buffer>& tensor : flow.tensors)
@@ -185,10 +186,11 @@ class PlanWriter {
     return list;
   }
 
-  void add(const ControlStep& step, Json& list) {
+  void add(const ControlStep& step, OrderedJson& list) {
     const Flow& flow = step.flow;
     if (flow.is_loop) list = with_joins(list, flow, true);
-    Json control = {{"do", flow.is_loop ? "while" : "if"}, {"condition", write(flow.condition)}};
+    OrderedJson control = {{"do", flow.is_loop ? "while" : "if"},
+                           {"condition", write(flow.condition)}};
     control["body"] = with_joins(write(step.bodies[0]), flow, !flow.is_loop);
     if (!flow.is_loop) control["else"] = with_joins(write(step.bodies[1]), flow, false);
     list.push_back(control);
@@ -218,7 +220,7 @@ std::vector<FileContent> source_files(const Module& module, const std::string& n
   const DeviceProgram program = make_device_program(module);
   std::vector<FileContent> files = {
       {fmt::format("{}.{}", name, extension_of(gpu.language)), {Bytes::copy_of(program.source)}}};
-  Json plan = {{"format", kPlanFormat}, {"target", gpu.name}, {"source", files[0].name}};
+  OrderedJson plan = {{"format", kPlanFormat}, {"target", gpu.name}, {"source", files[0].name}};
   if (module.weight_bytes > 0) {
     const auto weights = std::make_shared<const Tensor>(prepare_on_host(module));
     files.push_back(

@@ -64,6 +64,18 @@ void require_shape(GraphBuilder& graph, const Buffer& value, const Exprs& shape,
   }
 }
 
+void require_broadcast_to(GraphBuilder& graph, const Buffer& value, const Exprs& shape,
+                          std::string_view what) {
+  require_rank(value, 0, shape.size(), what);
+  for (size_t dim = 0; dim < value.rank(); ++dim) {
+    const Expr& own = value->shape[dim];
+    const Expr& whole = shape[shape.size() - value.rank() + dim];
+    graph.require(eq(own, whole) | eq(own, 1),
+                  fmt::format("extent {} of {} must be 1 or {{}}, but is {{}}", dim, what),
+                  {whole, own});
+  }
+}
+
 void require_floats(const Buffer& value) {
   if (!value->type.is_float()) fail("the input must hold floats, not {}", value->type.name());
 }

@@ -22,6 +22,9 @@ Exprs with_items(Exprs items, const Axes& axes, const Exprs& values);
 void require_rank(const Buffer& value, size_t least, size_t most, std::string_view what);
 void require_shape(GraphBuilder& graph, const Buffer& value, const Exprs& shape,
                    std::string_view what);
+/// Requires that `value` broadcasts to `shape`, and not the other way round.
+void require_broadcast_to(GraphBuilder& graph, const Buffer& value, const Exprs& shape,
+                          std::string_view what);
 void require_same_type(const std::vector<Buffer>& values);
 void require_floats(const Buffer& value);
 

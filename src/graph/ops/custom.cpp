@@ -1,5 +1,6 @@
 #include "graph/ops/custom.h"
 
+#include "graph/index_checks.h"
 #include "graph/ops/axes.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
@@ -94,6 +95,9 @@ std::vector<Buffer> apply_function(GraphBuilder& graph, const Function& func,
          inputs.size());
   }
   const VarMap values = bind_symbols(graph, func, sources, inputs, scalar);
+  for (const Check& check : index_checks(func))
+    graph.require(substitute(check.condition, values), check.message,
+                  substitute(check.values, values));
 
   // One function may serve many nodes, so each gets a copy with buffers of its own.
   const Seq body = as_seq(fresh_copy(with_serial_loops(func.body)));

@@ -11,7 +11,7 @@ namespace {
 using Labels = std::vector<int>;
 constexpr std::string_view kEllipsis = "...";
 
-struct Operand {
+struct EinsumOperand {
   Buffer value;
   Labels labels;
 };
@@ -32,10 +32,11 @@ Labels read_labels(std::string_view term, int ellipsis_rank) {
   return labels;
 }
 
-std::vector<Operand> read_operands(std::string_view terms, const std::vector<Buffer>& inputs) {
+std::vector<EinsumOperand> read_operands(std::string_view terms,
+                                         const std::vector<Buffer>& inputs) {
   if (std::ranges::count(terms, ',') + 1 != std::ssize(inputs))
     fail("'{}' does not have one term for each of {} inputs", terms, inputs.size());
-  std::vector<Operand> operands;
+  std::vector<EinsumOperand> operands;
   for (const Buffer& input : inputs) {
     const std::string_view term = terms.substr(0, terms.find(','));
     terms.remove_prefix(std::min(term.size() + 1, terms.size()));
@@ -47,14 +48,14 @@ std::vector<Operand> read_operands(std::string_view terms, const std::vector<Buf
   return operands;
 }
 
-Labels all_labels(const std::vector<Operand>& operands) {
+Labels all_labels(const std::vector<EinsumOperand>& operands) {
   Labels all;
-  for (const Operand& operand : operands) all = concat(all, operand.labels);
+  for (const EinsumOperand& operand : operands) all = concat(all, operand.labels);
   return all;
 }
 
 /// The labels of `operands` that are among `wanted`, or that are not, each once.
-Labels labels_among(const std::vector<Operand>& operands, const Labels& wanted, bool among) {
+Labels labels_among(const std::vector<EinsumOperand>& operands, const Labels& wanted, bool among) {
   Labels found;
   for (const int label : all_labels(operands)) {
     if (contains(wanted, label) == among) push_unique(found, label);
@@ -63,7 +64,8 @@ Labels labels_among(const std::vector<Operand>& operands, const Labels& wanted, 
 }
 
 /// Sums the product of the factors over all labels but `kept`.
-Operand contract(GraphBuilder& graph, const std::vector<Operand>& factors, const Labels& kept) {
+EinsumOperand contract(GraphBuilder& graph, const std::vector<EinsumOperand>& factors,
+                       const Labels& kept) {
   std::map<int, Exprs> extents;
   for (const auto& [value, labels] : factors) {
     for (size_t dim = 0; dim < labels.size(); ++dim)
@@ -110,13 +112,13 @@ Buffer einsum(GraphBuilder& graph, std::string equation, const std::vector<Buffe
   require_same_type(inputs);
   std::erase(equation, ' ');
   const size_t arrow = equation.find("->");
-  std::vector<Operand> operands = read_operands(equation.substr(0, arrow), inputs);
+  std::vector<EinsumOperand> operands = read_operands(equation.substr(0, arrow), inputs);
   const Labels result = output_labels(
       all_labels(operands),
       arrow == std::string::npos ? std::nullopt : std::optional(equation.substr(arrow + 2)));
   // What only one operand sums over is summed before anything is multiplied.
   for (size_t i = 0; i < operands.size(); ++i) {
-    Operand& own = operands[i];
+    EinsumOperand& own = operands[i];
     own.value = convert(graph, own.value, accumulator_type(own.value->type));
     const Labels needed =
         concat(result, all_labels(concat(slice(operands, 0, i), slice(operands, i + 1))));
@@ -124,8 +126,8 @@ Buffer einsum(GraphBuilder& graph, std::string equation, const std::vector<Buffe
       own = contract(graph, {own}, labels_among({own}, needed, true));
   }
   while (operands.size() > 2) {
-    const std::vector<Operand> pair = slice(operands, 0, 2);
-    const std::vector<Operand> rest = slice(operands, 2);
+    const std::vector<EinsumOperand> pair = slice(operands, 0, 2);
+    const std::vector<EinsumOperand> rest = slice(operands, 2);
     const Labels kept = labels_among(pair, concat(result, all_labels(rest)), true);
     operands = concat({contract(graph, pair, kept)}, rest);
   }

@@ -30,25 +30,25 @@ std::optional<Dims> radices_of(int64_t length) {
 Expr part_of(const Complex& z, const Expr& part) { return select(eq(part, 0), z.re, z.im); }
 
 /// A row: its block, and its place in the block.
-struct Slot {
+struct FourierSlot {
   Expr block;
   Expr lane;
 };
-using Sequence = std::function<Complex(const Slot& slot, const Expr& position)>;
+using Sequence = std::function<Complex(const FourierSlot& slot, const Expr& position)>;
 
 Sequence swapped(const Sequence& x) {
-  return [=](const Slot& slot, const Expr& position) { return x(slot, position).swapped(); };
+  return [=](const FourierSlot& slot, const Expr& position) { return x(slot, position).swapped(); };
 }
 
 /// The result of a stage. Its shape is (block, position..., part, lane).
 struct Stored {
   Buffer buffer;
 
-  Expr load(const Slot& slot, const Expr& position, const Expr& part) const {
+  Expr load(const FourierSlot& slot, const Expr& position, const Expr& part) const {
     const Exprs middle = unflatten_index(position, slice(buffer->shape, 1, buffer.rank() - 2));
     return buffer[concat(concat({slot.block}, middle), {part, slot.lane})];
   }
-  Complex operator()(const Slot& slot, const Expr& position) const {
+  Complex operator()(const FourierSlot& slot, const Expr& position) const {
     return {load(slot, position, 0), load(slot, position, 1)};
   }
 };
@@ -70,7 +70,7 @@ class FourierKernel {
     const Buffer rows = add(define("rows", {blocks_, lanes_, 2, length}, [&](const Exprs& at) {
       return graph_.fold(part_of(x(row_at(at), at[3]), at[2]));
     }));
-    return [=](const Slot& slot, const Expr& position) {
+    return [=](const FourierSlot& slot, const Expr& position) {
       return Complex{rows[{slot.block, slot.lane, 0, position}],
                      rows[{slot.block, slot.lane, 1, position}]};
     };
@@ -81,7 +81,7 @@ class FourierKernel {
     const Buffer rows = add(define("rows", {blocks_, lanes_, length}, [&](const Exprs& at) {
       return graph_.fold(x(row_at(at), at[2]));
     }));
-    return [=](const Slot& slot, const Expr& position) {
+    return [=](const FourierSlot& slot, const Expr& position) {
       return Complex{rows[{slot.block, slot.lane, position * 2}],
                      rows[{slot.block, slot.lane, position * 2 + 1}]};
     };
@@ -93,7 +93,7 @@ class FourierKernel {
   Sequence table(const Expr& count, const std::function<Complex(const Expr&)>& entry) {
     const Buffer values =
         graph_.compute({2, count}, [&](const Exprs& at) { return part_of(entry(at[1]), at[0]); });
-    return [=](const Slot&, const Expr& position) {
+    return [=](const FourierSlot&, const Expr& position) {
       return Complex{values[{0, position}], values[{1, position}]};
     };
   }
@@ -140,7 +140,7 @@ class FourierKernel {
     for (const int64_t radix : radices) {
       const int64_t rest = length / stride / radix;
       const auto element = [&](const Exprs& at) {
-        const Slot slot{at[0], at[5]};
+        const FourierSlot slot{at[0], at[5]};
         std::vector<Complex> inputs;
         for (int64_t r = 0; r < radix; ++r)
           inputs.push_back(x(slot, (at[1] + r * rest) * stride + at[3]));
@@ -166,7 +166,7 @@ class FourierKernel {
     const Stored state = store(length, x);
     const Var pass = make_index_var("pass");
     const Expr stride = make_op(Op::ShiftLeft, {1, pass});
-    const Definition next = definition(length, [&](const Slot& slot, const Expr& position) {
+    const Definition next = definition(length, [&](const FourierSlot& slot, const Expr& position) {
       const Expr first = position / stride / 2 * stride;
       const Complex a = state(slot, first + position % stride);
       const Complex b = state(slot, first + position % stride + half);
@@ -195,19 +195,19 @@ class FourierKernel {
         length, [&](const Expr& k) { return unit_root(type_, k * k % (length * 2), length * 2); });
 
     FourierKernel once(graph_, type_, 1);
-    const Stored taps = once.store(padded, [&](const Slot& slot, const Expr& k) {
+    const Stored taps = once.store(padded, [&](const FourierSlot& slot, const Expr& k) {
       const Expr distance = minimum(k, padded - k);
       return select(lt(distance, length), chirps(slot, distance).conjugate(), zero());
     });
     const RowParts filter = once.finish(run(once, taps));
 
-    const Stored spectrum = run(*this, store(padded, [&](const Slot& slot, const Expr& k) {
+    const Stored spectrum = run(*this, store(padded, [&](const FourierSlot& slot, const Expr& k) {
       return select(lt(k, length), x(slot, k) * chirps(slot, k), zero());
     }));
-    const Stored convolved = run(*this, store(padded, [&](const Slot& slot, const Expr& k) {
+    const Stored convolved = run(*this, store(padded, [&](const FourierSlot& slot, const Expr& k) {
       return (spectrum(slot, k) * Complex{filter(0, k, 0), filter(0, k, 1)}).swapped();
     }));
-    return store(length, [&](const Slot& slot, const Expr& k) {
+    return store(length, [&](const FourierSlot& slot, const Expr& k) {
       return convolved(slot, k).swapped() * chirps(slot, k) * (1.0 / cast(type_, padded));
     });
   }
@@ -249,7 +249,7 @@ RowParts real_fourier(GraphBuilder& graph, const Transform& transform, const Rea
   FourierKernel kernel(graph, transform.type, transform.rows);
   const Stored z = kernel.transform(*half, kernel.read_pairs(transform.length, x));
   const Sequence roots = kernel.roots(*half + 1, transform.length);
-  return kernel.finish(kernel.store(*half + 1, [&](const Slot& slot, const Expr& k) {
+  return kernel.finish(kernel.store(*half + 1, [&](const FourierSlot& slot, const Expr& k) {
     const Complex a = z(slot, k % *half);
     const Complex b = z(slot, (*half - k) % *half);
     const Complex even{a.re + b.re, a.im - b.im};
@@ -264,7 +264,7 @@ RealRows inverse_real_fourier(GraphBuilder& graph, const Transform& transform, c
   const Sequence x = kernel.read(graph.simplify(length / 2 + 1), bins);
   const std::optional<int64_t> half = half_length(transform);
   if (!half) {
-    const Stored whole = kernel.store(length, [&](const Slot& slot, const Expr& k) {
+    const Stored whole = kernel.store(length, [&](const FourierSlot& slot, const Expr& k) {
       const Complex bin = x(slot, minimum(k, length - k));
       return select(le(k * 2, length), bin, bin.conjugate()).swapped();
     });
@@ -272,7 +272,7 @@ RealRows inverse_real_fourier(GraphBuilder& graph, const Transform& transform, c
     return [=](const Expr& row, const Expr& position) { return y(row, position, 1); };
   }
   const Sequence roots = kernel.roots(*half, length);
-  const Stored z = kernel.store(*half, [&](const Slot& slot, const Expr& k) {
+  const Stored z = kernel.store(*half, [&](const FourierSlot& slot, const Expr& k) {
     // The first and the last bin are real, whatever they hold.
     const auto bin = [&](const Expr& position) {
       const Complex value = x(slot, position);
@@ -285,7 +285,7 @@ RealRows inverse_real_fourier(GraphBuilder& graph, const Transform& transform, c
     return even + odd * roots(slot, k).conjugate();
   });
   // Reading the bins backwards reverses the direction, and leaves the samples in their order.
-  const Sequence reversed = [&](const Slot& slot, const Expr& k) {
+  const Sequence reversed = [&](const FourierSlot& slot, const Expr& k) {
     return z(slot, (*half - k) % *half);
   };
   const RowParts y = kernel.finish(kernel.transform(*half, reversed));

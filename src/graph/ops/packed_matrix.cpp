@@ -101,7 +101,7 @@ PackedMatrix::PackedMatrix(GraphBuilder& graph, const WeightFormat& format,
       code.for_each({steps, kPanel}, [&](const Exprs& at) {
         const Expr own_row = panel * kPanel + at[1];
         const Expr from = minimum(own_row, source->shape[0] - 1);
-        const auto block = [&](const Expr& index) -> WeightFormat::Bytes {
+        const auto block = [&](const Expr& index) -> WeightFormat::BlockBytes {
           return [&, own = minimum(at[0] * unit.blocks + index, blocks - 1)](const Expr& position) {
             return cast(kInt32, source[{from, own, position}]);
           };
@@ -119,7 +119,7 @@ PackedMatrix::PackedMatrix(GraphBuilder& graph, const WeightFormat& format,
 }
 
 void PackedMatrix::pack_unit(Procedure& code,
-                             const std::function<WeightFormat::Bytes(const Expr&)>& block,
+                             const std::function<WeightFormat::BlockBytes(const Expr&)>& block,
                              const Expr& row, const Expr& unit) const {
   const WeightFormat& format = *format_;
   const Unit layout(format);

@@ -14,9 +14,9 @@ inline constexpr int64_t kPanel = 32;
 /// A quantised weight is `scale * (code - zero) + offset`, with one scale and offset per group.
 struct WeightFormat {
   /// Gives the byte at a position in a block, as an int32 from 0 to 255.
-  using Bytes = std::function<Expr(const Expr& position)>;
+  using BlockBytes = std::function<Expr(const Expr& position)>;
   /// Gives an int32 that belongs to the weight or the group at `index` in a block.
-  using Field = std::function<Expr(const Bytes& byte, const Expr& index)>;
+  using Field = std::function<Expr(const BlockBytes& byte, const Expr& index)>;
 
   /// A float16 per block, perhaps times an int8 per group.
   struct Factor {
@@ -74,7 +74,7 @@ class PackedMatrix {
  private:
   /// The scale is factor 0, and the offset factor 1.
   Expr factor(size_t which, const Expr& row, const Expr& group) const;
-  void pack_unit(Procedure& code, const std::function<WeightFormat::Bytes(const Expr&)>& block,
+  void pack_unit(Procedure& code, const std::function<WeightFormat::BlockBytes(const Expr&)>& block,
                  const Expr& row, const Expr& unit) const;
 
   const WeightFormat* format_;

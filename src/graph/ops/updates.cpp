@@ -8,7 +8,7 @@ namespace tw {
 namespace {
 
 /// Where in the data the update at a point goes.
-using Target = std::function<Exprs(const Exprs&)>;
+using Destination = std::function<Exprs(const Exprs&)>;
 
 Expr merge(Merge how, const Expr& old, const Expr& update) {
   if (how == Merge::Replace) return update;
@@ -20,11 +20,11 @@ Expr merge(Merge how, const Expr& old, const Expr& update) {
 }
 
 Buffer scatter(GraphBuilder& graph, const Buffer& x, const Buffer& updates, Merge how,
-               const Target& target);
+               const Destination& target);
 
 /// Divides before it adds, so that no sum overflows.
 Buffer scatter_mean(GraphBuilder& graph, const Buffer& x, const Buffer& updates,
-                    const Target& target) {
+                    const Destination& target) {
   if (x->type.is_bool()) fail("there is no mean of bools");
   const DType wide = x->type.is_float() ? kFloat64 : (x->type.bytes() == 8 ? x->type : kInt64);
   const auto ones = [&](const Buffer& like) {
@@ -32,7 +32,7 @@ Buffer scatter_mean(GraphBuilder& graph, const Buffer& x, const Buffer& updates,
   };
   const Buffer counts = scatter(graph, ones(x), ones(updates), Merge::Sum, target);
   const auto total = [&](Op op) {
-    const auto shares = [&](const Buffer& values, const Target& place) {
+    const auto shares = [&](const Buffer& values, const Destination& place) {
       return graph.compute(values->shape, [&](const Exprs& at) {
         return make_op(op, {cast(wide, values[at]), counts[place(at)]});
       });
@@ -48,9 +48,15 @@ Buffer scatter_mean(GraphBuilder& graph, const Buffer& x, const Buffer& updates,
 }
 
 Buffer scatter(GraphBuilder& graph, const Buffer& x, const Buffer& updates, Merge how,
-               const Target& target) {
+               const Destination& target) {
   require_same_type({x, updates});
   if (how == Merge::Mean) return scatter_mean(graph, x, updates, target);
+  const DType wide = accumulator_type(x->type);
+  if (wide != x->type && (how == Merge::Sum || how == Merge::Product)) {
+    const Buffer start = convert(graph, x, wide);
+    return convert(graph, scatter(graph, start, convert(graph, updates, wide), how, target),
+                   x->type);
+  }
   Buffer result = graph.declare(x->type, x->shape);
   Procedure code;
   code.copy(x, result);
@@ -66,7 +72,8 @@ Buffer scatter(GraphBuilder& graph, const Buffer& x, const Buffer& updates, Merg
 
 Buffer accumulate(GraphBuilder& graph, const Buffer& x, size_t axis, Reducer reducer,
                   bool is_exclusive, bool is_reversed) {
-  Buffer result = graph.declare(x->type, x->shape);
+  const DType wide = accumulator_type(x->type);
+  const Buffer result = graph.declare(wide, x->shape);
   Procedure code;
   code.for_each(x->shape, [&](const Exprs& step) {
     const auto point = [&](const Expr& index) {
@@ -75,11 +82,11 @@ Buffer accumulate(GraphBuilder& graph, const Buffer& x, size_t axis, Reducer red
     const Exprs at = point(step[axis]);
     const Exprs before = point(step[axis] - 1);
     code.set(result[at],
-             select(lt(step[axis], 1), is_exclusive ? identity(reducer, x->type) : x[at],
-                    combine(reducer, result[before], x[is_exclusive ? before : at])));
+             select(lt(step[axis], 1), is_exclusive ? identity(reducer, wide) : cast(wide, x[at]),
+                    combine(reducer, result[before], cast(wide, x[is_exclusive ? before : at]))));
   });
   graph.kernel(std::move(code).finish());
-  return result;
+  return convert(graph, result, x->type);
 }
 
 Buffer scatter_elements(GraphBuilder& graph, const Buffer& x, const Buffer& indices,

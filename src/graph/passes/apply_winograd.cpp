@@ -182,12 +182,12 @@ class Rewriter {
 
 }  // namespace
 
-Graph apply_winograd(Graph graph) {
+Graph apply_winograd(Graph graph, const ExactSums& exact) {
   const std::set<Buffer> constants = find_constant_values(graph);
   for (Node& node : std::exchange(graph.nodes, {})) {
     const std::optional<Convolution> conv = match_convolution(node, constants);
     const int tile = conv ? choose_tile(*conv) : 1;
-    if (tile == 1) {
+    if (tile == 1 || exact.is_compared(conv->output) || exact.is_coarse(conv->weights)) {
       graph.nodes.push_back(std::move(node));
     } else {
       Rewriter(graph, *conv, tile, node.origins).add_nodes();

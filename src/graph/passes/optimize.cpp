@@ -1,14 +1,21 @@
 #include "graph/passes/passes.h"
 
 namespace tw {
+namespace {
+
+Graph rewrite_graph(Graph graph, const GraphOptions& options, const ExactSums& exact) {
+  graph = map_bodies(std::move(graph),
+                     [&](Graph body) { return rewrite_graph(std::move(body), options, exact); });
+  if (options.winograd) graph = apply_winograd(std::move(graph), exact);
+  return fuse_nodes(choose_layouts(std::move(graph)));
+}
+
+}  // namespace
 
 Graph optimize(Graph graph, const GraphOptions& options) {
-  const auto optimize_body = [&](Graph body) { return optimize(std::move(body), options); };
-  graph = map_bodies(remove_dead_nodes(std::move(graph)), optimize_body);
-  graph = remove_dead_nodes(fold_scales(std::move(graph)));
-  if (options.winograd) graph = apply_winograd(std::move(graph));
-  graph = choose_layouts(std::move(graph));
-  return fuse_nodes(std::move(graph));
+  graph = remove_dead_nodes(std::move(graph));
+  const ExactSums exact(graph);
+  return rewrite_graph(std::move(graph), options, exact);
 }
 
 }  // namespace tw

@@ -2,20 +2,17 @@
 
 // The passes of `optimize`, in order. Each has a file of the same name.
 
-#include "graph/graph.h"
+#include "graph/passes/exact_sums.h"
 
 namespace tw {
 
 /// Drops the nodes and constants that no output or check needs.
 Graph remove_dead_nodes(Graph graph);
 
-/// Moves a constant factor per output channel, as a batch norm has, into the constant operand of
-/// the contraction before it.
-Graph fold_scales(Graph graph);
-
 /// Rewrites each 3x3 convolution that gains by it into Winograd's form: a transform of the input
 /// tiles, a batch of matrix products with transformed weights, and a transform back.
-Graph apply_winograd(Graph graph);
+/// It leaves those alone whose rounding would show.
+Graph apply_winograd(Graph graph, const ExactSums& exact);
 
 /// Moves one axis of each value to the end, so that vectors run along it: the axis that a
 /// contraction's weights produce, and whatever follows it downstream. Inputs and outputs stay.

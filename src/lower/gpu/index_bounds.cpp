@@ -11,6 +11,8 @@
 namespace tw {
 namespace {
 
+constexpr int64_t kTooLarge = int64_t{INT32_MAX} + 1;
+
 bool is_ring_op(const Expr& e) {
   return e.type() == kIndex && (e.op() == Op::Add || e.op() == Op::Sub || e.op() == Op::Mul);
 }
@@ -52,7 +54,10 @@ class BoundFinder {
       case Op::Var: return limits_.at(e);
       case Op::Add:
       case Op::Sub: return of(0) + of(1);
-      case Op::Mul: return of(0) * of(1);
+      case Op::Mul:
+        if (!varies(e.arg(0)) || !varies(e.arg(1))) return of(0) * of(1);
+        // A power of an index could overflow the bound itself, which need only say "too large".
+        return minimum(minimum(of(0), kTooLarge) * minimum(of(1), kTooLarge), kTooLarge);
       case Op::FloorDiv:
       case Op::TruncDiv: return varies(e.arg(1)) ? of(0) : of(0) / maximum(of(1), 1) + 1;
       case Op::FloorMod:

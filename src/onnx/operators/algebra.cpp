@@ -24,7 +24,7 @@ Outputs gemm(NodeView& node) {
   GraphBuilder& graph = node.graph;
   if (node.opset < 29) require_rank(node.input(0), 2, 2, "the first matrix");
   require_rank(node.input(1), 2, 2, "the second matrix");
-  require_same_type({node.input(0), node.input(node.has_input(2) ? 2 : 1)});
+  require_same_type({node.input(0), node.input(1), node.input(node.has_input(2) ? 2 : 1)});
   const DType type = node.input(0)->type;
   const double alpha = node.real("alpha", 1);
   const double beta = node.has_input(2) ? node.real("beta", 1) : 0;
@@ -40,6 +40,7 @@ Outputs gemm(NodeView& node) {
   };
   const Buffer a = operand(0, "transA");
   Buffer y = scaled(matmul(graph, a, operand(1, "transB")), alpha);
+  if (node.has_input(2)) require_broadcast_to(graph, node.input(2), y->shape, "the addend");
   if (beta != 0) y = elementwise(graph, Op::Add, {y, scaled(node.input(2), beta)});
   return convert(graph, y, type);
 }

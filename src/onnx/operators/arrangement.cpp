@@ -106,8 +106,8 @@ Outputs one_hot(NodeView& node) {
 }
 
 /// How the cells of a block of pixels are numbered among the channels.
-struct Blocks {
-  explicit Blocks(NodeView& node)
+struct PixelBlocks {
+  explicit PixelBlocks(NodeView& node)
       : size(node.integer("blocksize")), cells_first(choice_of(node, "mode", {"DCR", "CRD"}) == 0) {
     require_rank(node.input(0), 4, 4, "the input");
     if (size < 1 || size > INT16_MAX) fail("a block size of {} is out of range", size);
@@ -118,7 +118,7 @@ struct Blocks {
 
 Outputs depth_to_space(NodeView& node) {
   const Buffer& x = node.input(0);
-  const Blocks blocks(node);
+  const PixelBlocks blocks(node);
   const int64_t size = blocks.size;
   node.graph.require(eq(x->shape[1] % (size * size), 0),
                      "{} channels do not divide into blocks of {}", {x->shape[1], size * size});
@@ -134,7 +134,7 @@ Outputs depth_to_space(NodeView& node) {
 
 Outputs space_to_depth(NodeView& node) {
   const Buffer& x = node.input(0);
-  const Blocks blocks(node);
+  const PixelBlocks blocks(node);
   const int64_t size = blocks.size;
   node.graph.require(eq(x->shape[2] % size, 0) & eq(x->shape[3] % size, 0),
                      "an image of {} by {} does not divide into blocks of {}",

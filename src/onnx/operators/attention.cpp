@@ -124,7 +124,7 @@ Values flex_attention(NodeView& node, const Values& /*inputs*/, const Scope& sco
   GraphBuilder& graph = node.graph;
   const auto modified = [&](const Buffer& x, const std::string& attribute) {
     if (!node.has(attribute)) return x;
-    const Values results = scope.call(node.subgraph(attribute), {Value::of(x)});
+    const Values results = scope.call(node.subgraph(attribute), {Value::of(x)}, node.place);
     if (results.size() != 1) fail("'{}' must have one output", attribute);
     require_same_type({x, results[0].tensor()});
     require_shape(graph, results[0].tensor(), x->shape,

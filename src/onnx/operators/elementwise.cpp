@@ -21,27 +21,51 @@ Translator chain(Op op) {
   };
 }
 
-Outputs average(NodeView& node) {
-  const std::vector<Buffer> inputs = node.inputs();
-  require_same_type(inputs);
-  require_floats(inputs[0]);
-  const DType type = inputs[0]->type;
-  return elementwise(node.graph, inputs, [&](const Exprs& x) {
-    Expr sum = cast(accumulator_type(type), x[0]);
-    for (X next : slice(x, 1)) sum = sum + cast(sum.type(), next);
-    return cast(type, sum / x.size());
-  });
+Translator of_two(Op op) {
+  return
+      [op](NodeView& node) { return elementwise(node.graph, op, {node.input(0), node.input(1)}); };
+}
+
+/// The IR has one operation for bools and for bits, where ONNX has two.
+Translator logical(const Translator& translate, bool is_bitwise = false) {
+  return [=](NodeView& node) {
+    const DType type = node.input(0)->type;
+    if (is_bitwise ? !type.is_integer() : !type.is_bool())
+      fail("the input must hold {}, not {}", is_bitwise ? "integers" : "bools", type.name());
+    return translate(node);
+  };
+}
+
+Translator bitwise(const Translator& translate) { return logical(translate, true); }
+
+Translator total(bool is_mean) {
+  return [is_mean](NodeView& node) {
+    const std::vector<Buffer> inputs = node.inputs();
+    require_same_type(inputs);
+    if (is_mean) require_floats(inputs[0]);
+    const DType type = inputs[0]->type;
+    Buffer sum = convert(node.graph, inputs[0], accumulator_type(type));
+    for (const Buffer& next : slice(inputs, 1))
+      sum = elementwise(node.graph, Op::Add, {sum, convert(node.graph, next, sum->type)});
+    if (is_mean)
+      sum = elementwise(node.graph, {sum}, [&](const Exprs& x) { return x[0] / inputs.size(); });
+    return convert(node.graph, sum, type);
+  };
 }
 
 Outputs clip(NodeView& node) {
-  return apply_unary(node, [&](Expr x) {
-    for (const auto& [op, name, position] :
-         {std::tuple(Op::Max, "min", 1), std::tuple(Op::Min, "max", 2)}) {
-      if (node.has(name)) x = make_adapted(op, {x, node.real(name)});
-      if (node.has_input(position)) x = make_op(op, {x, cast(x.type(), node.scalar(position))});
-    }
-    return x;
-  });
+  const DType type = node.input(0)->type;
+  const auto bound = [&](const char* name, size_t position, Scalar extreme) {
+    if (node.has(name)) return make_const(accumulator_type(type), node.real(name));
+    if (node.has_input(position)) return node.scalar(position);
+    // The finite number next to an infinity.
+    if (type.is_float()) --extreme.bits;
+    return make_const(extreme);
+  };
+  const Expr low = bound("min", 1, Scalar::lowest(type));
+  const Expr high = bound("max", 2, Scalar::highest(type));
+  return apply_unary(
+      node, [&](X x) { return minimum(maximum(x, cast(x.type(), low)), cast(x.type(), high)); });
 }
 
 Outputs modulo(NodeView& node) {
@@ -112,18 +136,18 @@ OperatorTable elementwise_operators() {
       {"Abs", unary(Op::Abs)},
       {"Acos", with_floats(arccosine)},
       {"Acosh", with_floats(inverse_hyperbolic_cosine)},
-      {"Add", chain(Op::Add)},
-      {"And", chain(Op::And)},
+      {"Add", of_two(Op::Add)},
+      {"And", logical(of_two(Op::And))},
       {"Asin", with_floats(arcsine)},
       {"Asinh", with_floats(inverse_hyperbolic_sine)},
       {"Atan", unary(Op::Atan)},
       {"Atanh", with_floats(inverse_hyperbolic_tangent)},
       {"BitCast", bit_cast},
       {"BitShift", bit_shift},
-      {"BitwiseAnd", chain(Op::And)},
-      {"BitwiseNot", unary(Op::Not)},
-      {"BitwiseOr", chain(Op::Or)},
-      {"BitwiseXor", chain(Op::Xor)},
+      {"BitwiseAnd", bitwise(of_two(Op::And))},
+      {"BitwiseNot", bitwise(unary(Op::Not))},
+      {"BitwiseOr", bitwise(of_two(Op::Or))},
+      {"BitwiseXor", bitwise(of_two(Op::Xor))},
       {"Cast", [](NodeView& node) { return cast_to(node, element_type(node.integer("to"))); }},
       {"CastLike", [](NodeView& node) { return cast_to(node, node.input(1)->type); }},
       {"Ceil", unary(Op::Ceil)},
@@ -149,13 +173,13 @@ OperatorTable elementwise_operators() {
       {"Log", unary(Op::Log)},
       {"Log1p", unary(Op::Log1p)},
       {"Max", chain(Op::Max)},
-      {"Mean", average},
+      {"Mean", total(true)},
       {"Min", chain(Op::Min)},
       {"Mod", modulo},
-      {"Mul", chain(Op::Mul)},
+      {"Mul", of_two(Op::Mul)},
       {"Neg", unary(Op::Neg)},
-      {"Not", unary(Op::Not)},
-      {"Or", chain(Op::Or)},
+      {"Not", logical(unary(Op::Not))},
+      {"Or", logical(of_two(Op::Or))},
       {"Pow", [](NodeView& node) { return raise(node.graph, node.input(0), node.input(1)); }},
       {"Reciprocal", with_floats([](X x) { return 1.0 / x; })},
       {"Round", unary(Op::Round)},
@@ -163,12 +187,12 @@ OperatorTable elementwise_operators() {
       {"Sin", unary(Op::Sin)},
       {"Sinh", with_floats(hyperbolic_sine)},
       {"Sqrt", unary(Op::Sqrt)},
-      {"Sub", chain(Op::Sub)},
-      {"Sum", chain(Op::Add)},
+      {"Sub", of_two(Op::Sub)},
+      {"Sum", total(false)},
       {"Tan", unary(tangent)},
       {"Tanh", unary(Op::Tanh)},
       {"Where", where},
-      {"Xor", chain(Op::Xor)},
+      {"Xor", logical(of_two(Op::Xor))},
   };
 }
 

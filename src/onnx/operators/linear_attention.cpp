@@ -50,7 +50,7 @@ Outputs causal_convolution(NodeView& node) {
 }
 
 /// In float32, as (batch, heads, positions, features). `decay` and `rate` may be absent.
-struct Recurrence {
+struct DeltaRule {
   Buffer queries;
   Buffer keys;
   Buffer values;
@@ -69,7 +69,7 @@ Buffer recall(GraphBuilder& graph, const Buffer& state, const Buffer& probes, co
                       });
 }
 
-Buffer next_state(GraphBuilder& graph, const Recurrence& r, Buffer state, const Expr& now) {
+Buffer next_state(GraphBuilder& graph, const DeltaRule& r, Buffer state, const Expr& now) {
   if (r.decay) {
     state = graph.compute(state->shape, [&](const Exprs& at) {
       const Expr feature = r.decay->shape[3].as_int() == 1 ? 0 : at[2];
@@ -84,7 +84,7 @@ Buffer next_state(GraphBuilder& graph, const Recurrence& r, Buffer state, const 
   });
 }
 
-Recurrence recurrence_of(NodeView& node) {
+DeltaRule recurrence_of(NodeView& node) {
   GraphBuilder& graph = node.graph;
   const std::string rule = node.text("update_rule", "gated_delta");
   if (!contains<std::string>({"linear", "gated", "delta", "gated_delta"}, rule))
@@ -109,7 +109,7 @@ Recurrence recurrence_of(NodeView& node) {
                   fmt::format("input {}", position));
     return count < heads ? repeat_heads(graph, x, heads) : x;
   };
-  Recurrence r{operand(0, query_heads), operand(1, key_heads), operand(2, heads)};
+  DeltaRule r{operand(0, query_heads), operand(1, key_heads), operand(2, heads)};
   const Expr features =
       graph.unify(r.queries->shape[3], r.keys->shape[3], "the sizes of the heads");
   if (node.has_input(4)) {
@@ -128,7 +128,7 @@ Recurrence recurrence_of(NodeView& node) {
 Outputs linear_attention(NodeView& node) {
   GraphBuilder& graph = node.graph;
   node.ignore("chunk_size");
-  const Recurrence r = recurrence_of(node);
+  const DeltaRule r = recurrence_of(node);
   const Buffer past = past_state(node, 3, concat(drop(r.keys->shape, {2}), {r.values->shape[3]}));
   const bool keeps_states = node.output_count() > 2;
   const Iteration last =

@@ -68,15 +68,15 @@ Outputs flatten(NodeView& node) {
 Outputs squeeze(NodeView& node) {
   const Buffer& x = node.input(0);
   const std::optional<Dims> given = node.constants("axes", 1);
-  for (const Expr& extent : x->shape) {
-    if (given || extent.as_int()) continue;
-    node.graph.require(ne(extent, 1),
-                       "a symbolic extent is 1 in this call, which would change the rank of the "
-                       "result. Give the axes, or fix the input's shape when compiling");
+  const auto is_one = [&](size_t axis) {
+    return node.graph.guess(node.place.step(axis).path, eq(x->shape[axis], 1), false,
+                            "the rank of the result depends on which extents are 1, and this code "
+                            "is for others. Give the axes, or fix the input's shape");
+  };
+  Axes axes = given ? resolve_axes(*given, x.rank()) : Axes();
+  for (size_t axis = 0; !given && axis < x.rank(); ++axis) {
+    if (is_one(axis)) axes.push_back(axis);
   }
-  const Axes axes = given ? resolve_axes(*given, x.rank())
-                          : filter(axis_range(0, x.rank()),
-                                   [&](size_t axis) { return x->shape[axis].as_int() == 1; });
   for (const size_t axis : axes)
     node.graph.require(eq(x->shape[axis], 1), "cannot squeeze axis {}, whose extent is {}",
                        {axis, x->shape[axis]});
@@ -143,8 +143,7 @@ Cut slice_axis(const GraphBuilder& graph, size_t axis, const Expr& extent, const
   };
   const Expr first = graph.simplify(place(start, 0, extent + lowest));
   const Expr last = graph.simplify(place(end, lowest, extent + lowest));
-  const Expr stride =
-      step.as_int() ? std::clamp(*step.as_int(), -kBeyondAnyAxis, kBeyondAnyAxis) : step;
+  const Expr stride = minimum(maximum(step, -kBeyondAnyAxis), kBeyondAnyAxis);
   return {
       axis, first,
       maximum(select(forward, ceil_div(last - first, stride), ceil_div(first - last, -stride)), 0),

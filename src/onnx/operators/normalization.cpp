@@ -80,6 +80,8 @@ Outputs layer_norm(NodeView& node) {
   const Buffer x = widened_input(node, 1);
   const DType stash = element_type(node.integer("stash_type", 1));
   const Standardized parts = standardize(graph, x, trailing_axes(node), node.real("epsilon", 1e-5));
+  require_broadcast_to(graph, node.input(1), x->shape, "the scale");
+  if (node.has_input(2)) require_broadcast_to(graph, node.input(2), x->shape, "the bias");
   Buffer y = elementwise(graph, Op::Mul, {narrowed(node, parts.value), node.input(1)});
   if (node.has_input(2)) y = elementwise(graph, Op::Add, {y, node.input(2)});
   return std::vector{y, convert(graph, parts.mean, stash),
@@ -90,6 +92,7 @@ Outputs rms_norm(NodeView& node) {
   node.ignore("stash_type");
   const Buffer x = widened_input(node, 1);
   const Buffer& scale = node.input(1);
+  require_broadcast_to(node.graph, scale, x->shape, "the scale");
   const Buffer inverse =
       inverse_root_mean_square(node.graph, x, trailing_axes(node), node.real("epsilon", 1e-5));
   return elementwise(node.graph, {x, inverse, scale},

@@ -97,7 +97,7 @@ Outputs unpack(NodeView& node) {
 }
 
 /// Reads the fields of one block of a GGUF format, to decode its element `index`.
-struct Block {
+struct PackedBlock {
   Expr byte(const Expr& offset) const { return cast(kInt32, bytes[{start + offset}]); }
   Expr field(const Expr& offset, const Expr& first_bit, int bits) const {
     return make_op(Op::ShiftRight, {byte(offset), cast(kInt32, first_bit)}) & ((1 << bits) - 1);
@@ -123,14 +123,14 @@ struct Block {
 struct BlockFormat {
   int64_t elements;
   int64_t bytes;
-  Expr (*decode)(const Block&);
+  Expr (*decode)(const PackedBlock&);
   Exprs levels = {};
 };
 
 Expr real(const Expr& code) { return cast(kFloat32, code); }
 
 const std::map<std::string, BlockFormat>& block_formats() {
-  using B = const Block&;
+  using B = const PackedBlock&;
   static const std::map<std::string, BlockFormat> formats = {
       {"gguf:q4_0", {32, 18, [](B b) { return b.half(0) * real(b.nibble(2) - 8); }}},
       {"gguf:q4_1", {32, 20, [](B b) { return b.half(0) * real(b.nibble(4)) + b.half(2); }}},

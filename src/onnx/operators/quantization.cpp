@@ -17,7 +17,10 @@ Buffer parameter(NodeView& node, size_t position, DType type, const Buffer& x, i
   if (!node.has_input(position)) return graph.literal(type, {}, {0});
   Buffer given = convert(graph, node.input(position), type);
   if (given.size().as_int() == 1) return reshape(graph, given, {});
-  if (given.rank() > 1) return given;
+  if (given.rank() > 1) {
+    require_broadcast_to(graph, given, x->shape, "a scale or a zero point");
+    return given;
+  }
   const size_t dim = resolve_axis(axis, x.rank());
   graph.unify(given->shape[0], x->shape[dim], "the numbers of parameters and of channels");
   return reshape(graph, given, with_items(Exprs(x.rank(), 1), {dim}, given->shape));

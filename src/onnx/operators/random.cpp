@@ -1,5 +1,5 @@
-// Noise is a hash of the node's seed and of the element's position. So it is the same in every
-// call, on every machine and for any number of threads.
+// Noise is a hash of the node's seed, of the loops' counters and of the element's position. So it
+// is the same in every call, on every machine and for any number of threads.
 
 #include <bit>
 #include <numbers>
@@ -21,19 +21,28 @@ Expr scramble(Expr x) {
   return fold(fold(x, 13) * word(0xc2b2ae35), 16);
 }
 
-/// Nodes without a seed get one from their output's name, so that no two agree.
+/// Scrambling repeats its operand eight times, so a key that varies is computed first.
+Expr stored(NodeView& node, const Expr& key) {
+  if (key.op() == Op::Const) return key;
+  const Buffer cell = node.graph.declare(key.type(), {});
+  node.graph.kernel(make_stmt(Store{cell, {}, key}));
+  return cell[{}];
+}
+
+/// Nodes without a seed get one from their place, so that no two agree.
 Expr key_of(NodeView& node) {
-  if (node.has("seed"))
-    return scramble(word(std::bit_cast<uint32_t>(static_cast<float>(node.real("seed")))));
-  Expr key = word(1);
-  for (const char letter : join(node.output_names()))
-    key = scramble(key + word(static_cast<unsigned char>(letter)));
+  const uint64_t path = node.place.path;
+  Expr key = scramble(word(node.has("seed")
+                               ? std::bit_cast<uint32_t>(static_cast<float>(node.real("seed")))
+                               : path ^ (path >> 32)));
+  for (const Expr& index : node.place.iterations)
+    key = stored(node, scramble(key + cast(kUInt32, index + 1)));
   return key;
 }
 
 /// Uniform in [0, 1), on a grid that `type` holds exactly. Each `stream` is independent.
 Buffer uniform(NodeView& node, const Exprs& shape, DType type, uint64_t stream) {
-  const Expr key = scramble(key_of(node) + word(stream + 1));
+  const Expr key = stored(node, scramble(key_of(node) + word(stream + 1)));
   const Buffer first = node.graph.compute(shape, [&](const Exprs& at) {
     return scramble(cast(kUInt32, flatten_index(at, shape)) * word(0x9e3779b9) + key);
   });

@@ -1,5 +1,5 @@
-// Resize and Upsample. Coordinates are worked out in float32, the type of the scales, so that a
-// position near a tie falls on the same side as in the frameworks that export models.
+// Resize and Upsample. Coordinates are worked out in float32, the type of the scales. Where sizes
+// are given instead, the nearest element is found exactly, in integers.
 
 #include "graph/ops/formulas.h"
 #include "graph/ops/reductions.h"
@@ -29,6 +29,8 @@ struct Stretch {
   /// The region to crop, as fractions of the axis.
   Expr start;
   Expr end;
+  /// Whether the scale is exactly `to / from`.
+  bool is_ratio = false;
 };
 
 class Resizer {
@@ -108,6 +110,7 @@ class Resizer {
       common = make_op(policy == 1 ? Op::Min : Op::Max, {common, each.scale});
     for (Stretch& each : stretches) {
       each.scale = common;
+      each.is_ratio = false;
       each.to = whole_size(graph_, common * real(each.from) + 0.5);
     }
     return stretches;
@@ -124,6 +127,7 @@ class Resizer {
   void set_size(Stretch& stretch, const Expr& size) {
     graph_.require(le(0, size), "one of the sizes is {}", {size});
     stretch.to = graph_.simplify(size);
+    stretch.is_ratio = true;
     const Expr factor = exact_quotient(graph_, stretch.to, stretch.from);
     stretch.scale = factor && factor.as_int() > 0 ? real(factor) : real(size) / real(stretch.from);
   }
@@ -163,11 +167,39 @@ class Resizer {
     }
   }
 
+  /// The same as a numerator and a denominator, for a scale that is a ratio.
+  std::pair<Expr, Expr> exact_coordinate(const Stretch& stretch, const Expr& i) const {
+    const Expr centre = (i * 2 + 1) * stretch.from;
+    const Expr twice = stretch.to * 2;
+    switch (mapping_) {
+      case Mapping::PytorchHalfPixel:
+        return {select(eq(stretch.to, 1), 0, centre - stretch.to), twice};
+      case Mapping::AlignCorners: return {i * (stretch.from - 1), maximum(stretch.to - 1, 1)};
+      case Mapping::Asymmetric: return {i * stretch.from, stretch.to};
+      case Mapping::HalfPixelForNearest: return {centre, twice};
+      default: return {centre - stretch.to, twice};
+    }
+  }
+
+  Expr nearest(const Stretch& stretch, const Expr& index) const {
+    if (!stretch.is_ratio || mapping_ == Mapping::Crop)
+      return cast(kIndex, rounded(stretch, coordinate(stretch, index)));
+    const auto [top, bottom] = exact_coordinate(stretch, index);
+    switch (rounding_) {
+      case Rounding::HalfDown: return ceil_div(top * 2 - bottom, bottom * 2);
+      case Rounding::HalfUp: return (top * 2 + bottom) / (bottom * 2);
+      case Rounding::Up: return ceil_div(top, bottom);
+      default: return top / bottom;
+    }
+  }
+
   Expr rounded(const Stretch& stretch, const Expr& x) const {
+    // A scale such as 1.3 is itself rounded, so a coordinate this near to a tie counts as one.
+    constexpr double kTie = 1e-6;
     Expr down = round_down(x);
     switch (rounding_) {
-      case Rounding::HalfDown: return select(le(x - down, 0.5), down, down + 1.0);
-      case Rounding::HalfUp: return select(lt(x - down, 0.5), down, down + 1.0);
+      case Rounding::HalfDown: return select(le(x - down, 0.5 + kTie), down, down + 1.0);
+      case Rounding::HalfUp: return select(lt(x - down, 0.5 - kTie), down, down + 1.0);
       case Rounding::Down: return down;
       case Rounding::Up: return round_up(x);
       default: return select(lt(stretch.scale, 1.0), round_up(x), down);
@@ -191,7 +223,7 @@ class Resizer {
       graph_.require(lt(0, each.from) | eq(each.to, 0), "cannot sample an empty axis");
       tables[each.axis] = graph_.compute({each.to}, [&](const Exprs& at) {
         const Expr source = select(eq(each.scale, 1.0) & Expr(mapping_ != Mapping::Crop), at[0],
-                                   cast(kIndex, rounded(each, coordinate(each, at[0]))));
+                                   nearest(each, at[0]));
         return clamp(source, 0, each.from - 1);
       });
     }

@@ -16,7 +16,8 @@ Outputs constant(NodeView& node) {
   if (node.has("value_int")) return node.graph.literal(kInt64, {}, {node.integer("value_int")});
   if (node.has("value_floats")) return vector_of(node, kFloat32, node.reals("value_floats"));
   if (node.has("value_ints")) return vector_of(node, kInt64, node.integers("value_ints"));
-  if (!node.has("value")) node.require_all_attributes_read();
+  if (node.has("sparse_value")) return node.graph.constant("constant", node.tensor("sparse_value"));
+  if (!node.has("value")) node.require_all_read();
   return node.graph.constant("constant", node.tensor("value"));
 }
 
@@ -40,17 +41,28 @@ Outputs shape_of(NodeView& node) {
       slice(shape, edge(node.integer("start", 0)), edge(node.integer("end", INT64_MAX))));
 }
 
+/// (limit - start) / step, rounded up. The distance may need all 64 bits.
+Expr whole_steps(const Expr& start, const Expr& limit, const Expr& step) {
+  const auto is_modest = [](const Expr& e) { return Analyzer().fits(Polynomial::of(e)); };
+  if (is_modest(start) && is_modest(limit)) return -((start - limit) / step);
+  const Expr rises = lt(0, step);
+  const Expr distance = cast(kUInt64, select(rises, limit - start, start - limit));
+  const Expr count = (distance - 1) / cast(kUInt64, make_op(Op::Abs, {step})) + 1;
+  return select(select(rises, lt(start, limit), lt(limit, start)),
+                cast(kIndex, minimum(count, INT64_MAX)), 0);
+}
+
 Outputs range(NodeView& node) {
-  require_same_type(node.inputs());
+  require_same_type({node.input(0), node.input(1), node.input(2)});
   node.ignore("stash_type");
   const DType type = node.input(0)->type;
   const Expr start = cast(accumulator_type(type), node.scalar(0));
   const Expr limit = cast(start.type(), node.scalar(1));
   const Expr step = cast(start.type(), node.scalar(2));
   node.graph.require(ne(step, 0), "the step is zero");
-  const Expr steps = start.type().is_float()
-                         ? make_op(Op::Ceil, {(limit - start) / step})
-                         : -((cast(kIndex, start) - cast(kIndex, limit)) / cast(kIndex, step));
+  const Expr steps = start.type().is_float() ? make_op(Op::Ceil, {(limit - start) / step})
+                                             : whole_steps(cast(kIndex, start), cast(kIndex, limit),
+                                                           cast(kIndex, step));
   const Expr count = node.graph.simplify(cast(kIndex, steps));
   return node.graph.compute(
       {maximum(count->has_data ? node.graph.read_size(count) : count, 0)},

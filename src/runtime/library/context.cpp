@@ -6,6 +6,7 @@
 #include <new>
 
 #include "runtime/arena.h"
+#include "runtime/float_mode.h"
 #include "runtime/library/foreign_pool.h"
 #include "runtime/library/message.h"
 #include "runtime/library/model.h"
@@ -162,6 +163,7 @@ struct tw_mymodel_context : TwContext {
       tensors()[i] = {inputs[i].data, inputs[i].dims};
     char* weights = model->mapping;
     if (weights != nullptr) weights += model->variant->weights_offset;
+    const tw::DefaultFloatMode mode;
     model->variant->entry(this, tensors(), weights);
     return status;
   }

@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "runtime/float_mode.h"
+
 namespace tw::library {
 namespace {
 
@@ -16,6 +18,7 @@ struct Loop {
 };
 
 void drain(void* argument, int64_t job) {
+  const DefaultFloatMode mode;
   auto& loop = *static_cast<Loop*>(argument);
   for (int64_t begin = 0; (begin = loop.next.fetch_add(loop.chunk)) < loop.count;) {
     const int64_t end = begin + loop.chunk;
