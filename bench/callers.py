@@ -1,7 +1,8 @@
 """Throughput and tail latency when several threads call one model, beside ONNX Runtime.
 
 Each MODEL.onnx has its inputs in MODEL.npz, as `make bench` leaves them. Each caller starts its
-next run as soon as one ends.
+next run as soon as one ends. The callers fill the CPUs, so ONNX Runtime gets one thread for each, as
+a deployer would give it. Tilewright keeps its default pool.
 """
 
 import argparse
@@ -15,7 +16,6 @@ import engines
 import numpy as np
 from timing import REST_SECONDS, ROUNDS
 
-ENGINES = ["Tilewright", "ONNX Runtime"]
 
 
 def one_turn(run: engines.Run, callers: int, seconds: float) -> tuple[float, list[float]]:
@@ -61,8 +61,9 @@ def main() -> None:
     print("|---" + "|---:" * 6 + "|")
     for path in args.models:
         feeds = dict(np.load(path.with_suffix(".npz")))
-        runs = [engines.ENGINES[name](path, feeds, args.threads) for name in ENGINES]
+        ours = engines.tilewright(path, feeds, args.threads)
         for callers in args.callers:
+            runs = [ours, engines.onnxruntime(path, feeds, max(args.threads // callers, 1))]
             print(
                 f"| {path.stem} | {callers} | {compare(runs, callers, args.seconds)} |", flush=True
             )

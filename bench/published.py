@@ -55,6 +55,9 @@ def exported(name: str, folder: Path) -> Path:
     return path
 
 
+SOURCE_TOLERANCE = 1e-2
+
+
 def largest_error(got: Array, want: Array) -> float:
     """As a share of the largest magnitude."""
     if got.shape != want.shape:
@@ -87,7 +90,8 @@ def vocoder_errors(path: Path, model: tw.Model, all_feeds: list[Feeds]) -> Itera
         wave, source, _ = session.run(None, feeds | {spectrum: ours[spectrum]})
         yield largest_error(next(iter(model.run(feeds).values())), wave)
         # The source is the sine of a running sum in float32, which loses two more digits.
-        yield largest_error(ours[signal], source) / 100
+        if (error := largest_error(ours[signal], source)) > SOURCE_TOLERANCE:
+            sys.exit(f"the signal that enters the STFT is off by {error:.1e}")
 
 
 @dataclass

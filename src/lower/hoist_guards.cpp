@@ -34,7 +34,28 @@ Stmt hoist_from(const Stmt& stmt) {
   return make_stmt(If{conjunction(outside), make_stmt(std::move(loop))});
 }
 
+Stmt shorten(const Stmt& stmt) {
+  const For* original = stmt.as<For>();
+  if (original == nullptr || original->kind != LoopKind::Serial) return stmt;
+  std::vector<Var> inner;
+  Stmt bottom = original->body;
+  for (; bottom.as<For>() != nullptr; bottom = bottom.as<For>()->body)
+    inner.push_back(bottom.as<For>()->var);
+  const If* guard = bottom.as<If>();
+  if (guard == nullptr || guard->else_case) return stmt;
+  For loop = *original;
+  const Exprs kept = filter(conjuncts(guard->condition), [&](const Expr& test) {
+    const Expr limit = uses_any(test, inner) ? Expr() : iterations_passing(test, loop.var);
+    if (limit) loop.range.extent = minimum(loop.range.extent, limit);
+    return !limit;
+  });
+  loop.body = replace(loop.body, bottom, make_stmt(If{conjunction(kept), guard->then_case}));
+  return make_stmt(std::move(loop));
+}
+
 }  // namespace
+
+Stmt shorten_loops(const Stmt& body) { return rewrite(body, shorten); }
 
 Stmt hoist_guards(const Stmt& body) { return rewrite(body, hoist_from); }
 

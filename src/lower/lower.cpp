@@ -24,6 +24,7 @@ LoweredKernel lower(const Function& func, const PassObserver& observe) {
   run("compact_buffers", compact_buffers(current.body));
   current = flatten_buffers(current);
   run("flatten_buffers", simplify(current.body));
+  run("shorten_loops", shorten_loops(current.body));
   run("peel_tails", peel_tails(current.body));
   run("hoist_guards", hoist_guards(current.body));
   run("insert_prefetches", insert_prefetches(current.body));

@@ -16,6 +16,10 @@ Stmt compact_buffers(const Stmt& body);
 /// Makes every buffer one-dimensional.
 Function flatten_buffers(const Function& func);
 
+/// Ends a serial loop where the guard of all that is in it starts to fail. Peeling would bury that
+/// guard in branches. In hoist_guards.cpp.
+Stmt shorten_loops(const Stmt& body);
+
 /// Gives a tile of unrolled or vector loops two versions: whole, with no guard, and cut short.
 Stmt peel_tails(const Stmt& body);
 

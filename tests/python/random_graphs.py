@@ -118,7 +118,7 @@ class Body:
         body = Body(self.rng, self.weights, [*self.values, old, index], f"{name}_")
         body.grow(self.rng.randint(1, 4), depth + 1)
         change = self.rng.choice(
-            [each for each in body.values[-3:] + [index] if each.rank <= old.rank]
+            [each for each in [*body.values[-3:], index] if each.rank <= old.rank]
         )
         new = body.add("Add", np.add, old, change)
         self.lines.append(

@@ -21,7 +21,8 @@ def kernel(body, x='(8,), "float32"', y='(8,), "float32"'):
     ],
 )
 def test_a_local_that_starts_as_a_number_takes_the_type_that_it_needs(start, dtype, term):
-    body = f"acc = {start}\ntwice = 0\nfor k in range(8):\n  acc += X[k]\n  twice = acc * 2\nY[0] = twice"
+    loop = "for k in range(8):\n  acc += X[k]\n  twice = acc * 2"
+    body = f"acc = {start}\ntwice = 0\n{loop}\nY[0] = twice"
     x, y = np.full(8, term, dtype), np.zeros(1, dtype)
     tw.compile(kernel(body, f'(8,), "{dtype}"', f'(1,), "{dtype}"'))(x, y)
     assert y[0] == np.cumsum(x)[-1] * 2

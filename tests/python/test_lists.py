@@ -36,7 +36,8 @@ PREFIXES = """j = Add(i, one) end = Unsqueeze(j, first) top = Slice(x, first, en
         gathered(PREFIXES, "none = SequenceConstruct(x, x)")
         + "rest = SequenceErase(list, one) y = ConcatFromSequence<axis=0>(rest)",
         gathered(PREFIXES)
-        + """sums = SequenceMap(list) <body = f (float[] a) => (float[] b) { b = ReduceSum(a, first) }>
+        + """sums = SequenceMap(list) <body = f (float[] a) => (float[] b) {
+                b = ReduceSum(a, first) }>
             y = ConcatFromSequence<axis=0>(sums)""",
         gathered(
             """row = Gather(x, i) low = Less(i, one) lead = Gather(row, zero) tail = Gather(row, one)
