@@ -17,7 +17,6 @@ import numpy as np
 from timing import REST_SECONDS, ROUNDS
 
 
-
 def one_turn(run: engines.Run, callers: int, seconds: float) -> tuple[float, list[float]]:
     """Runs per second, and each run's latency."""
 

@@ -101,14 +101,14 @@ def speed(path: Path, threads: int, arguments: argparse.Namespace) -> None:
             peer.eval(batch)
 
     def race(batches: list[list[int]]) -> tuple[float, ...]:
-        """Medians of our rate, of llama.cpp's with its better attention, and of two ratios."""
+        """Medians of our rate, llama.cpp's with its better attention, and our bandwidth share."""
         count = sum(map(len, batches))
         rows = []
         for _ in range(arguments.rounds):
             mine = count / seconds_of(lambda: ours(batches))
             bound = 8 / seconds_of(stream)
             other = count / min(seconds_of(partial(theirs, peer, batches)) for peer in peers)
-            rows.append((mine, other, mine / other, mine / bound))
+            rows.append((mine, other, mine / bound))
         return tuple(map(statistics.median, zip(*rows, strict=True)))
 
     ours([tokens[:24]])
@@ -118,9 +118,9 @@ def speed(path: Path, threads: int, arguments: argparse.Namespace) -> None:
     decoding = race([[token] for token in tokens[: arguments.decode]])
     print(
         f"{path.name}, {threads} threads: prompt {prompt[0]:.0f} against {prompt[1]:.0f} tokens/s "
-        f"({prompt[2]:.2f}x); decoding {decoding[0]:.1f} against {decoding[1]:.1f} "
-        f"({decoding[2]:.2f}x), {decoding[3]:.0%} of "
-        f"{decoding[0] / decoding[3] * path.stat().st_size / 1e9:.1f} GB/s",
+        f"({prompt[0] / prompt[1]:.2f}x); decoding {decoding[0]:.1f} against {decoding[1]:.1f} "
+        f"({decoding[0] / decoding[1]:.2f}x), {decoding[2]:.0%} of "
+        f"{decoding[0] / decoding[2] * path.stat().st_size / 1e9:.1f} GB/s",
         flush=True,
     )
 
