@@ -2,7 +2,7 @@
 
 // Between the public types and the compiler's own.
 
-#include "driver/compile.h"
+#include "engine/compile.h"
 #include "runtime/float_mode.h"
 #include "schedule/site.h"
 #include "tilewright/kernels.h"

@@ -1,6 +1,6 @@
 #include "convert.h"
-#include "driver/export/export.h"
-#include "driver/export/load.h"
+#include "export/export.h"
+#include "export/load.h"
 
 namespace tilewright {
 

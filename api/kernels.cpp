@@ -1,6 +1,6 @@
+#include "compile/show.h"
 #include "convert.h"
-#include "driver/recipe.h"
-#include "driver/show.h"
+#include "engine/recipe.h"
 #include "ir/equality.h"
 #include "ir/printer.h"
 #include "script/parser.h"

@@ -3,13 +3,13 @@
 #include <charconv>
 #include <filesystem>
 
-#include "driver/benchmark.h"
-#include "driver/compile.h"
-#include "driver/export/export.h"
-#include "driver/export/load.h"
-#include "driver/function_arguments.h"
-#include "driver/show.h"
-#include "onnx/check.h"
+#include "compile/show.h"
+#include "engine/compile.h"
+#include "engine/function_arguments.h"
+#include "execute/benchmark.h"
+#include "export/export.h"
+#include "export/load.h"
+#include "import/onnx/check.h"
 #include "script/parser.h"
 #include "support/error.h"
 #include "support/files.h"

@@ -4,8 +4,8 @@
 
 #include <iostream>
 
-#include "driver/compile.h"
-#include "driver/show.h"
+#include "compile/show.h"
+#include "engine/compile.h"
 #include "llm/speed.h"
 #include "support/error.h"
 #include "support/progress.h"

@@ -2,7 +2,7 @@
 #include <cstdio>
 
 #include "commands.h"
-#include "driver/show.h"
+#include "compile/show.h"
 #include "language.h"
 #include "support/error.h"
 

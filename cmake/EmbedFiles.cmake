@@ -1,5 +1,5 @@
 # Writes OUTPUT, which defines tw::embedded_file for each of FILES.
-set(code "#include \"driver/export/embedded.h\"\n\n")
+set(code "#include \"export/embedded.h\"\n\n")
 string(APPEND code "std::string_view tw::embedded_file(std::string_view name) {\n")
 foreach(file IN LISTS FILES)
   cmake_path(GET file FILENAME name)

@@ -5,7 +5,7 @@ function(tilewright_embed_export_runtime target)
   file(GLOB sources CONFIGURE_DEPENDS ${root}/runtime/library/*.cpp)
   list(APPEND sources ${root}/runtime/arena.cpp ${root}/runtime/cpus.cpp ${root}/runtime/pool.cpp)
   file(GLOB headers CONFIGURE_DEPENDS ${root}/runtime/*.h ${root}/runtime/library/*.h)
-  file(GLOB files CONFIGURE_DEPENDS ${root}/driver/export/*.in)
+  file(GLOB files CONFIGURE_DEPENDS ${root}/export/*.in)
   list(APPEND files ${root}/runtime/library/tw_mymodel.h)
 
   foreach(architecture x86_64 aarch64)

@@ -1,6 +1,7 @@
 # Each folder is a library that links only the folders it may use.
-function(tilewright_folder name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+function(tilewright_folder path)
+  cmake_path(GET path FILENAME name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${path}/*.cpp)
   add_library(tw_${name} STATIC ${sources})
   target_include_directories(tw_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(tw_${name} PUBLIC ${ARGN})
@@ -27,11 +28,19 @@ if(NOT APPLE)
 endif()
 tilewright_folder(rules tw_schedule tw_target)
 tilewright_folder(graph tw_plan tw_target)
-tilewright_folder(onnx tw_graph)
-tilewright_folder(gguf tw_graph)
-tilewright_folder(driver tw_codegen tw_device tw_onnx tw_rules tw_runtime tw_script)
-tilewright_embed_export_runtime(tw_driver)
-tilewright_folder(llm tw_driver tw_gguf ${LIBPCRE2})
+tilewright_folder(ops tw_graph)
+tilewright_folder(import/onnx tw_ops)
+tilewright_folder(import/gguf tw_ops)
+tilewright_folder(program tw_engine)
+tilewright_folder(compile tw_codegen tw_graph tw_program tw_rules tw_runtime)
+tilewright_folder(execute tw_compile tw_device tw_program tw_runtime)
+tilewright_folder(export tw_compile tw_execute tw_script)
+target_include_directories(tw_execute SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_include_directories(tw_export SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+tilewright_embed_export_runtime(tw_export)
+tilewright_folder(cache tw_program)
+tilewright_folder(engine tw_cache tw_export tw_onnx)
+tilewright_folder(llm tw_engine tw_gguf ${LIBPCRE2})
 
 # The cache keeps apart what different compilers made.
 file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS *.cpp *.h)
@@ -40,12 +49,12 @@ add_custom_command(
   COMMAND ${CMAKE_COMMAND} -DSOURCES=${CMAKE_CURRENT_SOURCE_DIR} -DOUTPUT=build_id.cpp
           -P ${PROJECT_SOURCE_DIR}/cmake/WriteBuildId.cmake
   DEPENDS ${all_sources})
-target_sources(tw_driver PRIVATE build_id.cpp)
+target_sources(tw_cache PRIVATE build_id.cpp)
 # Whole models are hashed at every start.
 set_source_files_properties(support/digest.cpp PROPERTIES COMPILE_OPTIONS -O3)
 if(TILEWRIGHT_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   # These call generated code, and this check reads the bytes before a function, which it lacks.
-  set_source_files_properties(driver/host.cpp runtime/pool.cpp PROPERTIES
+  set_source_files_properties(execute/host.cpp runtime/pool.cpp PROPERTIES
                               COMPILE_OPTIONS -fno-sanitize=function)
 endif()
 if(TILEWRIGHT_SANITIZE)

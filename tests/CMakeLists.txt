@@ -8,7 +8,7 @@ target_compile_options(tilewright_tests PRIVATE -O0)
 target_compile_definitions(tilewright_tests PRIVATE TILEWRIGHT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(tilewright_tests PRIVATE tw_llm tilewright_api GTest::gmock GTest::gtest_main)
 if(TILEWRIGHT_SANITIZE)
-  set_source_files_properties(driver/allocation_test.cpp PROPERTIES
+  set_source_files_properties(engine/allocation_test.cpp PROPERTIES
                               COMPILE_DEFINITIONS TILEWRIGHT_SANITIZED)
 endif()
 foreach(shard RANGE 3)

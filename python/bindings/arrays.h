@@ -5,7 +5,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
-#include "driver/model.h"
+#include "execute/model.h"
 
 namespace tw::python {
 

@@ -5,8 +5,8 @@
 
 #include "arrays.h"
 #include "bindings.h"
-#include "driver/recipe.h"
-#include "driver/show.h"
+#include "compile/show.h"
+#include "engine/recipe.h"
 #include "interruptible.h"
 #include "ir/equality.h"
 #include "ir/printer.h"

@@ -7,9 +7,9 @@
 
 #include "arrays.h"
 #include "bindings.h"
-#include "driver/compile.h"
+#include "engine/compile.h"
+#include "import/onnx/operator_names.h"
 #include "interruptible.h"
-#include "onnx/operator_names.h"
 #include "support/error.h"
 
 namespace tw::python {

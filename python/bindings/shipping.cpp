@@ -9,8 +9,8 @@
 
 #include "arrays.h"
 #include "bindings.h"
-#include "driver/export/export.h"
-#include "driver/export/load.h"
+#include "export/export.h"
+#include "export/load.h"
 #include "interruptible.h"
 #include "ir/printer.h"
 #include "values.h"

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "llm/json_prefix.h"
-#include "llm/sampler.h"
 #include "llm/session.h"
+#include "llm/text/json_prefix.h"
+#include "llm/text/sampler.h"
 
 namespace tw::llm {
 

@@ -3,11 +3,11 @@
 #include <cmath>
 #include <future>
 
-#include "driver/cache.h"
-#include "driver/compile.h"
-#include "gguf/decoder.h"
-#include "gguf/formats.h"
+#include "cache/cache.h"
+#include "engine/compile.h"
 #include "graph/passes/passes.h"
+#include "import/gguf/decoder.h"
+#include "import/gguf/formats.h"
 
 namespace tw::llm {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "driver/idle_list.h"
-#include "llm/chat_format.h"
+#include "execute/idle_list.h"
 #include "llm/generation.h"
+#include "llm/text/chat_format.h"
 
 namespace tw::llm {
 

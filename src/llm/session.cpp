@@ -1,8 +1,8 @@
 #include "llm/session.h"
 
-#include "driver/host.h"
-#include "gguf/decoder.h"
-#include "graph/ops/cached_attention.h"
+#include "execute/host.h"
+#include "import/gguf/decoder.h"
+#include "ops/attention/cached_attention.h"
 #include "plan/memory.h"
 #include "support/progress.h"
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "driver/model.h"
-#include "gguf/settings.h"
-#include "llm/tokenizer.h"
+#include "execute/model.h"
+#include "import/gguf/settings.h"
+#include "llm/text/tokenizer.h"
 
 namespace tw::llm {
 

@@ -1,11 +1,11 @@
 #include "rules/rules.h"
 
 #include "ir/traverse.h"
-#include "rules/chunks.h"
+#include "rules/cpu/chunks.h"
+#include "rules/cpu/strips.h"
+#include "rules/cpu/threads.h"
 #include "rules/gpu/rules.h"
 #include "rules/patterns.h"
-#include "rules/strips.h"
-#include "rules/threads.h"
 #include "schedule/legality.h"
 
 namespace tw {

@@ -1,4 +1,4 @@
-// Which instructions are chosen. tests/driver/same_bits_test.cpp runs them.
+// Which instructions are chosen. tests/engine/same_bits_test.cpp runs them.
 
 #include <gmock/gmock.h>
 

@@ -15,6 +15,6 @@ endforeach()
 
 # The tokeniser reads the file too. The rest of its folder would bring in the whole compiler.
 foreach(name chat_format merging tokenizer utf8 word_splitter)
-  target_sources(gguf_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/src/llm/${name}.cpp)
+  target_sources(gguf_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/src/llm/text/${name}.cpp)
 endforeach()
 target_link_libraries(gguf_fuzzer PRIVATE ${LIBPCRE2})

@@ -1,5 +1,5 @@
-#include "gguf/decoder.h"
-#include "llm/chat_format.h"
+#include "import/gguf/decoder.h"
+#include "llm/text/chat_format.h"
 #include "refusals.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.

@@ -1,4 +1,4 @@
-#include "onnx/importer.h"
+#include "import/onnx/importer.h"
 #include "protobuf_mutator.h"
 #include "refusals.h"
 

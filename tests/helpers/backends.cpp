@@ -1,6 +1,6 @@
 #include "helpers/backends.h"
 
-#include "driver/function.h"
+#include "engine/function.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "ir/verifier.h"

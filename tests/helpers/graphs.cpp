@@ -2,14 +2,14 @@
 
 #include <random>
 
-#include "gguf/formats.h"
-#include "graph/ops/elementwise.h"
-#include "graph/ops/matmul.h"
-#include "graph/ops/movement.h"
-#include "graph/ops/projection.h"
-#include "graph/ops/reductions.h"
-#include "graph/ops/windows.h"
 #include "graph/passes/passes.h"
+#include "import/gguf/formats.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/quantized/projection.h"
+#include "ops/reductions.h"
+#include "ops/windows.h"
 
 namespace tw::testing {
 namespace {

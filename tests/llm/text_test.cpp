@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "llm/chat_format.h"
-#include "llm/json_prefix.h"
+#include "llm/text/chat_format.h"
+#include "llm/text/json_prefix.h"
 #include "support/error.h"
 
 namespace tw::llm {

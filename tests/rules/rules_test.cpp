@@ -4,9 +4,6 @@
 #include "rules/rules.h"
 
 #include "graph/builder.h"
-#include "graph/ops/reductions.h"
-#include "graph/ops/stage_group.h"
-#include "graph/ops/windows.h"
 #include "graph/passes/passes.h"
 #include "helpers/graphs.h"
 #include "helpers/values.h"
@@ -14,6 +11,9 @@
 #include "ir/printer.h"
 #include "ir/usage.h"
 #include "lower/lower.h"
+#include "ops/reductions.h"
+#include "ops/stage_group.h"
+#include "ops/windows.h"
 
 namespace tw::testing {
 namespace {

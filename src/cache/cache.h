@@ -1,0 +1,20 @@
+#pragma once
+
+// Compiled programs on disk. It is only ever a shortcut: if it cannot be read or written, the
+// program is built.
+
+#include "program/program.h"
+#include "support/digest.h"
+
+namespace tw {
+
+/// The program that `build` gives for this target. `source` must stand for all else that the module
+/// depends on; this adds the target, the processor and the compiler's own build.
+Program cached_program(const Digest& source, const Target& target,
+                       const std::function<Module()>& build);
+
+/// `digest_of_file` for the file mapped from `path`. It is remembered for as long as the file
+/// system says that the file has not changed, so that a large one need not be read.
+Digest cached_digest(const std::string& path, const Bytes& file);
+
+}  // namespace tw

@@ -1,0 +1,123 @@
+#include "compile/kernels.h"
+
+#include "compile/constant_work.h"
+#include "ir/equality.h"
+#include "ir/traverse.h"
+#include "ir/usage.h"
+#include "lower/gpu/lower_gpu.h"
+#include "rules/rules.h"
+#include "runtime/cpus.h"
+#include "support/error.h"
+#include "support/parallel.h"
+#include "support/progress.h"
+
+namespace tw {
+namespace {
+
+/// What equal nodes have in common.
+struct Pattern {
+  Function source;
+  std::vector<bool> is_constant;
+  bool is_scheduled = false;
+  std::string origin;
+  /// Null also for work on constants, which the CPU does.
+  const Gpu* gpu = nullptr;
+
+  std::optional<Kernel> setup;
+  std::optional<Kernel> main;
+  size_t first_kernel = 0;
+};
+
+Function function_of(const Node& node) {
+  const std::vector<Buffer> buffers = concat(node.inputs, node.outputs);
+  return {"kernel", {buffers.begin(), buffers.end()}, *node.body()};
+}
+
+void build(Pattern& pattern, Target target) {
+  target.gpu = pattern.gpu;
+  std::vector<Buffer> constants;
+  for (size_t i = 0; i < pattern.is_constant.size(); ++i) {
+    if (pattern.is_constant[i]) constants.push_back(std::get<Buffer>(pattern.source.params[i]));
+  }
+  in_context("in " + pattern.origin, [&] {
+    const SplitFunction parts = split_constant_work(
+        pattern.is_scheduled ? pattern.source
+                             : auto_schedule(pattern.source, target, constants).func(),
+        constants);
+    if (parts.setup) pattern.setup = {*parts.setup, lower(*parts.setup)};
+    pattern.main = {parts.main, target.gpu != nullptr ? lower_for_gpu(parts.main, *target.gpu)
+                                                      : lower(parts.main)};
+  });
+}
+
+/// Calls a pattern's kernels with the buffers and sizes of one of its nodes.
+class Instance {
+ public:
+  Instance(const Function& pattern, const Function& own)
+      : sizes_(zip_vars(symbols(pattern), symbols(own))) {
+    for (size_t i = 0; i < own.params.size(); ++i)
+      buffers_[std::get<Buffer>(pattern.params[i])] = std::get<Buffer>(own.params[i]);
+  }
+
+  Call call(const Kernel& kernel, size_t position) {
+    const auto own = [&](const Buffer& buffer) {
+      return buffers_.try_emplace(buffer, buffer.reshaped(substitute(buffer->shape, sizes_)))
+          .first->second;
+    };
+    return {position,
+            map(concat(kernel.scheduled.buffer_params(), kernel.lowered.temporaries), own),
+            substitute(symbols(kernel.scheduled), sizes_)};
+  }
+
+ private:
+  VarMap sizes_;
+  std::map<Buffer, Buffer> buffers_;
+};
+
+}  // namespace
+
+KernelSet make_kernels(const Graph& graph, const Target& target) {
+  const std::set<Buffer> constants = find_constant_values(graph);
+  const std::vector<bool> runs_once = find_constant_nodes(graph);
+  std::vector<Pattern> patterns;
+  std::map<uint64_t, std::vector<size_t>> by_hash;
+  std::map<size_t, size_t> pattern_of;
+  for (size_t at = 0; at < graph.nodes.size(); ++at) {
+    const Node& node = graph.nodes[at];
+    if (node.body() == nullptr) continue;
+    const auto is_constant = [&](const Buffer& input) {
+      return !runs_once[at] && constants.contains(input);
+    };
+    Pattern own{function_of(node), map(node.inputs, is_constant), node.is_scheduled,
+                join(node.origins), runs_once[at] ? nullptr : target.gpu};
+    std::vector<size_t>& similar = by_hash[structural_hash(own.source)];
+    const auto equal = std::ranges::find_if(similar, [&](size_t index) {
+      const Pattern& other = patterns[index];
+      return other.is_constant == own.is_constant && other.is_scheduled == own.is_scheduled &&
+             other.gpu == own.gpu && structural_equal(other.source, own.source);
+    });
+    pattern_of[at] = equal != similar.end() ? *equal : similar.emplace_back(patterns.size());
+    if (pattern_of[at] == patterns.size()) patterns.push_back(std::move(own));
+  }
+  parallel_for(patterns.size(), static_cast<int>(tw_available_cpus()), [&](size_t index) {
+    report_progress("scheduling kernels", index, patterns.size());
+    build(patterns[index], target);
+  });
+
+  KernelSet set{{}, std::vector<NodeCalls>(graph.nodes.size())};
+  for (Pattern& pattern : patterns) {
+    pattern.first_kernel = set.kernels.size();
+    set.kernels.push_back(pattern.main.value());
+    if (pattern.setup) set.kernels.push_back(*pattern.setup);
+  }
+  for (const auto& [at, index] : pattern_of) {
+    const Pattern& pattern = patterns[index];
+    Instance instance(pattern.source, function_of(graph.nodes[at]));
+    set.calls[at].main = instance.call(*pattern.main, pattern.first_kernel);
+    if (pattern.setup)
+      set.calls[at].setup = instance.call(*pattern.setup, pattern.first_kernel + 1);
+  }
+  return set;
+}
+
+}  // namespace tw

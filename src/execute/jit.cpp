@@ -1,0 +1,31 @@
+#include "execute/jit.h"
+
+#include <llvm-c/Core.h>
+#include <llvm-c/LLJIT.h>
+
+#include <bit>
+
+#include "codegen/llvm/c_api.h"
+
+namespace tw {
+
+LoadedCode::LoadedCode(const std::vector<std::string>& objects) {
+  initialize_llvm();
+  LLVMOrcLLJITRef jit = nullptr;
+  check(LLVMOrcCreateLLJIT(&jit, nullptr));
+  jit_ = std::shared_ptr<LLVMOrcOpaqueLLJIT>(
+      jit, [](LLVMOrcLLJITRef done) { LLVMConsumeError(LLVMOrcDisposeLLJIT(done)); });
+  for (const std::string& object : objects) {
+    check(LLVMOrcLLJITAddObjectFile(
+        jit, LLVMOrcLLJITGetMainJITDylib(jit),
+        LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), "tilewright")));
+  }
+}
+
+TwEntry LoadedCode::entry(const std::string& symbol) const {
+  LLVMOrcExecutorAddress address = 0;
+  check(LLVMOrcLLJITLookup(static_cast<LLVMOrcLLJITRef>(jit_.get()), &address, symbol.c_str()));
+  return std::bit_cast<TwEntry>(address);
+}
+
+}  // namespace tw

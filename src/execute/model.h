@@ -1,0 +1,83 @@
+#pragma once
+
+#include <chrono>
+#include <span>
+
+#include "compile/module.h"
+
+namespace tw {
+
+/// A dense row-major array that someone else owns, shape and all.
+struct TensorView {
+  DType type;
+  std::span<const int64_t> dims;
+  void* data = nullptr;
+
+  static TensorView of(const Tensor& tensor) {
+    return {tensor.type(), tensor.dims(), tensor.data()};
+  }
+};
+
+/// When the kernel of the call with this tag started.
+struct TracePoint {
+  int64_t tag = 0;
+  std::chrono::steady_clock::time_point time;
+};
+
+struct Recipe;
+
+/// Something that runs on tensors. Any number of threads may run it at once.
+class Model {
+ public:
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+  virtual ~Model() = default;
+
+  /// What it was made from, if that was kept.
+  std::shared_ptr<const Recipe> recipe;
+
+  const Interface& interface() const { return interface_; }
+  const std::vector<Buffer>& inputs() const { return interface_.inputs; }
+  const std::vector<Buffer>& outputs() const { return interface_.outputs; }
+  const std::vector<CallInfo>& calls() const { return interface_.calls; }
+  /// Optional inputs count too, and come last.
+  size_t input_count() const { return inputs().size() + interface_.optional_inputs.size(); }
+  /// These fail with the list of names that would do.
+  size_t input_position(std::string_view name) const;
+  size_t output_position(std::string_view name) const;
+  /// Puts tensors in the order of the inputs.
+  std::vector<TensorView> arrange(const std::vector<NamedTensor>& named) const;
+
+  /// The model that would run in this one's place, or null.
+  virtual std::shared_ptr<const Model> variant_for(std::span<const TensorView> inputs) const;
+
+  /// Takes one entry per input and output; an input without data is missing. Outputs without data
+  /// are allocated. Nothing else is, once a call of this size has been made.
+  void run(std::span<const TensorView> inputs, std::span<Tensor> outputs,
+           std::vector<TracePoint>* points = nullptr) const;
+  std::vector<NamedTensor> run(const std::vector<NamedTensor>& inputs) const;
+
+ protected:
+  explicit Model(Interface interface) : interface_(std::move(interface)) {}
+
+ private:
+  /// Checks their types and ranks.
+  virtual void check_inputs(std::span<const TensorView> inputs) const;
+  /// `run`, on inputs that have passed `check_inputs` and outputs that overlap nothing.
+  virtual void execute(std::span<const TensorView> inputs, std::span<Tensor> outputs,
+                       std::vector<TracePoint>* points) const = 0;
+  void check_overlaps(std::span<const TensorView> inputs, std::span<const Tensor> outputs) const;
+
+  Interface interface_;
+};
+
+/// Fails unless `given` is there, with the type and the rank that are declared.
+void check_input(const Buffer& declared, const TensorView& given);
+
+/// What callers know an open extent by: its symbol's name, or its formula.
+std::string extent_name(const Expr& extent);
+
+/// Whether two stretches of memory share a byte.
+bool overlaps(const TensorView& a, const TensorView& b);
+
+}  // namespace tw

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "execute/model.h"
+#include "program/program.h"
+
+namespace tw {
+
+/// Links the program into this process.
+std::shared_ptr<Model> load_program(const Program& program, int threads);
+
+}  // namespace tw

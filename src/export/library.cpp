@@ -1,0 +1,138 @@
+#include "export/library.h"
+
+#include "codegen/llvm/assemble.h"
+#include "compile/machine_code.h"
+#include "export/description.h"
+#include "export/embedded.h"
+#include "export/libraries.h"
+#include "export/linker.h"
+#include "export/manifest.h"
+#include "export/templates.h"
+#include "program/program.h"
+#include "runtime/library/description.h"
+#include "support/error.h"
+
+namespace tw {
+namespace {
+
+constexpr int64_t kPageBytes = 4096;
+
+/// A library must be able to check its CPU, so "cpu" stands for the best level that this one has.
+Target portable(const Target& target) {
+  if (!target.cpu.empty()) return target;
+  for (const char* name : {"x86-64-v4", "x86-64-v3", "aarch64"}) {
+    try {
+      Target level = make_target({name, target.threads});
+      level.require_runnable();
+      return level;
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  fail("this CPU is older than any target of an export. Name one, such as x86-64-v3");
+}
+
+/// Each once, and the widest first.
+std::vector<Target> in_order_of_choice(const std::vector<Target>& wanted) {
+  std::vector<Target> targets;
+  for (const Target& target : map(wanted, portable)) {
+    if (target.architecture != wanted[0].architecture) {
+      fail("one library cannot hold both '{}' and '{}'. Export once for each architecture",
+           wanted[0].name, target.name);
+    }
+    if (std::ranges::count(targets, target.name, &Target::name) == 0) targets.push_back(target);
+  }
+  std::ranges::sort(targets, std::greater<>(),
+                    [](const Target& target) { return target.shape.vector_bytes; });
+  return targets;
+}
+
+std::string_view runtime_for(Architecture architecture) {
+  const std::string_view name = architecture_name(architecture);
+  const std::string_view bitcode = embedded_file(fmt::format("{}.bc", name));
+  if (bitcode.empty()) {
+    fail("this Tilewright cannot export for {}: it was built without a cross compiler's headers",
+         name);
+  }
+  return bitcode;
+}
+
+Bytes bytes_of(const Tensor& tensor) {
+  return {{reinterpret_cast<const char*>(tensor.data()), tensor.byte_size()},
+          std::make_shared<const Tensor>(tensor)};
+}
+
+/// The model's code and weights for each target, and where they lie.
+struct Contents {
+  Description description;
+  std::vector<std::string> objects;
+  std::vector<Bytes> weights_file;
+};
+
+Contents compile_for_each(const Graph& graph, const std::vector<Target>& targets,
+                          Description description) {
+  Contents all{std::move(description)};
+  int64_t& size = all.description.weights_file_bytes = sizeof(TwWeightsHeader);
+  for (const Target& target : targets) {
+    // No name in C has a dot, so these clash with nothing.
+    const std::string prefix =
+        fmt::format("tw_{}.{}.", all.description.name, all.description.variants.size());
+    const Program program = make_program(build_module(graph, target), prefix);
+    all.objects = concat(std::move(all.objects), program.objects);
+    const int64_t offset = program.weights.size() > 0 ? round_up(size, kPageBytes) : size;
+    all.description.variants.push_back({target.name, run_symbol(prefix), offset});
+    all.weights_file.push_back(Bytes::copy_of(std::string(static_cast<size_t>(offset - size), 0)));
+    all.weights_file.push_back(bytes_of(program.weights));
+    size = offset + program.weights.size();
+  }
+  all.description.id =
+      digest_of_parts(concat({all.objects.begin(), all.objects.end()},
+                             map(all.weights_file, [](const Bytes& part) { return part.view; })));
+  TwWeightsHeader header;
+  all.description.id.copy(header.id, sizeof(header.id));
+  all.weights_file.insert(all.weights_file.begin(),
+                          Bytes::copy_of({reinterpret_cast<const char*>(&header), sizeof(header)}));
+  return all;
+}
+
+std::string make_runtime(std::string_view bitcode, const Description& description,
+                         Architecture architecture) {
+  const auto rename = [&](const std::string& symbol) {
+    const std::string own = with_name(symbol, description.name);
+    return symbol.starts_with("tw_mymodel_") ? std::optional(own) : std::nullopt;
+  };
+  return assemble({bitcode, to_llvm(description)}, architecture, rename);
+}
+
+}  // namespace
+
+std::vector<FileContent> library_files(const Graph& graph, const std::vector<Target>& targets,
+                                       const std::string& name, const KernelSource* kernel) {
+  const std::vector<Target> choices = in_order_of_choice(targets);
+  const Architecture architecture = choices[0].architecture;
+  const std::string_view bitcode = runtime_for(architecture);
+  const Manifest manifest{name, architecture, map(choices, std::mem_fn(&Target::name)),
+                          kernel != nullptr ? std::optional(prototype_of(*kernel)) : std::nullopt};
+  const Contents contents =
+      compile_for_each(graph, choices,
+                       describe(name, graph,
+                                kernel != nullptr ? signature_of(kernel->func, kernel->options)
+                                                  : std::vector<Parameter>()));
+  const std::string object = merge_objects(
+      concat(contents.objects, {make_runtime(bitcode, contents.description, architecture)}));
+
+  const std::string stem = "tw_" + name;
+  const auto file = [](std::string file_name, std::string_view content) {
+    return FileContent{std::move(file_name), {Bytes::copy_of(content)}};
+  };
+  return {{manifest.weights_file(), contents.weights_file},
+          file(manifest.shared_library(),
+               make_shared_library(object, architecture, manifest.shared_library(), stem + "_")),
+          file("lib" + stem + ".a", make_archive(stem + ".o", object)),
+          file(stem + ".h", with_name(embedded_file("tw_mymodel.h"), name)),
+          file(stem + "Config.cmake", with_name(embedded_file("Config.cmake.in"), name)),
+          file("main.c", example_program(graph, name)),
+          file(std::string(kManifestFile), to_json(manifest))};
+}
+
+}  // namespace tw

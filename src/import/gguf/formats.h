@@ -1,0 +1,16 @@
+#pragma once
+
+// GGML's tensor types, each described once.
+
+#include "ops/quantized/packed_matrix.h"
+
+namespace tw::gguf {
+
+/// Null for a type that we do not run.
+const WeightFormat* find_format(std::uint32_t type);
+
+/// Also for the types that we only know by name.
+std::string type_name(std::uint32_t type);
+std::vector<std::string> format_names();
+
+}  // namespace tw::gguf

@@ -1,0 +1,155 @@
+#include "import/onnx/check.h"
+
+#include "import/onnx/node_order.h"
+#include "import/onnx/scope.h"
+#include "ir/printer.h"
+
+namespace tw::onnx {
+namespace {
+
+class Survey {
+ public:
+  Survey(const Model& model, const CustomOperators& custom, Report& report)
+      : graph_(model.graph),
+        operators_(operators_with(custom)),
+        part_(model),
+        import_{model, operators_},
+        scope_(import_, graph_),
+        report_(report) {}
+
+  void run(const Model& model, const PinnedShapes& shapes) {
+    attempt([&] { require_known_opset(model); });
+    declare_values(shapes);
+    for (const std::string& missing : describe_unknown_operators(model, operators_))
+      report_.blockers.push_back("unknown operator: " + missing);
+    for (const NodeProto& node : graph_.nodes) {
+      if (std::ranges::any_of(names_read(node),
+                              [&](const std::string& name) { return lost_.contains(name); })) {
+        ++report_.unchecked_nodes;
+      } else if (translate(node)) {
+        continue;
+      }
+      for (const std::string& name : node.outputs) stand_in(name);
+    }
+    for (const ValueInfo& output : graph_.outputs) {
+      if (declared_.contains(output.name)) report_.outputs.push_back(declared_[output.name]);
+    }
+  }
+
+ private:
+  bool attempt(const std::function<void()>& step) {
+    try {
+      step();
+      return true;
+    } catch (const NeedsInputValues&) {
+      return false;
+    } catch (const Error& error) {
+      push_unique(report_.blockers, error.what());
+      return false;
+    }
+  }
+
+  std::vector<Buffer> declare(std::vector<ValueInfo> values, PinnedShapes shapes) {
+    std::erase_if(shapes, [&](const auto& entry) {
+      return std::ranges::count(values, entry.first, &ValueInfo::name) == 0;
+    });
+    part_.graph = {.inputs = std::move(values), .outputs = {{"any"}}};
+    return declared_signature(part_, shapes).inputs;
+  }
+
+  /// Makes buffers for all that the file declares, together, so that they share their symbols.
+  void declare_values(const PinnedShapes& shapes) {
+    const std::vector<ValueInfo> inputs = filter(graph_.inputs, [&](const ValueInfo& input) {
+      return std::ranges::count(graph_.initializers, input.name, &TensorProto::name) == 0;
+    });
+    std::vector<ValueInfo> usable = filter(
+        inputs, [&](const ValueInfo& input) { return attempt([&] { declare({input}, shapes); }); });
+    // A value of a foreign type is reported by the node that makes it.
+    const size_t real_blockers = report_.blockers.size();
+    for (const ValueInfo& value : concat(graph_.value_infos, graph_.outputs)) {
+      if (attempt([&] { declare({value}, {}); })) usable.push_back(value);
+    }
+    report_.blockers.resize(real_blockers);
+    for (const Buffer& value : declare(usable, shapes)) declared_.emplace(value->name, value);
+    for (const ValueInfo& input : inputs) {
+      stand_in(input.name);
+      if (!lost_.contains(input.name)) report_.inputs.push_back(declared_[input.name]);
+    }
+  }
+
+  void stand_in(const std::string& name) {
+    if (name.empty()) return;
+    const auto found = declared_.find(name);
+    const auto define = [&] {
+      const Buffer& value = found->second;
+      scope_.define(name, Value::of(import_.builder.input(name, value->type, value->shape)));
+    };
+    if (found == declared_.end() || !attempt(define)) lost_.insert(name);
+  }
+
+  bool translate(const NodeProto& node) {
+    part_.graph = {.nodes = {node}};
+    for (const std::string& name : node.outputs) {
+      if (!name.empty()) part_.graph.outputs.push_back({name});
+    }
+    return find_unknown_nodes(part_, operators_).empty() && attempt([&] {
+             const Values results =
+                 scope_.call(part_.graph, {},
+                             NodePlace().step(static_cast<uint64_t>(&node - graph_.nodes.data())));
+             for (size_t i = 0; i < results.size(); ++i)
+               scope_.define(part_.graph.outputs[i].name, results[i]);
+           });
+  }
+
+  const GraphProto& graph_;
+  OperatorTable operators_;
+  /// The model, with just the piece of its graph that is being looked at.
+  Model part_;
+  Import import_;
+  Scope scope_;
+  Report& report_;
+  std::map<std::string, Buffer> declared_;
+  /// The values of which not even the shape is known.
+  std::set<std::string> lost_;
+};
+
+std::string section(std::string_view title, const std::vector<std::string>& lines) {
+  return lines.empty() ? "" : fmt::format("{}:\n  {}\n", title, join(lines, "\n  "));
+}
+
+}  // namespace
+
+Report check_model(const Model& model, const PinnedShapes& shapes, const CustomOperators& custom) {
+  Report report;
+  std::string first_failure;
+  try {
+    const Graph graph = import_model(model, shapes, {}, custom);
+    return {graph.inputs, graph.outputs};
+  } catch (const NeedsInputValues& need) {
+    report.deciding_inputs = need.inputs;
+  } catch (const Error& error) {
+    first_failure = error.what();
+  }
+  Survey(model, custom, report).run(model, shapes);
+  if (report.blockers.empty() && !first_failure.empty()) report.blockers = {first_failure};
+  return report;
+}
+
+std::string to_text(const Report& report) {
+  const auto describe = [](const Buffer& value) {
+    return fmt::format("{}: {}{}", value->name, value->type.name(), format_shape(value->shape));
+  };
+  std::string text = section("inputs", map(report.inputs, describe)) +
+                     section("outputs", map(report.outputs, describe)) +
+                     section("compiled for each value of", report.deciding_inputs) +
+                     section("blockers", report.blockers);
+  if (report.unchecked_nodes > 0) {
+    text += fmt::format(
+        "Only the operators of {} more nodes were checked, since their inputs' shapes are unknown. "
+        "onnx.shape_inference may add them.\n",
+        report.unchecked_nodes);
+  }
+  return text;
+}
+
+}  // namespace tw::onnx

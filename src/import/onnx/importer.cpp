@@ -1,0 +1,225 @@
+#include "import/onnx/importer.h"
+
+#include "import/onnx/scope.h"
+
+namespace tw::onnx {
+namespace {
+
+constexpr int64_t kOldestOpset = 7;
+constexpr int kMaxGuessedImports = 8;
+
+const OperatorTable& operators() {
+  static const OperatorTable all = [] {
+    OperatorTable table;
+    for (const auto& family :
+         {activation_operators,    algebra_operators,     arrangement_operators,
+          attention_operators,     elementwise_operators, linear_attention_operators,
+          microsoft_operators,     movement_operators,    network_operators,
+          normalization_operators, ordered_operators,     packing_operators,
+          quantization_operators,  random_operators,      recurrent_operators,
+          reduction_operators,     resize_operators,      sampling_operators,
+          signal_operators,        source_operators,      traditional_operators}) {
+      table.merge(family());
+    }
+    return table;
+  }();
+  return all;
+}
+
+std::set<std::string> initializer_names(const Model& model) {
+  std::set<std::string> names;
+  for (const TensorProto& tensor : model.graph.initializers) names.insert(tensor.name);
+  return names;
+}
+
+class Importer {
+ public:
+  Importer(const Model& model, const PinnedShapes& shapes, const OperatorTable& table,
+           const Specialization& special = {})
+      : import_{model, table, GraphBuilder(special.verdicts)} {
+    const std::set<std::string> weights = initializer_names(model);
+    std::vector<ValueInfo> inputs = filter(
+        model.graph.inputs, [&](const ValueInfo& info) { return !weights.contains(info.name); });
+    pin_symbols(inputs, shapes);
+    for (const ValueInfo& info : inputs_with_defaults(model)) {
+      if (special.shapes.contains(info.name)) inputs.push_back(info);
+    }
+    for (ValueInfo& info : inputs) {
+      if (const auto pinned = shapes.find(info.name); pinned != shapes.end())
+        info.shape.emplace(pinned->second.begin(), pinned->second.end());
+      if (special.shapes.contains(info.name)) info.shape = special.shapes.at(info.name);
+      inputs_.push_back(add_input(info));
+    }
+    if (model.graph.outputs.empty()) fail("the model has no outputs");
+  }
+
+  const std::vector<Guess>& guesses() const { return import_.builder.guesses(); }
+
+  Graph run(const PinnedValues& values) {
+    const GraphProto& graph = import_.model.graph;
+    GraphBuilder& builder = import_.builder;
+    Scope scope(import_, graph);
+    for (const Buffer& input : inputs_) {
+      const auto pinned = values.find(input->name);
+      scope.define(input->name, Value::of(pinned == values.end()
+                                              ? input
+                                              : builder.constant(input->name, pinned->second)));
+    }
+    const Values results = scope.run();
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (results[i].kind != Value::Kind::Tensor)
+        fail("output '{}' is not a tensor, and only tensors are supported", graph.outputs[i].name);
+      builder.output(graph.outputs[i].name, results[i].tensor());
+    }
+    return std::move(builder).finish();
+  }
+
+  Graph signature() {
+    const auto declare = [&](const ValueInfo& info) {
+      return Buffer(info.name, info.element_type == 0 ? kFloat32 : element_type(info.element_type),
+                    info.shape ? declared_shape(info) : Exprs());
+    };
+    return {inputs_, map(import_.model.graph.outputs, declare)};
+  }
+
+ private:
+  /// Pinning an extent that has a name pins it in every input that is not pinned itself.
+  void pin_symbols(const std::vector<ValueInfo>& inputs, const PinnedShapes& shapes) {
+    for (const auto& [name, dims] : shapes) {
+      const auto info = std::ranges::find(inputs, name, &ValueInfo::name);
+      if (info == inputs.end()) {
+        fail("a shape is given for '{}', but the inputs are: {}", name,
+             join(map(inputs, [](const ValueInfo& input) { return input.name; })));
+      }
+      if (!info->shape) continue;
+      if (info->shape->size() != dims.size())
+        fail("input '{}' has {} dimensions, but the shape {} is given", name, info->shape->size(),
+             format_dims(dims));
+      for (size_t axis = 0; axis < dims.size(); ++axis) {
+        const auto& extent = (*info->shape)[axis];
+        if (const auto* symbol = std::get_if<std::string>(&extent)) {
+          if (!is_anonymous(*symbol)) symbols_.emplace(*symbol, dims[axis]);
+        } else if (std::get<int64_t>(extent) != dims[axis]) {
+          fail("axis {} of input '{}' is {}, but the shape {} is given", axis, name,
+               std::get<int64_t>(extent), format_dims(dims));
+        }
+      }
+    }
+  }
+
+  Buffer add_input(const ValueInfo& info) {
+    if (info.element_type == 0)
+      fail("input '{}' is not a tensor, and only tensors are supported", info.name);
+    const DType type = in_context(fmt::format("input '{}'", info.name),
+                                  [&] { return element_type(info.element_type); });
+    if (!info.shape)
+      fail(
+          "the model does not say how many dimensions input '{}' has. Give its shape when "
+          "compiling",
+          info.name);
+    return import_.builder.input(info.name, type, declared_shape(info));
+  }
+
+  Exprs declared_shape(const ValueInfo& info) {
+    Exprs shape;
+    for (const auto& extent : *info.shape) {
+      const auto* symbol = std::get_if<std::string>(&extent);
+      if (symbol == nullptr) {
+        shape.emplace_back(std::get<int64_t>(extent));
+      } else if (is_anonymous(*symbol)) {
+        shape.push_back(make_size_var(fmt::format("{}_{}", info.name, shape.size())));
+      } else {
+        shape.push_back(symbols_.emplace(*symbol, make_size_var(*symbol)).first->second);
+      }
+    }
+    return shape;
+  }
+
+  Import import_;
+  std::vector<Buffer> inputs_;
+  std::map<std::string, Expr> symbols_;
+};
+
+/// A model that fails under one guess may be meant for the other: one that squeezes its batch away
+/// works only on a batch of 1. So the guesses that no call has settled are turned, the last first.
+Graph import_with_guesses(const Model& model, const PinnedShapes& shapes,
+                          const Specialization& settled, const OperatorTable& table) {
+  Specialization trial = settled;
+  std::exception_ptr first_failure;
+  for (int attempt = 0; attempt < kMaxGuessedImports; ++attempt) {
+    Importer importer(model, shapes, table, trial);
+    try {
+      return importer.run(trial.values);
+    } catch (const NeedsInputValues&) {
+      throw;
+    } catch (const Error&) {
+      if (!first_failure) first_failure = std::current_exception();
+    }
+    std::vector<Guess> made = importer.guesses();
+    for (; !made.empty() && trial.verdicts.contains(made.back().place); made.pop_back()) {
+      if (!settled.verdicts.contains(made.back().place)) trial.verdicts.erase(made.back().place);
+    }
+    if (made.empty()) break;
+    trial.verdicts[made.back().place] = !made.back().holds;
+  }
+  std::rethrow_exception(first_failure);
+}
+
+}  // namespace
+
+bool is_anonymous(std::string_view extent) {
+  return extent.empty() || extent == "?" || extent == "None" || extent == "-1";
+}
+
+std::vector<ValueInfo> inputs_with_defaults(const Model& model) {
+  const std::set<std::string> weights = initializer_names(model);
+  return filter(model.graph.inputs,
+                [&](const ValueInfo& info) { return weights.contains(info.name); });
+}
+
+OperatorTable operators_with(const CustomOperators& custom) {
+  OperatorTable table = operators();
+  for (const auto& [name, func] : custom) table[name] = custom_operator(func);
+  return table;
+}
+
+std::vector<std::string> describe_unknown_operators(const Model& model,
+                                                    const OperatorTable& table) {
+  std::map<std::string, std::vector<const NodeProto*>> missing;
+  for (const NodeProto* node : find_unknown_nodes(model, table))
+    missing[full_name(*node)].push_back(node);
+  return map(missing, [&](const auto& entry) {
+    const NodeProto& first = *entry.second[0];
+    const auto opset = model.opsets.find(first.domain);
+    return fmt::format(
+        "{}{}{}", label(first),
+        opset == model.opsets.end() ? "" : fmt::format(" of opset {}", opset->second),
+        entry.second.size() > 1 ? fmt::format(" and {} more like it", entry.second.size() - 1)
+                                : "");
+  });
+}
+
+void require_known_opset(const Model& model) {
+  if (const auto opset = model.opsets.find("");
+      opset != model.opsets.end() && opset->second < kOldestOpset) {
+    fail(
+        "the model uses opset {}, and the oldest supported is {}. onnx.version_converter can "
+        "upgrade it",
+        opset->second, kOldestOpset);
+  }
+}
+
+Graph import_model(const Model& model, const PinnedShapes& shapes, const Specialization& special,
+                   const CustomOperators& custom) {
+  const OperatorTable table = operators_with(custom);
+  if (const auto missing = describe_unknown_operators(model, table); !missing.empty())
+    fail("the model uses operators that are not supported: {}", join(missing, "; "));
+  require_known_opset(model);
+  return import_with_guesses(model, shapes, special, table);
+}
+
+Graph declared_signature(const Model& model, const PinnedShapes& shapes) {
+  return Importer(model, shapes, operators()).signature();
+}
+
+}  // namespace tw::onnx

@@ -1,0 +1,26 @@
+#pragma once
+
+// Translators for operators that apply one formula to each element.
+
+#include "import/onnx/operator.h"
+#include "ops/elementwise.h"
+
+namespace tw::onnx {
+
+using Unary = std::function<Expr(const Expr&)>;
+using Binary = std::function<Expr(const Expr&, const Expr&)>;
+
+/// These work in float32 on float16, so that a formula of several steps rounds once.
+Buffer apply_unary(NodeView& node, const Unary& formula);
+Buffer apply_binary(NodeView& node, const Binary& formula);
+Translator unary(const Unary& formula);
+Translator unary(Op op);
+/// Refuses any other type.
+Translator with_floats(const Unary& formula);
+Translator binary(const Binary& formula);
+
+/// The position among `choices` of a string attribute. The first is the default.
+size_t choice_of(NodeView& node, const std::string& attribute,
+                 const std::vector<std::string>& choices);
+
+}  // namespace tw::onnx

@@ -1,0 +1,195 @@
+// The fused operators that ONNX Runtime's optimiser leaves in BERT files. Each is taken apart
+// again, since fusion is the compiler's work.
+
+#include "import/onnx/operator.h"
+#include "ops/attention/attention.h"
+#include "ops/elementwise.h"
+#include "ops/formulas.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/reductions.h"
+
+namespace tw::onnx {
+namespace {
+
+/// `x` plus the input at `position`, if there is one.
+Buffer plus_input(NodeView& node, const Buffer& x, size_t position) {
+  return node.has_input(position) ? elementwise(node.graph, Op::Add, {x, node.input(position)}) : x;
+}
+
+/// Layer normalisation, with the scale at `position` and the shift after it.
+Standardized normalized(NodeView& node, const Buffer& x, size_t position) {
+  require_rank(x, 1, SIZE_MAX, "the input");
+  Standardized parts = standardize(node.graph, x, {x.rank() - 1}, node.real("epsilon", 1e-12));
+  parts.value = plus_input(
+      node, elementwise(node.graph, Op::Mul, {parts.value, node.input(position)}), position + 1);
+  return parts;
+}
+
+Outputs skip_layer_norm(NodeView& node) {
+  const Buffer sum =
+      plus_input(node, elementwise(node.graph, Op::Add, {node.input(0), node.input(1)}), 4);
+  const Standardized parts = normalized(node, sum, 2);
+  return std::vector{parts.value, parts.mean, parts.inverse_deviation, sum};
+}
+
+Outputs embed_layer_norm(NodeView& node) {
+  GraphBuilder& graph = node.graph;
+  node.ignore("mask_index_type");
+  const Buffer& tokens = node.input(0);
+  require_rank(tokens, 2, 2, "the tokens");
+  const auto look_up = [&](size_t table, const Buffer& ids) {
+    require_rank(node.input(table), 2, 2, "each embedding table");
+    return gather(graph, node.input(table), ids, 0);
+  };
+  const Buffer positions =
+      node.has_input(8) ? node.input(8)
+                        : graph.compute({tokens->shape[1]}, [](const Exprs& at) { return at[0]; });
+  const Buffer words = look_up(2, tokens);
+  Buffer sum = elementwise(graph, Op::Add, {words, look_up(3, positions)});
+  if (node.has_input(1)) sum = elementwise(graph, Op::Add, {sum, look_up(4, node.input(1))});
+  if (node.has_input(7)) require_rank(node.input(7), 2, 2, "the mask");
+  const Buffer lengths =
+      node.has_input(7)
+          ? reduce(graph, node.input(7), Reducer::Sum, {1}, false,
+                   [](const Expr& flag) { return cast(flag.type(), eq(flag, 1)); })
+          : graph.compute({tokens->shape[0]}, [](const Exprs&) { return make_const(kInt32, 0); });
+  return std::vector{normalized(node, sum, 5).value, lengths, sum};
+}
+
+/// Whether input 3 lets a query see a key, at (batch, head, query, key) of the scores.
+ElementRule visibility(NodeView& node, const Exprs& scores) {
+  GraphBuilder& graph = node.graph;
+  const Buffer mask = node.input(3);
+  require_rank(mask, 1, 3, "the mask");
+  const Expr& batch = scores[0];
+  if (mask.rank() > 1) {
+    const Exprs whole = mask.rank() == 2 ? take(scores, {0, 3}) : take(scores, {0, 2, 3});
+    const Buffer full = expand(graph, mask, whole);
+    for (size_t dim = 0; dim < whole.size(); ++dim)
+      graph.unify(full->shape[dim], whole[dim], "the extents of the mask and of the scores");
+    return [=](const Exprs& at) {
+      return lt(0, full[full.rank() == 2 ? take(at, {0, 3}) : take(at, {0, 2, 3})]);
+    };
+  }
+  // It lists where each sequence ends, and perhaps then where each starts.
+  const Expr count = mask->shape[0];
+  graph.require(eq(count, batch) | eq(count, batch * 2),
+                "the mask has {} entries for a batch of {}", {count, batch});
+  const Expr has_starts = graph.simplify(ne(count, batch));
+  return [=](const Exprs& at) {
+    const Expr start = select(has_starts, cast(kIndex, mask[{at[0] + batch}]), 0);
+    return le(start, at[3]) & lt(at[3], cast(kIndex, mask[{at[0]}]));
+  };
+}
+
+Outputs self_attention(NodeView& node) {
+  GraphBuilder& graph = node.graph;
+  for (const char* option : {"do_rotary", "past_present_share_buffer"}) {
+    if (node.integer(option, 0) != 0) fail("'{}' is not supported", option);
+  }
+  const Buffer& matrix = node.input(1);
+  require_rank(node.input(0), 3, 3, "the input");
+  require_rank(matrix, 2, 2, "the weights");
+  const Dims stated = node.integers("qkv_hidden_sizes", Dims());
+  const Exprs widths = stated.empty() ? Exprs(3, graph.simplify(matrix->shape[1] / 3))
+                                      : Exprs(stated.begin(), stated.end());
+  if (widths.size() != 3 || std::ranges::any_of(stated, [](int64_t width) { return width < 1; }))
+    fail("'qkv_hidden_sizes' must be three positive numbers, not {}", format_dims(stated));
+  graph.unify(widths[0] + widths[1] + widths[2], matrix->shape[1],
+              "the widths of the projections and of the weights");
+  const Buffer projected = plus_input(node, matmul(graph, node.input(0), matrix), 2);
+
+  std::vector<Buffer> parts;
+  Expr first = 0;
+  for (const Expr& width : widths) {
+    parts.push_back(
+        split_heads(graph, cut(graph, projected, {{2, first, width}}), node.integer("num_heads")));
+    first = first + width;
+  }
+  Expr past = 0;
+  if (node.has_input(4)) {
+    const Buffer& cache = node.input(4);
+    require_rank(cache, 5, 5, "the past state");
+    graph.unify(cache->shape[0], 2, "the parts of the past state");
+    past = cache->shape[3];
+    for (const size_t part : {1U, 2U}) {
+      const Buffer old = graph.compute(
+          slice(cache->shape, 1), [&](const Exprs& at) { return cache[concat({part - 1}, at)]; });
+      parts[part] = concatenate(graph, {old, parts[part]}, 2);
+    }
+  }
+
+  const double scale = node.real("scale", 0);
+  Buffer scores = plus_input(
+      node,
+      attention_scores(graph, parts[0], parts[1], scale == 0 ? std::nullopt : std::optional(scale)),
+      5);
+  const ElementRule is_visible = node.has_input(3) ? visibility(node, scores->shape) : nullptr;
+  const double penalty = node.real("mask_filter_value", -10000);
+  const bool is_causal = node.integer("unidirectional", 0) != 0;
+  const DType type = scores->type;
+  scores = graph.compute(scores->shape, [&](const Exprs& at) {
+    Expr score = scores[at];
+    if (is_visible)
+      score = score + select(is_visible(at), make_const(type, 0), make_const(type, penalty));
+    return is_causal ? select(le(at[3], at[2] + past), score, identity(Reducer::Max, type)) : score;
+  });
+  std::vector outputs = {
+      merge_heads(graph, weigh_values(graph, softmax(graph, scores, {3}), parts[2]))};
+  if (node.output_count() > 1 && widths[1] == widths[2]) {
+    outputs.push_back(graph.compute(concat({2}, parts[1]->shape), [&](const Exprs& at) {
+      return select(lt(at[0], 1), parts[1][slice(at, 1)], parts[2][slice(at, 1)]);
+    }));
+  }
+  return outputs;
+}
+
+/// Adds the optional second input, and applies `curve`.
+Translator activation(const std::function<Expr(NodeView&, const Expr&)>& curve) {
+  return [=](NodeView& node) {
+    const DType type = node.input(0)->type;
+    require_floats(node.input(0));
+    return elementwise(node.graph, {plus_input(node, node.input(0), 1)}, [&](const Exprs& v) {
+      return cast(type, curve(node, cast(accumulator_type(type), v[0])));
+    });
+  };
+}
+
+Outputs fused_matmul(NodeView& node) {
+  const auto operand = [&](size_t position, const std::string& letter) {
+    const Buffer& x = node.input(position);
+    Axes order = axis_range(0, x.rank());
+    const bool moves_batch = node.integer("transBatch" + letter, 0) != 0;
+    const bool swaps = node.integer("trans" + letter, 0) != 0;
+    if (x.rank() < 2) return x;
+    if (moves_batch) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+    if (swaps) std::swap(order.back(), order[x.rank() - 2]);
+    return transpose(node.graph, x, order);
+  };
+  const Buffer a = operand(0, "A");
+  const Buffer y = matmul(node.graph, a, operand(1, "B"));
+  const double alpha = node.real("alpha", 1);
+  return elementwise(node.graph, {y}, [&](const Exprs& v) { return v[0] * alpha; });
+}
+
+}  // namespace
+
+OperatorTable microsoft_operators() {
+  const Translator exact_gelu = activation([](NodeView&, const Expr& x) { return gelu(x, false); });
+  return {
+      {"com.microsoft::Attention", self_attention},
+      {"com.microsoft::BiasGelu", exact_gelu},
+      {"com.microsoft::EmbedLayerNormalization", embed_layer_norm},
+      {"com.microsoft::FastGelu",
+       activation([](NodeView&, const Expr& x) { return gelu(x, true); })},
+      {"com.microsoft::FusedMatMul", fused_matmul},
+      {"com.microsoft::Gelu", exact_gelu},
+      {"com.microsoft::QuickGelu", activation([](NodeView& node, const Expr& x) {
+         return x * sigmoid(x * node.real("alpha", 1.702));
+       })},
+      {"com.microsoft::SkipLayerNormalization", skip_layer_norm},
+  };
+}
+
+}  // namespace tw::onnx

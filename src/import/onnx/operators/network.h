@@ -1,0 +1,11 @@
+#pragma once
+
+#include "import/onnx/operator.h"
+#include "ops/windows.h"
+
+namespace tw::onnx {
+
+/// The window that a node's attributes and these weights describe.
+Window convolution_window(NodeView& node, const Buffer& weights);
+
+}  // namespace tw::onnx

@@ -1,0 +1,183 @@
+// RNN, GRU and LSTM.
+
+#include "ops/recurrent.h"
+
+#include "import/onnx/operator.h"
+#include "ops/elementwise.h"
+#include "ops/formulas.h"
+#include "ops/movement.h"
+#include "ops/reductions.h"
+
+namespace tw::onnx {
+namespace {
+
+using X = const Expr&;
+
+/// Each activation takes the parameters that it has from the front of the node's two lists.
+class ActivationReader {
+ public:
+  explicit ActivationReader(NodeView& node)
+      : alphas_(node.reals("activation_alpha", std::vector<float>())),
+        betas_(node.reals("activation_beta", std::vector<float>())) {}
+
+  Activation read(std::string name) {
+    for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+    if (name == "sigmoid") return [](X x) { return sigmoid(x); };
+    if (name == "tanh") return [](X x) { return make_op(Op::Tanh, {x}); };
+    if (name == "relu") return [](X x) { return maximum(x, 0); };
+    if (name == "softsign") return [](X x) { return x / (1 + make_op(Op::Abs, {x})); };
+    if (name == "softplus") return softplus;
+    if (name == "leakyrelu")
+      return [a = take(alphas_, 0.01)](X x) { return select(lt(x, 0), x * a, x); };
+    if (name == "thresholdedrelu")
+      return [a = take(alphas_, 1)](X x) { return select(lt(a, x), x, make_const(x.type(), 0)); };
+    if (name == "elu") {
+      return [a = take(alphas_, 1)](X x) {
+        return select(lt(x, 0), (make_op(Op::Exp, {x}) - 1) * a, x);
+      };
+    }
+    if (name == "affine")
+      return [a = take(alphas_, 1), b = take(betas_, 0)](X x) { return x * a + b; };
+    if (name == "scaledtanh") {
+      return [a = take(alphas_, 1), b = take(betas_, 1)](X x) {
+        return make_op(Op::Tanh, {x * b}) * a;
+      };
+    }
+    if (name != "hardsigmoid") fail("there is no activation named '{}'", name);
+    return [a = take(alphas_, 0.2), b = take(betas_, 0.5)](X x) {
+      return minimum(maximum(x * a + b, 0), 1);
+    };
+  }
+
+ private:
+  static double take(std::vector<float>& values, double fallback) {
+    if (values.empty()) return fallback;
+    const double first = values[0];
+    values.erase(values.begin());
+    return first;
+  }
+
+  std::vector<float> alphas_;
+  std::vector<float> betas_;
+};
+
+/// Those of each direction in turn.
+std::vector<Activation> read_activations(NodeView& node, const std::vector<std::string>& usual,
+                                         size_t directions) {
+  const auto names = node.texts("activations", directions == 1 ? usual : concat(usual, usual));
+  if (names.size() < usual.size() * directions)
+    fail("{} activations are needed, but there are {}", usual.size() * directions, names.size());
+  ActivationReader reader(node);
+  return map(names, [&](const std::string& name) { return reader.read(name); });
+}
+
+Buffer checked_lengths(GraphBuilder& graph, const Buffer& lengths, const Buffer& x) {
+  require_rank(lengths, 1, 1, "sequence_lens");
+  if (!lengths->type.is_integer()) fail("sequence_lens must hold integers");
+  graph.unify(lengths->shape[0], x->shape[1], "the batch and the number of sequence lengths");
+  const Buffer wide = convert(graph, lengths, kIndex);
+  const Expr least = reduce(graph, wide, Reducer::Min, {0}, false)[{}];
+  const Expr most = reduce(graph, wide, Reducer::Max, {0}, false)[{}];
+  graph.require(le(0, least) & le(most, x->shape[0]),
+                "a sequence length is {}, but the input has {} steps",
+                {select(lt(least, 0), least, most), x->shape[0]});
+  return wide;
+}
+
+/// One direction's part of an input whose other extents must be `shape`. An absent one is zeros.
+Buffer part_of(NodeView& node, size_t position, const Exprs& shape, size_t axis, size_t direction,
+               size_t directions) {
+  GraphBuilder& graph = node.graph;
+  const DType type = accumulator_type(node.input(0)->type);
+  if (!node.has_input(position))
+    return graph.compute(shape, [&](const Exprs&) { return make_const(type, 0); });
+  const Buffer& whole = node.input(position);
+  const auto with = [&](const Exprs& items, const Expr& item) {
+    return concat(concat(slice(items, 0, axis), {item}), slice(items, axis));
+  };
+  require_same_type({node.input(0), whole});
+  require_rank(whole, shape.size() + 1, shape.size() + 1, fmt::format("input {}", position));
+  for (size_t dim = 0; dim < whole.rank(); ++dim) {
+    graph.unify(whole->shape[dim], with(shape, directions)[dim],
+                fmt::format("extent {} of input {} and that of the layer", dim, position));
+  }
+  return graph.compute(shape,
+                       [&](const Exprs& at) { return cast(type, whole[with(at, direction)]); });
+}
+
+/// Puts the directions' results side by side, before their batch axis.
+Buffer join_directions(GraphBuilder& graph, const std::vector<Buffer>& parts, bool is_batch_first) {
+  const size_t axis = parts[0].rank() - 2;
+  const auto with_axis = [&](const Buffer& part) {
+    return reshape(graph, part,
+                   concat(concat(slice(part->shape, 0, axis), {1}), slice(part->shape, axis)));
+  };
+  Buffer joined = concatenate(graph, map(parts, with_axis), axis);
+  if (!is_batch_first) return joined;
+  return transpose(graph, joined, axis == 0 ? Axes{1, 0, 2} : Axes{2, 0, 1, 3});
+}
+
+Outputs recurrent(NodeView& node, Recurrence layer, int gates,
+                  const std::vector<std::string>& usual_activations) {
+  GraphBuilder& graph = node.graph;
+  const DType type = node.input(0)->type;
+  if (!type.is_float()) fail("the input must hold floats, not {}", type.name());
+  for (const size_t position : {0, 1, 2})
+    require_rank(node.input(position), 3, 3, fmt::format("input {}", position));
+  const std::string direction = node.text("direction", "forward");
+  if (direction != "forward" && direction != "reverse" && direction != "bidirectional")
+    fail("'direction' must be forward, reverse or bidirectional, not '{}'", direction);
+  const size_t directions = direction == "bidirectional" ? 2 : 1;
+  const bool is_batch_first = node.integer("layout", 0) != 0;
+  Buffer x = convert(graph, node.input(0), accumulator_type(type));
+  if (is_batch_first) x = transpose(graph, x, {1, 0, 2});
+  Expr hidden = node.input(2)->shape[2];
+  if (node.has("hidden_size"))
+    hidden = graph.unify(node.integer("hidden_size"), hidden, "'hidden_size' and R's last extent");
+  if (node.has("clip")) layer.clip = node.real("clip");
+  if (node.has_input(4)) layer.lengths = checked_lengths(graph, node.input(4), x);
+  const std::vector<Activation> activations = read_activations(node, usual_activations, directions);
+
+  std::vector<std::vector<Buffer>> results(layer.cell == Cell::Lstm ? 3 : 2);
+  for (size_t each = 0; each < directions; ++each) {
+    const auto part = [&](size_t position, const Exprs& shape, size_t axis = 0) {
+      return part_of(node, position, shape, axis, each, directions);
+    };
+    layer.input_weights = part(1, {hidden * gates, x->shape[2]});
+    layer.state_weights = part(2, {hidden * gates, hidden});
+    layer.bias = part(3, {hidden * gates * 2});
+    layer.initial = map(axis_range(5, 4 + results.size()), [&](size_t position) {
+      return part(position, {x->shape[1], hidden}, is_batch_first ? 1 : 0);
+    });
+    if (node.has_input(7)) layer.peepholes = part(7, {hidden * 3});
+    layer.activations = slice(activations, each * usual_activations.size());
+    layer.is_reversed = each == 1 || direction == "reverse";
+    const std::vector<Buffer> own = recur(graph, x, layer);
+    for (size_t i = 0; i < own.size(); ++i) results[i].push_back(own[i]);
+  }
+  return map(results, [&](const std::vector<Buffer>& parts) {
+    return convert(graph, join_directions(graph, parts, is_batch_first), type);
+  });
+}
+
+}  // namespace
+
+OperatorTable recurrent_operators() {
+  return {
+      {"GRU",
+       [](NodeView& node) {
+         const bool resets_product = node.integer("linear_before_reset", 0) != 0;
+         return recurrent(node, {.cell = Cell::Gru, .resets_product = resets_product}, 3,
+                          {"Sigmoid", "Tanh"});
+       }},
+      {"LSTM",
+       [](NodeView& node) {
+         const bool couples_gates = node.integer("input_forget", 0) != 0;
+         return recurrent(node, {.cell = Cell::Lstm, .couples_gates = couples_gates}, 4,
+                          {"Sigmoid", "Tanh", "Tanh"});
+       }},
+      {"RNN", [](NodeView& node) { return recurrent(node, {}, 1, {"Tanh"}); }},
+  };
+}
+
+}  // namespace tw::onnx

@@ -1,0 +1,107 @@
+#include <cmath>
+#include <numbers>
+
+#include "import/onnx/operator.h"
+#include "ops/elementwise.h"
+#include "ops/formulas.h"
+#include "ops/procedure.h"
+#include "ops/reductions.h"
+
+namespace tw::onnx {
+namespace {
+
+using Reduce = std::function<Buffer(GraphBuilder&, const Buffer&, const Axes&, bool keep_dims)>;
+
+Translator along_axes(const Reduce& build) {
+  return [build](NodeView& node) {
+    const Buffer& x = node.input(0);
+    const Dims given = node.constants("axes", 1).value_or(Dims());
+    const bool empty_means_all = node.integer("noop_with_empty_axes", 0) == 0;
+    const Axes axes =
+        given.empty() && empty_means_all ? axis_range(0, x.rank()) : resolve_axes(given, x.rank());
+    return build(node.graph, x, axes, node.integer("keepdims", 1) != 0);
+  };
+}
+
+Translator over_space(const Reduce& build) {
+  return [build](NodeView& node) {
+    require_rank(node.input(0), 2, SIZE_MAX, "the input");
+    return build(node.graph, node.input(0), axis_range(2, node.input(0).rank()), true);
+  };
+}
+
+Reduce plain(Reducer reducer) {
+  return [reducer](GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims) {
+    return reduce(graph, x, reducer, axes, keep_dims);
+  };
+}
+
+Reduce norm_of(int64_t p) {
+  return [p](GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims) {
+    return norm(graph, x, p, axes, keep_dims);
+  };
+}
+
+Buffer sum_of_squares(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims) {
+  return reduce(graph, x, Reducer::Sum, axes, keep_dims, [](const Expr& v) { return v * v; });
+}
+
+Buffer log_sum(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims) {
+  const Buffer total =
+      reduce(graph, convert(graph, x, real_type(x->type)), Reducer::Sum, axes, keep_dims);
+  return elementwise(graph, {total},
+                     [&](const Exprs& v) { return cast(x->type, logarithm(v[0])); });
+}
+
+/// In float64, since each step's rounding stays in all later ones.
+Outputs running_log_sum_exp(NodeView& node) {
+  const Buffer& x = node.input(0);
+  require_floats(x);
+  const size_t axis = resolve_axis(node.integer("axis", 0), x.rank());
+  const Buffer y = node.graph.declare(kFloat64, x->shape);
+  Procedure code;
+  code.for_each(x->shape, [&](const Exprs& at) {
+    const Expr a = code.variable(
+        select(lt(at[axis], 1), -INFINITY, y[with_items(at, {axis}, {at[axis] - 1})]));
+    const Expr b = cast(kFloat64, x[at]);
+    // Equal infinities have no difference.
+    code.set(y[at],
+             maximum(a, b) + select(eq(a, b), std::numbers::ln2, softplus(-absolute(a - b))));
+  });
+  node.graph.kernel(std::move(code).finish());
+  return convert(node.graph, y, x->type);
+}
+
+Translator position(Reducer extreme) {
+  return [extreme](NodeView& node) {
+    const Buffer& x = node.input(0);
+    return position_of(node.graph, x, extreme, resolve_axis(node.integer("axis", 0), x.rank()),
+                       node.integer("keepdims", 1) != 0, node.integer("select_last_index", 0) != 0);
+  };
+}
+
+}  // namespace
+
+OperatorTable reduction_operators() {
+  return {
+      {"ArgMax", position(Reducer::Max)},
+      {"ArgMin", position(Reducer::Min)},
+      {"GlobalAveragePool", over_space(mean)},
+      {"GlobalLpPool",
+       [](NodeView& node) { return over_space(norm_of(node.integer("p", 2)))(node); }},
+      {"GlobalMaxPool", over_space(plain(Reducer::Max))},
+      {"LogCumSumExp", running_log_sum_exp},
+      {"ReduceL1", along_axes(norm_of(1))},
+      {"ReduceL2", along_axes(norm_of(2))},
+      {"ReduceLogSum", along_axes(log_sum)},
+      {"ReduceLogSumExp", along_axes(log_sum_exp)},
+      {"ReduceMax", along_axes(plain(Reducer::Max))},
+      {"ReduceMean", along_axes(mean)},
+      {"ReduceMin", along_axes(plain(Reducer::Min))},
+      {"ReduceProd", along_axes(plain(Reducer::Product))},
+      {"ReduceSum", along_axes(plain(Reducer::Sum))},
+      {"ReduceSumSquare", along_axes(sum_of_squares)},
+  };
+}
+
+}  // namespace tw::onnx

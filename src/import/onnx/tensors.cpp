@@ -1,0 +1,196 @@
+// Decodes TensorProto: raw, typed and external data.
+
+#include <charconv>
+
+#include "import/onnx/model.h"
+#include "import/onnx/wire.h"
+#include "ir/scalar.h"
+#include "support/error.h"
+
+namespace tw::onnx {
+namespace {
+
+struct Fields {
+  Dims dims;
+  int64_t type = 0;
+  std::optional<std::string_view> raw;
+  std::vector<float> floats;
+  std::vector<double> doubles;
+  std::vector<int64_t> integers;
+  std::map<std::string, std::string> external;
+  bool is_external = false;
+};
+
+void add_entry(Reader entry, std::map<std::string, std::string>& entries) {
+  std::string key;
+  std::string value;
+  while (entry.next()) {
+    switch (entry.tag_and_type()) {
+      case bytes_field(1): key = entry.get_string(); break;
+      case bytes_field(2): value = entry.get_string(); break;
+      default: entry.skip();
+    }
+  }
+  entries[key] = value;
+}
+
+Fields read_fields(std::string_view encoded) {
+  Fields fields;
+  for (Reader message(encoded.data(), encoded.size()); message.next();) {
+    switch (message.tag_and_type()) {
+      case varint_field(1):
+      case bytes_field(1): append_values(message, fields.dims); break;
+      case varint_field(2): fields.type = message.get_int64(); break;
+      case float_field(4):
+      case bytes_field(4): append_values(message, fields.floats); break;
+      case varint_field(5):
+      case bytes_field(5):
+      case varint_field(7):
+      case bytes_field(7):
+      case varint_field(11):
+      case bytes_field(11): append_values(message, fields.integers); break;
+      case bytes_field(9): fields.raw = get_bytes(message); break;
+      case double_field(10):
+      case bytes_field(10): append_values(message, fields.doubles); break;
+      case bytes_field(13): add_entry(message.get_message(), fields.external); break;
+      case varint_field(14): fields.is_external = message.get_int64() == 1; break;
+      default: message.skip();
+    }
+  }
+  return fields;
+}
+
+size_t number_entry(const Fields& fields, const std::string& key) {
+  const auto entry = fields.external.find(key);
+  if (entry == fields.external.end()) return 0;
+  const std::string& text = entry->second;
+  size_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size())
+    fail("its external {} '{}' is not a number", key, text);
+  return value;
+}
+
+Bytes external_bytes(const Fields& fields, const Model& model, size_t size) {
+  const auto entry = fields.external.find("location");
+  if (entry == fields.external.end()) fail("its external data has no location");
+  const std::string& path = entry->second;
+  if (const auto missing = model.missing_files.find(path); missing != model.missing_files.end())
+    throw Error(missing->second);
+  if (!model.files.external.contains(path))
+    fail("its data is in the file '{}', so pass the model's path instead of its bytes", path);
+  const Bytes& file = model.files.external.at(path);
+  const size_t offset = number_entry(fields, "offset");
+  // Some exporters write a length of 0 to mean "all that the tensor needs".
+  const size_t length = number_entry(fields, "length");
+  if (length != 0 && length != size)
+    fail("its shape needs {} bytes, but its external length is {}", size, length);
+  if (offset > file.view.size() || size > file.view.size() - offset) {
+    fail("it needs {} bytes at offset {}, but '{}' has only {} and may be truncated", size, offset,
+         path, file.view.size());
+  }
+  return {file.view.substr(offset, size), file.owner};
+}
+
+/// Keeps the low bytes of each value, which is how narrow types are stored in wide fields.
+template <class T>
+Tensor from_values(DType type, const Dims& dims, const std::vector<T>& values, size_t size) {
+  const auto width = static_cast<size_t>(type.bytes());
+  if (values.size() * width != size)
+    fail("its shape {} needs {} elements, but it has {}", format_dims(dims), size / width,
+         values.size());
+  return Tensor::copy_strided(type, {std::ssize(values)}, values.data(), {sizeof(T)})
+      .reshaped(dims);
+}
+
+Tensor decode(const Fields& fields, const Model& model) {
+  const DType type = element_type(fields.type);
+  const auto size = static_cast<size_t>(checked_byte_size(type, fields.dims));
+  if (!fields.is_external && !fields.raw) {
+    if (type == kFloat32) return from_values(type, fields.dims, fields.floats, size);
+    if (type == kFloat64) return from_values(type, fields.dims, fields.doubles, size);
+    return from_values(type, fields.dims, fields.integers, size);
+  }
+  const Bytes data = fields.is_external ? external_bytes(fields, model, size)
+                                        : Bytes{*fields.raw, model.files.model.owner};
+  if (data.view.size() != size)
+    fail("its shape {} needs {} bytes, but it has {}", format_dims(fields.dims), size,
+         data.view.size());
+  return {type, fields.dims, const_cast<char*>(data.view.data()), data.owner};
+}
+
+/// Each index is a position in the flattened tensor, or a row of coordinates.
+Tensor densify(const Tensor& values, std::string_view sparse, const Model& model) {
+  Dims dims;
+  Tensor indices = Tensor::zeros(kInt64, {0});
+  for (Reader message(sparse.data(), sparse.size()); message.next();) {
+    switch (message.tag_and_type()) {
+      case bytes_field(2): indices = decode(read_fields(get_bytes(message)), model); break;
+      case varint_field(3):
+      case bytes_field(3): append_values(message, dims); break;
+      default: message.skip();
+    }
+  }
+  Tensor dense = Tensor::zeros(values.type(), dims);
+  const bool is_flat = indices.dims().size() == 1;
+  const Dims extents = is_flat ? Dims{dense.size()} : dims;
+  const int64_t count = values.size();
+  const Dims needed = is_flat ? Dims{count} : Dims{count, std::ssize(dims)};
+  if (!indices.type().is_signed() || indices.dims() != needed) {
+    fail("its {} values need integer indices of shape {}, but they are {} of shape {}", count,
+         format_dims(needed), indices.type().name(), format_dims(indices.dims()));
+  }
+  const int width = values.type().bytes();
+  const std::byte* next = indices.data();
+  for (int64_t i = 0; i < count; ++i) {
+    int64_t position = 0;
+    for (const int64_t extent : extents) {
+      const int64_t index = Scalar::read(indices.type(), next).integer();
+      if (index < 0 || index >= extent)
+        fail("its index {} is out of range for the shape {}", index, format_dims(dims));
+      position = position * extent + index;
+      next += indices.type().bytes();
+    }
+    std::copy_n(values.data() + i * width, width, dense.data() + position * width);
+  }
+  return dense;
+}
+
+}  // namespace
+
+DType element_type(int64_t code) {
+  static const std::map<int64_t, DType> known = {
+      {1, kFloat32}, {2, kUInt8}, {3, kInt8},     {4, kUInt16},   {5, kInt16},   {6, kInt32},
+      {7, kInt64},   {9, kBool},  {10, kFloat16}, {11, kFloat64}, {12, kUInt32}, {13, kUInt64}};
+  static const std::map<int64_t, std::string_view> foreign = {
+      {0, "undefined"}, {8, "string"}, {14, "complex64"}, {15, "complex128"}, {16, "bfloat16"}};
+  if (const auto found = known.find(code); found != known.end()) return found->second;
+  if (const auto found = foreign.find(code); found != foreign.end())
+    fail("the element type {} is not supported", found->second);
+  fail("the element type number {} is not supported", code);
+}
+
+std::optional<std::string> external_location(const TensorProto& proto) {
+  std::map<std::string, std::string> entries;
+  try {
+    Reader message(proto.encoded.data(), proto.encoded.size());
+    while (message.next(13, protozero::pbf_wire_type::length_delimited))
+      add_entry(message.get_message(), entries);
+  } catch (const protozero::exception&) {
+    return std::nullopt;
+  }
+  return entries.contains("location") ? std::optional(entries["location"]) : std::nullopt;
+}
+
+Tensor decode_tensor(const TensorProto& proto, const Model& model) {
+  try {
+    const Tensor values = decode(read_fields(proto.encoded), model);
+    return proto.sparse.empty() ? values : densify(values, proto.sparse, model);
+  } catch (const protozero::exception&) {
+    fail("tensor '{}' is damaged", proto.name);
+  } catch (const Error& error) {
+    fail("tensor '{}': {}", proto.name, error.what());
+  }
+}
+
+}  // namespace tw::onnx

@@ -1,0 +1,93 @@
+#include "llm/text/word_splitter.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include "support/algorithm.h"
+#include "support/error.h"
+
+namespace tw::llm {
+namespace {
+
+struct SplitterFamily {
+  std::vector<std::string> names;
+  std::vector<std::string> patterns;
+  bool is_like_llama3 = false;
+};
+
+/// The patterns are part of each model's definition.
+std::vector<SplitterFamily> splitter_families() {
+  // Unicode's white space. PCRE2's own \s has U+180E too.
+  const std::string space = R"(\t-\r\x85\p{Z})";
+  const std::string symbols = fmt::format(R"( ?[^{}\p{{L}}\p{{N}}]+)", space);
+  const std::string spaces = fmt::format("[{0}]+(?![^{0}])|[{0}]+", space);
+  const std::string gpt2 = R"('(?:s|t|re|ve|m|ll|d)| ?\p{L}+| ?\p{N}+|)" + symbols + "|" + spaces;
+  const auto gpt4 = [&](const std::string& digits) {
+    return R"('(?:[sStTmMdD]|[rRvV][eE]|[lL][lL])|[^\r\n\p{L}\p{N}]?\p{L}+|)" +
+           fmt::format(R"({}|{}[\r\n]*|[{}]*[\r\n]+|{})", digits, symbols, space, spaces);
+  };
+  return {{{"gpt-2", "mpt", "olmo", "phi-2"}, {gpt2}},
+          {{"smollm", "starcoder", "refact", "command-r"}, {R"(\p{N})", gpt2}},
+          {{"qwen2", "deepseek-r1-qwen", "stablelm2"}, {gpt4(R"(\p{N})")}},
+          {{"dbrx", "smaug-bpe"}, {gpt4(R"(\p{N}{1,3})")}},
+          {{"llama-bpe", "llama3", "llama-v3", "falcon3", "lfm2"}, {gpt4(R"(\p{N}{1,3})")}, true},
+          {{"default"}, {R"([\p{P}$+<=>^~|]+)", gpt2, R"(\p{N}+)", "[0-9]{3}"}}};
+}
+
+std::shared_ptr<const void> compile(const std::string& pattern) {
+  int error = 0;
+  PCRE2_SIZE where = 0;
+  pcre2_code* code = pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(),
+                                   PCRE2_UTF | PCRE2_UCP, &error, &where, nullptr);
+  if (code == nullptr) fail("this PCRE2 cannot compile a tokeniser's pattern (error {})", error);
+  // Without it, matching is only slower.
+  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
+  return std::shared_ptr<pcre2_code>(code, pcre2_code_free);
+}
+
+/// Adds the matches, and the text between them.
+void cut(const pcre2_code* pattern, pcre2_match_data* match, std::string_view text,
+         std::vector<std::string_view>& words) {
+  size_t at = 0;
+  while (at < text.size()) {
+    const int status = pcre2_match(pattern, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
+                                   at, PCRE2_NO_UTF_CHECK, match, nullptr);
+    if (status == PCRE2_ERROR_NOMATCH) break;
+    if (status < 0) fail("the text cannot be cut into words (PCRE2 error {})", status);
+    const PCRE2_SIZE* span = pcre2_get_ovector_pointer(match);
+    if (span[0] > at) words.push_back(text.substr(at, span[0] - at));
+    words.push_back(text.substr(span[0], span[1] - span[0]));
+    at = span[1];
+  }
+  if (at < text.size()) words.push_back(text.substr(at));
+}
+
+}  // namespace
+
+WordSplitter::WordSplitter(std::string_view name) {
+  std::vector<std::string> known;
+  for (const SplitterFamily& family : splitter_families()) {
+    known = concat(std::move(known), family.names);
+    if (!contains(family.names, std::string(name))) continue;
+    patterns_ = map(family.patterns, compile);
+    is_like_llama3_ = family.is_like_llama3;
+    return;
+  }
+  fail("the pre-tokeniser '{}' is not supported (these are: {})", name, join(known));
+}
+
+std::vector<std::string_view> WordSplitter::split(std::string_view text) const {
+  const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
+      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  if (!match) throw std::bad_alloc();
+  std::vector<std::string_view> words = {text};
+  for (const std::shared_ptr<const void>& pattern : patterns_) {
+    std::vector<std::string_view> finer;
+    for (const std::string_view word : words)
+      cut(static_cast<const pcre2_code*>(pattern.get()), match.get(), word, finer);
+    words = std::move(finer);
+  }
+  return words;
+}
+
+}  // namespace tw::llm

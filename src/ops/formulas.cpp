@@ -1,0 +1,103 @@
+#include "ops/formulas.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace tw {
+namespace {
+
+constexpr double kLargestExpandedPower = 8;
+/// Beside the square of a larger number, 1 is lost even in float64.
+constexpr double kHuge = 0x1p28;
+
+Expr log_one_plus(const Expr& x) { return make_op(Op::Log1p, {x}); }
+
+/// Extends a function of |x| to an odd one.
+Expr odd(const Expr& x, const Expr& of_magnitude) {
+  const DType bits{TypeKind::Int, x.type().bits};
+  const Expr sign = reinterpret(bits, x) & make_const(Scalar::lowest(bits));
+  return reinterpret(x.type(), reinterpret(bits, of_magnitude) | sign);
+}
+
+Expr repeated_product(const Expr& base, int count) {
+  if (count <= 1) return count == 1 ? base : make_const(base.type(), 1);
+  const Expr half = repeated_product(base, count / 2);
+  return count % 2 == 0 ? half * half : half * half * base;
+}
+
+}  // namespace
+
+Expr softplus(const Expr& x) { return maximum(x, 0) + log_one_plus(exponential(-absolute(x))); }
+
+Expr gelu(const Expr& x, bool approximate) {
+  if (!approximate) return x * 0.5 * (make_op(Op::Erf, {x * (1 / std::numbers::sqrt2)}) + 1.0);
+  // (1 + tanh(u)) / 2 is sigmoid(2 u), which is cheaper and does not cancel.
+  constexpr double kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x * sigmoid(x * multiply_add(x * x, kSlope * 0.044715, kSlope));
+}
+
+Expr power(const Expr& base, const Expr& exponent) {
+  const bool is_known = exponent.op() == Op::Const;
+  const double value = is_known ? exponent->scalar().real() : NAN;
+  if (std::abs(value) <= kLargestExpandedPower && value == std::floor(value))
+    return repeated_product(value < 0 ? 1.0 / base : base, static_cast<int>(std::abs(value)));
+  if (std::abs(value) == 0.5) {
+    const Expr half = absolute(select(eq(base, -INFINITY), base, square_root(base)));
+    return value < 0 ? 1.0 / half : half;
+  }
+  const bool fits = exponent.type().is_float() && exponent.type().bits <= base.type().bits;
+  const DType type = fits ? base.type() : kFloat64;
+  return cast(base.type(), make_op(Op::Pow, {cast(type, base), cast(type, exponent)}));
+}
+
+Expr magnitude_power(const Expr& x, int64_t p) { return power(p % 2 == 0 ? x : absolute(x), p); }
+
+Expr root(const Expr& x, int64_t p) { return power(x, 1 / static_cast<double>(p)); }
+
+Expr floor_remainder(const Expr& x, const Expr& y) {
+  const Expr rest = make_op(Op::Fmod, {x, y});
+  return select(eq(rest, 0), odd(y, make_const(x.type(), 0)),
+                select(ne(lt(rest, 0), lt(y, 0)), rest + y, rest));
+}
+
+Expr tangent(const Expr& x) { return make_op(Op::Sin, {x}) / make_op(Op::Cos, {x}); }
+
+Expr arcsine(const Expr& x) {
+  return make_op(Op::Atan, {x / square_root(multiply_add(-x, x, 1.0))});
+}
+
+Expr arccosine(const Expr& x) {
+  return make_op(Op::Atan, {square_root((1.0 - x) / (1.0 + x))}) * 2.0;
+}
+
+Expr hyperbolic_sine(const Expr& x) {
+  const Expr a = absolute(x);
+  const Expr rise = make_op(Op::Expm1, {a});
+  return odd(x, select(lt(a, 40.0), (rise + rise / (rise + 1.0)) * 0.5, hyperbolic_cosine(x)));
+}
+
+Expr hyperbolic_cosine(const Expr& x) {
+  // exp(x) alone would overflow too early.
+  const Expr a = absolute(x);
+  const Expr is_small = lt(a, 40.0);
+  const Expr e = exponential(select(is_small, a, a * 0.5));
+  return select(is_small, e * 0.5 + 0.5 / e, e * 0.5 * e);
+}
+
+Expr inverse_hyperbolic_sine(const Expr& x) {
+  const Expr a = absolute(x);
+  const Expr near = log_one_plus(a + a * a / (square_root(multiply_add(a, a, 1.0)) + 1.0));
+  return odd(x, select(lt(a, kHuge), near, logarithm(a) + std::numbers::ln2));
+}
+
+Expr inverse_hyperbolic_cosine(const Expr& x) {
+  const Expr near = log_one_plus(x - 1.0 + square_root(multiply_add(x, x, -1.0)));
+  return select(lt(x, 1.0), NAN, select(lt(x, kHuge), near, logarithm(x) + std::numbers::ln2));
+}
+
+Expr inverse_hyperbolic_tangent(const Expr& x) {
+  const Expr a = absolute(x);
+  return odd(x, log_one_plus(a * 2.0 / (1.0 - a)) * 0.5);
+}
+
+}  // namespace tw

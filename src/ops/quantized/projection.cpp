@@ -1,0 +1,157 @@
+#include "ops/quantized/projection.h"
+
+#include "ir/bytes.h"
+
+namespace tw {
+namespace {
+
+/// How many inputs share a scale.
+constexpr int64_t kRun = 32;
+constexpr double kLargestCode = 127;
+/// Adding this leaves a small number rounded, in two's complement, in the low bits of a float32.
+constexpr double kRoundingShift = 0x1.8p23;
+/// The inverse of a smaller magnitude could overflow.
+constexpr double kNegligible = 0x1p-100;
+
+/// Rows of inputs, as signed bytes.
+struct RoundedRows {
+  Buffer words;
+  Buffer scales;
+  /// The sum of a group's bytes: times minus the zero, or as a float if there are offsets.
+  Buffer sums;
+};
+
+/// Stores the scales of one row, and returns their inverses.
+Buffer find_scales(StageGroup& stages, const Buffer& x, const Buffer& scales, const Expr& row) {
+  const Exprs runs = {scales->shape[1]};
+  // Magnitudes compare as integers do, and a NaN is the largest.
+  const Buffer peaks =
+      stages.reduce("peaks", runs, Reducer::Max, {kRun}, [&](const Exprs& at, const Exprs& step) {
+        return reinterpret(kInt32, x[{at[0] * kRun + step[0]}]) & INT32_MAX;
+      });
+  const auto peak = [&](const Exprs& at) { return reinterpret(kFloat32, peaks[at]); };
+  stages.store(
+      runs, [&](const Exprs& at) { return scales[{row, at[0]}]; },
+      [&](const Exprs& at) { return peak(at) / kLargestCode; });
+  return stages.compute("inverses", runs, [&](const Exprs& at) {
+    return select(lt(kNegligible, peak(at)), kLargestCode / peak(at), 0.0);
+  });
+}
+
+void round_row(StageGroup& stages, const Buffer& x, const WeightFormat& format,
+               const RoundedRows& result, const Expr& row) {
+  const Buffer inverses = find_scales(stages, x, result.scales, row);
+  const Expr groups = result.sums->shape[1];
+  const auto word_at = [&](const Expr& index) { return result.words[{row, index}]; };
+  stages.store(
+      {groups, format.words()},
+      [&](const Exprs& at) { return word_at(at[0] * format.words() + at[1]); },
+      [&](const Exprs& at) {
+        Expr word = make_const(kInt32, 0);
+        for (int byte = 0; byte < kWordBytes; ++byte) {
+          const Expr rounded =
+              multiply_add(x[{at[0] * format.group + byte * format.words() + at[1]}],
+                           inverses[{at[0] / (kRun / format.group)}], kRoundingShift);
+          word = word | make_adapted(Op::ShiftLeft, {reinterpret(kInt32, rounded) & 255, 8 * byte});
+        }
+        return word;
+      });
+
+  // Sums of four words come first, since a vector can load every fourth element quickly.
+  constexpr int64_t kWordsPerPart = 4;
+  const int64_t parts_per_group = format.words() / kWordsPerPart;
+  const Buffer parts =
+      stages.reduce("parts", {groups * parts_per_group}, Reducer::Sum, {kWordsPerPart},
+                    [&](const Exprs& at, const Exprs& step) {
+                      return make_adapted(
+                          Op::DotBytes, {0x01010101, word_at(at[0] * kWordsPerPart + step[0]), 0});
+                    });
+  stages.store(
+      {groups}, [&](const Exprs& at) { return result.sums[{row, at[0]}]; },
+      [&](const Exprs& at) {
+        Expr sum = make_const(kInt32, 0);
+        for (int64_t i = 0; i < parts_per_group; ++i)
+          sum = sum + parts[{at[0] * parts_per_group + i}];
+        return format.offset ? cast(kFloat32, sum) : sum * -format.zero;
+      });
+}
+
+Buffer multiply_rounded(StageGroup& stages, const RoundedRows& x, const PackedMatrix& weights) {
+  const WeightFormat& format = weights.format();
+  const Expr rows = x.sums->shape[0];
+  const Expr groups = x.sums->shape[1];
+  const Buffer codes =
+      stages.compute("codes", {groups, format.words(), weights.rows()},
+                     [&](const Exprs& at) { return weights.word(at[2], at[0], at[1]); });
+  const Buffer dots = stages.reduce(
+      "dots", {groups, rows, weights.rows()}, Reducer::Sum, {format.words(), kWordBytes},
+      [&](const Exprs& at, const Exprs& step) {
+        return unsigned_byte(codes[{at[0], step[0], at[2]}], step[1]) *
+               signed_byte(x.words[{at[1], at[0] * format.words() + step[0]}], step[1]);
+      },
+      [&](const Exprs& at) {
+        return format.offset ? make_const(kInt32, 0) : x.sums[{at[1], at[0]}];
+      });
+  return stages.reduce(
+      "sums", {rows, weights.rows()}, Reducer::Sum, {groups},
+      [&](const Exprs& at, const Exprs& step) {
+        const Expr& group = step[0];
+        const Expr dot = cast(kFloat32, dots[{group, at[0], at[1]}]);
+        const Expr scale = weights.scale(at[1], group);
+        const Expr weighed =
+            format.offset
+                ? multiply_add(dot, scale, weights.offset(at[1], group) * x.sums[{at[0], group}])
+                : dot * scale;
+        return weighed * x.scales[{at[0], group / (kRun / format.group)}];
+      });
+}
+
+RoundedRows round_rows(GraphBuilder& graph, const Expr& rows, const RowRule& input,
+                       const PackedMatrix& weights) {
+  const WeightFormat& format = weights.format();
+  const int64_t depth = weights.depth();
+  RoundedRows rounded{
+      graph.declare(kInt32, {rows, depth / kWordBytes}),
+      graph.declare(kFloat32, {rows, depth / kRun}),
+      graph.declare(format.offset ? kFloat32 : kInt32, {rows, depth / format.group})};
+  add_tasks(graph, {rows}, [&](StageGroup& stages, const Exprs& task) {
+    const Row row = input(stages, task[0]);
+    const Buffer x = stages.compute("x", {depth}, [&](const Exprs& at) { return row(at[0]); });
+    round_row(stages, x, format, rounded, task[0]);
+  });
+  return rounded;
+}
+
+Buffer multiply_floats(GraphBuilder& graph, StageGroup& stages, const Expr& rows,
+                       const RowRule& input, const PackedMatrix& weights) {
+  const Buffer x = graph.declare(kFloat32, {rows, weights.depth()});
+  add_tasks(graph, {rows}, [&](StageGroup& row_stages, const Exprs& task) {
+    const Row row = input(row_stages, task[0]);
+    row_stages.store(
+        {weights.depth()}, [&](const Exprs& at) { return x[{task[0], at[0]}]; },
+        [&](const Exprs& at) { return row(at[0]); });
+  });
+  return stages.reduce("sums", {rows, weights.rows()}, Reducer::Sum, {weights.depth()},
+                       [&](const Exprs& at, const Exprs& step) {
+                         return x[{at[0], step[0]}] * weights.element(at[1], step[0]);
+                       });
+}
+
+}  // namespace
+
+Buffer project(GraphBuilder& graph, const Expr& rows, const RowRule& input,
+               const PackedMatrix& weights, const Epilogue& epilogue) {
+  StageGroup stages;
+  const Buffer sums =
+      weights.format().is_quantized()
+          ? multiply_rounded(stages, round_rows(graph, rows, input, weights), weights)
+          : multiply_floats(graph, stages, rows, input, weights);
+  Buffer result = graph.declare(kFloat32, sums->shape);
+  stages.store(
+      result->shape, [&](const Exprs& at) { return result[at]; },
+      [&](const Exprs& at) { return epilogue ? epilogue(sums[at], at[0], at[1]) : sums[at]; });
+  graph.kernel(std::move(stages).finish());
+  return result;
+}
+
+}  // namespace tw

@@ -1,0 +1,43 @@
+#pragma once
+
+// Recurrent layers. The inputs of all steps are projected at once, and a loop does the rest.
+
+#include "ops/axes.h"
+
+namespace tw {
+
+using Activation = std::function<Expr(const Expr&)>;
+
+enum class Cell : std::uint8_t { Plain, Gru, Lstm };
+
+/// One direction of a layer. Its gates are in ONNX's order, and all tensors have one type.
+struct Recurrence {
+  Cell cell = Cell::Plain;
+  /// (gates * hidden, input), (gates * hidden, hidden) and (2 * gates * hidden).
+  Buffer input_weights;
+  Buffer state_weights;
+  Buffer bias;
+  /// The hidden state, and an LSTM's cell state: (batch, hidden).
+  std::vector<Buffer> initial;
+  /// For the gates, the candidate and an LSTM's output.
+  std::vector<Activation> activations;
+  bool is_reversed = false;
+
+  // The tensors below may be null.
+  /// (batch). An entry's state stands still beyond its length, and its output there is zero.
+  Buffer lengths;
+  /// (3 * hidden)
+  Buffer peepholes;
+  /// Bounds each gate before its activation.
+  std::optional<double> clip;
+  /// An LSTM forgets as much as it lets in.
+  bool couples_gates = false;
+  /// A GRU resets the product of the state and its weights, and not the state.
+  bool resets_product = false;
+};
+
+/// Takes (time, batch, input). Gives each step's hidden state, (time, batch, hidden), and then the
+/// last states.
+std::vector<Buffer> recur(GraphBuilder& graph, const Buffer& x, const Recurrence& layer);
+
+}  // namespace tw

@@ -1,0 +1,42 @@
+#pragma once
+
+// Reductions along axes, and the normalisations that are built on them.
+
+#include "ops/axes.h"
+
+namespace tw {
+
+/// The type in which sums of this type are taken: float16 is too coarse to accumulate in.
+DType accumulator_type(DType type);
+/// The float type that holds every value of this type, or comes nearest to that.
+DType real_type(DType type);
+Buffer convert(GraphBuilder& graph, const Buffer& x, DType type);
+
+/// Reduces `term` of each element, or the element itself.
+Buffer reduce(GraphBuilder& graph, const Buffer& x, Reducer reducer, Axes axes, bool keep_dims,
+              const std::function<Expr(const Expr&)>& term = {});
+Buffer mean(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims);
+/// The `p`th root of the sum of the magnitudes to the power `p`.
+Buffer norm(GraphBuilder& graph, const Buffer& x, int64_t p, const Axes& axes, bool keep_dims);
+Buffer log_sum_exp(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims);
+/// The index of the first, or last, least or greatest element along `axis`. A NaN counts as both.
+Buffer position_of(GraphBuilder& graph, const Buffer& x, Reducer extreme, size_t axis,
+                   bool keep_dims, bool last);
+
+Buffer softmax(GraphBuilder& graph, const Buffer& x, const Axes& axes);
+Buffer log_softmax(GraphBuilder& graph, const Buffer& x, const Axes& axes);
+
+/// 1 / sqrt(mean(x^2) + epsilon), with the reduced dimensions kept.
+Buffer inverse_root_mean_square(GraphBuilder& graph, const Buffer& x, const Axes& axes,
+                                double epsilon);
+
+struct Standardized {
+  /// (x - mean) * inverse_deviation
+  Buffer value;
+  /// These two keep the reduced dimensions, at extent 1.
+  Buffer mean;
+  Buffer inverse_deviation;
+};
+Standardized standardize(GraphBuilder& graph, const Buffer& x, const Axes& axes, double epsilon);
+
+}  // namespace tw

@@ -1,0 +1,254 @@
+#include "ops/selection.h"
+
+#include "ops/movement.h"
+#include "ops/procedure.h"
+#include "ops/reductions.h"
+
+namespace tw {
+namespace {
+
+/// Whether one item comes before another. It may add statements.
+using Order = std::function<Expr(const Expr& a, const Expr& b)>;
+using Keys = std::function<Expr(const Expr& position)>;
+
+Expr is_less(const Expr& a, const Expr& b) {
+  if (a.type().is_bool()) return ~a & b;
+  return a.type().is_float() ? lt(a, b) | (eq(a, a) & ne(b, b)) : lt(a, b);
+}
+
+Order by_key(const Keys& key, bool descends) {
+  return [=](const Expr& a, const Expr& b) {
+    const Expr low = key(descends ? b : a);
+    const Expr high = key(descends ? a : b);
+    return is_less(low, high) | (~is_less(high, low) & lt(a, b));
+  };
+}
+
+/// Items in `slots`, arranged so that the last in the order is at the root.
+struct Heap {
+  Procedure& code;
+  Keys slots;
+  Order precedes;
+
+  /// Puts `item` at `start` or below, among the first `size` slots.
+  void sift(const Expr& item, const Expr& start, const Expr& size) const {
+    Expr levels = 48;
+    for (const int bits : {24, 16, 12, 8, 4})
+      levels = select(lt(size, int64_t{1} << bits), bits, levels);
+    const Expr moved = code.variable(item);
+    const Expr hole = code.variable(start);
+    const Expr child = code.variable(start * 2 + 1);
+    const auto descend = [&] {
+      code.when(lt(child + 1, size), [&] {
+        code.set(child, child + cast(kIndex, precedes(slots(child), slots(child + 1))));
+      });
+      const auto move_up = [&] {
+        code.set(slots(hole), slots(child));
+        code.set(hole, child);
+        code.set(child, hole * 2 + 1);
+      };
+      code.when(precedes(moved, slots(child)), move_up, [&] { code.set(child, size); });
+    };
+    code.repeat(levels, [&](const Var&) { code.when(lt(child, size), descend); });
+    code.set(slots(hole), moved);
+  }
+
+  /// Leaves the first `count` of `total` items in the slots, in order. Takes O(total log count).
+  void sort_first(const Keys& items, const Expr& count, const Expr& total) const {
+    code.repeat(count, [&](const Var& i) { sift(items(count - 1 - i), count - 1 - i, count); });
+    code.repeat(select(lt(0, count), total - count, 0), [&](const Var& i) {
+      const Expr item = items(count + i);
+      code.when(precedes(item, slots(0)), [&] { sift(item, 0, count); });
+    });
+    code.repeat(count, [&](const Var& i) {
+      const Expr last = code.variable(slots(0));
+      sift(slots(count - 1 - i), 0, count - 1 - i);
+      code.set(slots(count - 1 - i), last);
+    });
+  }
+};
+
+Expr itself(const Expr& position) { return position; }
+
+Keys elements_of(const Buffer& vector) {
+  return [=](const Expr& position) { return vector[{position}]; };
+}
+
+/// The leading rows, as many as the scalar `count` says.
+Buffer first_rows(GraphBuilder& graph, const Buffer& x, const Buffer& count) {
+  return cut(graph, x, {{0, 0, graph.as_size(count[{}])}});
+}
+
+/// Renumbers the groups in the order in which their first rows come.
+Groups by_appearance(GraphBuilder& graph, Procedure& code, const Groups& sorted) {
+  const Exprs& shape = sorted.membership->shape;
+  Groups groups{graph.declare(kIndex, shape), graph.declare(kIndex, shape),
+                graph.declare(kIndex, shape)};
+  const Expr next = code.variable(0);
+  code.repeat(shape[0], [&](const Var& row) {
+    const Expr old = sorted.membership[{row}];
+    const auto open_group = [&] {
+      code.set(groups.firsts[{next}], row);
+      code.set(groups.sizes[{next}], sorted.sizes[{old}]);
+      code.set(groups.membership[{row}], next);
+      code.set(next, next + 1);
+    };
+    code.when(eq(sorted.firsts[{old}], row), open_group, [&] {
+      code.set(groups.membership[{row}], groups.membership[{sorted.firsts[{old}]}]);
+    });
+  });
+  return groups;
+}
+
+/// The intersection over union of two boxes, each given by its four numbers.
+Expr overlap(const Keys& a, const Keys& b, bool is_centred) {
+  const auto edges = [&](const Keys& box, int axis) {
+    const Expr first = box(axis);
+    const Expr second = box(axis + 2);
+    return is_centred ? std::pair(first - second / 2, first + second / 2)
+                      : std::pair(minimum(first, second), maximum(first, second));
+  };
+  Exprs shared;
+  Exprs sides_a;
+  Exprs sides_b;
+  for (const int axis : {0, 1}) {
+    const auto [low_a, high_a] = edges(a, axis);
+    const auto [low_b, high_b] = edges(b, axis);
+    shared.push_back(maximum(minimum(high_a, high_b) - maximum(low_a, low_b), 0));
+    sides_a.push_back(high_a - low_a);
+    sides_b.push_back(high_b - low_b);
+  }
+  const Expr area = shared[0] * shared[1];
+  return area / (sides_a[0] * sides_a[1] + sides_b[0] * sides_b[1] - area);
+}
+
+}  // namespace
+
+Buffer nonzero(GraphBuilder& graph, const Buffer& x) {
+  const auto is_set = [](const Expr& e) { return ne(e, make_const(e.type(), 0)); };
+  const Buffer count = graph.reduce({}, Reducer::Sum, x->shape, [&](const Exprs&, const Exprs& at) {
+    return cast(kIndex, is_set(x[at]));
+  });
+  if (x.rank() == 0) return graph.compute({0, count[{}]}, [](const Exprs&) { return Expr(0); });
+  Buffer result = graph.declare(kIndex, {x.rank(), count[{}]});
+  Procedure code;
+  const Expr next = code.variable(0);
+  code.for_each(x->shape, [&](const Exprs& at) {
+    // The bound holds even if another thread changes an input between the two passes.
+    code.when(is_set(x[at]) & lt(next, result->shape[1]), [&] {
+      for (size_t dim = 0; dim < at.size(); ++dim) code.set(result[{dim, next}], at[dim]);
+      code.set(next, next + 1);
+    });
+  });
+  graph.kernel(std::move(code).finish());
+  return result;
+}
+
+Buffer top_positions(GraphBuilder& graph, const Buffer& x, size_t axis, const Expr& count,
+                     bool greatest) {
+  const Expr& total = x->shape[axis];
+  graph.require(le(0, count) & le(count, total), "cannot take {} of {} elements", {count, total});
+  Buffer result = graph.declare(kIndex, with_items(x->shape, {axis}, {count}));
+  Procedure code;
+  code.for_each(with_items(x->shape, {axis}, {1}), [&](const Exprs& row) {
+    const auto along = [&](const Buffer& values) -> Keys {
+      return [&](const Expr& position) { return values[with_items(row, {axis}, {position})]; };
+    };
+    Heap{code, along(result), by_key(along(x), greatest)}.sort_first(itself, result->shape[axis],
+                                                                     total);
+  });
+  graph.kernel(std::move(code).finish());
+  return result;
+}
+
+Groups group_rows(GraphBuilder& graph, const Buffer& rows, bool is_sorted) {
+  const Expr& total = rows->shape[0];
+  const auto vector = [&] { return graph.declare(kIndex, {total}); };
+  const Buffer order = vector();
+  Groups groups{vector(), vector(), vector()};
+  const Buffer count = graph.declare(kIndex, {});
+  Procedure code;
+  // Negative, zero or positive, by the first column in which two rows differ.
+  const auto compare = [&](const Expr& a, const Expr& b) {
+    Expr sign = code.variable(0);
+    code.repeat(rows->shape[1], [&](const Var& column) {
+      const Expr x = rows[{a, column}];
+      const Expr y = rows[{b, column}];
+      code.when(eq(sign, 0),
+                [&] { code.set(sign, cast(kIndex, is_less(y, x)) - cast(kIndex, is_less(x, y))); });
+    });
+    return sign;
+  };
+  const auto precedes = [&](const Expr& a, const Expr& b) {
+    const Expr sign = compare(a, b);
+    return lt(sign, 0) | (eq(sign, 0) & lt(a, b));
+  };
+  Heap{code, elements_of(order), precedes}.sort_first(itself, total, total);
+  const Expr last = code.variable(-1);
+  code.repeat(total, [&](const Var& i) {
+    const Expr row = order[{i}];
+    code.when(eq(i, 0) | ne(compare(order[{maximum(i - 1, 0)}], row), 0), [&] {
+      code.set(last, last + 1);
+      code.set(groups.firsts[{last}], row);
+      code.set(groups.sizes[{last}], 0);
+    });
+    code.set(groups.membership[{row}], last);
+    code.set(groups.sizes[{last}], groups.sizes[{last}] + 1);
+  });
+  code.set(count[{}], last + 1);
+  if (!is_sorted) groups = by_appearance(graph, code, groups);
+  graph.kernel(std::move(code).finish());
+  return {first_rows(graph, groups.firsts, count), groups.membership,
+          first_rows(graph, groups.sizes, count)};
+}
+
+Buffer suppress_boxes(GraphBuilder& graph, const Buffer& boxes, const Buffer& scores,
+                      const Suppression& how) {
+  require_rank(boxes, 3, 3, "the boxes");
+  require_rank(scores, 3, 3, "the scores");
+  if (!boxes->type.is_float()) fail("the boxes must hold floats, not {}", boxes->type.name());
+  graph.unify(boxes->shape[0], scores->shape[0], "the batches of the boxes and the scores");
+  graph.unify(boxes->shape[2], 4, "the numbers per box and 4");
+  const Expr total = graph.unify(boxes->shape[1], scores->shape[2], "the numbers of boxes");
+  const Expr most = graph.as_size(minimum(maximum(how.most_boxes, 0), total));
+  const Buffer kept = graph.declare(kIndex, {scores->shape[0] * scores->shape[1] * most, 3});
+  const Buffer count = graph.declare(kIndex, {});
+  const Buffer order = graph.declare(kIndex, {total});
+  Procedure code;
+  const Expr end = code.variable(0);
+  code.for_each(slice(scores->shape, 0, 2), [&](const Exprs& at) {
+    const Keys score = [&](const Expr& box) { return scores[concat(at, {box})]; };
+    const auto numbers = [&](const Expr& box) -> Keys {
+      return [&, box](const Expr& which) { return boxes[{at[0], box, which}]; };
+    };
+    const Expr candidates = code.variable(0);
+    code.repeat(total, [&](const Var& box) {
+      code.when(how.score_limit ? lt(how.score_limit, score(box)) : true, [&] {
+        code.set(order[{candidates}], box);
+        code.set(candidates, candidates + 1);
+      });
+    });
+    Heap{code, elements_of(order), by_key(score, true)}.sort_first(elements_of(order), candidates,
+                                                                   candidates);
+    const Expr begin = code.variable(end);
+    code.repeat(candidates, [&](const Var& rank) {
+      const Expr box = order[{rank}];
+      const Expr survives = code.variable(lt(end - begin, most));
+      code.repeat(select(survives, end - begin, 0), [&](const Var& better) {
+        const Expr share =
+            overlap(numbers(box), numbers(kept[{begin + better, 2}]), how.is_centred);
+        code.when(survives, [&] { code.set(survives, ~lt(how.overlap_limit, share)); });
+      });
+      code.when(survives, [&] {
+        for (const size_t column : {0, 1, 2})
+          code.set(kept[{end, column}], concat(at, {box})[column]);
+        code.set(end, end + 1);
+      });
+    });
+  });
+  code.set(count[{}], end);
+  graph.kernel(std::move(code).finish());
+  return first_rows(graph, kept, count);
+}
+
+}  // namespace tw

@@ -1,0 +1,42 @@
+#pragma once
+
+// Operators that choose elements by their values. Where they sort, NaN is the greatest number, and
+// the lower index comes first among equals.
+
+#include "ops/axes.h"
+
+namespace tw {
+
+/// The coordinates of the elements that are not zero, as (rank, count).
+Buffer nonzero(GraphBuilder& graph, const Buffer& x);
+
+/// The positions along `axis` of the `count` greatest or least elements, in order.
+Buffer top_positions(GraphBuilder& graph, const Buffer& x, size_t axis, const Expr& count,
+                     bool greatest);
+
+struct Groups {
+  /// Each group's first row.
+  Buffer firsts;
+  /// Each row's group.
+  Buffer membership;
+  Buffer sizes;
+};
+/// Groups the equal rows of a matrix, in ascending order or else in order of appearance.
+Groups group_rows(GraphBuilder& graph, const Buffer& rows, bool is_sorted);
+
+struct Suppression {
+  /// For each class of each batch entry.
+  Expr most_boxes;
+  /// A box is dropped if its intersection over union with a better one is above this.
+  Expr overlap_limit;
+  /// Only scores above this count. It may be null.
+  Expr score_limit;
+  /// Whether a box is a centre and a size, and not two corners.
+  bool is_centred = false;
+};
+/// Takes (batch, boxes, 4) and (batch, classes, boxes). Gives a row (batch entry, class, box) for
+/// each box that is kept.
+Buffer suppress_boxes(GraphBuilder& graph, const Buffer& boxes, const Buffer& scores,
+                      const Suppression& how);
+
+}  // namespace tw

@@ -1,0 +1,47 @@
+#include "ops/stage_group.h"
+
+namespace tw {
+
+Buffer StageGroup::add(const Definition& definition) {
+  body_.stmts.push_back(definition.nest);
+  return body_.buffers.emplace_back(definition.buffer);
+}
+
+Buffer StageGroup::compute(const std::string& name, const Exprs& shape,
+                           const ElementRule& element) {
+  return add(define(name, shape, element));
+}
+
+Buffer StageGroup::reduce(const std::string& name, const Exprs& shape, Reducer reducer,
+                          const Exprs& reduce_extents, const TermRule& term,
+                          const ElementRule& init) {
+  const auto [buffer, nest] = define_reduction(name, shape, reducer, reduce_extents, term);
+  if (!init) return add({buffer, nest});
+  Block block = *block_of_nest(nest);
+  const Exprs at = axis_vars(block.axes_of(AxisKind::Spatial));
+  block.init = make_stmt(Store{buffer, at, init(at)});
+  return add({buffer, make_nest(std::move(block))});
+}
+
+void StageGroup::store(const Exprs& extents, const ElementRule& place, const ElementRule& value) {
+  const std::vector<Axis> axes = make_axes(extents, AxisKind::Spatial, "v");
+  const Expr element = place(axis_vars(axes));
+  const Stmt body = make_stmt(Store{element->buffer, element->args, value(axis_vars(axes))});
+  body_.stmts.push_back(make_nest({.name = element->buffer->name, .axes = axes, .body = body}));
+}
+
+void add_tasks(GraphBuilder& graph, const Exprs& extents,
+               const std::function<void(StageGroup& stages, const Exprs& task)>& fill) {
+  std::vector<Axis> axes = make_axes(extents, AxisKind::Spatial, "t");
+  StageGroup stages;
+  fill(stages, axis_vars(axes));
+  const Var task = make_index_var("task");
+  const Exprs point = unflatten_index(task, extents);
+  for (size_t i = 0; i < axes.size(); ++i) axes[i].binding = point[i];
+  const Stmt block =
+      make_stmt(Block{.name = "task", .axes = axes, .body = std::move(stages).finish()});
+  graph.kernel(make_stmt(
+      For{.var = task, .range = {0, product(extents)}, .kind = LoopKind::Parallel, .body = block}));
+}
+
+}  // namespace tw

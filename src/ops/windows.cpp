@@ -1,0 +1,195 @@
+#include "ops/windows.h"
+
+#include "ops/elementwise.h"
+#include "ops/formulas.h"
+#include "ops/movement.h"
+#include "ops/reductions.h"
+
+namespace tw {
+namespace {
+
+constexpr int64_t kLargestStep = INT32_MAX;
+
+/// A window laid over one input.
+struct Sweep {
+  Exprs before;
+  Exprs after;
+  /// What the last window reaches past `after`.
+  Exprs overhang;
+  Exprs positions;
+};
+
+Sweep sweep_over(GraphBuilder& graph, const Exprs& space, const Window& window) {
+  validate(window, space.size());
+  Sweep sweep;
+  for (size_t dim = 0; dim < window.kernel.size(); ++dim) {
+    const Expr& size = space[dim];
+    const int64_t stride = window.strides[dim];
+    graph.require(lt(0, window.kernel[dim]), "the kernel has an extent of {}",
+                  {window.kernel[dim]});
+    const Expr span = (window.kernel[dim] - 1) * window.dilations[dim] + 1;
+    Expr before = window.before[dim];
+    Expr after = window.after[dim];
+    Expr positions = ceil_div(size, stride);
+    if (window.padding == Padding::Explicit) {
+      const Expr room = size + before + after - span;
+      graph.require(le(window.ceil_mode ? 1 - stride : 0, room),
+                    "a window of {} does not fit in a padded extent of {}",
+                    {span, size + before + after});
+      positions = window.ceil_mode
+                      ? minimum(ceil_div(room, stride) + 1, ceil_div(size + before, stride))
+                      : room / stride + 1;
+    } else {
+      const Expr total = maximum((positions - 1) * stride + span - size, 0);
+      before = window.padding == Padding::SameUpper ? total / 2 : total - total / 2;
+      after = total - before;
+    }
+    sweep.before.push_back(graph.simplify(before));
+    sweep.after.push_back(graph.simplify(after));
+    sweep.overhang.push_back(window.ceil_mode ? stride - 1 : 0);
+    sweep.positions.push_back(graph.simplify(positions));
+  }
+  return sweep;
+}
+
+Sweep sweep_over(GraphBuilder& graph, const Buffer& x, const Window& window) {
+  require_rank(x, 3, SIZE_MAX, "the input");
+  return sweep_over(graph, slice(x->shape, 2), window);
+}
+
+Buffer pad_for(GraphBuilder& graph, const Buffer& x, const Sweep& sweep, const Expr& fill) {
+  Exprs after = {0, 0};
+  for (size_t dim = 0; dim < sweep.after.size(); ++dim)
+    after.push_back(sweep.after[dim] + sweep.overhang[dim]);
+  return pad(graph, x, concat({0, 0}, sweep.before), after, fill);
+}
+
+/// The spatial indices, in the padded input, of one tap of the window at the output element `at`.
+Exprs tap_index(const Window& window, const Exprs& at, const Exprs& tap) {
+  Exprs indices;
+  for (size_t dim = 0; dim < window.kernel.size(); ++dim)
+    indices.push_back(at[dim + 2] * window.strides[dim] + tap[dim] * window.dilations[dim]);
+  return indices;
+}
+
+Buffer pool(GraphBuilder& graph, const Buffer& x, const Window& window, const Sweep& sweep,
+            Reducer reducer) {
+  const Buffer padded = pad_for(graph, x, sweep, identity(reducer, x->type));
+  return graph.reduce(concat(slice(x->shape, 0, 2), sweep.positions), reducer, window.kernel,
+                      [&](const Exprs& at, const Exprs& tap) {
+                        return padded[concat(slice(at, 0, 2), tap_index(window, at, tap))];
+                      });
+}
+
+}  // namespace
+
+Window Window::dense(Exprs kernel) {
+  const Dims ones(kernel.size(), 1);
+  const Dims zeros(kernel.size(), 0);
+  return {std::move(kernel), ones, ones, zeros, zeros};
+}
+
+void validate(const Window& window, size_t count) {
+  for (const auto& [name, list, least] :
+       {std::tuple("strides", &window.strides, 1), std::tuple("dilations", &window.dilations, 1),
+        std::tuple("pads", &window.before, 0), std::tuple("pads", &window.after, 0)}) {
+    if (list->size() != count) fail("the {} must cover {} spatial dimensions", name, count);
+    for (const int64_t value : *list) {
+      if (value < least || value > kLargestStep)
+        fail("the {} must be from {} to {}, but one is {}", name, least, kLargestStep, value);
+    }
+  }
+  if (window.kernel.size() != count)
+    fail("the kernel has {} dimensions, but the input has {} spatial ones", window.kernel.size(),
+         count);
+}
+
+Exprs window_positions(GraphBuilder& graph, const Exprs& space, const Window& window) {
+  return sweep_over(graph, space, window).positions;
+}
+
+Buffer convolve(GraphBuilder& graph, const Buffer& x, const Buffer& weights, const Window& window,
+                int64_t groups) {
+  require_same_type({x, weights});
+  require_rank(weights, x.rank(), x.rank(), "the weights");
+  const Sweep sweep = sweep_over(graph, x, window);
+  if (groups < 1 || groups > kLargestStep)
+    fail("the number of groups must be positive, but is {}", groups);
+  const Expr& outputs = weights->shape[0];
+  const Expr& depth = weights->shape[1];
+  graph.require(eq(outputs % groups, 0), "{} output channels do not divide into {} groups",
+                {outputs, groups});
+  graph.require(eq(x->shape[1], depth * groups),
+                "the input has {} channels, but the weights take {}",
+                {x->shape[1], depth * groups});
+  const DType wide = accumulator_type(x->type);
+  const Buffer padded = pad_for(graph, convert(graph, x, wide), sweep, make_const(wide, 0));
+  const Buffer filters = convert(graph, weights, wide);
+  // Channels are the innermost part of the sum, as they are of the layout that will be chosen.
+  const Buffer total = graph.reduce(
+      concat({x->shape[0], outputs}, sweep.positions), Reducer::Sum, concat(window.kernel, {depth}),
+      [&](const Exprs& at, const Exprs& step) {
+        const Expr first = groups == 1 ? 0 : at[1] / graph.simplify(outputs / groups) * depth;
+        return padded[concat({at[0], first + step.back()}, tap_index(window, at, step))] *
+               filters[concat({at[1], step.back()}, slice(step, 0, step.size() - 1))];
+      });
+  return convert(graph, total, x->type);
+}
+
+Buffer max_pool(GraphBuilder& graph, const Buffer& x, const Window& window) {
+  return pool(graph, x, window, sweep_over(graph, x, window), Reducer::Max);
+}
+
+Buffer peak_positions(GraphBuilder& graph, const Buffer& x, const Buffer& peaks,
+                      const Window& window) {
+  const Sweep sweep = sweep_over(graph, x, window);
+  return graph.reduce(
+      peaks->shape, Reducer::Min, window.kernel, [&](const Exprs& at, const Exprs& tap) {
+        Exprs source = slice(at, 0, 2);
+        Expr inside = true;
+        for (const Expr& padded : tap_index(window, at, tap)) {
+          const size_t dim = source.size();
+          source.push_back(padded - sweep.before[dim - 2]);
+          inside = inside & le(0, source[dim]) & lt(source[dim], x->shape[dim]);
+        }
+        const Expr is_peak = eq(x[source], peaks[at]) | ne(x[source], x[source]);
+        return select(inside, select(is_peak, x.offset(source), x.size()), x.size());
+      });
+}
+
+Buffer norm_pool(GraphBuilder& graph, const Buffer& x, const Window& window, int64_t p) {
+  require_floats(x);
+  if (p < 1) fail("'p' must be positive, but is {}", p);
+  const Buffer powers = elementwise(graph, {x}, [&](const Exprs& v) {
+    return magnitude_power(cast(accumulator_type(x->type), v[0]), p);
+  });
+  const Buffer total = pool(graph, powers, window, sweep_over(graph, x, window), Reducer::Sum);
+  return elementwise(graph, {total}, [&](const Exprs& v) { return cast(x->type, root(v[0], p)); });
+}
+
+Buffer average_pool(GraphBuilder& graph, const Buffer& x, const Window& window,
+                    bool count_padding) {
+  require_floats(x);
+  const Sweep sweep = sweep_over(graph, x, window);
+  const Buffer total =
+      pool(graph, convert(graph, x, accumulator_type(x->type)), window, sweep, Reducer::Sum);
+  return graph.compute(total->shape, [&](const Exprs& at) {
+    Expr count = 1;
+    for (size_t dim = 0; dim < window.kernel.size(); ++dim) {
+      // The taps that land from `low` up to `high` in the padded input.
+      const Expr end = sweep.before[dim] + x->shape[dim + 2];
+      const Expr low = count_padding ? 0 : sweep.before[dim];
+      const Expr high = count_padding ? end + sweep.after[dim] : end;
+      const auto taps_before = [&](const Expr& edge) {
+        return maximum(
+            minimum(ceil_div(edge - at[dim + 2] * window.strides[dim], window.dilations[dim]),
+                    window.kernel[dim]),
+            0);
+      };
+      count = count * (taps_before(high) - taps_before(low));
+    }
+    return cast(x->type, total[at] / cast(total->type, count));
+  });
+}
+
+}  // namespace tw

@@ -1,0 +1,46 @@
+#pragma once
+
+// Convolution and pooling over any number of dimensions. Inputs are (batch, channel, space...).
+
+#include "ops/axes.h"
+
+namespace tw {
+
+enum class Padding : std::uint8_t {
+  Explicit,
+  /// The output has ceil(input / stride) positions. An odd amount puts the extra after, or before.
+  SameUpper,
+  SameLower,
+};
+
+/// Each list has one entry per spatial dimension.
+struct Window {
+  Exprs kernel;
+  Dims strides;
+  Dims dilations;
+  Dims before;
+  Dims after;
+  Padding padding = Padding::Explicit;
+  /// Keeps a last window that overhangs the padding, if it starts before the input ends.
+  bool ceil_mode = false;
+
+  /// With no gaps and no padding.
+  static Window dense(Exprs kernel);
+};
+
+/// Fails unless the window makes sense for this many spatial dimensions.
+void validate(const Window& window, size_t count);
+/// How many places the window takes along each of the extents `space`.
+Exprs window_positions(GraphBuilder& graph, const Exprs& space, const Window& window);
+
+/// `weights` are (outputs, inputs / groups, kernel...).
+Buffer convolve(GraphBuilder& graph, const Buffer& x, const Buffer& weights, const Window& window,
+                int64_t groups);
+Buffer max_pool(GraphBuilder& graph, const Buffer& x, const Window& window);
+/// Where in the flattened `x` each of the `peaks` that `max_pool` found first occurs.
+Buffer peak_positions(GraphBuilder& graph, const Buffer& x, const Buffer& peaks,
+                      const Window& window);
+Buffer norm_pool(GraphBuilder& graph, const Buffer& x, const Window& window, int64_t p);
+Buffer average_pool(GraphBuilder& graph, const Buffer& x, const Window& window, bool count_padding);
+
+}  // namespace tw

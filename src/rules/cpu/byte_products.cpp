@@ -1,0 +1,136 @@
+#include "rules/cpu/byte_products.h"
+
+#include <mutex>
+
+#include "arith/estimate.h"
+#include "ir/bytes.h"
+#include "ir/usage.h"
+#include "rules/cpu/register_tile.h"
+#include "rules/cpu/threads.h"
+#include "rules/patterns.h"
+
+namespace tw {
+namespace {
+
+constexpr const char* kIntrinsic = "dot_bytes";
+
+void register_dot_bytes() {
+  const auto function = [](bool is_description) {
+    const Buffer a("a", kInt32, {});
+    const Buffer b("b", kInt32, {});
+    const Buffer sum("sum", kInt32, {});
+    const Var k = make_index_var("k");
+    const Stmt update =
+        make_stmt(Store{sum,
+                        {},
+                        is_description ? sum[{}] + unsigned_byte(a[{}], k) * signed_byte(b[{}], k)
+                                       : make_op(Op::DotBytes, {a[{}], b[{}], sum[{}]})});
+    return Function{kIntrinsic,
+                    {a, b, sum},
+                    is_description
+                        ? make_stmt(For{.var = k, .range = {0, kWordBytes}, .body = update})
+                        : update};
+  };
+  register_intrinsic(kIntrinsic, function(true), function(false));
+}
+
+/// A sum of int32 products over (word, byte), for each (group, row, column).
+bool is_byte_dot(const Schedule& sch, const BlockRef& block) {
+  const std::optional<Stage> stage = match_stage(sch.get(block));
+  return stage && is_product_sum(*stage) && stage->term().type() == kInt32 &&
+         stage->spatial.size() == 3 && stage->reduce.size() == 2 &&
+         stage->reduce[1].domain.extent.as_int() == kWordBytes;
+}
+
+/// Each result needs two registers, one for each sum, and each vector of columns needs one more.
+/// Two vectors are the fewest that keep the broadcasts of the rows from setting the pace.
+TileShape choose_tile(const Expr& rows, const Expr& columns, const CpuShape& cpu) {
+  constexpr int64_t kSpareRegisters = 2;
+  constexpr int64_t kSingleRowColumns = 32;
+  TileShape tile{.lanes = lanes_for_length(estimate(columns), kInt32, cpu), .sweeps_panels = true};
+  tile.vectors = rows.as_int() == 1 ? std::max<int64_t>(kSingleRowColumns / tile.lanes, 1) : 2;
+  const int64_t most = std::min(
+      (cpu.vector_registers - kSpareRegisters - tile.vectors) / (2 * tile.vectors), estimate(rows));
+  tile.rows = std::max<int64_t>(most, 1);
+  for (int64_t height = most; 2 * height > most; --height) {
+    if (!Analyzer().prove_equal(rows % height, 0)) continue;
+    tile.rows = height;
+    break;
+  }
+  return tile;
+}
+
+/// Moves the block into `loop` and into registers. Returns its loops, the column split in two.
+Loops move_to_registers(Schedule& sch, const BlockRef& block, const LoopRef& loop,
+                        const TileShape& tile) {
+  sch.compute_at(block, loop, true);
+  sch.set_scope(block, 0, "local");
+  const size_t column = sch.get(block).axes_of(AxisKind::Spatial).size() - 1;
+  sch.split(own_loops(sch, block)[column], {{}, tile.vectors, tile.lanes});
+  return own_loops(sch, block);
+}
+
+void schedule_dots(Schedule& sch, const BlockRef& dots, const LoopRef& group,
+                   const TileShape& tile) {
+  const Blocks producers = sch.get_producers(dots);
+  // Group, row, three for the column, word, byte.
+  const Loops loops = move_to_registers(sch, dots, group, tile);
+  const LoopRef& word = loops[5];
+  const Loops rows = sch.split(loops[1], {{}, tile.rows});
+  sch.reorder({rows[0], loops[2], word, rows[1], loops[3], loops[4]});
+  for (const BlockRef& producer : producers) {
+    // Weights are unpacked word by word. What the rows read is ready long before.
+    attempt(sch, [&] {
+      const Stage stage = match_stage(sch.get(dots)).value();
+      if (loads_using(stage.term(), stage.spatial.back().var)[0]->buffer != sch.writes(producer)[0])
+        return false;
+      const Loops own = move_to_registers(sch, producer, word, tile);
+      sch.unroll(own[own.size() - 2]);
+      sch.vectorize(own.back());
+      return true;
+    });
+  }
+  for (const LoopRef& loop : {word, rows[1], loops[3]}) sch.unroll(loop);
+  sch.vectorize(loops[4]);
+  sch.decompose_reduction(dots, word);
+  sch.tensorize(loops[6], kIntrinsic);
+}
+
+bool schedule_product(Schedule& sch, const BlockRef& dots, const Target& target, Blocks& done) {
+  const Blocks readers = sch.get_consumers(dots);
+  const std::optional<Stage> sums =
+      readers.size() == 1 ? match_stage(sch.get(readers[0])) : std::nullopt;
+  if (!sums || sums->reduce.size() != 1 || sums->spatial.size() != 2 || !sums->is_dense())
+    return false;
+  const double work = instances(sch, dots) / kWordBytes;
+  const Exprs extents = axis_extents(sums->spatial);
+  const TiledReduction tiled{.reduction = readers[0],
+                             .epilogue = take_epilogue(sch, readers[0]),
+                             .is_contraction = true,
+                             .has_long_steps = true,
+                             .streams = extents[0].as_int() == 1};
+  if (extents_of(sch, own_loops(sch, tiled.epilogue)) != extents) return false;
+  const TileShape tile = choose_tile(extents[0], extents[1], target.shape);
+  const TileLoops tiles = tile_reduction(sch, tiled, tile, 0);
+  const Loops around = sch.get_loops(tiled.reduction);
+  const LoopRef& group = around[around.size() - 4];
+  schedule_dots(sch, dots, group, tile);
+  const LoopRef panels = share_among_threads(sch, {tiles.strip, tiles.panel.value()}, work, target);
+  for (const Stmt& block : blocks_in(sch.get(panels).body)) done.push_back({block.as<Block>()->id});
+  return true;
+}
+
+}  // namespace
+
+Blocks schedule_byte_products(Schedule& sch, const Target& target) {
+  static std::once_flag once;
+  std::call_once(once, register_dot_bytes);
+  Blocks done;
+  for (const BlockRef& dots :
+       filter(sch.get_blocks(), [&](const BlockRef& block) { return is_byte_dot(sch, block); })) {
+    attempt(sch, [&] { return schedule_product(sch, dots, target, done); });
+  }
+  return done;
+}
+
+}  // namespace tw
