@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(tilewright_api SHARED ${sources})
+tilewright_unite(tilewright_api)
 add_library(Tilewright::Tilewright ALIAS tilewright_api)
 set_target_properties(tilewright_api PROPERTIES OUTPUT_NAME tilewright EXPORT_NAME Tilewright
                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -4,7 +4,7 @@
 
 #include "engine/compile.h"
 #include "runtime/float_mode.h"
-#include "schedule/site.h"
+#include "schedule/schedule.h"
 #include "tilewright/kernels.h"
 
 namespace tilewright {

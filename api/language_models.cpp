@@ -61,7 +61,7 @@ std::string LanguageModel::generate(const std::string& prompt,
 std::string LanguageModel::chat(const std::vector<Message>& messages,
                                 const GenerationOptions& options) const {
   const auto convert = [](const Message& each) {
-    return tw::llm::Message{each.role, each.content};
+    return tw::llm::ChatMessage{each.role, each.content};
   };
   return guarded([&] {
     return model_of(*this)

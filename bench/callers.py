@@ -1,8 +1,8 @@
 """Throughput and tail latency when several threads call one model, beside ONNX Runtime.
 
 Each MODEL.onnx has its inputs in MODEL.npz, as `make bench` leaves them. Each caller starts its
-next run as soon as one ends. The callers fill the CPUs, so ONNX Runtime gets one thread for each, as
-a deployer would give it. Tilewright keeps its default pool.
+next run as soon as one ends. The callers fill the CPUs, so ONNX Runtime gets one thread for each,
+as a deployer would give it. Tilewright keeps its default pool.
 """
 
 import argparse

@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tilewright_cli ${sources})
+tilewright_unite(tilewright_cli)
 set_target_properties(tilewright_cli PROPERTIES OUTPUT_NAME tilewright RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(tilewright_cli PRIVATE TILEWRIGHT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tilewright_cli PRIVATE tw_llm CLI11::CLI11)

@@ -49,25 +49,25 @@ std::pair<std::string, Function> parse_op(const std::string& text) {
   return {text.substr(0, equals), parse_function(map_file(options.file).view, options)};
 }
 
-CompileOptions options_of(const Arguments& args) {
+CompileOptions options_of(const CommandLine& args) {
   CompileOptions options{.target = args.target, .threads = args.threads, .winograd = args.winograd};
   for (const std::string& text : args.shapes) options.shapes.insert(parse_shape(text));
   for (const std::string& text : args.ops) options.ops.insert(parse_op(text));
   return options;
 }
 
-bool is_kernel(const Arguments& args) { return args.model.ends_with(".py"); }
+bool is_kernel(const CommandLine& args) { return args.model.ends_with(".py"); }
 
-bool is_export(const Arguments& args) {
+bool is_export(const CommandLine& args) {
   std::error_code ignored;
   return std::filesystem::is_directory(args.model, ignored);
 }
 
-Function read_kernel(const Arguments& args) {
+Function read_kernel(const CommandLine& args) {
   return parse_function(map_file(args.model).view, {.file = args.model, .function = args.function});
 }
 
-Recipe recipe_of(const Arguments& args) {
+Recipe recipe_of(const CommandLine& args) {
   const CompileOptions options = options_of(args);
   if (is_export(args)) return {ExportSource{args.model}, options};
   if (is_kernel(args)) return {KernelSource{read_kernel(args)}, options};
@@ -81,7 +81,7 @@ bool is_number(const std::string& text) {
 }
 
 /// An array from a bare .npy file has no name yet.
-GivenArguments read_inputs(const Arguments& args) {
+GivenArguments read_inputs(const CommandLine& args) {
   GivenArguments given{.shapes = options_of(args).shapes};
   for (const std::string& text : args.inputs) {
     std::error_code ignored;
@@ -144,7 +144,7 @@ Invocation kernel_job(const Function& func, const std::vector<Parameter>& signat
   return job;
 }
 
-Invocation export_job(const Arguments& args, const GivenArguments& given) {
+Invocation export_job(const CommandLine& args, const GivenArguments& given) {
   if (args.target != "cpu" || !args.winograd || !args.ops.empty() || args.profile ||
       !args.trace.empty())
     fail("an export is already compiled, and has no profile. Give the model that it was made from");
@@ -156,7 +156,7 @@ Invocation export_job(const Arguments& args, const GivenArguments& given) {
   return job;
 }
 
-Invocation load(const Arguments& args, const GivenArguments& given) {
+Invocation load(const CommandLine& args, const GivenArguments& given) {
   const ProgressWatcher watcher;
   if (is_export(args)) return export_job(args, given);
   if (!is_kernel(args))
@@ -199,14 +199,14 @@ void print_profile(const Benchmark& result) {
 
 }  // namespace
 
-void run(const Arguments& args) {
+void run(const CommandLine& args) {
   const Invocation job = load(args, read_inputs(args));
   const std::vector<NamedTensor> outputs = concat(job.model->run(job.inputs.arrays), job.written);
   if (!args.output.empty()) write_arrays(args.output, outputs);
   for (const NamedTensor& output : outputs) fmt::print("{}\n", summary(output));
 }
 
-void bench(const Arguments& args) {
+void bench(const CommandLine& args) {
   const GivenArguments given = read_inputs(args);
   const auto start = std::chrono::steady_clock::now();
   const auto [model, inputs, written] = load(args, given);
@@ -221,7 +221,7 @@ void bench(const Arguments& args) {
       make_target(options_of(args)).threads);
 }
 
-void check(const Arguments& args) {
+void check(const CommandLine& args) {
   const CompileOptions options = options_of(args);
   const onnx::Report report =
       onnx::check_model(onnx::read_model(args.model), options.shapes, options.ops);
@@ -230,7 +230,7 @@ void check(const Arguments& args) {
   if (!report.blockers.empty()) fail("'{}' cannot be compiled", args.model);
 }
 
-void show(const Arguments& args) {
+void show(const CommandLine& args) {
   const auto make_text = [&] {
     const ProgressWatcher watcher;
     const Recipe recipe = recipe_of(args);
@@ -239,7 +239,7 @@ void show(const Arguments& args) {
   fmt::print("{}", make_text());
 }
 
-void export_model(const Arguments& args) {
+void export_model(const CommandLine& args) {
   const ProgressWatcher watcher;
   write_export(recipe_of(args), args.output, {args.targets, args.name});
 }

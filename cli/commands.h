@@ -22,7 +22,7 @@ struct TextArguments {
 };
 
 /// The command line, as it was typed.
-struct Arguments {
+struct CommandLine {
   std::string model;
   std::string function;
   std::vector<std::string> inputs;
@@ -42,10 +42,10 @@ struct Arguments {
   TextArguments text;
 };
 
-void run(const Arguments& args);
-void bench(const Arguments& args);
-void check(const Arguments& args);
-void show(const Arguments& args);
-void export_model(const Arguments& args);
+void run(const CommandLine& args);
+void bench(const CommandLine& args);
+void check(const CommandLine& args);
+void show(const CommandLine& args);
+void export_model(const CommandLine& args);
 
 }  // namespace tw::cli

@@ -16,13 +16,13 @@ namespace {
 constexpr int64_t kTimedPromptTokens = 512;
 constexpr int64_t kTimedGeneratedTokens = 128;
 
-llm::LoadOptions load_options(const Arguments& args) {
+llm::LoadOptions load_options(const CommandLine& args) {
   if (!args.inputs.empty() || !args.shapes.empty() || !args.ops.empty() || !args.trace.empty())
     fail("a GGUF file takes no inputs, --shape, --op or --trace");
   return {args.target, args.threads, args.text.context};
 }
 
-llm::LanguageModel load_language_model(const Arguments& args) {
+llm::LanguageModel load_language_model(const CommandLine& args) {
   const ProgressWatcher watcher;
   return {args.model, load_options(args)};
 }
@@ -47,16 +47,16 @@ std::string stream(llm::Generation generation) {
 
 }  // namespace
 
-void generate(const Arguments& args) {
+void generate(const CommandLine& args) {
   const llm::LanguageModel model = load_language_model(args);
   const std::string prompt =
       args.text.prompt ? *args.text.prompt : std::string(std::istreambuf_iterator(std::cin), {});
   stream(model.generate(prompt, generation_options(args.text)));
 }
 
-void chat(const Arguments& args) {
+void chat(const CommandLine& args) {
   const llm::LanguageModel model = load_language_model(args);
-  std::vector<llm::Message> messages;
+  std::vector<llm::ChatMessage> messages;
   if (args.text.system) messages.push_back({"system", *args.text.system});
   const auto answer = [&](const std::string& question) {
     messages.push_back({"user", question});
@@ -76,7 +76,7 @@ void chat(const Arguments& args) {
   }
 }
 
-void bench_language_model(const Arguments& args) {
+void bench_language_model(const CommandLine& args) {
   const auto start = std::chrono::steady_clock::now();
   const llm::LanguageModel model = load_language_model(args);
   const std::chrono::duration<double> loading = std::chrono::steady_clock::now() - start;
@@ -94,11 +94,11 @@ void bench_language_model(const Arguments& args) {
   }
 }
 
-void check_language_model(const Arguments& args) {
+void check_language_model(const CommandLine& args) {
   fmt::print("{}", llm::describe(args.model, load_options(args)));
 }
 
-void show_language_model(const Arguments& args) {
+void show_language_model(const CommandLine& args) {
   const gguf::File file = gguf::read_file(args.model);
   const Graph graph = llm::build_graph(file, gguf::read_settings(file, load_options(args).context));
   const Target target = make_target({.target = args.target, .threads = args.threads});

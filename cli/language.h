@@ -6,12 +6,12 @@
 
 namespace tw::cli {
 
-inline bool is_language_model(const Arguments& args) { return args.model.ends_with(".gguf"); }
+inline bool is_language_model(const CommandLine& args) { return args.model.ends_with(".gguf"); }
 
-void generate(const Arguments& args);
-void chat(const Arguments& args);
-void bench_language_model(const Arguments& args);
-void check_language_model(const Arguments& args);
-void show_language_model(const Arguments& args);
+void generate(const CommandLine& args);
+void chat(const CommandLine& args);
+void bench_language_model(const CommandLine& args);
+void check_language_model(const CommandLine& args);
+void show_language_model(const CommandLine& args);
 
 }  // namespace tw::cli

@@ -8,15 +8,15 @@
 
 namespace {
 
-using tw::cli::Arguments;
+using tw::cli::CommandLine;
 
-using Action = void (*)(const Arguments&);
+using Action = void (*)(const CommandLine&);
 
-void refuse_gguf(const Arguments& args) {
+void refuse_gguf(const CommandLine& args) {
   tw::fail("'{}' is a language model. Use generate, chat, bench, check or show", args.model);
 }
 
-CLI::App* add_command(CLI::App& app, const char* name, const char* about, Arguments& args,
+CLI::App* add_command(CLI::App& app, const char* name, const char* about, CommandLine& args,
                       Action action, Action on_gguf = refuse_gguf) {
   CLI::App* command = app.add_subcommand(name, about);
   command
@@ -43,14 +43,14 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* about, Argume
   return command;
 }
 
-void add_inputs(CLI::App& command, Arguments& args) {
+void add_inputs(CLI::App& command, CommandLine& args) {
   command.add_option(
       "inputs", args.inputs,
       "An .npz file of named arrays, NAME=FILE.npy, or .npy files in the order of the inputs; "
       "NAME=NUMBER for a kernel's scalars and sizes");
 }
 
-void add_export(CLI::App& app, Arguments& args) {
+void add_export(CLI::App& app, CommandLine& args) {
   CLI::App* command =
       add_command(app, "export", "Write a model as a small C library", args, tw::cli::export_model);
   command->add_option("-o,--output", args.output, "The folder to write")->required();
@@ -63,7 +63,7 @@ void add_export(CLI::App& app, Arguments& args) {
       ->description("How many threads to divide the work for; it runs on any number (default: 4)");
 }
 
-CLI::App* add_text_command(CLI::App& app, const char* name, const char* about, Arguments& args,
+CLI::App* add_text_command(CLI::App& app, const char* name, const char* about, CommandLine& args,
                            Action action) {
   tw::cli::TextArguments& text = args.text;
   CLI::App* command = app.add_subcommand(name, about);
@@ -95,7 +95,7 @@ int parse_and_run(int argc, char** argv) {
   CLI::App app("Tilewright compiles models to native code.", "tilewright");
   app.set_version_flag("--version", TILEWRIGHT_VERSION);
   app.require_subcommand(1);
-  Arguments args;
+  CommandLine args;
 
   CLI::App* run = add_command(app, "run", "Run a model on arrays from files", args, tw::cli::run);
   add_inputs(*run, args);

@@ -14,9 +14,18 @@ endif()
 # The compiler's own code is not where models spend their time, and -O1 halves the build.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 
-# Most of a file's time goes into the standard library's templates, which files can share.
-set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile several files at a time")
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+# Most of a file's time goes into the standard library's templates, so each directory is compiled as
+# one unit. Its files must therefore not repeat a private name.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile the files of a directory together")
+function(tilewright_unite target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH directory)
+    cmake_path(GET directory FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP "${group}")
+  endforeach()
+endfunction()
 
 find_program(CCACHE ccache)
 if(CCACHE)

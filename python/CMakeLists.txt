@@ -6,6 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 # In a domain of its own, it translates no other module's exceptions.
 nanobind_add_module(_core NB_DOMAIN tilewright NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+tilewright_unite(_core)
 target_compile_options(nanobind-static PRIVATE -w)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 target_compile_definitions(_core PRIVATE TILEWRIGHT_VERSION="${PROJECT_VERSION}")

@@ -1,7 +1,8 @@
-"""Run clang-format, clang-tidy, ruff and mypy. Any finding is an error.
+"""Run clang-format, clang-tidy, ruff, mypy and check_structure.py. Any finding is an error.
 
-clang-tidy is slow, so a file is skipped if it has passed before with the same flags, the same
-configuration and the same content in every project header that it includes.
+clang-tidy reads the build's units, most of which hold a whole directory. It is slow, so a unit is
+skipped if it has passed before with the same flags, the same configuration and the same content in
+every project file that it includes.
 """
 
 import argparse
@@ -12,11 +13,10 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-BUILD = ROOT / "build" / "release"
 INCLUDE_ROOTS = [ROOT / "src", ROOT / "include", ROOT / "tests"]
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tilewright-lint"
 
@@ -29,20 +29,20 @@ def project_files(*patterns: str) -> list[Path]:
 
 @cache
 def inputs_of(source: Path) -> frozenset[Path]:
-    """The file and the project headers that it includes, directly or not."""
+    """The file and the project files that it includes, directly or not."""
     names = re.findall(r'^#include ["<](.+)[">]', source.read_text(), re.MULTILINE)
-    headers = [folder / name for name in names for folder in [source.parent, *INCLUDE_ROOTS]]
-    return frozenset([source]).union(*(inputs_of(path) for path in headers if path.is_file()))
+    found = [folder / name for name in names for folder in [source.parent, *INCLUDE_ROOTS]]
+    return frozenset([source]).union(*(inputs_of(path) for path in found if path.is_file()))
 
 
-def tidy(source: Path, command: str) -> bool:
+def tidy(build: Path, source: Path, command: str) -> bool:
     digest = hashlib.sha256(command.replace(str(ROOT), "").replace(" -Werror", "").encode())
     for path in [ROOT / ".clang-tidy", *sorted(inputs_of(source))]:
-        digest.update(path.read_bytes())
+        digest.update(path.read_bytes().replace(bytes(ROOT), b""))
     stamp = PASSED / digest.hexdigest()
     if stamp.exists():
         return True
-    arguments = ["clang-tidy-19", "-p", str(BUILD), "--quiet", str(source)]
+    arguments = ["clang-tidy-19", "-p", str(build), "--quiet", str(source)]
     result = subprocess.run(arguments, capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
@@ -51,12 +51,19 @@ def tidy(source: Path, command: str) -> bool:
     return True
 
 
-def tidy_all(sources: list[Path]) -> bool:
-    entries = json.loads((BUILD / "compile_commands.json").read_text())
-    commands = {Path(entry["file"]): entry["command"] for entry in entries}
+def tidy_all(build: Path, sources: set[Path]) -> bool:
+    entries = json.loads((build / "compile_commands.json").read_text())
+    units = {
+        Path(entry["file"]): entry["command"]
+        for entry in entries
+        if Path(entry["file"]).exists() and inputs_of(Path(entry["file"])) & sources
+    }
+    unbuilt = sources.difference(*map(inputs_of, units))
+    for source in sorted(unbuilt):
+        print(f"{source} is in no target, so clang-tidy does not know its flags")
     PASSED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return all(list(pool.map(lambda path: tidy(path, commands.get(path, "")), sources)))
+        return all(list(pool.map(partial(tidy, build), units, units.values()))) and not unbuilt
 
 
 def succeeds(*command: str | Path) -> bool:
@@ -66,14 +73,16 @@ def succeeds(*command: str | Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="*", help="give clang-tidy only these files or folders")
-    paths = parser.parse_args().paths
-    sources = [path for path in project_files(*paths) if path.suffix == ".cpp"]
+    parser.add_argument("--build", type=Path, default=ROOT / "build" / "release")
+    options = parser.parse_args()
+    sources = {path for path in project_files(*options.paths) if path.suffix == ".cpp"}
     verdicts = [
         succeeds("clang-format-19", "--dry-run", "--Werror", *project_files("*.h", "*.c", "*.cpp")),
         succeeds(sys.executable, "-m", "ruff", "check"),
         succeeds(sys.executable, "-m", "ruff", "format", "--check"),
         succeeds(sys.executable, "-m", "mypy"),
-        tidy_all(sources),
+        succeeds(sys.executable, "scripts/check_structure.py"),
+        tidy_all(options.build, sources),
     ]
     print("lint passed" if all(verdicts) else "lint failed")
     return 0 if all(verdicts) else 1

@@ -71,7 +71,7 @@ void bind_language_models(nb::module_& module) {
              const std::vector<std::pair<std::string, std::string>>& messages,
              const llm::GenerationOptions& options) {
             const auto convert = [](const auto& pair) {
-              return llm::Message{pair.first, pair.second};
+              return llm::ChatMessage{pair.first, pair.second};
             };
             return model.chat(map(messages, convert), options);
           },

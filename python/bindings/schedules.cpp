@@ -4,7 +4,7 @@
 #include "bindings.h"
 #include "interruptible.h"
 #include "ir/printer.h"
-#include "schedule/site.h"
+#include "schedule/schedule.h"
 #include "values.h"
 
 namespace tw::python {

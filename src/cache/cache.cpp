@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 
-#include <charconv>
 #include <cstdlib>
 #include <ctime>
 #include <filesystem>
@@ -12,6 +11,7 @@
 #include "codegen/llvm/backend.h"
 #include "program/program_file.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace tw {
 namespace {
@@ -39,11 +39,8 @@ fs::path cache_folder() {
 uint64_t capacity_megabytes() {
   const std::string text = environment("TILEWRIGHT_CACHE_MB");
   if (text.empty()) return kDefaultMegabytes;
-  uint64_t megabytes = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), megabytes);
-  if (error != std::errc() || end != text.data() + text.size())
-    fail("TILEWRIGHT_CACHE_MB must be a whole number of megabytes, but is '{}'", text);
-  return megabytes;
+  if (const auto megabytes = parse_number<uint64_t>(text)) return *megabytes;
+  fail("TILEWRIGHT_CACHE_MB must be a whole number of megabytes, but is '{}'", text);
 }
 
 /// Even a tiny entry counts as one, which bounds the number of files too.

@@ -23,8 +23,8 @@ struct Pattern {
   /// Null also for work on constants, which the CPU does.
   const Gpu* gpu = nullptr;
 
-  std::optional<Kernel> setup;
-  std::optional<Kernel> main;
+  std::optional<ModuleKernel> setup;
+  std::optional<ModuleKernel> main;
   size_t first_kernel = 0;
 };
 
@@ -59,7 +59,7 @@ class Instance {
       buffers_[std::get<Buffer>(pattern.params[i])] = std::get<Buffer>(own.params[i]);
   }
 
-  Call call(const Kernel& kernel, size_t position) {
+  Call call(const ModuleKernel& kernel, size_t position) {
     const auto own = [&](const Buffer& buffer) {
       return buffers_.try_emplace(buffer, buffer.reshaped(substitute(buffer->shape, sizes_)))
           .first->second;

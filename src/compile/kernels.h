@@ -8,7 +8,7 @@
 
 namespace tw {
 
-struct Kernel {
+struct ModuleKernel {
   Function scheduled;
   LoweredKernel lowered;
 };
@@ -22,7 +22,7 @@ struct NodeCalls {
 };
 
 struct KernelSet {
-  std::vector<Kernel> kernels;
+  std::vector<ModuleKernel> kernels;
   /// One entry per node.
   std::vector<NodeCalls> calls;
 };

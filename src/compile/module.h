@@ -27,7 +27,7 @@ struct Module {
   Target target;
   std::vector<Buffer> inputs;
   std::vector<Buffer> outputs;
-  std::vector<Kernel> kernels;
+  std::vector<ModuleKernel> kernels;
 
   /// Runs once. It reads `prepare_inputs`, and fills the weights but for `copied_weights`.
   Plan prepare;

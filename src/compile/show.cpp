@@ -38,7 +38,7 @@ std::string show(const Graph& graph, const Target& target, std::string_view stag
     return join(concat(code.run, code.prepare), "\n");
   }
   std::vector<std::string> scripts;
-  for (const Kernel& kernel : module.kernels) {
+  for (const ModuleKernel& kernel : module.kernels) {
     Function func = stage == "schedule" ? kernel.scheduled : kernel.lowered.func;
     func.name = kernel_symbol(scripts.size());
     scripts.push_back(to_script(func));

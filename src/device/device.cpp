@@ -4,13 +4,13 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <charconv>
 #include <cstdlib>
 #include <mutex>
 
 #include "device/drivers.h"
 #include "support/algorithm.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace tw {
 namespace {
@@ -62,9 +62,8 @@ std::optional<size_t> chosen_device(const std::vector<std::string>& names) {
   const char* setting = std::getenv("TILEWRIGHT_DEVICE");
   const std::string_view text = setting != nullptr ? setting : "";
   if (text.empty()) return std::nullopt;
-  size_t position = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), position);
-  if (error == std::errc() && end == text.end() && position < names.size()) return position;
+  const std::optional<size_t> position = parse_number<size_t>(text);
+  if (position && *position < names.size()) return position;
   size_t count = 0;
   fail("TILEWRIGHT_DEVICE is '{}', but the devices are: {}", text,
        join(map(names,

@@ -40,7 +40,7 @@ Digest digest_of_graph(const Digest& files, const CompileOptions& options,
   return digest_of_parts({parts.begin(), parts.end()});
 }
 
-std::shared_ptr<Model> compile_variant(const onnx::Model& source, const Recipe& recipe,
+std::shared_ptr<Model> compile_variant(const onnx::ModelProto& source, const Recipe& recipe,
                                        const onnx::Specialization& special) {
   const Target target = make_target(recipe.options);
   const auto& origin = std::get<OnnxSource>(recipe.source);
@@ -62,7 +62,7 @@ Target make_target(const CompileOptions& options) {
   return target;
 }
 
-Graph build_graph(const onnx::Model& source, const CompileOptions& options,
+Graph build_graph(const onnx::ModelProto& source, const CompileOptions& options,
                   const onnx::Specialization& special) {
   return optimize(onnx::import_model(source, options.shapes, special, options.ops),
                   {options.winograd});
@@ -82,7 +82,7 @@ std::shared_ptr<Model> load_module(const Digest& source, const Target& target,
   return load_program(cached_program(source, target, build), target.threads);
 }
 
-std::shared_ptr<Model> compile(const onnx::Model& source, const CompileOptions& options) {
+std::shared_ptr<Model> compile(const onnx::ModelProto& source, const CompileOptions& options) {
   const auto recipe = std::make_shared<const Recipe>(Recipe{OnnxSource(source), options});
   std::shared_ptr<const Model> usual;
   Interface interface;

@@ -21,7 +21,7 @@ struct CompileOptions {
 Target make_target(const CompileOptions& options);
 
 /// The graph after folding, layout and fusion: one node per kernel.
-Graph build_graph(const onnx::Model& source, const CompileOptions& options,
+Graph build_graph(const onnx::ModelProto& source, const CompileOptions& options,
                   const onnx::Specialization& special = {});
 
 /// Makes the module ready to run on its target.
@@ -33,6 +33,6 @@ std::shared_ptr<Model> load_module(const Digest& source, const Target& target,
 
 /// Some calls compile a variant first: see variants.h.
 /// The model keeps the source's bytes, so they need an owner.
-std::shared_ptr<Model> compile(const onnx::Model& source, const CompileOptions& options);
+std::shared_ptr<Model> compile(const onnx::ModelProto& source, const CompileOptions& options);
 
 }  // namespace tw

@@ -1,28 +1,19 @@
 #include "engine/function_arguments.h"
 
-#include <charconv>
-
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
 #include "plan/arguments.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace tw {
 namespace {
 
-template <class T>
-std::optional<T> read_number(const std::string& text) {
-  T value{};
-  const char* end = text.data() + text.size();
-  const auto [next, error] = std::from_chars(text.data(), end, value);
-  return error == std::errc() && next == end ? std::optional(value) : std::nullopt;
-}
-
-Expr parse_number(const Var& var, const std::string& text) {
+Expr parse_value(const Var& var, const std::string& text) {
   if (var.type().is_float()) {
-    if (const auto real = read_number<double>(text)) return make_const(var.type(), *real);
-  } else if (const auto whole = read_number<int64_t>(text)) {
+    if (const auto real = parse_number<double>(text)) return make_const(var.type(), *real);
+  } else if (const auto whole = parse_number<int64_t>(text)) {
     const Scalar value = Scalar::of(var.type(), *whole);
     const bool may_be_negative = var.type().is_signed() && var->role != VarRole::Size;
     if (value.integer() == *whole && (*whole >= 0 || may_be_negative)) return make_const(value);
@@ -39,7 +30,7 @@ VarMap parse_numbers(const Function& func, const std::map<std::string, std::stri
     if (!contains(names, name))
       fail("'{}' has no scalar or size named '{}'. It has: [{}]", func.name, name, join(names));
     const Var& var = vars[index_of(names, name)];
-    values[var] = parse_number(var, text);
+    values[var] = parse_value(var, text);
   }
   return values;
 }

@@ -17,11 +17,11 @@ Digest digest_of_files(const onnx::Files& files) {
 
 }  // namespace
 
-OnnxSource::OnnxSource(const onnx::Model& model)
+OnnxSource::OnnxSource(const onnx::ModelProto& model)
     : files_(model.files), missing_files_(model.missing_files), digest_(digest_of_files(files_)) {}
 
-onnx::Model OnnxSource::parse() const {
-  onnx::Model model = onnx::parse_model(files());
+onnx::ModelProto OnnxSource::parse() const {
+  onnx::ModelProto model = onnx::parse_model(files());
   model.missing_files = missing_files_;
   return model;
 }

@@ -11,13 +11,13 @@ namespace tw {
 /// The files of an ONNX model. Mapped ones take no memory, and outlive their names.
 class OnnxSource {
  public:
-  explicit OnnxSource(const onnx::Model& model);
+  explicit OnnxSource(const onnx::ModelProto& model);
 
   /// Of the files as they were at first.
   const Digest& digest() const { return digest_; }
   /// These two fail if a file has been written to since.
   const onnx::Files& files() const;
-  onnx::Model parse() const;
+  onnx::ModelProto parse() const;
   const std::string& name() const { return files_.name; }
   void release_pages() const;
 

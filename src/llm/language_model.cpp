@@ -71,7 +71,7 @@ Generation LanguageModel::generate(const std::string& prompt,
   return {borrow_session(), tokenizer_, tokenizer().encode({{prompt}}), options, false};
 }
 
-Generation LanguageModel::chat(const std::vector<Message>& messages,
+Generation LanguageModel::chat(const std::vector<ChatMessage>& messages,
                                const GenerationOptions& options) const {
   const Tokens prompt =
       tokenizer().encode(format_chat(messages, chat_template_, tokenizer().eos_name()));

@@ -26,7 +26,7 @@ class LanguageModel {
   Session session() const { return {decoder_, settings_}; }
   // These three take up the session that was last used, and so whatever start they share with it.
   Generation generate(const std::string& prompt, const GenerationOptions& options) const;
-  Generation chat(const std::vector<Message>& messages, const GenerationOptions& options) const;
+  Generation chat(const std::vector<ChatMessage>& messages, const GenerationOptions& options) const;
   /// Of unit length: the mean of the tokens' final states, or the one that the file asks for.
   Tensor embed(const std::string& text) const;
 

@@ -9,14 +9,14 @@ namespace {
 
 /// Whether one item comes before another. It may add statements.
 using Order = std::function<Expr(const Expr& a, const Expr& b)>;
-using Keys = std::function<Expr(const Expr& position)>;
+using SortKeys = std::function<Expr(const Expr& position)>;
 
 Expr is_less(const Expr& a, const Expr& b) {
   if (a.type().is_bool()) return ~a & b;
   return a.type().is_float() ? lt(a, b) | (eq(a, a) & ne(b, b)) : lt(a, b);
 }
 
-Order by_key(const Keys& key, bool descends) {
+Order by_key(const SortKeys& key, bool descends) {
   return [=](const Expr& a, const Expr& b) {
     const Expr low = key(descends ? b : a);
     const Expr high = key(descends ? a : b);
@@ -27,7 +27,7 @@ Order by_key(const Keys& key, bool descends) {
 /// Items in `slots`, arranged so that the last in the order is at the root.
 struct Heap {
   Procedure& code;
-  Keys slots;
+  SortKeys slots;
   Order precedes;
 
   /// Puts `item` at `start` or below, among the first `size` slots.
@@ -54,7 +54,7 @@ struct Heap {
   }
 
   /// Leaves the first `count` of `total` items in the slots, in order. Takes O(total log count).
-  void sort_first(const Keys& items, const Expr& count, const Expr& total) const {
+  void sort_first(const SortKeys& items, const Expr& count, const Expr& total) const {
     code.repeat(count, [&](const Var& i) { sift(items(count - 1 - i), count - 1 - i, count); });
     code.repeat(select(lt(0, count), total - count, 0), [&](const Var& i) {
       const Expr item = items(count + i);
@@ -70,7 +70,7 @@ struct Heap {
 
 Expr itself(const Expr& position) { return position; }
 
-Keys elements_of(const Buffer& vector) {
+SortKeys elements_of(const Buffer& vector) {
   return [=](const Expr& position) { return vector[{position}]; };
 }
 
@@ -101,8 +101,8 @@ Groups by_appearance(GraphBuilder& graph, Procedure& code, const Groups& sorted)
 }
 
 /// The intersection over union of two boxes, each given by its four numbers.
-Expr overlap(const Keys& a, const Keys& b, bool is_centred) {
-  const auto edges = [&](const Keys& box, int axis) {
+Expr overlap(const SortKeys& a, const SortKeys& b, bool is_centred) {
+  const auto edges = [&](const SortKeys& box, int axis) {
     const Expr first = box(axis);
     const Expr second = box(axis + 2);
     return is_centred ? std::pair(first - second / 2, first + second / 2)
@@ -151,7 +151,7 @@ Buffer top_positions(GraphBuilder& graph, const Buffer& x, size_t axis, const Ex
   Buffer result = graph.declare(kIndex, with_items(x->shape, {axis}, {count}));
   Procedure code;
   code.for_each(with_items(x->shape, {axis}, {1}), [&](const Exprs& row) {
-    const auto along = [&](const Buffer& values) -> Keys {
+    const auto along = [&](const Buffer& values) -> SortKeys {
       return [&](const Expr& position) { return values[with_items(row, {axis}, {position})]; };
     };
     Heap{code, along(result), by_key(along(x), greatest)}.sort_first(itself, result->shape[axis],
@@ -217,8 +217,8 @@ Buffer suppress_boxes(GraphBuilder& graph, const Buffer& boxes, const Buffer& sc
   Procedure code;
   const Expr end = code.variable(0);
   code.for_each(slice(scores->shape, 0, 2), [&](const Exprs& at) {
-    const Keys score = [&](const Expr& box) { return scores[concat(at, {box})]; };
-    const auto numbers = [&](const Expr& box) -> Keys {
+    const SortKeys score = [&](const Expr& box) { return scores[concat(at, {box})]; };
+    const auto numbers = [&](const Expr& box) -> SortKeys {
       return [&, box](const Expr& which) { return boxes[{at[0], box, which}]; };
     };
     const Expr candidates = code.variable(0);

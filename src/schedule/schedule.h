@@ -6,8 +6,15 @@
 #include <functional>
 
 #include "ir/stmt.h"
+#include "support/error.h"
 
 namespace tw {
+
+/// A refused primitive. The message ends with the program, the culprit underlined.
+class ScheduleError : public Error {
+ public:
+  using Error::Error;
+};
 
 /// Handles stay valid until a primitive consumes what they name.
 struct BlockRef {

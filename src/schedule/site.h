@@ -9,12 +9,6 @@
 
 namespace tw {
 
-/// A refused primitive. The message ends with the program, the culprit underlined.
-class ScheduleError : public Error {
- public:
-  using Error::Error;
-};
-
 /// A block and the loops that hold nothing else.
 struct OwnNest {
   /// The path to the outermost of those loops, or to the block if there are none.

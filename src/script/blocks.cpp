@@ -9,14 +9,14 @@ namespace tw::script {
 namespace {
 
 /// `n`, or `(begin, end)`.
-Range domain_of(const Values& bounds, Position at) {
+Range domain_of(const ScriptValues& bounds, Position at) {
   if (bounds.size() == 1) return {0, bounds[0].index()};
   if (bounds.size() != 2) fail_at(at, "expected an extent, or a begin and an end");
   return range_between(bounds[0].index(), bounds[1].index());
 }
 
-DType axis_type(const Values& parts) {
-  return common_type(map(parts, std::mem_fn(&Value::number))).bits > 32 ? kInt64 : kInt32;
+DType axis_type(const ScriptValues& parts) {
+  return common_type(map(parts, std::mem_fn(&ScriptValue::number))).bits > 32 ? kInt64 : kInt32;
 }
 
 /// In the spelling of 2021, axes without `T.bind` take the enclosing loops or get new ones.
@@ -50,14 +50,14 @@ Block& Translator::open_block(std::string_view construct) const {
 }
 
 void Translator::block(const Statement& syntax) {
-  Node call = syntax.value;
-  Node domains;
+  SyntaxNode call = syntax.value;
+  SyntaxNode domains;
   // In 2021 the domains of the axes came before the name.
-  if (call.items.size() > 1 && call.items[1].kind == Node::Kind::Tuple) {
+  if (call.items.size() > 1 && call.items[1].kind == SyntaxNode::Kind::Tuple) {
     domains = std::move(call.items[1]);
     call.items.erase(call.items.begin() + 1);
   }
-  const Values args = eval_.arguments(call).match({"name", "no_realize"}, 0);
+  const ScriptValues args = eval_.arguments(call).match({"name", "no_realize"}, 0);
   OpenBlock open{.loops = slice(loops_, outer_loops_)};
   if (args[0]) open.block.name = args[0].text();
 
@@ -82,16 +82,17 @@ void Translator::block(const Statement& syntax) {
   emit(bind_implicitly(open.block, open.loops));
 }
 
-void Translator::declare_listed_axes(const Node& domains, const Node& target) {
+void Translator::declare_listed_axes(const SyntaxNode& domains, const SyntaxNode& target) {
   const std::vector<std::string> listed = names(target, domains.items.size());
   deepen(listed.size());
   // No domain sees the names that this block binds.
   std::vector<std::pair<Axis, DType>> axes;
-  for (const Node& node : domains.items) {
+  for (const SyntaxNode& node : domains.items) {
     const std::string function = eval_.callee(node);
     const bool reduces = function == "reduce_axis";
-    const Values bounds = reduces || function == "range" ? eval_.arguments(node).positional
-                                                         : eval_.evaluate_indices(node).items();
+    const ScriptValues bounds = reduces || function == "range"
+                                    ? eval_.arguments(node).positional
+                                    : eval_.evaluate_indices(node).items();
     const Range domain = domain_of(bounds, node.at);
     axes.emplace_back(Axis{{}, reduces ? AxisKind::Reduce : AxisKind::Spatial, domain, {}},
                       axis_type(bounds));
@@ -108,10 +109,11 @@ void Translator::add_axis(const std::string& name, Axis axis, DType declared) {
   eval_.bind(name, {Typed{axis.var, declared}});
 }
 
-void Translator::declare_axes(const std::string& function, const Node& target, const Node& call) {
+void Translator::declare_axes(const std::string& function, const SyntaxNode& target,
+                              const SyntaxNode& call) {
   open_block(function);
   if (function == "axis.spatial" || function == "axis.reduce") {
-    const Values args = eval_.index_arguments(call).match({"dom", "binding", "dtype"}, 2);
+    const ScriptValues args = eval_.index_arguments(call).match({"dom", "binding", "dtype"}, 2);
     const Axis axis{{},
                     function == "axis.reduce" ? AxisKind::Reduce : AxisKind::Spatial,
                     domain_of(args[0].items(), args[0].at),
@@ -119,9 +121,9 @@ void Translator::declare_axes(const std::string& function, const Node& target, c
     return add_axis(names(target, 1)[0], axis, axis_type(concat(args[0].items(), {args[1]})));
   }
   if (function != "axis.remap") fail_at(call.at, "expected T.axis.spatial, reduce or remap");
-  const Values args = eval_.arguments(call).match({"kinds", "bindings", "dtype"}, 2);
+  const ScriptValues args = eval_.arguments(call).match({"kinds", "bindings", "dtype"}, 2);
   const std::string& letters = args[0].text();
-  const Values bindings = args[1].items();
+  const ScriptValues bindings = args[1].items();
   if (letters.size() != bindings.size() || letters.find_first_not_of("SR") != std::string::npos) {
     fail_at(args[0].at, "expected one letter, S or R, for each of the {} loops", bindings.size());
   }
@@ -165,7 +167,7 @@ void Translator::check_before_body(std::string_view part, const std::vector<Var>
 }
 
 /// Returns false, having done nothing, unless `call` is part of a block's header.
-bool Translator::block_command(const std::string& function, const Node& call) {
+bool Translator::block_command(const std::string& function, const SyntaxNode& call) {
   if (function == "where") {
     Block& block = open_block(function);
     if (std::exchange(frame_->block->has_predicate, true)) {
@@ -179,7 +181,7 @@ bool Translator::block_command(const std::string& function, const Node& call) {
     if (depth_ > 1) open_block(function).annotations.merge(entries);
   } else if (function == "bind") {
     std::vector<Axis>& axes = open_block(function).axes;
-    const Values args = eval_.index_arguments(call).match({"axis", "value"}, 2);
+    const ScriptValues args = eval_.index_arguments(call).match({"axis", "value"}, 2);
     const auto axis = std::ranges::find(axes, args[0].index(), &Axis::var);
     if (axis == axes.end() || axis->binding) {
       fail_at(args[0].at, "expected an axis of this block that is not yet bound");

@@ -9,35 +9,36 @@ namespace {
 constexpr size_t kMaxRank = 64;
 
 /// The arguments that every way to make a buffer shares, in their order.
-enum Field : std::uint8_t { Shape, Type, Data, Strides, Offset, Scope };
+enum BufferField : std::uint8_t { Shape, Type, Data, Strides, Offset, Scope };
 
-Values match_fields(const Arguments& args, size_t required) {
+ScriptValues match_fields(const CallArguments& args, size_t required) {
   return args.match({"shape", "dtype", "data", "strides", "elem_offset", "scope", "align",
                      "offset_factor", "buffer_type", "axis_separators", "annotations", "layout"},
                     required);
 }
 
-DType type_of(const Values& layout) { return layout[Type] ? layout[Type].dtype() : kFloat32; }
+DType type_of(const ScriptValues& layout) { return layout[Type] ? layout[Type].dtype() : kFloat32; }
 
-std::string scope_of(const Values& layout) {
+std::string scope_of(const ScriptValues& layout) {
   return layout[Scope] && !layout[Scope].text().empty() ? layout[Scope].text() : "global";
 }
 
-void collect_names(const Node& node, std::set<std::string>& names) {
-  if (node.kind == Node::Kind::Name || node.kind == Node::Kind::String) names.insert(node.text);
-  for (const Node& item : node.items) collect_names(item, names);
+void collect_names(const SyntaxNode& node, std::set<std::string>& names) {
+  if (node.kind == SyntaxNode::Kind::Name || node.kind == SyntaxNode::Kind::String)
+    names.insert(node.text);
+  for (const SyntaxNode& item : node.items) collect_names(item, names);
 }
 
 /// The names in the shapes of the buffers that a function declares at its top.
 std::set<std::string> names_in_shapes(const FunctionSyntax& syntax, const Evaluator& eval) {
   std::set<std::string> names;
-  for (const Node& param : syntax.params) collect_names(param.items[0], names);
+  for (const SyntaxNode& param : syntax.params) collect_names(param.items[0], names);
   for (const Statement& statement : syntax.body) {
     const std::string function = eval.callee(statement.value);
     if (function != "match_buffer" && function != "alloc_buffer") continue;
-    const std::vector<Node>& args = statement.value.items;
+    const std::vector<SyntaxNode>& args = statement.value.items;
     for (size_t i = 1; i < args.size(); ++i) {
-      const bool is_shape = args[i].kind == Node::Kind::Keyword
+      const bool is_shape = args[i].kind == SyntaxNode::Kind::Keyword
                                 ? args[i].text == "shape"
                                 : i == (function == "match_buffer" ? 2 : 1);
       if (is_shape) collect_names(args[i], names);
@@ -49,7 +50,7 @@ std::set<std::string> names_in_shapes(const FunctionSyntax& syntax, const Evalua
 }  // namespace
 
 void Translator::parameters(const FunctionSyntax& syntax) {
-  for (const Node& size : syntax.sizes) {
+  for (const SyntaxNode& size : syntax.sizes) {
     eval_.bind(size.text, {eval_.declare_symbol(size.text, kInt64)});
   }
   const std::set<std::string> sizes = names_in_shapes(syntax, eval_);
@@ -58,18 +59,18 @@ void Translator::parameters(const FunctionSyntax& syntax) {
   std::vector<size_t> buffers;
   // Scalars come first, as a shape may use one that is listed after it.
   for (size_t i = 0; i < params_.size(); ++i) {
-    const Node& param = syntax.params[i];
-    const Node& note = param.items[0];
+    const SyntaxNode& param = syntax.params[i];
+    const SyntaxNode& note = param.items[0];
     if (!seen.insert(param.text).second) fail_at(param.at, "'{}' is listed twice", param.text);
     if (!note) fail_at(param.at, "expected a type: T.Buffer(...), T.handle, T.int32 or the like");
     if (eval_.callee(note) == "Buffer") {
       buffers.push_back(i);
       continue;
     }
-    const Value kind =
-        eval_.callee(note) == "handle" ? Value{Builtin{"handle"}} : eval_.evaluate(note);
+    const ScriptValue kind =
+        eval_.callee(note) == "handle" ? ScriptValue{Builtin{"handle"}} : eval_.evaluate(note);
     if (kind.as<Builtin>() != nullptr && kind.as<Builtin>()->name == "handle") {
-      eval_.bind(param.text, {Handle{i}});
+      eval_.bind(param.text, {UnmatchedHandle{i}});
       continue;
     }
     const DType type = kind.dtype();
@@ -80,7 +81,7 @@ void Translator::parameters(const FunctionSyntax& syntax) {
     eval_.bind(param.text, {Typed{var, type}});
   }
   for (const size_t i : buffers) {
-    const Node& param = syntax.params[i];
+    const SyntaxNode& param = syntax.params[i];
     const View view = located(param.at, [&] {
       return parameter_buffer(param.text, match_fields(eval_.index_arguments(param.items[0]), 1));
     });
@@ -89,10 +90,10 @@ void Translator::parameters(const FunctionSyntax& syntax) {
   }
 }
 
-Exprs Translator::shape(const Values& layout) {
-  const Value& value = layout[Shape];
+Exprs Translator::shape(const ScriptValues& layout) {
+  const ScriptValue& value = layout[Shape];
   if (value.items().size() > kMaxRank) fail_at(value.at, "expected at most {} extents", kMaxRank);
-  Exprs extents = map(value.items(), [&](const Value& item) {
+  Exprs extents = map(value.items(), [&](const ScriptValue& item) {
     Expr extent = eval_.dimension(item);
     if (extent.as_int().value_or(0) < 0) fail_at(item.at, "expected an extent of at least 0");
     return extent;
@@ -108,8 +109,8 @@ Expr Translator::snapshot(const Expr& index) {
 }
 
 /// Gives symbolic strides and offsets their values, and checks the others.
-void Translator::match_layout(const View& view, const Values& layout) {
-  const Values strides = layout[Strides].items();
+void Translator::match_layout(const View& view, const ScriptValues& layout) {
+  const ScriptValues strides = layout[Strides].items();
   if (!strides.empty() && strides.size() != view.shape.size()) {
     fail_at(layout[Strides].at, "expected {} strides", view.shape.size());
   }
@@ -125,7 +126,7 @@ void Translator::match_layout(const View& view, const Values& layout) {
   }
 }
 
-View Translator::parameter_buffer(const std::string& name, const Values& layout) {
+View Translator::parameter_buffer(const std::string& name, const ScriptValues& layout) {
   if (layout[Data]) fail_at(layout[Data].at, "a parameter has its own data; expected None");
   const Exprs extents = shape(layout);
   for (const Expr& extent : extents) {
@@ -137,24 +138,24 @@ View Translator::parameter_buffer(const std::string& name, const Values& layout)
   return view;
 }
 
-Region Translator::region_of(const Node& node) {
-  const Value value = eval_.evaluate(node);
+Region Translator::region_of(const SyntaxNode& node) {
+  const ScriptValue value = eval_.evaluate(node);
   if (const auto* region = value.as<Region>()) return *region;
-  if (node.kind != Node::Kind::Subscript) {
+  if (node.kind != SyntaxNode::Kind::Subscript) {
     if (value.as<View>() == nullptr) value.expected("a handle or a region of a buffer");
     return {value.view(), map(value.view().shape, [](const Expr& e) { return Range{0, e}; })};
   }
-  const auto point = [](const Value& index) { return Range{index.index(), 1}; };
+  const auto point = [](const ScriptValue& index) { return Range{index.index(), 1}; };
   return {eval_.evaluate(node.items[0]).view(),
           map(eval_.evaluate_indices(node.items[1]).items(), point)};
 }
 
-View Translator::match_buffer(const std::string& name, const Node& call) {
-  Arguments args = eval_.index_arguments(call);
+View Translator::match_buffer(const std::string& name, const SyntaxNode& call) {
+  CallArguments args = eval_.index_arguments(call);
   if (args.positional.empty()) fail_at(call.at, "expected a handle or a region of a buffer");
-  const Value source = args.positional[0];
+  const ScriptValue source = args.positional[0];
   args.positional.erase(args.positional.begin());
-  const auto* handle = source.as<Handle>();
+  const auto* handle = source.as<UnmatchedHandle>();
   if (handle == nullptr) return match_region(name, region_of(call.items[1]), match_fields(args, 0));
   auto& param = std::get<Buffer>(params_[handle->position]);
   if (param) fail_at(source.at, "this handle is already matched to '{}'", param->name);
@@ -163,7 +164,8 @@ View Translator::match_buffer(const std::string& name, const Node& call) {
   return view;
 }
 
-View Translator::match_region(const std::string& name, const Region& region, const Values& layout) {
+View Translator::match_region(const std::string& name, const Region& region,
+                              const ScriptValues& layout) {
   const Buffer& source = region.view.buffer;
   if (layout[Type] && layout[Type].dtype() != source->type) {
     fail_at(layout[Type].at, "expected {}, the type of '{}'", source->type.name(), source->name);
@@ -189,18 +191,20 @@ View Translator::match_region(const std::string& name, const Region& region, con
   return view;
 }
 
-View Translator::allocate(const std::string& name, const std::string& function, const Node& call) {
-  Arguments args = eval_.index_arguments(call);
+View Translator::allocate(const std::string& name, const std::string& function,
+                          const SyntaxNode& call) {
+  CallArguments args = eval_.index_arguments(call);
   if (function == "allocate") {
-    const Values old = args.match({"extents", "dtype", "scope", "condition", "annotations"}, 2);
+    const ScriptValues old =
+        args.match({"extents", "dtype", "scope", "condition", "annotations"}, 2);
     args = {call.at, {old[0], old[1]}, {{"scope", old[2]}}};
   }
-  const Values layout = match_fields(args, 1);
+  const ScriptValues layout = match_fields(args, 1);
   const Exprs extents = map(shape(layout), [&](const Expr& e) { return snapshot(e); });
   const Exprs dense = dense_strides(extents);
   const Exprs strides = layout[Strides].items().empty()
                             ? dense
-                            : map(layout[Strides].items(), std::mem_fn(&Value::index));
+                            : map(layout[Strides].items(), std::mem_fn(&ScriptValue::index));
   const Expr offset = layout[Offset] ? layout[Offset].index() : Expr(0);
   if (strides.size() != extents.size()) {
     fail_at(layout[Strides].at, "expected {} strides", extents.size());

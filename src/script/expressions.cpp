@@ -13,7 +13,7 @@
 namespace tw::script {
 namespace {
 
-using enum Node::Kind;
+using enum SyntaxNode::Kind;
 
 constexpr size_t kMaxItems = 1000;
 
@@ -30,40 +30,41 @@ class Raised {
   bool before_;
 };
 
-size_t count_items(const Value& value) {
+size_t count_items(const ScriptValue& value) {
   size_t count = 1;
-  if (const auto* items = value.as<Values>()) {
-    for (const Value& item : *items) count += count_items(item);
+  if (const auto* items = value.as<ScriptValues>()) {
+    for (const ScriptValue& item : *items) count += count_items(item);
   }
   return count;
 }
 
-Value from_python(const ScriptConstant& constant, Position at) {
+ScriptValue from_python(const ScriptConstant& constant, Position at) {
   const auto item = [&](const ScriptConstant& each) { return from_python(each, at); };
-  return std::visit(
-      Cases{[&](const std::vector<ScriptConstant>& items) { return Value{map(items, item), at}; },
-            [&](const std::string& text) { return Value{text, at}; },
-            [&](bool truth) { return Value{typed(truth), at}; },
-            [&](auto number) { return Value{bare_number(number), at}; }},
-      constant.value);
+  return std::visit(Cases{[&](const std::vector<ScriptConstant>& items) {
+                            return ScriptValue{map(items, item), at};
+                          },
+                          [&](const std::string& text) { return ScriptValue{text, at}; },
+                          [&](bool truth) { return ScriptValue{typed(truth), at}; },
+                          [&](auto number) { return ScriptValue{bare_number(number), at}; }},
+                    constant.value);
 }
 
 /// An annotation holds an integer or text, so anything else is kept as its text.
-Annotations::mapped_type annotation(const Value& value) {
+Annotations::mapped_type annotation(const ScriptValue& value) {
   if (const auto* number = value.as<Typed>()) {
     if (const std::optional<int64_t> whole = number->expr.as_int()) return *whole;
     return to_script(number->expr);
   }
   if (const auto* view = value.as<View>()) return view->name;
   if (value.as<std::string>() != nullptr) return value.text();
-  if (value.as<Values>() == nullptr) value.expected("a number, a string or a list");
-  const auto text = [](const Value& item) {
+  if (value.as<ScriptValues>() == nullptr) value.expected("a number, a string or a list");
+  const auto text = [](const ScriptValue& item) {
     return std::visit([](const auto& form) { return fmt::format("{}", form); }, annotation(item));
   };
   return fmt::format("[{}]", join(map(value.items(), text)));
 }
 
-Expr named_float(const Value& value) {
+Expr named_float(const ScriptValue& value) {
   const bool negative = value.text().starts_with('-');
   const std::string word = value.text().substr(negative || value.text().starts_with('+') ? 1 : 0);
   if (word != "inf" && word != "infinity" && word != "nan") {
@@ -72,7 +73,7 @@ Expr named_float(const Value& value) {
   return std::copysign(word == "nan" ? double{NAN} : double{INFINITY}, negative ? -1.0 : 1.0);
 }
 
-Typed converted(DType type, const Value& value) {
+Typed converted(DType type, const ScriptValue& value) {
   if (type.is_float() && value.as<std::string>() != nullptr) {
     return typed(cast(type, named_float(value)));
   }
@@ -85,7 +86,7 @@ Typed extreme(DType type, bool highest) {
   return typed(make_const(type.is_float() ? Scalar{type, limit.bits - 1} : limit));
 }
 
-Value pick(const Values& items, const Value& position) {
+ScriptValue pick(const ScriptValues& items, const ScriptValue& position) {
   const int64_t count = std::ssize(items);
   const int64_t at = position.index().as_int().value_or(count);
   if (at < -count || at >= count) {
@@ -96,8 +97,8 @@ Value pick(const Values& items, const Value& position) {
 
 }  // namespace
 
-Value Evaluator::evaluate(const Node& node) {
-  Value value = located(node.at, [&] { return dispatch(node); });
+ScriptValue Evaluator::evaluate(const SyntaxNode& node) {
+  ScriptValue value = located(node.at, [&] { return dispatch(node); });
   value.at = node.at;
   const auto* number = value.as<Typed>();
   if ((number != nullptr && number->expr->weight > kMaxWeight) || count_items(value) > kMaxItems) {
@@ -106,12 +107,12 @@ Value Evaluator::evaluate(const Node& node) {
   return value;
 }
 
-Value Evaluator::evaluate_indices(const Node& node) {
+ScriptValue Evaluator::evaluate_indices(const SyntaxNode& node) {
   const Raised flag(in_index_);
   return evaluate(node);
 }
 
-Value Evaluator::dispatch(const Node& node) {
+ScriptValue Evaluator::dispatch(const SyntaxNode& node) {
   switch (node.kind) {
     case Absent: return {};
     case Number: return {read_number(node.text)};
@@ -141,11 +142,11 @@ Value Evaluator::dispatch(const Node& node) {
 
 void Evaluator::enter_scope() { scopes_.push_back({{}, scopes_.back().symbol_values}); }
 
-void Evaluator::bind(const std::string& name, Value value) {
+void Evaluator::bind(const std::string& name, ScriptValue value) {
   scopes_.back().names[name] = std::move(value);
 }
 
-const Value* Evaluator::find(const std::string& name, size_t outermost) const {
+const ScriptValue* Evaluator::find(const std::string& name, size_t outermost) const {
   for (size_t i = scopes_.size(); i-- > outermost;) {
     const auto found = scopes_[i].names.find(name);
     if (found != scopes_[i].names.end()) return &found->second;
@@ -153,15 +154,15 @@ const Value* Evaluator::find(const std::string& name, size_t outermost) const {
   return nullptr;
 }
 
-const Value* Evaluator::local(const std::string& name) const { return find(name, 1); }
+const ScriptValue* Evaluator::local(const std::string& name) const { return find(name, 1); }
 
 bool Evaluator::is_in_innermost_scope(const std::string& name) const {
   return scopes_.back().names.contains(name);
 }
 
 /// The value of a name, or of a dotted name that Python or the script module defines as a whole.
-std::optional<Value> Evaluator::lookup(const Node& node) const {
-  static const std::map<std::string_view, Value> python = {
+std::optional<ScriptValue> Evaluator::lookup(const SyntaxNode& node) const {
+  static const std::map<std::string_view, ScriptValue> python = {
       {"None", {}},
       {"True", {typed(true)}},
       {"False", {typed(false)}},
@@ -169,7 +170,7 @@ std::optional<Value> Evaluator::lookup(const Node& node) const {
       {"math.e", {bare_number(std::numbers::e)}},
       {"math.inf", {bare_number(double{INFINITY})}}};
   const std::string name = dotted_name(node);
-  const Value* root = find(name.substr(0, name.find('.')));
+  const ScriptValue* root = find(name.substr(0, name.find('.')));
   if (root != nullptr && root->as<Unknown>() == nullptr) {
     return node.kind == Name ? std::optional(*root) : std::nullopt;
   }
@@ -177,12 +178,12 @@ std::optional<Value> Evaluator::lookup(const Node& node) const {
     return from_python(found->second, node.at);
   }
   if (const auto found = python.find(name); found != python.end()) return found->second;
-  if (auto canonical = canonical_name(name, prefix_)) return Value{Builtin{*canonical}};
+  if (auto canonical = canonical_name(name, prefix_)) return ScriptValue{Builtin{*canonical}};
   return root != nullptr ? std::optional(*root) : std::nullopt;
 }
 
-Value Evaluator::attribute(const Node& node) {
-  if (std::optional<Value> value = lookup(node)) {
+ScriptValue Evaluator::attribute(const SyntaxNode& node) {
+  if (std::optional<ScriptValue> value = lookup(node)) {
     if (const auto* variable = value->as<Mutable>()) return {typed(variable->cell[{0}])};
     if (auto* number = std::get_if<Typed>(&value->form)) {
       number->expr = substitute(number->expr, scopes_.back().symbol_values);
@@ -190,11 +191,11 @@ Value Evaluator::attribute(const Node& node) {
     return *value;
   }
   if (node.kind == Name) fail("'{}' is not defined here", node.text);
-  const Value owner = evaluate(node.items[0]);
+  const ScriptValue owner = evaluate(node.items[0]);
   if (node.text == "dtype" && owner.as<Typed>() != nullptr) return {owner.number().declared.name()};
   const View& view = owner.view();
   const auto size = [&](const Expr& e) {
-    return Value{e.op() == Op::Const ? bare_number(e) : Typed{e, kInt32}, node.at};
+    return ScriptValue{e.op() == Op::Const ? bare_number(e) : Typed{e, kInt32}, node.at};
   };
   if (node.text == "shape") return {map(view.shape, size)};
   if (node.text == "strides") return {map(view.strides, size)};
@@ -204,9 +205,9 @@ Value Evaluator::attribute(const Node& node) {
   fail("expected shape, strides, elem_offset, dtype or data, but found '{}'", node.text);
 }
 
-Values Evaluator::spread(std::span<const Node> nodes) {
-  Values values;
-  for (const Node& node : nodes) {
+ScriptValues Evaluator::spread(std::span<const SyntaxNode> nodes) {
+  ScriptValues values;
+  for (const SyntaxNode& node : nodes) {
     if (node.kind == Starred) {
       values = concat(std::move(values), evaluate(node.items[0]).items());
     } else if (node.kind != Keyword) {
@@ -217,16 +218,16 @@ Values Evaluator::spread(std::span<const Node> nodes) {
   return values;
 }
 
-Arguments Evaluator::arguments(const Node& call) {
+CallArguments Evaluator::arguments(const SyntaxNode& call) {
   if (call.kind == Subscript) {
     // Python cannot tell `T.Buffer[(2, 3)]` from `T.Buffer[2, 3]`.
-    const Value inside = evaluate(call.items[1]);
-    const Values items = inside.items();
+    const ScriptValue inside = evaluate(call.items[1]);
+    const ScriptValues items = inside.items();
     const bool is_shape = items.empty() || items.back().as<Typed>() != nullptr;
-    return {call.at, is_shape ? Values{inside} : items};
+    return {call.at, is_shape ? ScriptValues{inside} : items};
   }
-  Arguments args{call.at, spread(std::span(call.items).subspan(1))};
-  for (const Node& item : call.items) {
+  CallArguments args{call.at, spread(std::span(call.items).subspan(1))};
+  for (const SyntaxNode& item : call.items) {
     if (item.kind != Keyword) continue;
     if (!args.keywords.emplace(item.text, evaluate(item.items[0])).second) {
       fail_at(item.at, "argument '{}' is given twice", item.text);
@@ -235,33 +236,33 @@ Arguments Evaluator::arguments(const Node& call) {
   return args;
 }
 
-Arguments Evaluator::index_arguments(const Node& call) {
+CallArguments Evaluator::index_arguments(const SyntaxNode& call) {
   const Raised flag(in_index_);
   return arguments(call);
 }
 
-std::string Evaluator::callee(const Node& node) const {
+std::string Evaluator::callee(const SyntaxNode& node) const {
   if (node.kind != Call && node.kind != Subscript) return "";
-  const std::optional<Value> value = lookup(node.items[0]);
+  const std::optional<ScriptValue> value = lookup(node.items[0]);
   return value && value->as<Builtin>() != nullptr ? value->as<Builtin>()->name : "";
 }
 
-Expr Evaluator::element(const Value& source, const Value& indices) const {
+Expr Evaluator::element(const ScriptValue& source, const ScriptValue& indices) const {
   if (const auto* pointer = source.as<Pointer>()) {
     const Buffer& buffer = pointer->view.buffer;
     if (pointer->view.repacked) fail_at(source.at, "expected the data of a dense buffer");
     return buffer[unflatten_index(indices.index(), buffer->shape)];
   }
   const View& view = source.view();
-  return view.buffer[view.locate(map(indices.items(), std::mem_fn(&Value::index)))];
+  return view.buffer[view.locate(map(indices.items(), std::mem_fn(&ScriptValue::index)))];
 }
 
-Value Evaluator::subscript(const Node& node) {
-  const Value source = evaluate(node.items[0]);
-  const Node& inside = node.items[1];
-  if (const auto* items = source.as<Values>()) return pick(*items, evaluate(inside));
+ScriptValue Evaluator::subscript(const SyntaxNode& node) {
+  const ScriptValue source = evaluate(node.items[0]);
+  const SyntaxNode& inside = node.items[1];
+  if (const auto* items = source.as<ScriptValues>()) return pick(*items, evaluate(inside));
   const auto parts = inside.kind == Tuple ? std::span(inside.items) : std::span(&inside, 1);
-  if (std::ranges::find(parts, Slice, &Node::kind) == parts.end()) {
+  if (std::ranges::find(parts, Slice, &SyntaxNode::kind) == parts.end()) {
     return {typed(element(source, evaluate_indices(inside)))};
   }
   Region region{source.view(), {}};
@@ -270,11 +271,11 @@ Value Evaluator::subscript(const Node& node) {
     fail("expected {} indices for '{}', but found {}", shape.size(), region.view.name,
          parts.size());
   }
-  const auto bound = [&](const Node& part, const Expr& otherwise) {
+  const auto bound = [&](const SyntaxNode& part, const Expr& otherwise) {
     return part ? evaluate_indices(part).index() : otherwise;
   };
   for (size_t i = 0; i < parts.size(); ++i) {
-    const Node& part = parts[i];
+    const SyntaxNode& part = parts[i];
     region.ranges.push_back(
         part.kind == Slice ? range_between(bound(part.items[0], 0), bound(part.items[1], shape[i]))
                            : Range{bound(part, 0), 1});
@@ -282,18 +283,19 @@ Value Evaluator::subscript(const Node& node) {
   return {region};
 }
 
-Value Evaluator::operation(const Node& node) {
-  const Values operands = map(node.items, [&](const Node& item) { return evaluate(item); });
-  const Value& left = operands.front();
+ScriptValue Evaluator::operation(const SyntaxNode& node) {
+  const ScriptValues operands =
+      map(node.items, [&](const SyntaxNode& item) { return evaluate(item); });
+  const ScriptValue& left = operands.front();
   if (operands.size() == 2 && left.form.index() == operands[1].form.index()) {
-    if (left.as<Values>() != nullptr && node.text == "+") {
+    if (left.as<ScriptValues>() != nullptr && node.text == "+") {
       return {concat(left.items(), operands[1].items())};
     }
     if (left.as<std::string>() != nullptr && (node.text == "==" || node.text == "!=")) {
       return {typed((left.text() == operands[1].text()) == (node.text == "=="))};
     }
   }
-  const std::vector<Typed> numbers = map(operands, std::mem_fn(&Value::number));
+  const std::vector<Typed> numbers = map(operands, std::mem_fn(&ScriptValue::number));
   if (node.text == "/" && !common_type(numbers).is_float() && !in_index_ &&
       !std::ranges::all_of(numbers, &Typed::bare)) {
     fail("'/' on integers is ambiguous; expected '//', T.truncdiv or a cast to a float");
@@ -301,8 +303,8 @@ Value Evaluator::operation(const Node& node) {
   return {apply_operator(node.text, numbers)};
 }
 
-Value Evaluator::call(const Node& node) {
-  const Node& function = node.items[0];
+ScriptValue Evaluator::call(const SyntaxNode& node) {
+  const SyntaxNode& function = node.items[0];
   const std::string name = callee(node);
   if (!name.empty()) return builtin_call(name, node);
   if (function.kind == Attribute && function.text == "astype") {
@@ -311,12 +313,12 @@ Value Evaluator::call(const Node& node) {
   evaluate(function).expected("a function of the script module");
 }
 
-Value Evaluator::builtin_call(const std::string& name, const Node& node) {
+ScriptValue Evaluator::builtin_call(const std::string& name, const SyntaxNode& node) {
   if (is_intrinsic(name)) {
-    Arguments args = arguments(node);
+    CallArguments args = arguments(node);
     args.keywords.erase("dtype");
     if (!args.keywords.empty()) fail("expected operands without keywords");
-    return {call_intrinsic(name, map(args.positional, std::mem_fn(&Value::number)))};
+    return {call_intrinsic(name, map(args.positional, std::mem_fn(&ScriptValue::number)))};
   }
   const auto match = [&](const std::vector<std::string_view>& names) {
     return arguments(node).match(names, names.size());
@@ -325,13 +327,14 @@ Value Evaluator::builtin_call(const std::string& name, const Node& node) {
     return {converted(*type, match({"value"})[0])};
   }
   if (name == "Cast" || name == "cast") {
-    const Values args = name == "Cast" ? match({"dtype", "value"}) : match({"value", "dtype"});
+    const ScriptValues args =
+        name == "Cast" ? match({"dtype", "value"}) : match({"value", "dtype"});
     return {converted(args[name == "Cast" ? 0 : 1].dtype(), args[name == "Cast" ? 1 : 0])};
   }
   if (name == "reinterpret") {
-    const Arguments given = arguments(node);
+    const CallArguments given = arguments(node);
     const bool value_first = given.keywords.contains("dtype");
-    const Values args =
+    const ScriptValues args =
         value_first ? given.match({"value", "dtype"}, 2) : given.match({"dtype", "value"}, 2);
     const Typed& value = args[value_first ? 0 : 1].number();
     const DType type = args[value_first ? 1 : 0].dtype();
@@ -348,13 +351,13 @@ Value Evaluator::builtin_call(const std::string& name, const Node& node) {
     return {bare_number(value)};
   }
   if (name == "len") {
-    const Value tuple = match({"tuple"})[0];
-    if (tuple.as<Values>() == nullptr) tuple.expected("a tuple");
+    const ScriptValue tuple = match({"tuple"})[0];
+    if (tuple.as<ScriptValues>() == nullptr) tuple.expected("a tuple");
     return {bare_number(tuple.items().size())};
   }
   if (name == "meta_var") return match({"value"})[0];
   if (name == "load") {
-    const Values args = match({"dtype", "data", "index"});
+    const ScriptValues args = match({"dtype", "data", "index"});
     const Expr load = element(args[1], args[2]);
     if (load.type() != args[0].dtype()) fail_at(args[0].at, "expected {}", load.type().name());
     return {typed(load)};

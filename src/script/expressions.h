@@ -18,32 +18,32 @@ class Evaluator {
   Evaluator(const std::map<std::string, ScriptConstant>& captured, std::string prefix)
       : captured_(captured), prefix_(std::move(prefix)) {}
 
-  Value evaluate(const Node& node);
-  Typed number(const Node& node) { return evaluate(node).number(); }
+  ScriptValue evaluate(const SyntaxNode& node);
+  Typed number(const SyntaxNode& node) { return evaluate(node).number(); }
   /// Like `evaluate`, where only integers make sense. There `/` truncates, as it did until 2022.
-  Value evaluate_indices(const Node& node);
+  ScriptValue evaluate_indices(const SyntaxNode& node);
   /// The arguments of a call, or the items of a subscript.
-  Arguments arguments(const Node& call);
-  Arguments index_arguments(const Node& call);
+  CallArguments arguments(const SyntaxNode& call);
+  CallArguments index_arguments(const SyntaxNode& call);
   /// The canonical name of the builtin that `node` calls or subscripts, if it does.
-  std::string callee(const Node& node) const;
+  std::string callee(const SyntaxNode& node) const;
   /// An extent or a stride. Names in a quoted one declare symbols.
-  Expr dimension(const Value& value);
+  Expr dimension(const ScriptValue& value);
   /// A load of the element that a subscript of a buffer, or `T.load`, names.
-  Expr element(const Value& source, const Value& indices) const;
+  Expr element(const ScriptValue& source, const ScriptValue& indices) const;
 
   /// The outermost scope is the module's, and the next is the function's.
   void enter_scope();
   void leave_scope() { scopes_.pop_back(); }
-  void bind(const std::string& name, Value value);
+  void bind(const std::string& name, ScriptValue value);
   /// What a name is bound to inside the function, or null.
-  const Value* local(const std::string& name) const;
+  const ScriptValue* local(const std::string& name) const;
   bool is_in_innermost_scope(const std::string& name) const;
 
   /// A new size, or the one that a quoted dimension has declared under this name.
   Typed declare_symbol(const std::string& name, DType declared);
   /// The size that `T.int32()`, `T.var(...)` or the like declares, if `node` is such a call.
-  std::optional<Typed> symbol_declaration(const Node& node, const std::string& name);
+  std::optional<Typed> symbol_declaration(const SyntaxNode& node, const std::string& name);
   /// Says that the caller's arguments give the symbols in `extent`.
   void close_symbols(const Expr& extent);
   /// Whether `declared` equals `actual`. A symbol without a value takes it, in this scope.
@@ -51,20 +51,20 @@ class Evaluator {
 
  private:
   struct Scope {
-    std::map<std::string, Value> names;
+    std::map<std::string, ScriptValue> names;
     VarMap symbol_values;
   };
 
-  Value dispatch(const Node& node);
-  const Value* find(const std::string& name, size_t outermost = 0) const;
-  std::optional<Value> lookup(const Node& node) const;
-  Value attribute(const Node& node);
-  Values spread(std::span<const Node> nodes);
-  Value subscript(const Node& node);
-  Value operation(const Node& node);
-  Value call(const Node& node);
-  Value builtin_call(const std::string& name, const Node& node);
-  void declare_unknown_names(const Node& node);
+  ScriptValue dispatch(const SyntaxNode& node);
+  const ScriptValue* find(const std::string& name, size_t outermost = 0) const;
+  std::optional<ScriptValue> lookup(const SyntaxNode& node) const;
+  ScriptValue attribute(const SyntaxNode& node);
+  ScriptValues spread(std::span<const SyntaxNode> nodes);
+  ScriptValue subscript(const SyntaxNode& node);
+  ScriptValue operation(const SyntaxNode& node);
+  ScriptValue call(const SyntaxNode& node);
+  ScriptValue builtin_call(const std::string& name, const SyntaxNode& node);
+  void declare_unknown_names(const SyntaxNode& node);
 
   const std::map<std::string, ScriptConstant>& captured_;
   std::string prefix_;

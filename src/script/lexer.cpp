@@ -51,7 +51,7 @@ class Lexer {
   }
 
  private:
-  using enum Token::Kind;
+  using enum Lexeme::Kind;
 
   char peek(size_t ahead = 0) const {
     return at_ + ahead < text_.size() ? text_[at_ + ahead] : '\n';
@@ -65,8 +65,8 @@ class Lexer {
     return width;
   }
 
-  std::vector<Token> logical_line() {
-    std::vector<Token> tokens;
+  std::vector<Lexeme> logical_line() {
+    std::vector<Lexeme> tokens;
     Position end = at_;
     while (at_ < text_.size() && (peek() != '\n' || !brackets_.empty())) {
       const char c = peek();
@@ -91,7 +91,7 @@ class Lexer {
 
   char closer() const { return kClosers[kOpeners.find(text_[brackets_.back()])]; }
 
-  Token token() {
+  Lexeme token() {
     if (is_digit(peek()) || (peek() == '.' && is_digit(peek(1)))) return number();
     if (!is_letter(peek()) && !is_quote(peek())) return symbol();
     const Position start = at_;
@@ -106,7 +106,7 @@ class Lexer {
     return {Name, std::move(word), start};
   }
 
-  Token number() {
+  Lexeme number() {
     const Position start = at_;
     const bool hex = lower(peek(1)) == 'x';
     while (is_digit(peek()) || is_letter(peek()) || peek() == '.') {
@@ -146,7 +146,7 @@ class Lexer {
     return content;
   }
 
-  Token symbol() {
+  Lexeme symbol() {
     static constexpr std::array<std::string_view, 22> kLong = {
         "**=", "//=", "<<=", ">>=", "...", "**", "//", "<<", ">>", "<=", ">=",
         "==",  "!=",  "->",  "+=",  "-=",  "*=", "/=", "%=", "&=", "|=", "^="};

@@ -9,7 +9,7 @@
 
 namespace tw::script {
 
-struct Token {
+struct Lexeme {
   enum class Kind : std::uint8_t { Name, Number, String, FormatString, Symbol, End };
   Kind kind = Kind::End;
   /// As written, except that a string is without its quotes and escapes.
@@ -24,7 +24,7 @@ struct Token {
 
 struct Line {
   /// At least one, and then an End.
-  std::vector<Token> tokens;
+  std::vector<Lexeme> tokens;
   /// The lines indented under this one.
   std::vector<Line> suite;
 };

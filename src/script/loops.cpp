@@ -9,7 +9,7 @@ struct Header {
   Typed counter;
 };
 
-std::string thread_tag(const Value& value) {
+std::string thread_tag(const ScriptValue& value) {
   const std::string& tag = value.text();
   for (const std::string level : {"blockIdx", "threadIdx", "vthread"}) {
     if (contains<std::string>({"vthread", level + ".x", level + ".y", level + ".z"}, tag))
@@ -20,10 +20,11 @@ std::string thread_tag(const Value& value) {
 }
 
 /// Takes the arguments of Python's `range`.
-Header count(const std::string& name, const Value& start, const Value& stop, const Value& step) {
-  const Value zero{bare_number(0), start.at};
-  const Value& begin = stop && start ? start : zero;
-  const Value& end = stop ? stop : start;
+Header count(const std::string& name, const ScriptValue& start, const ScriptValue& stop,
+             const ScriptValue& step) {
+  const ScriptValue zero{bare_number(0), start.at};
+  const ScriptValue& begin = stop && start ? start : zero;
+  const ScriptValue& end = stop ? stop : start;
   const Var var = make_index_var(name);
   const Range range = range_between(begin.index(), end.index());
   const DType declared = common_type({begin.number(), end.number()}).bits > 32 ? kInt64 : kInt32;
@@ -34,8 +35,8 @@ Header count(const std::string& name, const Value& start, const Value& stop, con
   return {{var, {0, trips}}, {range.min + var * stride, declared}};
 }
 
-Header thread_loop(const std::string& name, const Arguments& arguments) {
-  Values args = arguments.match({"start", "stop", "thread", "annotations"}, 1);
+Header thread_loop(const std::string& name, const CallArguments& arguments) {
+  ScriptValues args = arguments.match({"start", "stop", "thread", "annotations"}, 1);
   if (!args[2]) std::swap(args[1], args[2]);
   const std::string tag = thread_tag(args[2]);
   Header header = count(name, args[0], args[1], {});
@@ -58,7 +59,7 @@ void Translator::loop(const Statement& syntax) {
             "expected range, T.serial, T.grid, T.parallel, T.vectorized, T.unroll or "
             "T.thread_binding");
   }
-  const Arguments arguments = eval_.index_arguments(syntax.value);
+  const CallArguments arguments = eval_.index_arguments(syntax.value);
   const std::vector<std::string> vars =
       names(syntax.target, function == "grid" ? arguments.positional.size() : 1);
   std::vector<Header> headers;
@@ -70,7 +71,7 @@ void Translator::loop(const Statement& syntax) {
   } else if (function == "thread_binding") {
     headers = {thread_loop(vars[0], arguments)};
   } else {
-    const Values args = arguments.match({"start", "stop", "step", "annotations"}, 0);
+    const ScriptValues args = arguments.match({"start", "stop", "step", "annotations"}, 0);
     headers = {count(vars[0], args[0], args[1], args[2])};
     headers[0].loop.kind = kinds.at(function);
     headers[0].loop.annotations = args[3].annotations();
@@ -89,11 +90,11 @@ void Translator::loop(const Statement& syntax) {
   emit(nest);
 }
 
-void Translator::launch_thread(const Node& target, const Node& call) {
-  const Values args = eval_.arguments(call).match({"thread", "extent"}, 2);
+void Translator::launch_thread(const SyntaxNode& target, const SyntaxNode& call) {
+  const ScriptValues args = eval_.arguments(call).match({"thread", "extent"}, 2);
   const auto* thread = args[0].as<Thread>();
   const std::string name = names(thread != nullptr ? call.items[1] : target, 1)[0];
-  const Value tag = thread != nullptr ? Value{thread->tag, args[0].at} : args[0];
+  const ScriptValue tag = thread != nullptr ? ScriptValue{thread->tag, args[0].at} : args[0];
   const Header header = thread_loop(name, {call.at, {args[1], tag}});
   deepen(1);
   loops_.push_back(header.loop);

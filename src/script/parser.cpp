@@ -9,7 +9,7 @@ namespace {
 using namespace script;  // NOLINT(google-build-using-namespace)
 
 /// A `def`, and the lines around it that may define constants for it.
-struct Candidate {
+struct FunctionCandidate {
   const Line* line;
   /// What its decorator calls the script module.
   std::string prefix;
@@ -30,10 +30,10 @@ std::optional<std::string> decorator_prefix(const Line& line) {
 }
 
 void find_functions(const std::vector<Line>& lines, const std::string& wanted,
-                    std::vector<const Line*> context, std::vector<Candidate>& found) {
+                    std::vector<const Line*> context, std::vector<FunctionCandidate>& found) {
   std::optional<std::string> prefix;
   for (const Line& line : lines) {
-    const Token& first = line.tokens[0];
+    const Lexeme& first = line.tokens[0];
     if (first.is("@")) {
       if (!prefix) prefix = decorator_prefix(line);
       continue;
@@ -54,11 +54,11 @@ void find_functions(const std::vector<Line>& lines, const std::string& wanted,
 void forget_assigned(const Line& line, Evaluator& eval) {
   std::vector<std::string> names;
   int brackets = 0;
-  for (const Token& token : line.tokens) {
-    if (token.kind == Token::Kind::Name && brackets == 0) names.push_back(token.text);
+  for (const Lexeme& token : line.tokens) {
+    if (token.kind == Lexeme::Kind::Name && brackets == 0) names.push_back(token.text);
     if (token.is("(") || token.is("[")) ++brackets;
     if (token.is(")") || token.is("]")) --brackets;
-    const bool assigns = token.kind == Token::Kind::Symbol && token.text.ends_with('=') &&
+    const bool assigns = token.kind == Lexeme::Kind::Symbol && token.text.ends_with('=') &&
                          !token.is("==") && !token.is("!=") && !token.is("<=") && !token.is(">=");
     if (brackets > 0 || !(assigns || (token.is("in") && line.tokens[0].is("for")))) continue;
     for (const std::string& name : names) eval.bind(name, {Unknown{}});
@@ -67,27 +67,27 @@ void forget_assigned(const Line& line, Evaluator& eval) {
   for (const Line& inner : line.suite) forget_assigned(inner, eval);
 }
 
-void define_constant(const Node& target, const Node& source, Evaluator& eval,
-                     std::map<std::string, Value>& values) {
-  if (target.kind == Node::Kind::Name) {
+void define_constant(const SyntaxNode& target, const SyntaxNode& source, Evaluator& eval,
+                     std::map<std::string, ScriptValue>& values) {
+  if (target.kind == SyntaxNode::Kind::Name) {
     const std::optional<Typed> symbol = eval.symbol_declaration(source, target.text);
-    values[target.text] = symbol ? Value{*symbol} : eval.evaluate(source);
-  } else if (target.kind == Node::Kind::Tuple && source.kind == Node::Kind::Tuple &&
+    values[target.text] = symbol ? ScriptValue{*symbol} : eval.evaluate(source);
+  } else if (target.kind == SyntaxNode::Kind::Tuple && source.kind == SyntaxNode::Kind::Tuple &&
              target.items.size() == source.items.size()) {
     for (size_t i = 0; i < target.items.size(); ++i) {
       define_constant(target.items[i], source.items[i], eval, values);
     }
-  } else if (target.kind == Node::Kind::Tuple) {
-    const Values items = eval.evaluate(source).items();
+  } else if (target.kind == SyntaxNode::Kind::Tuple) {
+    const ScriptValues items = eval.evaluate(source).items();
     if (items.size() != target.items.size()) return;
     for (size_t i = 0; i < items.size(); ++i) {
-      if (target.items[i].kind == Node::Kind::Name) values[target.items[i].text] = items[i];
+      if (target.items[i].kind == SyntaxNode::Kind::Name) values[target.items[i].text] = items[i];
     }
   }
 }
 
 void define_constants(const Line& line, Evaluator& eval) {
-  std::map<std::string, Value> values;
+  std::map<std::string, ScriptValue> values;
   try {
     for (const Statement& statement : read_statements(line)) {
       if (statement.kind != Statement::Kind::Assign) continue;
@@ -102,7 +102,7 @@ void define_constants(const Line& line, Evaluator& eval) {
   for (const auto& [name, value] : values) eval.bind(name, value);
 }
 
-Function translate(const Candidate& candidate, const ParseOptions& options) {
+Function translate(const FunctionCandidate& candidate, const ParseOptions& options) {
   const FunctionSyntax syntax = read_function(*candidate.line);
   for (LocalTypes types;;) {
     const LocalTypes before = types;
@@ -117,15 +117,15 @@ Function translate(const Candidate& candidate, const ParseOptions& options) {
   }
 }
 
-std::string list_names(const std::vector<Candidate>& candidates) {
-  return join(map(candidates, std::mem_fn(&Candidate::name)));
+std::string list_names(const std::vector<FunctionCandidate>& candidates) {
+  return join(map(candidates, std::mem_fn(&FunctionCandidate::name)));
 }
 
 std::vector<Function> parse(std::string_view raw, const ParseOptions& options, bool just_one) {
   const std::string text = normalize(raw);
   try {
     const std::vector<Line> lines = split_lines(text);
-    std::vector<Candidate> found;
+    std::vector<FunctionCandidate> found;
     find_functions(lines, options.function, {}, found);
     if (found.empty() && !options.function.empty()) {
       find_functions(lines, "", {}, found);
@@ -137,14 +137,16 @@ std::vector<Function> parse(std::string_view raw, const ParseOptions& options, b
       fail_at(def == lines.end() ? 0 : def->tokens[0].at, "expected a function under @T.prim_func");
     }
     if (just_one && found.size() > 1) {
-      const auto mains = filter(found, [](const Candidate& x) { return x.name() == "main"; });
+      const auto mains =
+          filter(found, [](const FunctionCandidate& x) { return x.name() == "main"; });
       if (mains.size() != 1) {
         fail("{}: there are several functions; choose one of ({})", options.file,
              list_names(found));
       }
       found = mains;
     }
-    return map(found, [&](const Candidate& candidate) { return translate(candidate, options); });
+    return map(found,
+               [&](const FunctionCandidate& candidate) { return translate(candidate, options); });
   } catch (const LocatedError& error) {
     throw Error(render(error, text, options.file, options.first_line));
   }

@@ -12,10 +12,11 @@ constexpr size_t kMaxDepth = 500;
 /// An index that is larger than this stays a local.
 constexpr int kMaxSubstitutedWeight = 256;
 
-bool lists(const Node& target, const std::string& name) {
-  if (target.kind == Node::Kind::Name) return target.text == name;
-  return target.kind == Node::Kind::Tuple &&
-         std::ranges::any_of(target.items, [&](const Node& item) { return lists(item, name); });
+bool lists(const SyntaxNode& target, const std::string& name) {
+  if (target.kind == SyntaxNode::Kind::Name) return target.text == name;
+  return target.kind == SyntaxNode::Kind::Tuple &&
+         std::ranges::any_of(target.items,
+                             [&](const SyntaxNode& item) { return lists(item, name); });
 }
 
 bool reassigns(std::span<const Statement> statements, const std::string& name) {
@@ -101,18 +102,19 @@ void Translator::statement(const Statement& syntax, Suite rest) {
   }
 }
 
-void Translator::command(const Node& call) {
+void Translator::command(const SyntaxNode& call) {
   // These state what the compiler works out for itself.
   static const std::set<std::string_view> hints = {"reads", "writes", "func_attr", "assume",
                                                    "preflattened_buffer"};
   const std::string function = eval_.callee(call);
-  if (call.kind == Node::Kind::String || hints.contains(function)) return;
+  if (call.kind == SyntaxNode::Kind::String || hints.contains(function)) return;
   if (block_command(function, call)) return;
   if (function == "launch_thread") return launch_thread({}, call);
   if (function == "evaluate" && call.items.size() == 2) {
     if (!hints.contains(eval_.callee(call.items[1]))) eval_.number(call.items[1]);
   } else if (function == "store") {
-    const Values args = eval_.arguments(call).match({"data", "index", "value", "predicate"}, 3);
+    const ScriptValues args =
+        eval_.arguments(call).match({"data", "index", "value", "predicate"}, 3);
     const Binder write = [&] { store(eval_.element(args[0], args[1]), args[2].number()); };
     emit(make_stmt(If{args[3] ? as_condition(args[3].number()) : true, suite({}, write), {}}));
 
@@ -128,7 +130,8 @@ void Translator::with(const Statement& syntax) {
   if (function == "init") return init(syntax);
   emit(suite(syntax.body, [&] {
     if (function == "LetStmt" || function == "let") {
-      const Values args = eval_.arguments(syntax.value).match({"value", "type_annotation"}, 1);
+      const ScriptValues args =
+          eval_.arguments(syntax.value).match({"value", "type_annotation"}, 1);
       const Typed& value = args[0].number();
       const DType type = args[1] ? args[1].dtype() : value.declared;
       const std::string name = names(syntax.target, 1)[0];
@@ -146,12 +149,13 @@ void Translator::branch(const Statement& syntax) {
   emit(make_stmt(If{condition, then_case, is_true(condition) ? Stmt() : suite(syntax.otherwise)}));
 }
 
-std::vector<std::string> Translator::names(const Node& target, size_t count) {
+std::vector<std::string> Translator::names(const SyntaxNode& target, size_t count) {
   if (!target && count > 0) fail("expected 'as' and {} name{}", count, count == 1 ? "" : "s");
   std::vector<std::string> found;
   if (!target) return found;
-  for (const Node& item : target.kind == Node::Kind::Tuple ? target.items : std::vector{target}) {
-    if (item.kind != Node::Kind::Name) fail_at(item.at, "expected a name");
+  for (const SyntaxNode& item :
+       target.kind == SyntaxNode::Kind::Tuple ? target.items : std::vector{target}) {
+    if (item.kind != SyntaxNode::Kind::Name) fail_at(item.at, "expected a name");
     if (item.text != "_" && contains(found, item.text)) {
       fail_at(item.at, "'{}' is listed twice", item.text);
     }
@@ -165,7 +169,7 @@ std::vector<std::string> Translator::names(const Node& target, size_t count) {
 }
 
 /// Returns false, having done nothing, unless `call` declares something.
-bool Translator::declaration(const Node& target, const Node& call) {
+bool Translator::declaration(const SyntaxNode& target, const SyntaxNode& call) {
   const std::string function = eval_.callee(call);
   const auto name = [&] { return names(target, 1)[0]; };
   if (function.starts_with("axis.")) {
@@ -179,7 +183,7 @@ bool Translator::declaration(const Node& target, const Node& call) {
     launch_thread(target, call);
   } else if (function == "env_thread") {
     eval_.bind(name(), {Thread{eval_.arguments(call).match({"thread"}, 1)[0].text()}});
-  } else if (function == "meta_var" && target.kind == Node::Kind::Name) {
+  } else if (function == "meta_var" && target.kind == SyntaxNode::Kind::Name) {
     eval_.bind(name(), eval_.evaluate(call));
   } else if (const std::optional<Typed> symbol = eval_.symbol_declaration(call, target.text)) {
     eval_.bind(name(), {*symbol});
@@ -190,11 +194,12 @@ bool Translator::declaration(const Node& target, const Node& call) {
 }
 
 void Translator::assign(const Statement& syntax, Suite rest) {
-  const Node& target = syntax.target;
-  const Node& source = syntax.value;
+  const SyntaxNode& target = syntax.target;
+  const SyntaxNode& source = syntax.value;
   if (declaration(target, source)) return;
-  const bool lists_sizes = target.kind == Node::Kind::Tuple && source.kind == Node::Kind::Tuple &&
-                           !source.items.empty() && target.items.size() == source.items.size();
+  const bool lists_sizes = target.kind == SyntaxNode::Kind::Tuple &&
+                           source.kind == SyntaxNode::Kind::Tuple && !source.items.empty() &&
+                           target.items.size() == source.items.size();
   if (lists_sizes && declaration(target.items[0], source.items[0])) {
     for (size_t i = 1; i < source.items.size(); ++i) {
       if (declaration(target.items[i], source.items[i])) continue;
@@ -204,12 +209,12 @@ void Translator::assign(const Statement& syntax, Suite rest) {
   }
 
   const bool binds = eval_.callee(source) == "bind";
-  const Value value =
+  const ScriptValue value =
       binds ? eval_.arguments(source).match({"value"}, 1)[0] : eval_.evaluate(source);
   if (syntax.annotation || binds) {
-    const Node& note = syntax.annotation;
+    const SyntaxNode& note = syntax.annotation;
     const bool has_type = eval_.callee(note) == "let";
-    Value type = eval_.evaluate(has_type ? note.items[1] : note);
+    ScriptValue type = eval_.evaluate(has_type ? note.items[1] : note);
     if (type.as<Builtin>() != nullptr && type.as<Builtin>()->name == "let") type = {};
     Typed local = value.number();
     if (type) {
@@ -220,21 +225,22 @@ void Translator::assign(const Statement& syntax, Suite rest) {
     return define_local(target, local, rest, static_cast<bool>(type));
   }
 
-  const bool is_sum = source.kind == Node::Kind::Operator && source.text == "+";
-  const Value* known = target.kind == Node::Kind::Name ? eval_.local(target.text) : nullptr;
+  const bool is_sum = source.kind == SyntaxNode::Kind::Operator && source.text == "+";
+  const ScriptValue* known =
+      target.kind == SyntaxNode::Kind::Name ? eval_.local(target.text) : nullptr;
   if (known != nullptr && known->as<Mutable>() != nullptr)
     return assign_local(*known->as<Mutable>(), value.number(), is_sum);
-  if (target.kind == Node::Kind::Subscript) {
-    const Value owner = eval_.evaluate(target.items[0]);
+  if (target.kind == SyntaxNode::Kind::Subscript) {
+    const ScriptValue owner = eval_.evaluate(target.items[0]);
     if (owner.as<Pointer>() == nullptr) owner.view();
     return store(eval_.number(target).expr, value.number(), is_sum);
   }
   assign_value(target, value, rest);
 }
 
-void Translator::assign_value(const Node& target, const Value& value, Suite rest) {
-  if (target.kind == Node::Kind::Tuple) {
-    Values items = value.items();
+void Translator::assign_value(const SyntaxNode& target, const ScriptValue& value, Suite rest) {
+  if (target.kind == SyntaxNode::Kind::Tuple) {
+    ScriptValues items = value.items();
     const std::vector<std::string> listed = names(target, items.size());
     // Every item is read before any is assigned.
     for (size_t i = 0; i < items.size(); ++i) {
@@ -245,7 +251,7 @@ void Translator::assign_value(const Node& target, const Value& value, Suite rest
     return;
   }
   const std::string name = names(target, 1)[0];
-  const Value* known = eval_.local(name);
+  const ScriptValue* known = eval_.local(name);
   if (known != nullptr && known->as<Mutable>() != nullptr) {
     return assign_local(*known->as<Mutable>(), value.number());
   }
@@ -253,8 +259,8 @@ void Translator::assign_value(const Node& target, const Value& value, Suite rest
     fail_at(target.at, "'{}' cannot be assigned; expected a local number or a new name", name);
   }
   if (value.as<Typed>() != nullptr) return define_local(target, value.number(), rest);
-  const std::function<Value(Value)> freeze = [&](Value part) {
-    if (auto* items = std::get_if<Values>(&part.form)) *items = map(*items, freeze);
+  const std::function<ScriptValue(ScriptValue)> freeze = [&](ScriptValue part) {
+    if (auto* items = std::get_if<ScriptValues>(&part.form)) *items = map(*items, freeze);
     if (auto* number = std::get_if<Typed>(&part.form)) number->expr = snapshot(number->expr);
     if (part.as<Region>() != nullptr) value.expected("T.match_buffer around the region");
     return part;
@@ -280,7 +286,7 @@ void Translator::assign_local(const Mutable& local, const Typed& value, bool may
   store(local.cell[{0}], value, may_fuse);
 }
 
-void Translator::define_local(const Node& target, const Typed& value, Suite rest,
+void Translator::define_local(const SyntaxNode& target, const Typed& value, Suite rest,
                               bool is_annotated) {
   const std::string name = names(target, 1)[0];
   if (reassigns(rest, name)) {

@@ -17,37 +17,39 @@ Typed Evaluator::declare_symbol(const std::string& name, DType declared) {
   return {var, declared};
 }
 
-std::optional<Typed> Evaluator::symbol_declaration(const Node& node, const std::string& name) {
-  if (node.kind != Node::Kind::Call) return std::nullopt;
+std::optional<Typed> Evaluator::symbol_declaration(const SyntaxNode& node,
+                                                   const std::string& name) {
+  if (node.kind != SyntaxNode::Kind::Call) return std::nullopt;
   const std::string function = callee(node);
   if (function == "TypeVar") return declare_symbol(name, kInt64);
   if (function == "var") {
     return declare_symbol(name, arguments(node).match({"dtype", "name"}, 1)[0].dtype());
   }
   if (function == "dynamic") {
-    const Value type = arguments(node).match({"name", "dtype"}, 1)[1];
+    const ScriptValue type = arguments(node).match({"name", "dtype"}, 1)[1];
     return declare_symbol(name, type ? type.dtype() : kInt64);
   }
   const std::optional<DType> type = parse_dtype(function);
-  const bool has_value = node.items.size() > 1 && (node.items[1].kind != Node::Kind::Keyword ||
-                                                   node.items[1].text != "is_size_var");
+  const bool has_value =
+      node.items.size() > 1 &&
+      (node.items[1].kind != SyntaxNode::Kind::Keyword || node.items[1].text != "is_size_var");
   if (!type || has_value) return std::nullopt;
   return declare_symbol(name, *type);
 }
 
-void Evaluator::declare_unknown_names(const Node& node) {
-  if (node.kind == Node::Kind::Name && !lookup(node)) {
+void Evaluator::declare_unknown_names(const SyntaxNode& node) {
+  if (node.kind == SyntaxNode::Kind::Name && !lookup(node)) {
     const Typed symbol = declare_symbol(node.text, kInt32);
     quoted_symbols_[node.text] = symbol;
     bind(node.text, {symbol});
   }
-  if (node.kind == Node::Kind::Attribute) return;
-  for (const Node& item : node.items) declare_unknown_names(item);
+  if (node.kind == SyntaxNode::Kind::Attribute) return;
+  for (const SyntaxNode& item : node.items) declare_unknown_names(item);
 }
 
-Expr Evaluator::dimension(const Value& value) {
+Expr Evaluator::dimension(const ScriptValue& value) {
   if (value.as<std::string>() == nullptr) return value.index();
-  const Node node = read_quoted_expression(value.text(), value.at);
+  const SyntaxNode node = read_quoted_expression(value.text(), value.at);
   declare_unknown_names(node);
   return evaluate_indices(node).index();
 }

@@ -13,7 +13,7 @@ constexpr int kMaxHeight = 400;
 constexpr int kMaxRecursion = 200;
 
 /// Python's operator precedence, loosest first.
-enum Level : std::uint8_t {
+enum Precedence : std::uint8_t {
   None,
   Or,
   And,
@@ -29,8 +29,8 @@ enum Level : std::uint8_t {
   Power
 };
 
-Level binary_level(const Token& token) {
-  static const std::map<std::string_view, Level> levels = {
+Precedence binary_level(const Lexeme& token) {
+  static const std::map<std::string_view, Precedence> levels = {
       {"or", Or},      {"and", And},    {"<", Compare},  {"<=", Compare}, {">", Compare},
       {">=", Compare}, {"==", Compare}, {"!=", Compare}, {"|", BitOr},    {"^", BitXor},
       {"&", BitAnd},   {"<<", Shift},   {">>", Shift},   {"+", Sum},      {"-", Sum},
@@ -39,26 +39,27 @@ Level binary_level(const Token& token) {
   return found != levels.end() && token.is(found->first) ? found->second : None;
 }
 
-bool is_name(const Token& token) {
+bool is_name(const Lexeme& token) {
   static const std::set<std::string_view> reserved = {
       "and",  "as",       "assert", "async",  "await",  "break", "class",  "continue",
       "def",  "del",      "elif",   "else",   "except", "for",   "from",   "finally",
       "if",   "global",   "import", "in",     "is",     "not",   "lambda", "or",
       "pass", "nonlocal", "raise",  "return", "try",    "while", "with",   "yield"};
-  return token.kind == Token::Kind::Name && !reserved.contains(token.text);
+  return token.kind == Lexeme::Kind::Name && !reserved.contains(token.text);
 }
 
-Node make(Node::Kind kind, Position at, std::string text, std::vector<Node> items) {
-  Node node{kind, at, std::move(text), std::move(items)};
-  for (const Node& item : node.items) node.height = std::max(node.height, item.height + 1);
+SyntaxNode make(SyntaxNode::Kind kind, Position at, std::string text,
+                std::vector<SyntaxNode> items) {
+  SyntaxNode node{kind, at, std::move(text), std::move(items)};
+  for (const SyntaxNode& item : node.items) node.height = std::max(node.height, item.height + 1);
   if (node.height > kMaxHeight) fail_at(at, "this expression is nested too deeply");
   return node;
 }
 
 /// A list that moves its items in, where braces would copy them.
 template <class... Nodes>
-std::vector<Node> list(Nodes... nodes) {
-  std::vector<Node> items;
+std::vector<SyntaxNode> list(Nodes... nodes) {
+  std::vector<SyntaxNode> items;
   (items.push_back(std::move(nodes)), ...);
   return items;
 }
@@ -72,7 +73,7 @@ class SyntaxReader {
 
   FunctionSyntax function() {
     expect("def");
-    const Node title = name();
+    const SyntaxNode title = name();
     FunctionSyntax result{title.text, title.at};
     if (accept("[")) result.sizes = until("]", [&] { return parameter(); });
     expect("(");
@@ -105,18 +106,18 @@ class SyntaxReader {
     return one;
   }
 
-  Node whole_expression() {
-    Node node = expression();
+  SyntaxNode whole_expression() {
+    SyntaxNode node = expression();
     expect_end();
     return node;
   }
 
  private:
-  using enum Node::Kind;
+  using enum SyntaxNode::Kind;
 
-  const Token& peek() const { return line_.tokens[next_]; }
-  bool at_end() const { return peek().kind == Token::Kind::End; }
-  const Token& take() { return line_.tokens[next_++]; }
+  const Lexeme& peek() const { return line_.tokens[next_]; }
+  bool at_end() const { return peek().kind == Lexeme::Kind::End; }
+  const Lexeme& take() { return line_.tokens[next_++]; }
 
   bool accept(std::string_view word) {
     if (!peek().is(word)) return false;
@@ -127,8 +128,8 @@ class SyntaxReader {
   [[noreturn]] void expected(std::string_view what) const {
     std::string found = fmt::format("'{}'", peek().text);
     if (at_end()) found = "the end of the line";
-    if (peek().kind == Token::Kind::String) found = "a string";
-    if (peek().kind == Token::Kind::FormatString) found = "an f-string";
+    if (peek().kind == Lexeme::Kind::String) found = "a string";
+    if (peek().kind == Lexeme::Kind::FormatString) found = "an f-string";
     fail_at(peek().at, "expected {}, but found {}", what, found);
   }
 
@@ -165,8 +166,8 @@ class SyntaxReader {
     if (at_end() || peek().is(";")) return result;
     result.kind = Statement::Kind::Assign;
     result.target = std::move(result.value);
-    const Token& sign = peek();
-    if (sign.kind == Token::Kind::Symbol && sign.text.size() > 1 && sign.text.ends_with('=')) {
+    const Lexeme& sign = peek();
+    if (sign.kind == Lexeme::Kind::Symbol && sign.text.size() > 1 && sign.text.ends_with('=')) {
       take();
       result.value = make(Operator, sign.at, sign.text.substr(0, sign.text.size() - 1),
                           list(result.target, expression()));
@@ -178,20 +179,20 @@ class SyntaxReader {
     return result;
   }
 
-  Node name() {
+  SyntaxNode name() {
     if (!is_name(peek())) expected("a name");
-    const Token& token = take();
+    const Lexeme& token = take();
     return {Name, token.at, token.text};
   }
 
-  Node parameter() {
-    const Node own = name();
-    return make(Keyword, own.at, own.text, list(accept(":") ? expression() : Node{}));
+  SyntaxNode parameter() {
+    const SyntaxNode own = name();
+    return make(Keyword, own.at, own.text, list(accept(":") ? expression() : SyntaxNode{}));
   }
 
   template <class F>
-  std::vector<Node> until(std::string_view closer, const F& item) {
-    std::vector<Node> items;
+  std::vector<SyntaxNode> until(std::string_view closer, const F& item) {
+    std::vector<SyntaxNode> items;
     while (!accept(closer)) {
       items.push_back(item());
       if (!peek().is(closer) && !accept(",")) expected(fmt::format("',' or '{}'", closer));
@@ -201,27 +202,27 @@ class SyntaxReader {
 
   /// One item, or a tuple if there is a comma.
   template <class F>
-  Node tuple_of(const F& item) {
+  SyntaxNode tuple_of(const F& item) {
     const Position at = peek().at;
-    Node first = item();
+    SyntaxNode first = item();
     if (!peek().is(",")) return first;
-    std::vector<Node> items = list(std::move(first));
+    std::vector<SyntaxNode> items = list(std::move(first));
     while (accept(",") && !at_end() && !peek().is(")") && !peek().is("]") && !peek().is("=") &&
            !peek().is("in")) {
       items.push_back(item());
     }
-    return make(Node::Kind::Tuple, at, "", std::move(items));
+    return make(SyntaxNode::Kind::Tuple, at, "", std::move(items));
   }
 
-  Node expression() {
+  SyntaxNode expression() {
     const Position at = peek().at;
     if (accept("*")) return make(Starred, at, "", list(operation(BitOr)));
-    Node value = operation(Or);
+    SyntaxNode value = operation(Or);
     if (!accept("if")) return value;
-    Node condition = operation(Or);
+    SyntaxNode condition = operation(Or);
     expect("else");
     descend();
-    Node other = expression();
+    SyntaxNode other = expression();
     --recursion_;
     return make(Conditional, at, "",
                 list(std::move(condition), std::move(value), std::move(other)));
@@ -232,16 +233,16 @@ class SyntaxReader {
   }
 
   /// Operands joined by operators that bind at least as tightly as `loosest`.
-  Node operation(int loosest) {
+  SyntaxNode operation(int loosest) {
     descend();
-    Node left = unary(loosest);
-    for (Level level = binary_level(peek()); level >= loosest; level = binary_level(peek())) {
+    SyntaxNode left = unary(loosest);
+    for (Precedence level = binary_level(peek()); level >= loosest; level = binary_level(peek())) {
       if (level == Compare) {
         left = comparisons(std::move(left));
         continue;
       }
-      const Token& sign = take();
-      Node right = operation(level == Power ? Sign : level + 1);
+      const Lexeme& sign = take();
+      SyntaxNode right = operation(level == Power ? Sign : level + 1);
       left = make(Operator, sign.at, sign.text, list(std::move(left), std::move(right)));
     }
     --recursion_;
@@ -249,20 +250,20 @@ class SyntaxReader {
   }
 
   /// `a < b < c` is `a < b and b < c`.
-  Node comparisons(Node left) {
-    Node all;
+  SyntaxNode comparisons(SyntaxNode left) {
+    SyntaxNode all;
     while (binary_level(peek()) == Compare) {
-      const Token& sign = take();
+      const Lexeme& sign = take();
       const size_t start = next_;
-      Node right = operation(BitOr);
-      Node middle;
+      SyntaxNode right = operation(BitOr);
+      SyntaxNode middle;
       if (binary_level(peek()) == Compare) {
         // Copies inside copies would grow exponentially.
         if (last_chain_ > start) expected("no chain of comparisons around another");
         last_chain_ = next_;
         middle = right;
       }
-      Node test = make(Operator, sign.at, sign.text, list(std::move(left), std::move(right)));
+      SyntaxNode test = make(Operator, sign.at, sign.text, list(std::move(left), std::move(right)));
       left = std::move(middle);
       if (all) test = make(Operator, sign.at, "and", list(std::move(all), std::move(test)));
       all = std::move(test);
@@ -270,24 +271,24 @@ class SyntaxReader {
     return all;
   }
 
-  Node unary(int loosest) {
-    const Token& sign = peek();
+  SyntaxNode unary(int loosest) {
+    const Lexeme& sign = peek();
     const bool negates = loosest <= Not && accept("not");
     if (!negates && !accept("-") && !accept("+") && !accept("~")) return primary();
     return make(Operator, sign.at, sign.text, list(operation(negates ? Not : Sign)));
   }
 
-  Node primary() {
-    Node node = atom();
+  SyntaxNode primary() {
+    SyntaxNode node = atom();
     for (const Position at = node.at;;) {
       if (accept(".")) {
         node = make(Attribute, at, name().text, list(std::move(node)));
       } else if (accept("(")) {
-        std::vector<Node> items = until(")", [&] { return argument(); });
+        std::vector<SyntaxNode> items = until(")", [&] { return argument(); });
         items.insert(items.begin(), std::move(node));
         node = make(Call, at, "", std::move(items));
       } else if (accept("[")) {
-        Node index = tuple_of([&] { return slice(); });
+        SyntaxNode index = tuple_of([&] { return slice(); });
         expect("]");
         node = make(Subscript, at, "", list(std::move(node), std::move(index)));
       } else {
@@ -296,46 +297,46 @@ class SyntaxReader {
     }
   }
 
-  Node argument() {
+  SyntaxNode argument() {
     if (!is_name(peek()) || !line_.tokens[next_ + 1].is("=")) return expression();
-    const Node key = name();
+    const SyntaxNode key = name();
     take();
     return make(Keyword, key.at, key.text, list(expression()));
   }
 
-  Node slice() {
+  SyntaxNode slice() {
     const Position at = peek().at;
-    Node begin = peek().is(":") ? Node{} : expression();
+    SyntaxNode begin = peek().is(":") ? SyntaxNode{} : expression();
     if (!accept(":")) return begin;
-    Node end = peek().is(",") || peek().is("]") ? Node{} : expression();
+    SyntaxNode end = peek().is(",") || peek().is("]") ? SyntaxNode{} : expression();
     return make(Slice, at, "", list(std::move(begin), std::move(end)));
   }
 
-  Node atom() {
+  SyntaxNode atom() {
     const Position at = peek().at;
     const auto item = [&] { return expression(); };
     if (is_name(peek())) return name();
-    if (peek().kind == Token::Kind::Number) return {Number, at, take().text};
-    if (peek().kind == Token::Kind::String) {
-      Node text{String, at};
-      while (peek().kind == Token::Kind::String) text.text += take().text;
+    if (peek().kind == Lexeme::Kind::Number) return {Number, at, take().text};
+    if (peek().kind == Lexeme::Kind::String) {
+      SyntaxNode text{String, at};
+      while (peek().kind == Lexeme::Kind::String) text.text += take().text;
       return text;
     }
     if (accept("[")) return make(Tuple, at, "", until("]", item));
     if (accept("{")) return dictionary(at);
     if (!accept("(")) expected("an expression");
-    Node inner = peek().is(")") ? Node{Tuple, at} : tuple_of(item);
+    SyntaxNode inner = peek().is(")") ? SyntaxNode{Tuple, at} : tuple_of(item);
     expect(")");
     return inner;
   }
 
-  Node dictionary(Position at) {
-    std::vector<Node> items;
+  SyntaxNode dictionary(Position at) {
+    std::vector<SyntaxNode> items;
     until("}", [&] {
       items.push_back(expression());
       expect(":");
       items.push_back(expression());
-      return Node{};
+      return SyntaxNode{};
     });
     return make(Dict, at, "", std::move(items));
   }
@@ -353,7 +354,7 @@ std::vector<Statement> read_suite(std::span<const Line> lines, int depth) {
   std::vector<Statement>* open_else = nullptr;
   int branches = 0;
   for (const Line& line : lines) {
-    const Token& first = line.tokens[0];
+    const Lexeme& first = line.tokens[0];
     if (first.is("import") || first.is("from")) continue;
     const bool continues = first.is("elif") || first.is("else");
     if (continues && open_else == nullptr) {
@@ -373,7 +374,7 @@ std::vector<Statement> read_suite(std::span<const Line> lines, int depth) {
 FunctionSyntax read_function(const Line& line) { return SyntaxReader(line).function(); }
 std::vector<Statement> read_statements(const Line& line) { return read_suite({&line, 1}, 0); }
 
-Node read_quoted_expression(std::string_view text, Position at) {
+SyntaxNode read_quoted_expression(std::string_view text, Position at) {
   std::vector<Line> lines;
   try {
     lines = split_lines(text);
@@ -381,13 +382,14 @@ Node read_quoted_expression(std::string_view text, Position at) {
     fail_at(at, "{}", error.what());
   }
   if (lines.size() != 1) fail_at(at, "expected a name or an expression inside the quotes");
-  for (Token& token : lines[0].tokens) token.at = at;
+  for (Lexeme& token : lines[0].tokens) token.at = at;
   return SyntaxReader(lines[0]).whole_expression();
 }
 
-std::string dotted_name(const Node& node) {
-  if (node.kind == Node::Kind::Name) return node.text;
-  const std::string owner = node.kind == Node::Kind::Attribute ? dotted_name(node.items[0]) : "";
+std::string dotted_name(const SyntaxNode& node) {
+  if (node.kind == SyntaxNode::Kind::Name) return node.text;
+  const std::string owner =
+      node.kind == SyntaxNode::Kind::Attribute ? dotted_name(node.items[0]) : "";
   return owner.empty() ? owner : owner + "." + node.text;
 }
 

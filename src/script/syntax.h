@@ -7,7 +7,7 @@
 namespace tw::script {
 
 /// An expression.
-struct Node {
+struct SyntaxNode {
   enum class Kind : std::uint8_t {
     Absent,
     Name,
@@ -27,7 +27,7 @@ struct Node {
   Kind kind = Kind::Absent;
   Position at = 0;
   std::string text;
-  std::vector<Node> items;
+  std::vector<SyntaxNode> items;
   /// The height of the tree, which is limited so that recursion over it is safe.
   int height = 1;
 
@@ -44,9 +44,9 @@ struct Statement {
   };
   Kind kind = Kind::Expression;
   Position at = 0;
-  Node target;
-  Node annotation;
-  Node value;
+  SyntaxNode target;
+  SyntaxNode annotation;
+  SyntaxNode value;
   std::vector<Statement> body;
   std::vector<Statement> otherwise;
 };
@@ -55,17 +55,17 @@ struct FunctionSyntax {
   std::string name;
   Position at = 0;
   /// The names in `def f[n, m](...)`.
-  std::vector<Node> sizes;
+  std::vector<SyntaxNode> sizes;
   /// Keyword nodes.
-  std::vector<Node> params;
+  std::vector<SyntaxNode> params;
   std::vector<Statement> body;
 };
 
 FunctionSyntax read_function(const Line& line);
 std::vector<Statement> read_statements(const Line& line);
 /// Reads an expression that is written inside the string at `at`.
-Node read_quoted_expression(std::string_view text, Position at);
+SyntaxNode read_quoted_expression(std::string_view text, Position at);
 /// "a.b.c" for such a chain of attributes, and otherwise nothing.
-std::string dotted_name(const Node& node);
+std::string dotted_name(const SyntaxNode& node);
 
 }  // namespace tw::script

@@ -49,47 +49,48 @@ class Translator {
   /// Reads a suite in a scope of its own, in which `prepare` runs first.
   Stmt suite(Suite statements, const Binder& prepare = {}, OpenBlock* block = nullptr);
   void statement(const Statement& syntax, Suite rest);
-  void command(const Node& call);
+  void command(const SyntaxNode& call);
   void with(const Statement& syntax);
   void branch(const Statement& syntax);
   void assign(const Statement& syntax, Suite rest);
-  bool declaration(const Node& target, const Node& call);
-  void assign_value(const Node& target, const Value& value, Suite rest);
-  void define_local(const Node& target, const Typed& value, Suite rest, bool is_annotated = false);
+  bool declaration(const SyntaxNode& target, const SyntaxNode& call);
+  void assign_value(const SyntaxNode& target, const ScriptValue& value, Suite rest);
+  void define_local(const SyntaxNode& target, const Typed& value, Suite rest,
+                    bool is_annotated = false);
   void assign_local(const Mutable& local, const Typed& value, bool may_fuse = false);
   void store(const Expr& element, const Typed& value, bool may_fuse = false);
   Var let(const std::string& name, const Expr& value);
   void emit(const Stmt& stmt) { frame_->segments.back().seq.stmts.push_back(stmt); }
   void deepen(size_t levels);
   /// The `count` names that a target lists.
-  static std::vector<std::string> names(const Node& target, size_t count);
+  static std::vector<std::string> names(const SyntaxNode& target, size_t count);
 
   // loops.cpp
   void loop(const Statement& syntax);
-  void launch_thread(const Node& target, const Node& call);
+  void launch_thread(const SyntaxNode& target, const SyntaxNode& call);
 
   // blocks.cpp
   void block(const Statement& syntax);
-  void declare_listed_axes(const Node& domains, const Node& target);
-  void declare_axes(const std::string& function, const Node& target, const Node& call);
+  void declare_listed_axes(const SyntaxNode& domains, const SyntaxNode& target);
+  void declare_axes(const std::string& function, const SyntaxNode& target, const SyntaxNode& call);
   void add_axis(const std::string& name, Axis axis, DType declared);
   void init(const Statement& syntax);
   /// These refuse the use of a local or a buffer that the open block's body defines.
   void check_header(const Expr& e) const;
   void check_before_body(std::string_view part, const std::vector<Var>& vars,
                          const std::vector<Buffer>& buffers) const;
-  bool block_command(const std::string& function, const Node& call);
+  bool block_command(const std::string& function, const SyntaxNode& call);
   Block& open_block(std::string_view construct) const;
 
   // buffers.cpp
   void parameters(const FunctionSyntax& syntax);
-  Exprs shape(const Values& layout);
-  View parameter_buffer(const std::string& name, const Values& layout);
-  View match_buffer(const std::string& name, const Node& call);
-  View match_region(const std::string& name, const Region& region, const Values& layout);
-  View allocate(const std::string& name, const std::string& function, const Node& call);
-  Region region_of(const Node& node);
-  void match_layout(const View& view, const Values& layout);
+  Exprs shape(const ScriptValues& layout);
+  View parameter_buffer(const std::string& name, const ScriptValues& layout);
+  View match_buffer(const std::string& name, const SyntaxNode& call);
+  View match_region(const std::string& name, const Region& region, const ScriptValues& layout);
+  View allocate(const std::string& name, const std::string& function, const SyntaxNode& call);
+  Region region_of(const SyntaxNode& node);
+  void match_layout(const View& view, const ScriptValues& layout);
   void own(const Buffer& buffer) { frame_->segments.back().seq.buffers.push_back(buffer); }
   Expr snapshot(const Expr& index);
 

@@ -4,7 +4,7 @@
 
 namespace tw::script {
 
-void Value::expected(std::string_view what) const {
+void ScriptValue::expected(std::string_view what) const {
   static constexpr std::array<std::string_view, std::variant_size_v<decltype(form)>> kKinds = {
       "None",
       "a number",
@@ -22,26 +22,26 @@ void Value::expected(std::string_view what) const {
   fail_at(at, "expected {}, but found {}", what, kKinds.at(form.index()));
 }
 
-const Typed& Value::number() const {
+const Typed& ScriptValue::number() const {
   if (as<Typed>() == nullptr) expected("a number");
   return *as<Typed>();
 }
 
-Expr Value::index() const {
+Expr ScriptValue::index() const {
   return located(at, [&] { return as_index(number()); });
 }
 
-const std::string& Value::text() const {
+const std::string& ScriptValue::text() const {
   if (as<std::string>() == nullptr) expected("a string");
   return *as<std::string>();
 }
 
-const View& Value::view() const {
+const View& ScriptValue::view() const {
   if (as<View>() == nullptr) expected("a buffer");
   return *as<View>();
 }
 
-DType Value::dtype() const {
+DType ScriptValue::dtype() const {
   if (as<Builtin>() == nullptr && as<std::string>() == nullptr) expected("a type");
   const std::string& name = as<Builtin>() != nullptr ? as<Builtin>()->name : text();
   if (const std::optional<DType> type = parse_dtype(name == "uint1" ? "bool" : name)) return *type;
@@ -49,23 +49,24 @@ DType Value::dtype() const {
           name);
 }
 
-Annotations Value::annotations() const {
+Annotations ScriptValue::annotations() const {
   if (!*this) return {};
   if (as<Annotations>() == nullptr) expected("a dictionary");
   return *as<Annotations>();
 }
 
-Values Value::items() const {
-  if (as<Values>() != nullptr) return *as<Values>();
-  return *this ? Values{*this} : Values{};
+ScriptValues ScriptValue::items() const {
+  if (as<ScriptValues>() != nullptr) return *as<ScriptValues>();
+  return *this ? ScriptValues{*this} : ScriptValues{};
 }
 
-Values Arguments::match(const std::vector<std::string_view>& names, size_t required) const {
+ScriptValues CallArguments::match(const std::vector<std::string_view>& names,
+                                  size_t required) const {
   if (positional.size() > names.size()) {
     fail_at(positional[names.size()].at, "expected at most {} arguments", names.size());
   }
-  Values values = positional;
-  values.resize(names.size(), Value{{}, at});
+  ScriptValues values = positional;
+  values.resize(names.size(), ScriptValue{{}, at});
   for (const auto& [key, value] : keywords) {
     const size_t position = index_of(names, key);
     if (position == names.size()) {

@@ -8,15 +8,15 @@
 
 namespace tw::script {
 
-struct Value;
-using Values = std::vector<Value>;
+struct ScriptValue;
+using ScriptValues = std::vector<ScriptValue>;
 
 /// A name in the script module, such as `T.float32`, in its canonical spelling.
 struct Builtin {
   std::string name;
 };
 /// A parameter that waits for `T.match_buffer`.
-struct Handle {
+struct UnmatchedHandle {
   size_t position;
 };
 /// A local that is assigned more than once.
@@ -38,10 +38,10 @@ struct Thread {
 /// A module-level name whose value only Python could compute.
 struct Unknown {};
 
-struct Value {
+struct ScriptValue {
   /// The first is None. A tuple stands for a list too.
-  std::variant<std::monostate, Typed, std::string, Values, Annotations, View, Region, Builtin,
-               Handle, Mutable, Pointer, Thread, Unknown>
+  std::variant<std::monostate, Typed, std::string, ScriptValues, Annotations, View, Region, Builtin,
+               UnmatchedHandle, Mutable, Pointer, Thread, Unknown>
       form;
   Position at = 0;
 
@@ -62,17 +62,17 @@ struct Value {
   Annotations annotations() const;
 
   /// The items of a tuple, none for None, and otherwise just the value.
-  Values items() const;
+  ScriptValues items() const;
 };
 
 /// The evaluated arguments of a call.
-struct Arguments {
+struct CallArguments {
   Position at = 0;
-  Values positional;
-  std::map<std::string, Value> keywords;
+  ScriptValues positional;
+  std::map<std::string, ScriptValue> keywords;
 
   /// One value per name, by position or keyword. Those after the first `required` may be None.
-  Values match(const std::vector<std::string_view>& names, size_t required) const;
+  ScriptValues match(const std::vector<std::string_view>& names, size_t required) const;
 };
 
 }  // namespace tw::script

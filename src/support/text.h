@@ -1,5 +1,7 @@
 #pragma once
 
+#include <charconv>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -11,6 +13,15 @@ inline std::string replace_all(std::string_view text, std::string_view from, std
        text.remove_prefix(at + from.size()))
     result.append(text.substr(0, at)).append(to);
   return result.append(text);
+}
+
+/// Nothing unless the whole text is a decimal number that fits T.
+template <class T>
+std::optional<T> parse_number(std::string_view text) {
+  T value{};
+  const char* end = text.data() + text.size();
+  const auto [next, error] = std::from_chars(text.data(), end, value);
+  return error == std::errc() && next == end ? std::optional(value) : std::nullopt;
 }
 
 }  // namespace tw

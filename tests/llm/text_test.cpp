@@ -8,7 +8,7 @@ namespace tw::llm {
 namespace {
 
 std::string formatted(std::string_view chat_template, bool has_system = true) {
-  const std::vector<Message> messages = {
+  const std::vector<ChatMessage> messages = {
       {"system", "S"}, {"user", "U"}, {"assistant", "A"}, {"user", "V"}};
   std::string text;
   for (const Passage& passage :

@@ -40,13 +40,15 @@ PREFIXES = """j = Add(i, one) end = Unsqueeze(j, first) top = Slice(x, first, en
                 b = ReduceSum(a, first) }>
             y = ConcatFromSequence<axis=0>(sums)""",
         gathered(
-            """row = Gather(x, i) low = Less(i, one) lead = Gather(row, zero) tail = Gather(row, one)
-            rises = Less(lead, tail) keeps = Or(low, rises)
-            new = If(keeps) <then_branch = a () => (seq(float[]) t) { t = SequenceInsert(old, row) },
-                             else_branch = b () => (seq(float[]) e) { e = Identity(old) }>"""
+            """row = Gather(x, i) low = Less(i, one) lead = Gather(row, zero)
+            tail = Gather(row, one) rises = Less(lead, tail) keeps = Or(low, rises)
+            new = If(keeps) <
+                then_branch = a () => (seq(float[]) t) { t = SequenceInsert(old, row) },
+                else_branch = b () => (seq(float[]) e) { e = Identity(old) }>"""
         )
         + "y = ConcatFromSequence<axis=0, new_axis=1>(list)",
-        "list = SplitToSequence<keepdims=0>(x) y = SequenceAt(list, last) y2 = SequenceLength(list)",
+        """list = SplitToSequence<keepdims=0>(x) y = SequenceAt(list, last)
+            y2 = SequenceLength(list)""",
         """two = Add(one, one) list = SplitToSequence(x, two) y = SequenceAt(list, last)
             y2 = ConcatFromSequence<axis=0>(list)""",
     ],

@@ -27,9 +27,9 @@ const std::vector<ModelFamily>& architectures() {
 }
 
 /// The keys that start with the architecture's name.
-class Keys {
+class SettingKeys {
  public:
-  Keys(const File& file, std::string prefix) : file_(file), prefix_(std::move(prefix)) {}
+  SettingKeys(const File& file, std::string prefix) : file_(file), prefix_(std::move(prefix)) {}
 
   std::string key(std::string_view name) const { return fmt::format("{}.{}", prefix_, name); }
   int64_t integer(std::string_view name, int64_t fallback) const {
@@ -84,7 +84,7 @@ void require_support(const File& file, const std::string& architecture) {
         fmt::format("the tensor type {}, as of '{}', is not supported (these are: {})",
                     type_name(type), name, join(format_names())));
   }
-  const Keys keys(file, architecture);
+  const SettingKeys keys(file, architecture);
   if (keys.integer("expert_count", 0) > 0)
     blockers.emplace_back("mixtures of experts are not supported");
   if (keys.integer("attention.causal", 1) == 0)
@@ -96,7 +96,7 @@ void require_support(const File& file, const std::string& architecture) {
   if (!blockers.empty()) throw Error(join(blockers, "; "));
 }
 
-RotarySettings read_rotary(const Keys& keys, const Settings& model) {
+RotarySettings read_rotary(const SettingKeys& keys, const Settings& model) {
   const std::string_view scaling = keys.text("rope.scaling.type", "linear");
   if (!contains<std::string_view>({"none", "linear", "yarn", "longrope"}, scaling))
     fail("the RoPE scaling '{}' is not supported (these are: linear, yarn, longrope)", scaling);
@@ -122,7 +122,7 @@ RotarySettings read_rotary(const Keys& keys, const Settings& model) {
   return rotary;
 }
 
-void read_layers(const File& file, const Keys& keys, Settings& model) {
+void read_layers(const File& file, const SettingKeys& keys, Settings& model) {
   const int64_t layers = file.integer(keys.key("block_count"));
   if (layers < 0 || layers > std::ssize(file.tensors()))
     fail("a file of {} tensors cannot have {} layers", file.tensors().size(), layers);
@@ -148,7 +148,7 @@ Settings read_settings(const File& file, std::optional<int64_t> context) {
   require_support(file, model.architecture);
   const ModelFamily& family =
       *std::ranges::find(architectures(), model.architecture, &ModelFamily::name);
-  const Keys keys(file, model.architecture);
+  const SettingKeys keys(file, model.architecture);
   model.context = context.value_or(keys.count("context_length"));
   if (model.context < 1 || model.context > kMaxCount)
     fail("the context must be from 1 to {} tokens, but is {}", kMaxCount, model.context);

@@ -9,7 +9,7 @@ namespace {
 
 class Survey {
  public:
-  Survey(const Model& model, const CustomOperators& custom, Report& report)
+  Survey(const ModelProto& model, const CustomOperators& custom, Report& report)
       : graph_(model.graph),
         operators_(operators_with(custom)),
         part_(model),
@@ -17,7 +17,7 @@ class Survey {
         scope_(import_, graph_),
         report_(report) {}
 
-  void run(const Model& model, const PinnedShapes& shapes) {
+  void run(const ModelProto& model, const PinnedShapes& shapes) {
     attempt([&] { require_known_opset(model); });
     declare_values(shapes);
     for (const std::string& missing : describe_unknown_operators(model, operators_))
@@ -104,7 +104,7 @@ class Survey {
   const GraphProto& graph_;
   OperatorTable operators_;
   /// The model, with just the piece of its graph that is being looked at.
-  Model part_;
+  ModelProto part_;
   Import import_;
   Scope scope_;
   Report& report_;
@@ -119,7 +119,8 @@ std::string section(std::string_view title, const std::vector<std::string>& line
 
 }  // namespace
 
-Report check_model(const Model& model, const PinnedShapes& shapes, const CustomOperators& custom) {
+Report check_model(const ModelProto& model, const PinnedShapes& shapes,
+                   const CustomOperators& custom) {
   Report report;
   std::string first_failure;
   try {

@@ -17,7 +17,8 @@ struct Report {
 };
 
 /// Imports as much of the model as it can, going on after each failure.
-Report check_model(const Model& model, const PinnedShapes& shapes, const CustomOperators& custom);
+Report check_model(const ModelProto& model, const PinnedShapes& shapes,
+                   const CustomOperators& custom);
 
 std::string to_text(const Report& report);
 

@@ -61,7 +61,7 @@ Bytes map_location(const std::string& location, const fs::path& model_path) {
 
 }  // namespace
 
-void map_external_data(Model& model, const std::string& model_path) {
+void map_external_data(ModelProto& model, const std::string& model_path) {
   LocationFinder finder;
   finder.visit(model.graph);
   for (const auto& [name, function] : model.functions) {

@@ -26,7 +26,7 @@ const OperatorTable& operators() {
   return all;
 }
 
-std::set<std::string> initializer_names(const Model& model) {
+std::set<std::string> initializer_names(const ModelProto& model) {
   std::set<std::string> names;
   for (const TensorProto& tensor : model.graph.initializers) names.insert(tensor.name);
   return names;
@@ -34,7 +34,7 @@ std::set<std::string> initializer_names(const Model& model) {
 
 class Importer {
  public:
-  Importer(const Model& model, const PinnedShapes& shapes, const OperatorTable& table,
+  Importer(const ModelProto& model, const PinnedShapes& shapes, const OperatorTable& table,
            const Specialization& special = {})
       : import_{model, table, GraphBuilder(special.verdicts)} {
     const std::set<std::string> weights = initializer_names(model);
@@ -142,7 +142,7 @@ class Importer {
 
 /// A model that fails under one guess may be meant for the other: one that squeezes its batch away
 /// works only on a batch of 1. So the guesses that no call has settled are turned, the last first.
-Graph import_with_guesses(const Model& model, const PinnedShapes& shapes,
+Graph import_with_guesses(const ModelProto& model, const PinnedShapes& shapes,
                           const Specialization& settled, const OperatorTable& table) {
   Specialization trial = settled;
   std::exception_ptr first_failure;
@@ -171,7 +171,7 @@ bool is_anonymous(std::string_view extent) {
   return extent.empty() || extent == "?" || extent == "None" || extent == "-1";
 }
 
-std::vector<ValueInfo> inputs_with_defaults(const Model& model) {
+std::vector<ValueInfo> inputs_with_defaults(const ModelProto& model) {
   const std::set<std::string> weights = initializer_names(model);
   return filter(model.graph.inputs,
                 [&](const ValueInfo& info) { return weights.contains(info.name); });
@@ -183,7 +183,7 @@ OperatorTable operators_with(const CustomOperators& custom) {
   return table;
 }
 
-std::vector<std::string> describe_unknown_operators(const Model& model,
+std::vector<std::string> describe_unknown_operators(const ModelProto& model,
                                                     const OperatorTable& table) {
   std::map<std::string, std::vector<const NodeProto*>> missing;
   for (const NodeProto* node : find_unknown_nodes(model, table))
@@ -199,7 +199,7 @@ std::vector<std::string> describe_unknown_operators(const Model& model,
   });
 }
 
-void require_known_opset(const Model& model) {
+void require_known_opset(const ModelProto& model) {
   if (const auto opset = model.opsets.find("");
       opset != model.opsets.end() && opset->second < kOldestOpset) {
     fail(
@@ -209,8 +209,8 @@ void require_known_opset(const Model& model) {
   }
 }
 
-Graph import_model(const Model& model, const PinnedShapes& shapes, const Specialization& special,
-                   const CustomOperators& custom) {
+Graph import_model(const ModelProto& model, const PinnedShapes& shapes,
+                   const Specialization& special, const CustomOperators& custom) {
   const OperatorTable table = operators_with(custom);
   if (const auto missing = describe_unknown_operators(model, table); !missing.empty())
     fail("the model uses operators that are not supported: {}", join(missing, "; "));
@@ -218,7 +218,7 @@ Graph import_model(const Model& model, const PinnedShapes& shapes, const Special
   return import_with_guesses(model, shapes, special, table);
 }
 
-Graph declared_signature(const Model& model, const PinnedShapes& shapes) {
+Graph declared_signature(const ModelProto& model, const PinnedShapes& shapes) {
   return Importer(model, shapes, operators()).signature();
 }
 

@@ -24,22 +24,23 @@ struct Specialization {
 
 /// An extent that the model leaves open, and `shapes` does not pin, becomes a symbol. Throws
 /// NeedsInputValues if a rank or an axis depends on the values of an input that is not pinned.
-Graph import_model(const Model& model, const PinnedShapes& shapes = {},
+Graph import_model(const ModelProto& model, const PinnedShapes& shapes = {},
                    const Specialization& special = {}, const CustomOperators& custom = {});
 
 /// Whether exporters write this name for any open extent, so that two of them have no link.
 bool is_anonymous(std::string_view extent);
 
 /// The inputs that have an initializer, which a call may give in its place.
-std::vector<ValueInfo> inputs_with_defaults(const Model& model);
+std::vector<ValueInfo> inputs_with_defaults(const ModelProto& model);
 
 /// A graph without nodes, whose outputs are what the file declares: it may omit their shapes.
-Graph declared_signature(const Model& model, const PinnedShapes& shapes);
+Graph declared_signature(const ModelProto& model, const PinnedShapes& shapes);
 
 /// The built-in operators, and `custom` in place of any of the same name.
 OperatorTable operators_with(const CustomOperators& custom);
 /// One entry for each operator that the model uses and `table` lacks.
-std::vector<std::string> describe_unknown_operators(const Model& model, const OperatorTable& table);
-void require_known_opset(const Model& model);
+std::vector<std::string> describe_unknown_operators(const ModelProto& model,
+                                                    const OperatorTable& table);
+void require_known_opset(const ModelProto& model);
 
 }  // namespace tw::onnx

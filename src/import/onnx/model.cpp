@@ -162,7 +162,7 @@ GraphProto parse_graph(Reader message, int depth) {
 }
 
 /// A function's operator sets must agree with the model's, so they only add domains.
-void add_function(Model& model, const Reader& message) {
+void add_function(ModelProto& model, const Reader& message) {
   const std::string domain = domain_name(last_string(message, 10));
   FunctionProto& function =
       model.functions[{domain, last_string(message, 1), last_string(message, 13)}];
@@ -198,8 +198,8 @@ std::string_view foreign_format(std::string_view bytes) {
   return {};
 }
 
-Model parse(Files files, const std::string& what) {
-  Model model{std::move(files)};
+ModelProto parse(Files files, const std::string& what) {
+  ModelProto model{std::move(files)};
   const std::string_view view = model.files.model.view;
   const auto reject = [&](std::string_view cause) {
     fail("{} is not a valid ONNX model: {}", what, cause);
@@ -230,12 +230,13 @@ Model parse(Files files, const std::string& what) {
 
 }  // namespace
 
-Model read_model(const std::string& path) {
-  Model model = parse({map_file(path), {}, std::filesystem::path(path).stem()}, "'" + path + "'");
+ModelProto read_model(const std::string& path) {
+  ModelProto model =
+      parse({map_file(path), {}, std::filesystem::path(path).stem()}, "'" + path + "'");
   map_external_data(model, path);
   return model;
 }
 
-Model parse_model(Files files) { return parse(std::move(files), "the data"); }
+ModelProto parse_model(Files files) { return parse(std::move(files), "the data"); }
 
 }  // namespace tw::onnx

@@ -78,7 +78,7 @@ struct Files {
   std::string name;
 };
 
-struct Model {
+struct ModelProto {
   Files files;
   /// Why a location of external data could not be opened. It is an error only if it is needed.
   std::map<std::string, std::string> missing_files;
@@ -90,8 +90,8 @@ struct Model {
 };
 
 /// Maps the file and its external data.
-Model read_model(const std::string& path);
-Model parse_model(Files files);
+ModelProto read_model(const std::string& path);
+ModelProto parse_model(Files files);
 
 /// The file that holds the tensor's data, unless the model itself does.
 std::optional<std::string> external_location(const TensorProto& proto);
@@ -99,6 +99,6 @@ std::optional<std::string> external_location(const TensorProto& proto);
 /// Fails on a type that we do not have.
 DType element_type(int64_t code);
 /// The result keeps alive whatever it points into.
-Tensor decode_tensor(const TensorProto& proto, const Model& model);
+Tensor decode_tensor(const TensorProto& proto, const ModelProto& model);
 
 }  // namespace tw::onnx

@@ -17,7 +17,7 @@ NodePlace NodePlace::in_iteration(const Expr& index) const {
   return {step(unrolled).path, concat(iterations, {index})};
 }
 
-NodeView::NodeView(GraphBuilder& builder, const Model& model, const NodeProto& node,
+NodeView::NodeView(GraphBuilder& builder, const ModelProto& model, const NodeProto& node,
                    std::vector<Buffer> inputs, NodePlace where)
     : graph(builder),
       opset(model.opsets.at(node.domain)),

@@ -26,7 +26,7 @@ struct NodePlace {
 class NodeView {
  public:
   /// An absent optional input is a null buffer.
-  NodeView(GraphBuilder& builder, const Model& model, const NodeProto& node,
+  NodeView(GraphBuilder& builder, const ModelProto& model, const NodeProto& node,
            std::vector<Buffer> inputs, NodePlace where);
 
   GraphBuilder& graph;
@@ -70,7 +70,7 @@ class NodeView {
   template <class T>
   T get(const std::string& attribute, std::optional<T> fallback, std::string_view kind);
 
-  const Model& model_;
+  const ModelProto& model_;
   const NodeProto& node_;
   std::vector<Buffer> inputs_;
   std::set<std::string> read_;
@@ -85,9 +85,9 @@ struct Outputs {
   std::vector<Buffer> values;
 };
 
-using Translator = std::function<Outputs(NodeView&)>;
+using NodeImporter = std::function<Outputs(NodeView&)>;
 /// By operator name, with "domain::" in front outside the default domain.
-using OperatorTable = std::map<std::string, Translator>;
+using OperatorTable = std::map<std::string, NodeImporter>;
 
 // Each of these is in the file of its name under operators/.
 OperatorTable activation_operators();
@@ -112,6 +112,6 @@ OperatorTable signal_operators();
 OperatorTable source_operators();
 OperatorTable traditional_operators();
 
-Translator custom_operator(const Function& func);
+NodeImporter custom_operator(const Function& func);
 
 }  // namespace tw::onnx

@@ -27,7 +27,7 @@ const StructureTable& structure_operators() {
   return all;
 }
 
-const FunctionProto* find_function(const Model& model, const NodeProto& node) {
+const FunctionProto* find_function(const ModelProto& model, const NodeProto& node) {
   const auto found = model.functions.find({node.domain, node.op_type, node.overload});
   return found == model.functions.end() ? nullptr : &found->second;
 }
@@ -50,7 +50,7 @@ GraphProto bind_attributes(GraphProto graph, const std::map<std::string, Attribu
 }
 
 struct UnknownNodeFinder {
-  const Model& model;
+  const ModelProto& model;
   const OperatorTable& operators;
   std::vector<const NodeProto*> unknown;
   std::vector<const FunctionProto*> callers;
@@ -109,7 +109,7 @@ std::string label(const NodeProto& node) {
   return fmt::format("{} '{}'", full_name(node), is_unnamed ? node.outputs[0] : node.name);
 }
 
-std::vector<const NodeProto*> find_unknown_nodes(const Model& model,
+std::vector<const NodeProto*> find_unknown_nodes(const ModelProto& model,
                                                  const OperatorTable& operators) {
   UnknownNodeFinder finder{model, operators};
   finder.visit(model.graph);

@@ -9,7 +9,7 @@ namespace tw::onnx {
 
 /// What all scopes of one import share.
 struct Import {
-  const Model& model;
+  const ModelProto& model;
   const OperatorTable& operators;
   GraphBuilder builder;
   /// The initializers decoded so far, by their place in the file.
@@ -71,7 +71,7 @@ std::string full_name(const NodeProto& node);
 std::string label(const NodeProto& node);
 /// The nodes that neither `operators` nor a scope translates, in the graph, its subgraphs and the
 /// functions that they call. Fails on a function that calls itself.
-std::vector<const NodeProto*> find_unknown_nodes(const Model& model,
+std::vector<const NodeProto*> find_unknown_nodes(const ModelProto& model,
                                                  const OperatorTable& operators);
 
 }  // namespace tw::onnx

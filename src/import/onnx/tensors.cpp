@@ -1,11 +1,10 @@
 // Decodes TensorProto: raw, typed and external data.
 
-#include <charconv>
-
 #include "import/onnx/model.h"
 #include "import/onnx/wire.h"
 #include "ir/scalar.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace tw::onnx {
 namespace {
@@ -63,15 +62,11 @@ Fields read_fields(std::string_view encoded) {
 size_t number_entry(const Fields& fields, const std::string& key) {
   const auto entry = fields.external.find(key);
   if (entry == fields.external.end()) return 0;
-  const std::string& text = entry->second;
-  size_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size())
-    fail("its external {} '{}' is not a number", key, text);
-  return value;
+  if (const auto value = parse_number<size_t>(entry->second)) return *value;
+  fail("its external {} '{}' is not a number", key, entry->second);
 }
 
-Bytes external_bytes(const Fields& fields, const Model& model, size_t size) {
+Bytes external_bytes(const Fields& fields, const ModelProto& model, size_t size) {
   const auto entry = fields.external.find("location");
   if (entry == fields.external.end()) fail("its external data has no location");
   const std::string& path = entry->second;
@@ -103,7 +98,7 @@ Tensor from_values(DType type, const Dims& dims, const std::vector<T>& values, s
       .reshaped(dims);
 }
 
-Tensor decode(const Fields& fields, const Model& model) {
+Tensor decode(const Fields& fields, const ModelProto& model) {
   const DType type = element_type(fields.type);
   const auto size = static_cast<size_t>(checked_byte_size(type, fields.dims));
   if (!fields.is_external && !fields.raw) {
@@ -120,7 +115,7 @@ Tensor decode(const Fields& fields, const Model& model) {
 }
 
 /// Each index is a position in the flattened tensor, or a row of coordinates.
-Tensor densify(const Tensor& values, std::string_view sparse, const Model& model) {
+Tensor densify(const Tensor& values, std::string_view sparse, const ModelProto& model) {
   Dims dims;
   Tensor indices = Tensor::zeros(kInt64, {0});
   for (Reader message(sparse.data(), sparse.size()); message.next();) {
@@ -182,7 +177,7 @@ std::optional<std::string> external_location(const TensorProto& proto) {
   return entries.contains("location") ? std::optional(entries["location"]) : std::nullopt;
 }
 
-Tensor decode_tensor(const TensorProto& proto, const Model& model) {
+Tensor decode_tensor(const TensorProto& proto, const ModelProto& model) {
   try {
     const Tensor values = decode(read_fields(proto.encoded), model);
     return proto.sparse.empty() ? values : densify(values, proto.sparse, model);

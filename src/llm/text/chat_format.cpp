@@ -49,7 +49,7 @@ std::optional<std::string> default_system_message(std::string_view chat_template
 }
 
 /// These two have no roles: a system message goes into the first instruction.
-std::vector<Passage> format_instructions(const std::vector<Message>& messages, bool is_llama2,
+std::vector<Passage> format_instructions(const std::vector<ChatMessage>& messages, bool is_llama2,
                                          const std::string& eos_name) {
   std::vector<Passage> text;
   bool is_open = false;
@@ -74,7 +74,7 @@ std::string_view chat_family(std::string_view chat_template) {
   return family != nullptr ? family->name : "";
 }
 
-std::vector<Passage> format_chat(std::vector<Message> messages, std::string_view chat_template,
+std::vector<Passage> format_chat(std::vector<ChatMessage> messages, std::string_view chat_template,
                                  const std::string& eos_name) {
   if (chat_template.empty()) fail("this model has no chat template. Use generate instead");
   const ChatFamily* family = find_family(chat_template);
@@ -83,7 +83,7 @@ std::vector<Passage> format_chat(std::vector<Message> messages, std::string_view
          join(map(families(), [](const ChatFamily& each) { return std::string(each.name); })));
   }
   if (messages.empty()) fail("a chat needs at least one message");
-  for (const Message& message : messages) {
+  for (const ChatMessage& message : messages) {
     if (!contains<std::string>({"system", "user", "assistant"}, message.role))
       fail("a role must be system, user or assistant, but is '{}'", message.role);
   }

@@ -4,7 +4,7 @@
 
 namespace tw::llm {
 
-struct Message {
+struct ChatMessage {
   /// "system", "user" or "assistant".
   std::string role;
   std::string content;
@@ -15,7 +15,7 @@ std::string_view chat_family(std::string_view chat_template);
 
 /// The conversation in that family's format, up to where the assistant's next reply starts. No
 /// message can pass for a control token.
-std::vector<Passage> format_chat(std::vector<Message> messages, std::string_view chat_template,
+std::vector<Passage> format_chat(std::vector<ChatMessage> messages, std::string_view chat_template,
                                  const std::string& eos_name);
 
 }  // namespace tw::llm

@@ -9,7 +9,7 @@ namespace {
 using X = const Expr&;
 
 /// A formula with the attribute `alpha`.
-Translator with_alpha(double fallback, const std::function<Expr(X, double)>& formula) {
+NodeImporter with_alpha(double fallback, const std::function<Expr(X, double)>& formula) {
   return [=](NodeView& node) {
     require_floats(node.input(0));
     return apply_unary(node, [&](X x) { return formula(x, node.real("alpha", fallback)); });

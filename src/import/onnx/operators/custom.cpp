@@ -6,7 +6,7 @@
 
 namespace tw::onnx {
 
-Translator custom_operator(const Function& func) {
+NodeImporter custom_operator(const Function& func) {
   return [func](NodeView& node) {
     const auto attribute = [&](const Var& parameter) {
       const std::string& name = parameter->name;

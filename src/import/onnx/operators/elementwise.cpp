@@ -12,7 +12,7 @@ namespace {
 using X = const Expr&;
 
 /// Combines any number of inputs from left to right.
-Translator chain(Op op) {
+NodeImporter chain(Op op) {
   return [op](NodeView& node) {
     Buffer result = node.input(0);
     for (const Buffer& next : slice(node.inputs(), 1))
@@ -21,13 +21,13 @@ Translator chain(Op op) {
   };
 }
 
-Translator of_two(Op op) {
+NodeImporter of_two(Op op) {
   return
       [op](NodeView& node) { return elementwise(node.graph, op, {node.input(0), node.input(1)}); };
 }
 
 /// The IR has one operation for bools and for bits, where ONNX has two.
-Translator logical(const Translator& translate, bool is_bitwise = false) {
+NodeImporter logical(const NodeImporter& translate, bool is_bitwise = false) {
   return [=](NodeView& node) {
     const DType type = node.input(0)->type;
     if (is_bitwise ? !type.is_integer() : !type.is_bool())
@@ -36,9 +36,9 @@ Translator logical(const Translator& translate, bool is_bitwise = false) {
   };
 }
 
-Translator bitwise(const Translator& translate) { return logical(translate, true); }
+NodeImporter bitwise(const NodeImporter& translate) { return logical(translate, true); }
 
-Translator total(bool is_mean) {
+NodeImporter total(bool is_mean) {
   return [is_mean](NodeView& node) {
     const std::vector<Buffer> inputs = node.inputs();
     require_same_type(inputs);

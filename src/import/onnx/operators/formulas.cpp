@@ -26,22 +26,22 @@ Buffer apply_binary(NodeView& node, const Binary& formula) {
                        [&](const Exprs& x) { return formula(x[0], x[1]); });
 }
 
-Translator unary(const Unary& formula) {
+NodeImporter unary(const Unary& formula) {
   return [formula](NodeView& node) { return apply_unary(node, formula); };
 }
 
-Translator unary(Op op) {
+NodeImporter unary(Op op) {
   return unary([op](const Expr& x) { return make_op(op, {x}); });
 }
 
-Translator with_floats(const Unary& formula) {
+NodeImporter with_floats(const Unary& formula) {
   return [formula](NodeView& node) {
     require_floats(node.input(0));
     return apply_unary(node, formula);
   };
 }
 
-Translator binary(const Binary& formula) {
+NodeImporter binary(const Binary& formula) {
   return [formula](NodeView& node) { return apply_binary(node, formula); };
 }
 

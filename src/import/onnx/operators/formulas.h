@@ -13,11 +13,11 @@ using Binary = std::function<Expr(const Expr&, const Expr&)>;
 /// These work in float32 on float16, so that a formula of several steps rounds once.
 Buffer apply_unary(NodeView& node, const Unary& formula);
 Buffer apply_binary(NodeView& node, const Binary& formula);
-Translator unary(const Unary& formula);
-Translator unary(Op op);
+NodeImporter unary(const Unary& formula);
+NodeImporter unary(Op op);
 /// Refuses any other type.
-Translator with_floats(const Unary& formula);
-Translator binary(const Binary& formula);
+NodeImporter with_floats(const Unary& formula);
+NodeImporter binary(const Binary& formula);
 
 /// The position among `choices` of a string attribute. The first is the default.
 size_t choice_of(NodeView& node, const std::string& attribute,

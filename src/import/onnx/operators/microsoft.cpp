@@ -146,7 +146,7 @@ Outputs self_attention(NodeView& node) {
 }
 
 /// Adds the optional second input, and applies `curve`.
-Translator activation(const std::function<Expr(NodeView&, const Expr&)>& curve) {
+NodeImporter activation(const std::function<Expr(NodeView&, const Expr&)>& curve) {
   return [=](NodeView& node) {
     const DType type = node.input(0)->type;
     require_floats(node.input(0));
@@ -176,7 +176,8 @@ Outputs fused_matmul(NodeView& node) {
 }  // namespace
 
 OperatorTable microsoft_operators() {
-  const Translator exact_gelu = activation([](NodeView&, const Expr& x) { return gelu(x, false); });
+  const NodeImporter exact_gelu =
+      activation([](NodeView&, const Expr& x) { return gelu(x, false); });
   return {
       {"com.microsoft::Attention", self_attention},
       {"com.microsoft::BiasGelu", exact_gelu},

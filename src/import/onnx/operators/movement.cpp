@@ -57,7 +57,7 @@ Outputs reshape_to(NodeView& node) {
   })));
 }
 
-Outputs flatten(NodeView& node) {
+Outputs flatten_to_matrix(NodeView& node) {
   const Buffer& x = node.input(0);
   const int64_t axis = node.integer("axis", 1);
   const size_t split = axis == std::ssize(x->shape) ? x.rank() : resolve_axis(axis, x.rank());
@@ -179,7 +179,7 @@ OperatorTable movement_operators() {
        [](NodeView& node) {
          return expand(node.graph, node.input(0), node.graph.read_sizes(node.input(1)));
        }},
-      {"Flatten", flatten},
+      {"Flatten", flatten_to_matrix},
       {"Gather",
        [](NodeView& node) {
          return gather(node.graph, node.input(0), node.input(1), axis_of(node, 0));

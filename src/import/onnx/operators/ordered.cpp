@@ -10,7 +10,7 @@ namespace {
 
 Buffer flattened(GraphBuilder& graph, const Buffer& x) { return reshape(graph, x, {x.size()}); }
 
-Translator running(Reducer reducer) {
+NodeImporter running(Reducer reducer) {
   return [=](NodeView& node) {
     const Dims axis = node.constants("axis", 1).value_or(Dims());
     if (axis.size() != 1) fail("the axis must be one number");

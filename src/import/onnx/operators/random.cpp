@@ -79,7 +79,7 @@ Buffer normal_noise(NodeView& node, const Exprs& shape, DType type) {
   });
 }
 
-Translator noise(Buffer (*draw)(NodeView&, const Exprs&, DType), bool like_input) {
+NodeImporter noise(Buffer (*draw)(NodeView&, const Exprs&, DType), bool like_input) {
   return [=](NodeView& node) {
     const DType type = result_type(node, like_input ? node.input(0)->type : kFloat32);
     if (!type.is_float()) fail("the noise must be of a float type, not {}", type.name());

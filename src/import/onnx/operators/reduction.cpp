@@ -12,7 +12,7 @@ namespace {
 
 using Reduce = std::function<Buffer(GraphBuilder&, const Buffer&, const Axes&, bool keep_dims)>;
 
-Translator along_axes(const Reduce& build) {
+NodeImporter along_axes(const Reduce& build) {
   return [build](NodeView& node) {
     const Buffer& x = node.input(0);
     const Dims given = node.constants("axes", 1).value_or(Dims());
@@ -23,7 +23,7 @@ Translator along_axes(const Reduce& build) {
   };
 }
 
-Translator over_space(const Reduce& build) {
+NodeImporter over_space(const Reduce& build) {
   return [build](NodeView& node) {
     require_rank(node.input(0), 2, SIZE_MAX, "the input");
     return build(node.graph, node.input(0), axis_range(2, node.input(0).rank()), true);
@@ -72,7 +72,7 @@ Outputs running_log_sum_exp(NodeView& node) {
   return convert(node.graph, y, x->type);
 }
 
-Translator position(Reducer extreme) {
+NodeImporter position(Reducer extreme) {
   return [extreme](NodeView& node) {
     const Buffer& x = node.input(0);
     return position_of(node.graph, x, extreme, resolve_axis(node.integer("axis", 0), x.rank()),
