@@ -2,8 +2,7 @@
 
 // Between the public types and the compiler's own.
 
-#include "engine/compile.h"
-#include "runtime/float_mode.h"
+#include "engine/engine.h"
 #include "schedule/schedule.h"
 #include "tilewright/kernels.h"
 
@@ -59,8 +58,35 @@ inline Array to_array(const tw::Tensor& tensor) {
           std::make_shared<const tw::Tensor>(tensor)};
 }
 
-inline tw::CompileOptions to_options(const Options& options) {
-  return {options.target, options.threads, options.shapes, options.winograd};
+inline std::vector<tw::NamedTensor> to_tensors(const std::vector<NamedArray>& arrays) {
+  return tw::map(arrays, [](const NamedArray& each) {
+    return tw::NamedTensor{each.name, to_tensor(each.array)};
+  });
+}
+
+inline const tw::Function& function_of(const PrimFunc& func) {
+  return Access::unwrap<tw::Function>(func);
+}
+
+/// A Model and a Kernel each hold one.
+inline const tw::Compiled& compiled_in(const detail::Handle& face) {
+  return Access::unwrap<tw::Compiled>(face);
+}
+
+template <class Public>
+Public compile_as(const tw::SourcePtr& source, const tw::Options& options) {
+  return Access::wrap<Public>(std::make_shared<tw::Compiled>(tw::compile(source, options)));
+}
+
+inline tw::SourcePtr open_bytes(std::span<const std::byte> bytes) {
+  const std::string_view view(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  return std::make_shared<tw::OnnxSource>(tw::onnx::Files{tw::Bytes::copy_of(view)});
+}
+
+inline tw::Options to_options(const Options& options) {
+  tw::Options own{options.target, options.threads, options.shapes, options.winograd};
+  for (const auto& [name, func] : options.ops) own.ops.emplace(name, function_of(func));
+  return own;
 }
 
 }  // namespace tilewright

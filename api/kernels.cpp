@@ -1,18 +1,11 @@
-#include "compile/show.h"
 #include "convert.h"
-#include "engine/recipe.h"
-#include "ir/equality.h"
-#include "ir/printer.h"
-#include "script/parser.h"
 
 namespace tilewright {
 namespace {
 
-const tw::Function& function_of(const PrimFunc& func) { return Access::unwrap<tw::Function>(func); }
-
 /// A number becomes an array without dimensions, of the parameter's type.
-std::vector<tw::Tensor> to_tensors(const std::vector<tw::Parameter>& signature,
-                                   const Arguments& arguments) {
+std::vector<tw::Tensor> bind_to_parameters(const std::vector<tw::Parameter>& signature,
+                                           const Arguments& arguments) {
   tw::check_argument_count(signature, arguments.size());
   auto next = signature.begin();
   return tw::map(arguments, [&](const auto& argument) {
@@ -37,8 +30,8 @@ Kernel compile_function(const PrimFunc& func, bool is_scheduled, const Options& 
   return guarded([&] {
     tw::FunctionOptions own{is_scheduled};
     for (const auto& [name, array] : constants) own.constants[name] = to_tensor(array);
-    return Access::wrap<Kernel>(
-        tw::compile(tw::KernelSource{function_of(func), own}, to_options(options)));
+    return compile_as<Kernel>(std::make_shared<tw::KernelSource>(function_of(func), own),
+                              to_options(options));
   });
 }
 
@@ -60,22 +53,23 @@ bool structural_equal(const PrimFunc& a, const PrimFunc& b) {
 
 std::string emit(const PrimFunc& func, std::string_view target) {
   return guarded(
-      [&] { return tw::emit(tw::graph_of(function_of(func), {}), std::string(target)); });
+      [&] { return tw::emit(tw::KernelSource(function_of(func)), std::string(target)); });
 }
 
 void interpret(const PrimFunc& func, const Arguments& arguments) {
   guarded([&] {
     const std::vector<tw::Tensor> tensors =
-        to_tensors(tw::signature_of(function_of(func)), arguments);
+        bind_to_parameters(tw::signature_of(function_of(func)), arguments);
     tw::interpret_views(function_of(func), tw::map(tensors, tw::TensorView::of));
   });
 }
 
 void Kernel::operator()(const Arguments& arguments) const {
   guarded([&] {
-    const auto& kernel = Access::unwrap<tw::CompiledFunction>(*this);
-    const std::vector<tw::Tensor> tensors = to_tensors(kernel.signature(), arguments);
-    kernel(tw::map(tensors, tw::TensorView::of));
+    const tw::Compiled& kernel = compiled_in(*this);
+    const std::vector<tw::Parameter>& signature = kernel.source->prototype()->signature;
+    const std::vector<tw::Tensor> tensors = bind_to_parameters(signature, arguments);
+    tw::call_kernel(*kernel.model, signature, tw::map(tensors, tw::TensorView::of));
   });
 }
 

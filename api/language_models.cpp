@@ -27,7 +27,8 @@ Array Session::feed(const Tokens& tokens) {
 
 LanguageModel::LanguageModel(const std::filesystem::path& path, const LanguageOptions& options) {
   guarded([&] {
-    const tw::llm::LoadOptions own{options.target, options.threads, options.context};
+    const tw::Options own{
+        .target = options.target, .threads = options.threads, .context = options.context};
     Access::fill(*this, std::make_shared<tw::llm::LanguageModel>(path, own));
   });
 }

@@ -5,10 +5,8 @@ namespace tilewright {
 std::vector<NamedArray> Model::run(const std::vector<NamedArray>& inputs,
                                    const std::vector<NamedArray>& out) const {
   return guarded([&] {
-    const auto& model = Access::unwrap<tw::Model>(*this);
-    const auto named = tw::map(inputs, [](const NamedArray& input) {
-      return tw::NamedTensor{input.name, to_tensor(input.array)};
-    });
+    const tw::Model& model = *compiled_in(*this).model;
+    const std::vector<tw::NamedTensor> named = to_tensors(inputs);
     std::vector<tw::Tensor> outputs(model.outputs().size());
     for (const auto& [name, array] : out) outputs[model.output_position(name)] = to_tensor(array);
     model.run(model.arrange(named), outputs);
@@ -21,16 +19,22 @@ std::vector<NamedArray> Model::run(const std::vector<NamedArray>& inputs,
 
 Model compile(const std::filesystem::path& path, const Options& options) {
   return guarded([&] {
-    return Access::wrap<Model>(tw::compile(tw::onnx::read_model(path), to_options(options)));
+    switch (tw::kind_of(path)) {
+      case tw::SourceKind::Kernel:
+        tw::fail("'{}' is a kernel. Compile what `parse` makes of its text", path.string());
+      case tw::SourceKind::LanguageModel:
+        tw::fail("'{}' is a language model. Open it with LanguageModel", path.string());
+      case tw::SourceKind::Export:
+        tw::fail("'{}' is a folder. If it is an export, use load", path.string());
+      default:
+        return compile_as<Model>(std::make_shared<tw::OnnxSource>(path.string()),
+                                 to_options(options));
+    }
   });
 }
 
 Model compile(std::span<const std::byte> bytes, const Options& options) {
-  const std::string_view view(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  return guarded([&] {
-    return Access::wrap<Model>(
-        tw::compile(tw::onnx::parse_model({tw::Bytes::copy_of(view)}), to_options(options)));
-  });
+  return guarded([&] { return compile_as<Model>(open_bytes(bytes), to_options(options)); });
 }
 
 }  // namespace tilewright

@@ -1,36 +1,18 @@
-#include "language.h"
+// The commands that write text with a language model.
 
 #include <unistd.h>
 
 #include <iostream>
 
-#include "compile/show.h"
-#include "engine/compile.h"
-#include "llm/speed.h"
-#include "support/error.h"
-#include "support/progress.h"
+#include "commands.h"
+#include "llm/language_model.h"
 
 namespace tw::cli {
 namespace {
 
-constexpr int64_t kTimedPromptTokens = 512;
-constexpr int64_t kTimedGeneratedTokens = 128;
-
-llm::LoadOptions load_options(const CommandLine& args) {
-  if (!args.inputs.empty() || !args.shapes.empty() || !args.ops.empty() || !args.trace.empty())
-    fail("a GGUF file takes no inputs, --shape, --op or --trace");
-  return {args.target, args.threads, args.text.context};
-}
-
 llm::LanguageModel load_language_model(const CommandLine& args) {
   const ProgressWatcher watcher;
-  return {args.model, load_options(args)};
-}
-
-llm::GenerationOptions generation_options(const TextArguments& text) {
-  return {text.max_tokens,
-          {text.temperature, text.top_k, text.top_p, text.min_p, text.seed},
-          text.json};
+  return {args.model, args.options};
 }
 
 bool print_now(const std::string& piece) {
@@ -47,24 +29,24 @@ std::string stream(llm::Generation generation) {
 
 }  // namespace
 
-void generate(const CommandLine& args) {
+void generate_command(const CommandLine& args) {
   const llm::LanguageModel model = load_language_model(args);
   const std::string prompt =
-      args.text.prompt ? *args.text.prompt : std::string(std::istreambuf_iterator(std::cin), {});
-  stream(model.generate(prompt, generation_options(args.text)));
+      args.prompt ? *args.prompt : std::string(std::istreambuf_iterator(std::cin), {});
+  stream(model.generate(prompt, args.generation));
 }
 
-void chat(const CommandLine& args) {
+void chat_command(const CommandLine& args) {
   const llm::LanguageModel model = load_language_model(args);
   std::vector<llm::ChatMessage> messages;
-  if (args.text.system) messages.push_back({"system", *args.text.system});
+  if (args.system) messages.push_back({"system", *args.system});
   const auto answer = [&](const std::string& question) {
     messages.push_back({"user", question});
-    std::string reply = stream(model.chat(messages, generation_options(args.text)));
+    std::string reply = stream(model.chat(messages, args.generation));
     messages.push_back({"assistant", std::move(reply)});
   };
-  if (args.text.prompt) {
-    answer(*args.text.prompt);
+  if (args.prompt) {
+    answer(*args.prompt);
     return;
   }
   const auto read_line = [](std::string& line) {
@@ -74,35 +56,6 @@ void chat(const CommandLine& args) {
   for (std::string line; read_line(line);) {
     if (!line.empty()) answer(line);
   }
-}
-
-void bench_language_model(const CommandLine& args) {
-  const auto start = std::chrono::steady_clock::now();
-  const llm::LanguageModel model = load_language_model(args);
-  const std::chrono::duration<double> loading = std::chrono::steady_clock::now() - start;
-  fmt::print("loaded in {:.2f} s with --threads {}\n", loading.count(),
-             make_target({.threads = args.threads}).threads);
-  for (const bool one_by_one : {false, true}) {
-    const int64_t count =
-        std::min(one_by_one ? kTimedGeneratedTokens : kTimedPromptTokens, model.settings().context);
-    const llm::Speed speed =
-        llm::measure_speed(model, count, one_by_one, args.seconds / 2, args.profile);
-    fmt::print("{} of {} tokens: {:.1f} tokens/s\n", one_by_one ? "generation" : "prompt", count,
-               speed.tokens_per_second);
-    for (const llm::StepTime& step : speed.steps)
-      fmt::print("{:12.2f} us per token  {}\n", step.seconds * 1e6, step.name);
-  }
-}
-
-void check_language_model(const CommandLine& args) {
-  fmt::print("{}", llm::describe(args.model, load_options(args)));
-}
-
-void show_language_model(const CommandLine& args) {
-  const gguf::File file = gguf::read_file(args.model);
-  const Graph graph = llm::build_graph(file, gguf::read_settings(file, load_options(args).context));
-  const Target target = make_target({.target = args.target, .threads = args.threads});
-  fmt::print("{}", tw::show(graph, target, args.stage));
 }
 
 }  // namespace tw::cli

@@ -2,9 +2,6 @@
 #include <cstdio>
 
 #include "commands.h"
-#include "compile/show.h"
-#include "language.h"
-#include "support/error.h"
 
 namespace {
 
@@ -12,34 +9,31 @@ using tw::cli::CommandLine;
 
 using Action = void (*)(const CommandLine&);
 
-void refuse_gguf(const CommandLine& args) {
-  tw::fail("'{}' is a language model. Use generate, chat, bench, check or show", args.model);
-}
-
 CLI::App* add_command(CLI::App& app, const char* name, const char* about, CommandLine& args,
-                      Action action, Action on_gguf = refuse_gguf) {
+                      Action action) {
   CLI::App* command = app.add_subcommand(name, about);
   command
       ->add_option("model", args.model,
                    "An ONNX or GGUF file, a kernel in a .py file, or an export")
       ->required();
   command->add_option("--function", args.function, "Which kernel of the file (default: main)");
-  command->add_option("--threads", args.threads,
+  command->add_option("--threads", args.options.threads,
                       "How many threads to run on (default: all available)");
   command
-      ->add_option("--target", args.target,
+      ->add_option("--target", args.options.target,
                    "cpu, x86-64-v3, x86-64-v4, aarch64, opencl, cuda, metal or wgsl")
       ->capture_default_str();
   command->add_option("--shape", args.shapes, "Fix an input's shape, as in image=1,3,224,224")
       ->type_name("NAME=DIMS")
       ->allow_extra_args(false);
-  command->add_flag("!--no-winograd", args.winograd, "Trade speed for memory in 3x3 convolutions");
+  command->add_flag("!--no-winograd", args.options.winograd,
+                    "Trade speed for memory in 3x3 convolutions");
   command
       ->add_option("--op", args.ops,
                    "Bind an operator to a TensorIR function, as in my.domain::Op=op.py")
       ->type_name("OP=FILE[:FUNCTION]")
       ->allow_extra_args(false);
-  command->callback([=, &args] { (tw::cli::is_language_model(args) ? on_gguf : action)(args); });
+  command->callback([&args, action] { action(args); });
   return command;
 }
 
@@ -51,42 +45,43 @@ void add_inputs(CLI::App& command, CommandLine& args) {
 }
 
 void add_export(CLI::App& app, CommandLine& args) {
-  CLI::App* command =
-      add_command(app, "export", "Write a model as a small C library", args, tw::cli::export_model);
+  CLI::App* command = add_command(app, "export", "Write a model as a small C library", args,
+                                  tw::cli::export_command);
   command->add_option("-o,--output", args.output, "The folder to write")->required();
-  command->add_option("--name", args.name, "What to call its files and functions after");
+  command->add_option("--name", args.exporting.name, "What to call its files and functions after");
   CLI::Option* single = command->get_option("--target");
   const std::string about = single->get_description() + "; with several, it picks when it loads";
   command->remove_option(single);
-  command->add_option("--target", args.targets, about)->allow_extra_args(false);
+  command->add_option("--target", args.exporting.targets, about)->allow_extra_args(false);
   command->get_option("--threads")
       ->description("How many threads to divide the work for; it runs on any number (default: 4)");
 }
 
 CLI::App* add_text_command(CLI::App& app, const char* name, const char* about, CommandLine& args,
                            Action action) {
-  tw::cli::TextArguments& text = args.text;
+  auto& [max_tokens, sampling, json] = args.generation;
   CLI::App* command = app.add_subcommand(name, about);
   command->add_option("model", args.model, "A GGUF file")->required();
-  command->add_option("prompt", text.prompt, "By default, it comes from standard input");
-  command->add_option("--threads", args.threads,
+  command->add_option("prompt", args.prompt, "By default, it comes from standard input");
+  command->add_option("--threads", args.options.threads,
                       "How many threads to run on (default: all available)");
-  command->add_option("--target", args.target, "cpu, x86-64-v3 or x86-64-v4")
+  command->add_option("--target", args.options.target, "cpu, x86-64-v3 or x86-64-v4")
       ->capture_default_str();
-  command->add_option("--context", text.context,
+  command->add_option("--context", args.options.context,
                       "The most tokens in a text (default: the model's)");
-  command->add_option("-n,--max-tokens", text.max_tokens, "The most tokens to write")
+  command->add_option("-n,--max-tokens", max_tokens, "The most tokens to write")
       ->capture_default_str();
-  command->add_option("--temperature", text.temperature, "0 takes the likeliest token")
+  command->add_option("--temperature", sampling.temperature, "0 takes the likeliest token")
       ->capture_default_str();
-  command->add_option("--top-k", text.top_k, "Sample from this many tokens (default: all)");
-  command->add_option("--top-p", text.top_p,
+  command->add_option("--top-k", sampling.top_k, "Sample from this many tokens (default: all)");
+  command->add_option("--top-p", sampling.top_p,
                       "Sample from the tokens that make up this probability");
-  command->add_option("--min-p", text.min_p, "Drop tokens less likely than this share of the best");
-  command->add_option("--seed", text.seed, "For sampling")
+  command->add_option("--min-p", sampling.min_p,
+                      "Drop tokens less likely than this share of the best");
+  command->add_option("--seed", sampling.seed, "For sampling")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
-  command->add_flag("--json", text.json, "Write a valid JSON object or array, and nothing else");
+  command->add_flag("--json", json, "Write a valid JSON object or array, and nothing else");
   command->callback([&args, action] { action(args); });
   return command;
 }
@@ -97,34 +92,37 @@ int parse_and_run(int argc, char** argv) {
   app.require_subcommand(1);
   CommandLine args;
 
-  CLI::App* run = add_command(app, "run", "Run a model on arrays from files", args, tw::cli::run);
+  CLI::App* run =
+      add_command(app, "run", "Run a model on arrays from files", args, tw::cli::run_command);
   add_inputs(*run, args);
   run->add_option("-o,--output", args.output,
                   "The .npz or .npy file to write (default: print a summary)");
 
   CLI::App* bench = add_command(app, "bench", "Time a model; inputs that are left out are random",
-                                args, tw::cli::bench, tw::cli::bench_language_model);
+                                args, tw::cli::bench_command);
   add_inputs(*bench, args);
-  bench->add_flag("--profile", args.profile, "List each kernel's time, GFLOP/s and fused nodes");
+  bench->add_flag("--profile", args.bench.profile,
+                  "List each kernel's time, GFLOP/s and fused nodes");
   bench->add_option("--trace", args.trace, "Write a timeline of the kernels, which Perfetto opens")
       ->type_name("FILE");
-  bench->add_option("--seconds", args.seconds, "How long to measure for")
+  bench->add_option("--seconds", args.bench.seconds, "How long to measure for")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
 
   add_command(app, "check", "List a model's inputs and outputs, and all that blocks compiling it",
-              args, tw::cli::check, tw::cli::check_language_model);
+              args, tw::cli::check_command);
 
   CLI::App* show = add_command(app, "show", "Print a model at some stage of compilation", args,
-                               tw::cli::show, tw::cli::show_language_model);
+                               tw::cli::show_command);
   show->add_option("--stage", args.stage, "What to print (default: graph, or a GPU's source)")
       ->check(CLI::IsMember(tw::stage_names()));
 
   add_export(app, args);
   add_text_command(app, "generate", "Continue a text with a language model", args,
-                   tw::cli::generate);
-  add_text_command(app, "chat", "Talk with a language model, a line at a time", args, tw::cli::chat)
-      ->add_option("--system", args.text.system, "The system message");
+                   tw::cli::generate_command);
+  add_text_command(app, "chat", "Talk with a language model, a line at a time", args,
+                   tw::cli::chat_command)
+      ->add_option("--system", args.system, "The system message");
 
   try {
     app.parse(argc, argv);

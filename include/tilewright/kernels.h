@@ -19,13 +19,6 @@ class ScheduleError : public Error {
   using Error::Error;
 };
 
-/// Loops and blocks over arrays. It never changes.
-class PrimFunc : public detail::Handle {
- public:
-  /// TensorIR text that parses back to an equal function.
-  std::string script() const;
-};
-
 PrimFunc parse(std::string_view text);
 /// Ignores names and declared regions.
 bool structural_equal(const PrimFunc& a, const PrimFunc& b);

@@ -45,23 +45,6 @@ struct NamedArray {
   Array array;
 };
 
-struct Options {
-  /// By default, as many as can run at once.
-  std::optional<int> threads;
-  std::string target = "cpu";
-  /// Fixes the shapes of inputs, by name, that the model leaves open.
-  std::map<std::string, Shape> shapes;
-  /// Turning this off trades speed for memory in 3x3 convolutions.
-  bool winograd = true;
-};
-
-struct ExportOptions {
-  /// By default, the one compiled for. With several, the library picks when it loads.
-  std::vector<std::string> targets;
-  /// What its files and functions are called after. By default, the model's file or the kernel.
-  std::string name;
-};
-
 namespace detail {
 
 struct Access;
@@ -73,6 +56,32 @@ class Handle {
 };
 
 }  // namespace detail
+
+/// Loops and blocks over arrays. It never changes. <tilewright/kernels.h> makes and uses them.
+class PrimFunc : public detail::Handle {
+ public:
+  /// TensorIR text that parses back to an equal function.
+  std::string script() const;
+};
+
+struct Options {
+  /// By default, as many as can run at once.
+  std::optional<int> threads;
+  std::string target = "cpu";
+  /// Fixes the shapes of inputs, by name, that the model leaves open.
+  std::map<std::string, Shape> shapes;
+  /// Turning this off trades speed for memory in 3x3 convolutions.
+  bool winograd = true;
+  /// Binds operators, named as in "my.domain::Op", to functions.
+  std::map<std::string, PrimFunc> ops = {};
+};
+
+struct ExportOptions {
+  /// By default, the one compiled for. With several, the library picks when it loads.
+  std::vector<std::string> targets;
+  /// What its files and functions are called after. By default, the model's file or the kernel.
+  std::string name;
+};
 
 /// A compiled model. Copies share it, and several threads may run it at once.
 class Model : public detail::Handle {

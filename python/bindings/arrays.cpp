@@ -1,7 +1,5 @@
 #include "arrays.h"
 
-#include "support/error.h"
-
 namespace tw::python {
 namespace {
 

@@ -5,7 +5,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
-#include "execute/model.h"
+#include "engine/engine.h"
 
 namespace tw::python {
 

@@ -2,8 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "runtime/float_mode.h"
-#include "support/progress.h"
+#include "engine/engine.h"
 
 namespace tw::python {
 
@@ -22,5 +21,12 @@ class Interruptible {
   DefaultFloatMode mode_;
   ProgressWatcher watcher_{check_signals};
 };
+
+/// Runs `work`, which must not touch Python, inside an Interruptible.
+template <class Work>
+auto interruptibly(const Work& work) {
+  const Interruptible unlocked;
+  return work();
+}
 
 }  // namespace tw::python

@@ -1,16 +1,11 @@
 #include <nanobind/stl/map.h>
-#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include "arrays.h"
 #include "bindings.h"
-#include "compile/show.h"
-#include "engine/recipe.h"
 #include "interruptible.h"
-#include "ir/equality.h"
-#include "ir/printer.h"
-#include "script/parser.h"
+#include "sources.h"
 #include "values.h"
 
 namespace tw::python {
@@ -57,9 +52,9 @@ ScriptConstant to_constant(nb::handle value, const std::string& name) {
 
 Function parse(const nb::bytes& text, const nb::bytes& file, int first_line, std::string function,
                const std::map<std::string, nb::object>& constants) {
-  ParseOptions options{{file.c_str(), file.size()}, first_line, std::move(function)};
+  ParseOptions options{std::string(view_of(file)), first_line, std::move(function)};
   for (const auto& [name, value] : constants) options.constants[name] = to_constant(value, name);
-  return parse_function({text.c_str(), text.size()}, options);
+  return parse_function(view_of(text), options);
 }
 
 const Function& function_in(nb::handle source) {
@@ -67,8 +62,7 @@ const Function& function_in(nb::handle source) {
   return *expect<const Function*>(source, "a PrimFunc or a Schedule");
 }
 
-std::shared_ptr<CompiledFunction> compile_kernel(nb::handle source, const CompileOptions& options,
-                                                 nb::handle constants) {
+SourceAndOptions open_kernel(nb::handle source, nb::handle constants, const Options& options) {
   const Function func = function_in(source);
   FunctionOptions own{.is_scheduled = nb::isinstance<Schedule>(source)};
   const auto named = expect<std::map<std::string, nb::object>>(
@@ -79,14 +73,14 @@ std::shared_ptr<CompiledFunction> compile_kernel(nb::handle source, const Compil
     own.constants[name] =
         borrowed.emplace_back(BorrowedArray::to_read(array, "constant", name)).tensor();
   }
-  const Interruptible unlocked;
-  return compile(KernelSource{func, own}, options);
+  return {std::make_shared<KernelSource>(func, own), options};
 }
 
-void call(const CompiledFunction& kernel, const nb::args& args) {
-  const KernelArguments arguments(kernel.signature(), args);
+void call(const CompiledKernel& kernel, const nb::args& args) {
+  const std::vector<Parameter>& signature = kernel.source->prototype()->signature;
+  const KernelArguments arguments(signature, args);
   const nb::gil_scoped_release unlocked;
-  kernel(arguments.views());
+  call_kernel(*kernel.model, signature, arguments.views());
 }
 
 void interpret_function(nb::handle source, const nb::args& args) {
@@ -101,7 +95,7 @@ std::string emit(nb::handle source, nb::handle target) {
   const FunctionOptions options{.is_scheduled = nb::isinstance<Schedule>(source)};
   const auto language = expect<std::string>(target, "the name of a target");
   const Interruptible unlocked;
-  return tw::emit(graph_of(func, options), language);
+  return tw::emit(KernelSource(func, options), language);
 }
 
 }  // namespace
@@ -116,18 +110,18 @@ void bind_kernels(nb::module_& module) {
       .def("__repr__", script, InDefaultMode())
       .attr("__module__") = "tilewright";
 
-  nb::class_<CompiledFunction>(module, "Kernel",
-                               "A compiled PrimFunc. Several threads may call it at once.")
+  nb::class_<CompiledKernel, Compiled>(module, "Kernel",
+                                       "A compiled PrimFunc. Several threads may call it at once.")
       .def("__call__", call, InDefaultMode(),
            "Run on one array or number per parameter, outputs included.")
       .attr("__module__") = "tilewright";
 
   module.def("parse", parse, "text"_a, "file"_a, "first_line"_a, "function"_a, "constants"_a,
              InDefaultMode());
-  module.def("compile_kernel", compile_kernel, "source"_a, "options"_a, "constants"_a);
+  module.def("open_kernel", open_kernel, "source"_a, "constants"_a, "options"_a);
   module.def(
       "choose_schedule",
-      [](nb::handle func, const CompileOptions& options) {
+      [](nb::handle func, const Options& options) {
         return choose_schedule(*expect<const Function*>(func, "a PrimFunc"), make_target(options));
       },
       "func"_a.none(), "options"_a, InDefaultMode());

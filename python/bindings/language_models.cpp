@@ -7,6 +7,7 @@
 #include "bindings.h"
 #include "interruptible.h"
 #include "llm/language_model.h"
+#include "values.h"
 
 namespace tw::python {
 namespace {
@@ -15,21 +16,11 @@ using llm::LanguageModel;
 
 using Unlocked = nb::call_guard<Interruptible>;
 
-template <class Work>
-nb::object array_from(const Work& work) {
-  Tensor result;
-  {
-    const Interruptible unlocked;
-    result = work();
-  }
-  return to_numpy(std::move(result));
-}
-
 void load_language_model(LanguageModel* self, const nb::bytes& path, const std::string& target,
                          std::optional<int64_t> threads, std::optional<int64_t> context) {
-  const std::string name(path.c_str(), path.size());
+  const std::string name(view_of(path));
   const Interruptible unlocked;
-  new (self) LanguageModel(name, {target, threads, context});
+  new (self) LanguageModel(name, {.target = target, .threads = threads, .context = context});
 }
 
 }  // namespace
@@ -38,23 +29,29 @@ void load_language_model(LanguageModel* self, const nb::bytes& path, const std::
 void bind_language_models(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<llm::GenerationOptions>(module, "GenerationOptions")
-      .def("__init__", [](llm::GenerationOptions* self, int64_t max_tokens, double temperature,
-                          int64_t top_k, double top_p, double min_p, uint64_t seed, bool json) {
-        new (self)
-            llm::GenerationOptions{max_tokens, {temperature, top_k, top_p, min_p, seed}, json};
-      });
+      .def(nb::init<>())
+      .def_rw("max_tokens", &llm::GenerationOptions::max_tokens)
+      .def_rw("sampling", &llm::GenerationOptions::sampling)
+      .def_rw("json", &llm::GenerationOptions::json);
+  nb::class_<llm::Sampling>(module, "Sampling")
+      .def_rw("temperature", &llm::Sampling::temperature)
+      .def_rw("top_k", &llm::Sampling::top_k)
+      .def_rw("top_p", &llm::Sampling::top_p)
+      .def_rw("min_p", &llm::Sampling::min_p)
+      .def_rw("seed", &llm::Sampling::seed);
 
   nb::class_<llm::Generation>(module, "Generation").def("next", &llm::Generation::next, Unlocked());
 
   nb::class_<llm::Session>(module, "Session")
       .def("tokens", &llm::Session::tokens)
       .def("feed", [](llm::Session& session, const llm::Tokens& tokens) {
-        return array_from([&] { return session.feed(tokens); });
+        return to_numpy(interruptibly([&] { return session.feed(tokens); }));
       });
 
   nb::class_<LanguageModel>(module, "LanguageModel")
       .def("__init__", load_language_model, "path"_a, "target"_a, "threads"_a.none(),
            "context"_a.none())
+      .def("compiled", &LanguageModel::compiled)
       .def("context", [](const LanguageModel& model) { return model.settings().context; })
       .def(
           "tokenize",
@@ -77,7 +74,7 @@ void bind_language_models(nb::module_& module) {
           },
           Unlocked())
       .def("embed", [](const LanguageModel& model, const std::string& text) {
-        return array_from([&] { return model.embed(text); });
+        return to_numpy(interruptibly([&] { return model.embed(text); }));
       });
 }
 

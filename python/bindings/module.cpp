@@ -1,5 +1,5 @@
 #include "bindings.h"
-#include "support/error.h"
+#include "values.h"
 
 namespace {
 
@@ -14,11 +14,8 @@ nanobind::handle add_exception(nanobind::module_& module, const char* name, nano
   return type;
 }
 
-/// A name in a damaged file need not be UTF-8, and must not hide the error that quotes it.
 void raise_as(nanobind::handle type, std::string_view text) {
-  const auto message =
-      nanobind::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
-  PyErr_SetObject(type.ptr(), message.ptr());
+  PyErr_SetObject(type.ptr(), tw::python::to_str(text).ptr());
 }
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
@@ -43,6 +40,7 @@ NB_MODULE(_core, module) {
   internal_error_type = add_exception(module, "InternalError", error_type,
                                       "A bug in Tilewright, which no input should cause.");
   nanobind::register_exception_translator(translate);
+  tw::python::bind_sources(module);
   tw::python::bind_models(module);
   tw::python::bind_kernels(module);
   tw::python::bind_language_models(module);

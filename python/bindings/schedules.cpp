@@ -3,7 +3,6 @@
 
 #include "bindings.h"
 #include "interruptible.h"
-#include "ir/printer.h"
 #include "schedule/schedule.h"
 #include "values.h"
 

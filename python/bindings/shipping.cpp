@@ -3,27 +3,21 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "arrays.h"
 #include "bindings.h"
-#include "export/export.h"
-#include "export/load.h"
 #include "interruptible.h"
-#include "ir/printer.h"
+#include "llm/gguf_source.h"
+#include "sources.h"
 #include "values.h"
 
 namespace tw::python {
 namespace {
 
-const Recipe& recipe_of(nb::handle compiled) {
-  if (nb::isinstance<Model>(compiled)) return *nb::cast<const Model&>(compiled).recipe;
-  return *expect<const CompiledFunction*>(compiled, "a Model or a Kernel")->model()->recipe;
-}
-
-void export_to(nb::handle compiled, nb::handle folder, nb::handle target, nb::handle name) {
+void export_compiled(const Compiled& compiled, nb::handle folder, nb::handle target,
+                     nb::handle name) {
   const auto path = expect<std::filesystem::path>(folder, "the path of a folder");
   ExportOptions options;
   if (!name.is_none()) options.name = expect<std::string>(name, "a string as the name");
@@ -32,18 +26,15 @@ void export_to(nb::handle compiled, nb::handle folder, nb::handle target, nb::ha
   } else if (!target.is_none()) {
     options.targets = expect<std::vector<std::string>>(target, "a target or a list of targets");
   }
-  const Recipe& recipe = recipe_of(compiled);
   const Interruptible unlocked;
-  write_export(recipe, path, options);
+  export_to(*compiled.source, compiled.options, path, options);
 }
 
 nb::object load(nb::handle folder, nb::handle threads) {
-  const LoadedExport loaded = load_export(
-      expect<std::filesystem::path>(folder, "the path of a folder"),
-      threads.is_none() ? std::nullopt
-                        : std::optional(expect<int64_t>(threads, "a whole number of threads")));
-  if (!loaded.prototype) return nb::cast(loaded.model);
-  return nb::cast(std::make_shared<CompiledFunction>(loaded.model, loaded.signature));
+  Options options;
+  if (!threads.is_none()) options.threads = expect<int64_t>(threads, "a whole number of threads");
+  const auto path = expect<std::filesystem::path>(folder, "the path of a folder");
+  return compile_to_python({std::make_shared<ExportSource>(path), options});
 }
 
 nb::bytes to_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
@@ -55,42 +46,52 @@ nb::tuple restored_by(const char* function, const Args&... arguments) {
                         nb::make_tuple(arguments...));
 }
 
-nb::tuple reduce(nb::handle compiled) {
-  const Recipe& recipe = recipe_of(compiled);
-  const CompileOptions& options = recipe.options;
-  const auto model = [&](const OnnxSource& source) {
-    const onnx::Files& files = source.files();
-    nb::dict external;
-    for (const auto& [location, bytes] : files.external)
-      external[to_bytes(location)] = to_bytes(bytes.view);
-    nb::tuple call =
-        restored_by("model_1", to_bytes(files.model.view), external, to_bytes(files.name),
-                    options.target, options.threads, options.shapes, options.winograd, options.ops);
-    source.release_pages();
-    return call;
-  };
-  const auto kernel = [&](const KernelSource& source) {
-    nb::dict constants;
-    for (const auto& [name, tensor] : source.options.constants)
-      constants[name.c_str()] = to_numpy(tensor).attr("copy")();
-    return restored_by("kernel_1", source.func, source.options.is_scheduled, constants,
-                       options.target, options.threads);
-  };
-  const auto exported = [&](const ExportSource& source) {
-    return restored_by("export_1", to_bytes(source.folder), options.threads);
-  };
-  return std::visit(Cases{model, kernel, exported}, recipe.source);
+nb::tuple reduce_model(const OnnxSource& source, const Options& options) {
+  const onnx::Files& files = source.files();
+  nb::dict external;
+  for (const auto& [location, bytes] : files.external)
+    external[to_bytes(location)] = to_bytes(bytes.view);
+  nb::tuple call =
+      restored_by("model_1", to_bytes(files.model.view), external, to_bytes(files.name),
+                  options.target, options.threads, options.shapes, options.winograd, options.ops);
+  source.release_pages();
+  return call;
+}
+
+nb::tuple reduce_kernel(const KernelSource& source, const Options& options) {
+  nb::dict constants;
+  for (const auto& [name, tensor] : source.function_options().constants)
+    constants[name.c_str()] = to_numpy(tensor).attr("copy")();
+  return restored_by("kernel_1", source.func(), source.function_options().is_scheduled, constants,
+                     options.target, options.threads);
+}
+
+nb::tuple reduce(const Compiled& compiled) {
+  const auto& [source, options, model] = compiled;
+  switch (source->kind()) {
+    case SourceKind::Model: return reduce_model(dynamic_cast<const OnnxSource&>(*source), options);
+    case SourceKind::Kernel:
+      return reduce_kernel(dynamic_cast<const KernelSource&>(*source), options);
+    case SourceKind::Export:
+      return restored_by("export_1", to_bytes(dynamic_cast<const ExportSource&>(*source).folder()),
+                         options.threads);
+    default:
+      return restored_by("language_model_1",
+                         to_bytes(dynamic_cast<const llm::GgufSource&>(*source).absolute_path()),
+                         options.target, options.threads, options.context);
+  }
 }
 
 }  // namespace
 
 void bind_shipping(nb::module_& module) {
   using namespace nb::literals;
+  nb::cpp_function_def(reduce, nb::scope(module.attr("Compiled")), nb::name("__reduce__"),
+                       nb::is_method());
   for (const char* name : {"Model", "Kernel"}) {
     const nb::object type = module.attr(name);
-    nb::cpp_function_def(reduce, nb::scope(type), nb::name("__reduce__"), nb::is_method());
     nb::cpp_function_def(
-        export_to, nb::scope(type), nb::name("export"), nb::is_method(), "folder"_a.none(),
+        export_compiled, nb::scope(type), nb::name("export"), nb::is_method(), "folder"_a.none(),
         nb::kw_only(), "target"_a = nb::none(), "name"_a = nb::none(),
         "Write a folder with a C library that needs no Tilewright, its header and its weights.\n\n"
         "`target` defaults to the one compiled for. With a list, the library picks when it loads. "

@@ -10,6 +10,10 @@ void fail_expected(std::string_view expected, nb::handle found) {
   fail("expected {}, but got {}", expected, text);
 }
 
+nb::str to_str(std::string_view text) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
 std::vector<nb::object> items_of(nb::handle sequence) {
   if (!nb::isinstance<nb::list>(sequence) && !nb::isinstance<nb::tuple>(sequence))
     fail_expected("a list", sequence);

@@ -4,8 +4,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "ir/scalar.h"
-#include "support/error.h"
+#include "engine/engine.h"
 
 namespace tw::python {
 
@@ -20,6 +19,10 @@ T expect(nb::handle object, std::string_view expected) {
   if (object.is_none() || !nb::try_cast(object, value)) fail_expected(expected, object);
   return value;
 }
+
+inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+/// A name in a damaged file need not be UTF-8, and must not hide the text that quotes it.
+nb::str to_str(std::string_view text);
 
 /// The items of a list or a tuple.
 std::vector<nb::object> items_of(nb::handle sequence);

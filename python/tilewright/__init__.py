@@ -24,6 +24,7 @@ from tilewright._session import (
     SessionOptions,
     get_available_providers,
 )
+from tilewright._tools import bench, check, show
 
 __all__ = [
     "Error",
@@ -39,6 +40,8 @@ __all__ = [
     "SessionOptions",
     "__version__",
     "auto_schedule",
+    "bench",
+    "check",
     "compile",
     "emit",
     "get_available_providers",
@@ -46,5 +49,6 @@ __all__ = [
     "load",
     "parse",
     "register_intrinsic",
+    "show",
     "structural_equal",
 ]

@@ -1,6 +1,7 @@
+import enum
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, overload
+from typing import Any, Literal, SupportsIndex, overload
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -18,24 +19,52 @@ class Options:
         shapes: Mapping[str, Sequence[int]],
         winograd: bool,
         ops: Mapping[str, PrimFunc],
+        context: SupportsIndex | None = None,
     ) -> None: ...
 
-class Model:
+class SourceKind(enum.Enum):
+    MODEL = 0
+    KERNEL = 1
+    LANGUAGE_MODEL = 2
+    EXPORT = 3
+
+_Declared = list[tuple[str, str, list[int | str]]]
+
+class Source:
+    def check(self) -> tuple[_Declared, _Declared, list[str], str]: ...
+    def show(self, stage: str) -> str: ...
+    # A Model or a Kernel, as the source has it.
+    def compile(self) -> Model | Any: ...
+
+class Compiled: ...
+
+def kind_of(path: bytes, /) -> SourceKind: ...
+def open_path(path: bytes, options: Options, /) -> Source: ...
+def open_onnx(
+    model: bytes, external: dict[bytes, bytes], name: bytes, options: Options, /
+) -> Source: ...
+def source_of(compiled: Compiled, /) -> Source: ...
+def bench(
+    compiled: Compiled,
+    arrays: Mapping[str, ArrayLike],
+    numbers: Mapping[str, str],
+    shapes: Mapping[str, Sequence[int]],
+    seconds: float,
+    profile: bool,
+    trace: bytes,
+) -> list[tuple[str, int, int, float, float, list[tuple[str, list[str], float, float]]]]: ...
+
+class Model(Compiled):
     @property
-    def inputs(self) -> list[tuple[str, str, list[int | str]]]: ...
+    def inputs(self) -> _Declared: ...
     @property
-    def outputs(self) -> list[tuple[str, str, list[int | str]]]: ...
+    def outputs(self) -> _Declared: ...
     def run(
         self, inputs: Mapping[str, ArrayLike], *, out: Mapping[str, NDArray[Any]] | None = None
     ) -> dict[str, NDArray[Any]]: ...
     def export(
         self, folder: _Path, *, target: str | Sequence[str] | None = None, name: str | None = None
     ) -> None: ...
-
-def compile_onnx_file(path: bytes, options: Options) -> Model: ...
-def compile_onnx_bytes(
-    model: bytes, external: dict[bytes, bytes], name: bytes, options: Options
-) -> Model: ...
 
 # A Model or a Kernel, as the folder has it.
 def load(folder: _Path, *, threads: int | None = None) -> Model | Any: ...
@@ -45,7 +74,7 @@ class PrimFunc:
     def name(self) -> str: ...
     def script(self) -> str: ...
 
-class Kernel:
+class Kernel(Compiled):
     def __call__(self, *arguments: object) -> None: ...
     def export(
         self, folder: _Path, *, target: str | Sequence[str] | None = None, name: str | None = None
@@ -54,9 +83,9 @@ class Kernel:
 def parse(
     text: bytes, file: bytes, first_line: int, function: str, constants: Mapping[str, object]
 ) -> PrimFunc: ...
-def compile_kernel(
-    source: PrimFunc | Schedule, options: Options, constants: Mapping[str, ArrayLike]
-) -> Kernel: ...
+def open_kernel(
+    source: PrimFunc | Schedule, constants: Mapping[str, ArrayLike], options: Options
+) -> Source: ...
 def choose_schedule(func: PrimFunc, options: Options) -> Schedule: ...
 def interpret(func: PrimFunc | Schedule, *args: object) -> None: ...
 def operator_names() -> list[str]: ...
@@ -184,18 +213,17 @@ class Schedule:
         self, block_or_loop: _Block | LoopRef, tensor_intrin: str, preserve_unit_iters: bool = True
     ) -> None: ...
 
+class Sampling:
+    temperature: float
+    top_k: int
+    top_p: float
+    min_p: float
+    seed: int
+
 class GenerationOptions:
-    def __init__(
-        self,
-        max_tokens: int,
-        temperature: float,
-        top_k: int,
-        top_p: float,
-        min_p: float,
-        seed: int,
-        json: bool,
-        /,
-    ) -> None: ...
+    max_tokens: int
+    sampling: Sampling
+    json: bool
 
 class Generation:
     def next(self) -> str | None: ...
@@ -208,6 +236,7 @@ class LanguageModel:
     def __init__(
         self, path: bytes, target: str, threads: int | None, context: int | None
     ) -> None: ...
+    def compiled(self) -> Compiled: ...
     def context(self) -> int: ...
     def tokenize(self, text: str, add_bos: bool | None, special: bool) -> list[int]: ...
     def detokenize(self, tokens: Sequence[int], /) -> str: ...

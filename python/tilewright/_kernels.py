@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 from tilewright import _core
-from tilewright._compile import _options
+from tilewright._sources import make_options
 
 
 def parse(source: str | os.PathLike[str], *, function: str | None = None) -> _core.PrimFunc:
@@ -28,4 +28,4 @@ def auto_schedule(
     func: _core.PrimFunc, target: str = "cpu", *, threads: int | None = None
 ) -> _core.Schedule:
     """The schedule that `compile` would choose, to read or to carry on from."""
-    return _core.choose_schedule(func, _options(target, threads, None))
+    return _core.choose_schedule(func, make_options(target, threads, None))

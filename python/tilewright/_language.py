@@ -22,17 +22,6 @@ class _Options(TypedDict, total=False):
     json: bool
 
 
-_DEFAULTS: _Options = {
-    "max_tokens": 512,
-    "temperature": 0.0,
-    "top_k": 0,
-    "top_p": 1.0,
-    "min_p": 0.0,
-    "seed": 0,
-    "json": False,
-}
-
-
 @contextmanager
 def _expecting(rule: str) -> Iterator[None]:
     try:
@@ -42,23 +31,17 @@ def _expecting(rule: str) -> Iterator[None]:
 
 
 def _generation_options(given: _Options) -> _core.GenerationOptions:
-    for name in given:
-        if name not in _DEFAULTS:
-            raise _core.Error(f"unknown option '{name}'. The options are: {', '.join(_DEFAULTS)}")
-    all_ = _DEFAULTS | given
-    with _expecting(
-        "max_tokens, top_k and seed must be whole numbers, the seed from 0 up; temperature, top_p "
-        f"and min_p numbers; and json a bool, but they are {given}"
-    ):
-        return _core.GenerationOptions(
-            all_["max_tokens"],
-            all_["temperature"],
-            all_["top_k"],
-            all_["top_p"],
-            all_["min_p"],
-            all_["seed"],
-            all_["json"],
-        )
+    options = _core.GenerationOptions()
+    for name, value in given.items():
+        if name not in _Options.__optional_keys__:
+            known = ", ".join(_Options.__annotations__)
+            raise _core.Error(f"unknown option '{name}'. The options are: {known}")
+        with _expecting(
+            "max_tokens, top_k and seed must be whole numbers, the seed from 0 up; temperature, "
+            f"top_p and min_p numbers; and json a bool, but they are {given}"
+        ):
+            setattr(options if hasattr(options, name) else options.sampling, name, value)
+    return options
 
 
 def _pieces(generation: _core.Generation) -> Iterator[str]:
@@ -105,6 +88,9 @@ class LanguageModel:
     ) -> None:
         with _expecting("give a path, a string for target, whole numbers for threads and context"):
             self._model = _core.LanguageModel(os.fsencode(path), target, threads, context)
+
+    def __reduce__(self) -> str | tuple[object, ...]:
+        return self._model.compiled().__reduce__()
 
     @property
     def context(self) -> int:

@@ -3,13 +3,16 @@
 Stored pickles name these functions, so none may change. A new layout gets a new number.
 """
 
+import os
 from collections.abc import Mapping
 
 from numpy.typing import ArrayLike
 
 from tilewright import _core
-from tilewright._compile import Ops, Shapes, compile
+from tilewright._compile import compile
 from tilewright._kernels import parse
+from tilewright._language import LanguageModel
+from tilewright._sources import Ops, Shapes
 
 
 def function_1(script: str) -> _core.PrimFunc:
@@ -27,7 +30,8 @@ def model_1(
     ops: Ops,
 ) -> _core.Model:
     options = _core.Options(target, threads, shapes, winograd, ops)
-    return _core.compile_onnx_bytes(model, external, name, options)
+    compiled: _core.Model = _core.open_onnx(model, external, name, options).compile()
+    return compiled
 
 
 def kernel_1(
@@ -43,3 +47,9 @@ def kernel_1(
 
 def export_1(folder: bytes, threads: int | None) -> _core.Model | _core.Kernel:
     return _core.load(folder, threads=threads)
+
+
+def language_model_1(
+    path: bytes, target: str, threads: int | None, context: int | None
+) -> LanguageModel:
+    return LanguageModel(os.fsdecode(path), threads=threads, target=target, context=context)

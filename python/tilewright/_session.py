@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tilewright import _core
-from tilewright._compile import ModelSource, compile
+from tilewright._compile import compile
+from tilewright._sources import ModelSource, is_kernel
 
 _PROVIDER = "CPUExecutionProvider"
 _ONNX_TYPES = {"float32": "float", "float64": "double"}
@@ -62,6 +63,8 @@ class InferenceSession:
         providers: Sequence[Any] | None = None,
         provider_options: Sequence[Any] | None = None,
     ) -> None:
+        if is_kernel(path_or_bytes):
+            raise _core.Error("a session takes an ONNX model. Give a kernel to compile")
         threads = sess_options.intra_op_num_threads if sess_options else 0
         self._model = compile(path_or_bytes, threads=threads or None)
         self._dtypes = {name: dtype for name, dtype, _ in self._model.inputs}

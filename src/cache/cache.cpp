@@ -8,7 +8,6 @@
 #include <fstream>
 
 #include "cache/build_id.h"
-#include "codegen/llvm/backend.h"
 #include "program/program_file.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -99,20 +98,16 @@ std::string stamp_of(const std::string& path) {
 
 }  // namespace
 
-Program cached_program(const Digest& source, const Target& target,
-                       const std::function<Module()>& build) {
+Program cached_program(const Digest& key, const std::function<Program()>& build) {
   const fs::path folder = cache_folder();
   const uint64_t capacity = capacity_megabytes();
-  if (folder.empty() || capacity == 0) return make_program(build());
-  const std::string machine =
-      fmt::format("{} {} {} {} {}", target.name, target.threads, target.shape.l1_bytes,
-                  target.shape.l2_bytes, describe_host());
-  const fs::path path = folder / digest_of_parts({kBuildId, machine, source}).append(kSuffix);
+  if (folder.empty() || capacity == 0) return build();
+  const fs::path path = folder / digest_of_parts({kBuildId, key}).append(kSuffix);
   if (std::optional<Program> program = read_program(path)) {
     mark_used(path);
     return *std::move(program);
   }
-  Program program = make_program(build());
+  Program program = build();
   store(path, program.weights.byte_size(), capacity, [&] { write_program(path, program); });
   return program;
 }

@@ -8,10 +8,9 @@
 
 namespace tw {
 
-/// The program that `build` gives for this target. `source` must stand for all else that the module
-/// depends on; this adds the target, the processor and the compiler's own build.
-Program cached_program(const Digest& source, const Target& target,
-                       const std::function<Module()>& build);
+/// The prepared program that `build` gives. `key` must stand for all that it depends on but the
+/// compiler's own build.
+Program cached_program(const Digest& key, const std::function<Program()>& build);
 
 /// `digest_of_file` for the file mapped from `path`. It is remembered for as long as the file
 /// system says that the file has not changed, so that a large one need not be read.

@@ -3,11 +3,12 @@
 #include <set>
 #include <utility>
 
+#include "arith/scope.h"
+#include "codegen/source/source.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
 #include "plan/arguments.h"
 #include "plan/memory.h"
-#include "program/program.h"
 #include "support/error.h"
 
 namespace tw {
@@ -85,7 +86,7 @@ class CallExpander {
 
   void add_launch(const Block& block, const Arguments& given, Output& out) {
     const std::vector<std::string>& origins =
-        module_.calls[static_cast<size_t>(given.call.tag)].origins;
+        module_.interface.calls[static_cast<size_t>(given.call.tag)].origins;
     const auto [entry, is_new] = positions_.try_emplace(&block, kernels.size());
     if (is_new)
       add_kernel(block, origins,
@@ -208,6 +209,26 @@ std::vector<Step> without_dead_sizes(const std::vector<Step>& steps, std::set<Va
   return kept;
 }
 
+bool is_intricate(const SourceKernel& kernel) {
+  return has_loop(kernel.launch.body, [](const For& loop) {
+    const auto is_steady = [&](const Expr& test) { return !uses(test, loop.var); };
+    const auto parts_ways = [&](const Stmt& stmt) {
+      return stmt.as<If>() != nullptr &&
+             std::ranges::any_of(conjuncts(stmt.as<If>()->condition), is_steady);
+    };
+    return !find_path(loop.body, is_barrier).empty() && !find_path(loop.body, parts_ways).empty();
+  });
+}
+
+DeviceKernel describe_launch(const SourceKernel& kernel) {
+  const Launch& launch = kernel.launch;
+  const auto bind = [&](const Buffer& buffer) {
+    return DeviceKernel::Binding{buffer->type, contains(launch.written, buffer)};
+  };
+  return {kernel.name, launch.threads, map(launch.buffers, bind),
+          map(launch.scalars, [&](const Var& scalar) { return kernel.passed_type(scalar); })};
+}
+
 }  // namespace
 
 DeviceProgram make_device_program(const Module& module) {
@@ -215,17 +236,14 @@ DeviceProgram make_device_program(const Module& module) {
   const std::vector<Step> steps = RegionSplitter().split(expander.expand(module.run.steps));
   // An input is placed before the sizes in its shape are known.
   std::set<Var> needed;
-  for (const Buffer& input : module.inputs)
+  for (const Buffer& input : module.interface.inputs)
     std::ranges::copy(vars_in(input.size()), std::inserter(needed, needed.end()));
-  DeviceProgram program{std::move(expander.kernels), "", {without_dead_sizes(steps, needed)}};
-  program.source = write_source(program.kernels, *module.target.gpu);
-  return program;
-}
-
-Tensor prepare_on_host(Module module) {
-  module.target.gpu = nullptr;
-  module.run = {};
-  return make_program(module).weights;
+  // This settles the kernels' names, so it comes first.
+  std::string source = write_source(expander.kernels, *module.target.gpu);
+  return {std::move(source),
+          map(expander.kernels, describe_launch),
+          std::ranges::any_of(expander.kernels, is_intricate),
+          {without_dead_sizes(steps, needed)}};
 }
 
 }  // namespace tw

@@ -33,7 +33,7 @@ Function function_of(const Node& node) {
   return {"kernel", {buffers.begin(), buffers.end()}, *node.body()};
 }
 
-void build(Pattern& pattern, Target target) {
+void schedule_and_lower(Pattern& pattern, Target target) {
   target.gpu = pattern.gpu;
   std::vector<Buffer> constants;
   for (size_t i = 0; i < pattern.is_constant.size(); ++i) {
@@ -76,7 +76,8 @@ class Instance {
 
 }  // namespace
 
-KernelSet make_kernels(const Graph& graph, const Target& target) {
+KernelSet make_kernels(const Graph& nested, const Target& target) {
+  const Graph graph = flatten_bodies(nested);
   const std::set<Buffer> constants = find_constant_values(graph);
   const std::vector<bool> runs_once = find_constant_nodes(graph);
   std::vector<Pattern> patterns;
@@ -101,7 +102,7 @@ KernelSet make_kernels(const Graph& graph, const Target& target) {
   }
   parallel_for(patterns.size(), static_cast<int>(tw_available_cpus()), [&](size_t index) {
     report_progress("scheduling kernels", index, patterns.size());
-    build(patterns[index], target);
+    schedule_and_lower(patterns[index], target);
   });
 
   KernelSet set{{}, std::vector<NodeCalls>(graph.nodes.size())};

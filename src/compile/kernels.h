@@ -23,10 +23,10 @@ struct NodeCalls {
 
 struct KernelSet {
   std::vector<ModuleKernel> kernels;
-  /// One entry per node.
+  /// One entry per node, in the order of `flatten_bodies`.
   std::vector<NodeCalls> calls;
 };
 
-KernelSet make_kernels(const Graph& graph, const Target& target);
+KernelSet make_kernels(const Graph& nested, const Target& target);
 
 }  // namespace tw

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "program/program.h"
 #include "runtime/cpus.h"
 #include "support/parallel.h"
 #include "support/progress.h"
@@ -31,7 +32,7 @@ MachineCode generate_code(const Module& module, CodeForm form, const Target& pre
     }
     jobs.emplace_back([&, symbol] { return generate_plan(plan, symbol, prefix, target, form); });
   };
-  add_jobs(module.run, run_symbol(prefix), module.target);
+  if (module.target.gpu == nullptr) add_jobs(module.run, run_symbol(prefix), module.target);
   const size_t run_units = jobs.size();
   add_jobs(module.prepare, prepare_symbol(prefix), preparer);
   std::vector<std::string> units(jobs.size());

@@ -5,13 +5,10 @@
 
 namespace tw {
 
-/// The two TwEntry functions of a module.
-inline std::string prepare_symbol(const std::string& prefix = "") { return prefix + "prepare"; }
-inline std::string run_symbol(const std::string& prefix = "") { return prefix + "run"; }
-
 /// For each plan, one unit of code per kernel that it calls, and then one for itself.
 struct MachineCode {
   std::vector<std::string> prepare;
+  /// Empty for a GPU.
   std::vector<std::string> run;
 };
 

@@ -55,10 +55,11 @@ void add_size_step(std::vector<Step>& steps, Step step, const Exprs& exprs) {
 class ModuleBuilder {
  public:
   ModuleBuilder(const Graph& graph, const Target& target)
-      : root_(graph), graph_(flatten_bodies(graph)), module_{target, graph.inputs, graph.outputs} {}
+      : root_(graph),
+        graph_(flatten_bodies(graph)),
+        module_{target, {graph.inputs, graph.outputs}} {}
 
-  Module build() && {
-    KernelSet set = make_kernels(graph_, module_.target);
+  Module build(KernelSet set) && {
     module_.kernels = std::move(set.kernels);
     calls_ = std::move(set.calls);
     runs_once_ = find_constant_nodes(graph_);
@@ -141,8 +142,8 @@ class ModuleBuilder {
       if (const auto home = homes_.find(output); home != homes_.end())
         steps.insert(steps.end(), home->second.begin(), home->second.end());
     }
-    call.tag = std::ssize(module_.calls);
-    module_.calls.push_back({call.kernel, node.origins, count_flops(*node.body())});
+    call.tag = std::ssize(module_.interface.calls);
+    module_.interface.calls.push_back({call.kernel, node.origins, count_flops(*node.body())});
     steps.push_back({std::move(call)});
   }
 
@@ -206,8 +207,8 @@ class ModuleBuilder {
 
 }  // namespace
 
-Module build_module(const Graph& graph, const Target& target) {
-  return ModuleBuilder(graph, target).build();
+Module plan_module(const Graph& graph, KernelSet kernels, const Target& target) {
+  return ModuleBuilder(graph, target).build(std::move(kernels));
 }
 
 }  // namespace tw

@@ -1,32 +1,14 @@
 #pragma once
 
 #include "compile/kernels.h"
+#include "program/interface.h"
 
 namespace tw {
-
-/// What a profile says about one call of the run plan.
-struct CallInfo {
-  size_t kernel = 0;
-  std::vector<std::string> origins;
-  /// Two per multiply-add and one per other step of a reduction, in terms of the inputs' symbols.
-  Expr flops;
-};
-
-/// What a caller knows of a model.
-struct Interface {
-  std::vector<Buffer> inputs;
-  std::vector<Buffer> outputs;
-  /// By the tag of the call.
-  std::vector<CallInfo> calls;
-  /// The names of further inputs, which a call may leave out.
-  std::vector<std::string> optional_inputs;
-};
 
 /// A whole model, one step short of machine code.
 struct Module {
   Target target;
-  std::vector<Buffer> inputs;
-  std::vector<Buffer> outputs;
+  Interface interface;
   std::vector<ModuleKernel> kernels;
 
   /// Runs once. It reads `prepare_inputs`, and fills the weights but for `copied_weights`.
@@ -37,12 +19,10 @@ struct Module {
   int64_t weight_bytes = 0;
 
   Plan run;
-  /// By the tag of the call.
-  std::vector<CallInfo> calls;
-
-  Interface interface() const { return {inputs, outputs, calls}; }
 };
 
-Module build_module(const Graph& graph, const Target& target);
+/// Orders the calls of the graph's kernels, hoists those on constants alone into the prepare plan,
+/// and gives each value its memory.
+Module plan_module(const Graph& graph, KernelSet kernels, const Target& target);
 
 }  // namespace tw

@@ -2,7 +2,6 @@
 
 #include "compile/device_program.h"
 #include "compile/machine_code.h"
-#include "engine/compile.h"
 #include "ir/printer.h"
 #include "support/error.h"
 
@@ -14,17 +13,20 @@ const std::vector<std::string>& stage_names() {
   return names;
 }
 
-std::string show(const Graph& graph, const Target& target, std::string_view stage) {
+std::string show_stage(Graph graph, const Target& target, BuildOptions options,
+                       std::string_view stage) {
   if (stage.empty()) stage = target.gpu != nullptr ? "source" : "graph";
   if (!contains(stage_names(), std::string(stage)))
     fail("unknown stage '{}'. The stages are: {}", stage, join(stage_names()));
-  if (stage == "graph") return to_text(graph);
   const bool is_cpu_stage = stage == "llvm" || stage == "asm";
   if (target.gpu != nullptr ? is_cpu_stage : stage == "source") {
     fail("target '{}' has no stage '{}'. Its code is at the stage {}", target.name, stage,
          is_cpu_stage ? "'source'" : "'llvm' or 'asm'");
   }
-  Module module = build_module(graph, target);
+  options.last = stage == "graph" ? Phase::Passes : Phase::Planning;
+  Build build = build_program(std::move(graph), target, options);
+  if (stage == "graph") return to_text(build.graph);
+  Module& module = build.module;
   if (target.gpu != nullptr && (stage == "source" || stage == "plan")) {
     const DeviceProgram program = make_device_program(module);
     if (stage == "source") return program.source;
@@ -44,15 +46,6 @@ std::string show(const Graph& graph, const Target& target, std::string_view stag
     scripts.push_back(to_script(func));
   }
   return join(scripts, "\n\n");
-}
-
-std::string emit(const Graph& graph, const std::string& language) {
-  if (language == "llvm" || language == "asm") return show(graph, make_target({}), language);
-  const std::vector<std::string> names =
-      map(known_gpus(), [](const Gpu& gpu) { return std::string(gpu.name); });
-  if (!contains(names, language))
-    fail("cannot emit '{}'. The choices are: llvm, asm, {}", language, join(names));
-  return show(graph, make_target({language}), "source");
 }
 
 }  // namespace tw

@@ -1,8 +1,8 @@
 #include "engine/function.h"
 
-#include "engine/compile.h"
 #include "graph/builder.h"
 #include "graph/index_checks.h"
+#include "ir/interpreter.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
@@ -20,14 +20,6 @@ void check_constant(const Buffer& param, const Tensor& tensor, const Node& node)
          param->type.name(), format_shape(param->shape), tensor.type().name(),
          format_dims(tensor.dims()));
   }
-}
-
-Tensor to_tensor(const Argument& argument) {
-  if (const auto* tensor = std::get_if<Tensor>(&argument)) return *tensor;
-  const auto& scalar = std::get<Scalar>(argument);
-  Tensor tensor = Tensor::uninitialized(scalar.type, {});
-  scalar.write(tensor.data());
-  return tensor;
 }
 
 bool has_own_schedule(const Function& func) {
@@ -125,19 +117,10 @@ Graph graph_of(const Function& func, const FunctionOptions& options) {
   return graph;
 }
 
-CompiledFunction::CompiledFunction(const Function& func, const Target& target,
-                                   const FunctionOptions& options)
-    : CompiledFunction(load_module(build_module(graph_of(func, options), target)),
-                       signature_of(func, options)) {}
-
-void CompiledFunction::operator()(std::span<const TensorView> arguments) const {
-  check_arguments(signature_, arguments);
-  model_->run(arguments, {});
-}
-
-void CompiledFunction::operator()(const std::vector<Argument>& arguments) const {
-  const std::vector<Tensor> tensors = map(arguments, to_tensor);
-  (*this)(map(tensors, TensorView::of));
+void call_kernel(const Model& model, const std::vector<Parameter>& signature,
+                 std::span<const TensorView> arguments) {
+  check_arguments(signature, arguments);
+  model.run(arguments, {});
 }
 
 }  // namespace tw

@@ -116,7 +116,7 @@ class Variants : public Model {
     std::vector<TensorView> present;
     Inputs arguments = given.first(inputs().size());
     if (!is_as_declared(given)) {
-      special.shapes = shapes_of(given);
+      special.shapes = declared_shapes(given);
       std::ranges::copy_if(given, std::back_inserter(present), &TensorView::data);
       arguments = present;
     }
@@ -150,7 +150,7 @@ class Variants : public Model {
            std::ranges::none_of(given.subspan(inputs().size()), &TensorView::data);
   }
 
-  std::map<std::string, DeclaredShape> shapes_of(Inputs given) const {
+  std::map<std::string, DeclaredShape> declared_shapes(Inputs given) const {
     std::map<std::string, DeclaredShape> shapes;
     ExtentNames names;
     for (size_t i = 0; i < inputs().size(); ++i) {
@@ -206,12 +206,9 @@ class Variants : public Model {
         variant.model = compiler_(variant.special);
       } catch (const NeedsInputValues& need) {
         for (const std::string& name : need.inputs) {
-          const TensorView& view = given[input_position(name)];
-          const Tensor copy =
-              Tensor::uninitialized(view.type, {view.dims.begin(), view.dims.end()});
+          const Tensor copy = given[input_position(name)].copy();
           if (copy.size() > kMaxPinnedElements)
             fail("{}. '{}' has over {} elements", need.what(), name, kMaxPinnedElements);
-          std::memcpy(copy.data(), view.data, copy.byte_size());
           ensure(variant.special.values.emplace(name, copy).second,
                  "a pinned input is asked for again");
         }

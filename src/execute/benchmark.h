@@ -1,6 +1,7 @@
 #pragma once
 
 #include "execute/model.h"
+#include "ir/traverse.h"
 
 namespace tw {
 
@@ -21,30 +22,43 @@ struct Timeline {
   }
 };
 
-/// Times are medians over `runs` calls, after one to warm up.
+/// Times are medians over `runs` runs.
 struct Benchmark {
+  /// "run" for a model or a kernel; "prompt" or "generation" of `tokens` for a language model.
+  std::string workload = "run";
+  int64_t tokens = 0;
   size_t runs = 0;
   double seconds = 0;
   double fastest_seconds = 0;
-  /// In order of execution. Empty unless profiled.
+  /// The rest is empty unless profiled. These are the rows to show.
   std::vector<KernelTime> kernels;
-  /// The first few runs. Empty unless profiled.
+  /// The first few runs, and the calls that their points name by tag.
   std::vector<Timeline> timelines;
+  std::vector<KernelTime> calls;
 };
 
-/// Runs the model again and again for about `duration` seconds.
-Benchmark benchmark(const Model& model, const std::vector<NamedTensor>& inputs, double duration,
-                    bool profile);
+struct BenchOptions {
+  /// About how long to go on for.
+  double seconds = 2;
+  bool profile = false;
+};
+
+/// Does the same work each time, and adds the start of each kernel to the points if there are any.
+using Workload = std::function<void(std::vector<TracePoint>*)>;
+
+/// `calls` are those of the model that the workload runs, and `sizes` give their flops a value.
+Benchmark measure(const Workload& workload, const std::vector<CallInfo>& calls, const VarMap& sizes,
+                  const BenchOptions& options, size_t fewest_runs);
+
+/// Measures calls of the model, after one to warm up.
+Benchmark benchmark(const Model& model, const std::vector<NamedTensor>& inputs,
+                    const BenchOptions& options);
 
 /// The timelines in the JSON trace format, which Perfetto opens.
-std::string to_trace(const Benchmark& result);
+std::string to_trace(const std::vector<Benchmark>& results);
 
 /// The values that the shapes of some inputs give to the model's symbols.
 VarMap sizes_in_shapes(const Model& model, const std::map<std::string, Dims>& shapes);
-
-/// Adds seeded values for each input that is not given: floats from -1 to 1, and otherwise zeros.
-/// Symbolic extents follow `sizes` and the given inputs; one that they leave open is an error.
-std::vector<NamedTensor> complete_inputs(const Model& model, std::vector<NamedTensor> given,
-                                         VarMap sizes = {});
+std::map<std::string, Dims> shapes_of(const std::vector<NamedTensor>& arrays);
 
 }  // namespace tw

@@ -4,13 +4,10 @@
 
 #include <mutex>
 
-#include "arith/scope.h"
-#include "compile/device_program.h"
 #include "device/device.h"
 #include "execute/host.h"
 #include "ir/interpreter.h"
 #include "ir/traverse.h"
-#include "ir/usage.h"
 #include "plan/arguments.h"
 #include "plan/memory.h"
 #include "support/error.h"
@@ -170,14 +167,13 @@ class Runner {
   }
 
   void perform(const Call& step) {
-    const SourceKernel& kernel = resident_.program.kernels[step.kernel];
-    const Launch& shape = kernel.launch;
-    DeviceLaunch launch{.threads = shape.threads};
+    const DeviceKernel& kernel = resident_.program.kernels[step.kernel];
+    DeviceLaunch launch{.threads = kernel.threads};
     for (size_t axis = 0; axis < 3; ++axis)
-      launch.blocks[axis] = number(step.scalars[shape.scalars.size() + axis]);
+      launch.blocks[axis] = number(step.scalars[kernel.scalars.size() + axis]);
     if (std::ranges::min(launch.blocks) <= 0) return;
-    for (size_t i = 0; i < shape.scalars.size(); ++i) {
-      const DType type = kernel.passed_type(shape.scalars[i]);
+    for (size_t i = 0; i < kernel.scalars.size(); ++i) {
+      const DType type = kernel.scalars[i];
       launch.scalars.push_back(
           {value_of(step.scalars[i]).cast(type).bits, static_cast<size_t>(type.bytes())});
     }
@@ -189,7 +185,7 @@ class Runner {
         if (location.bytes > 0) device_.write(location.span(), storage.host);
         storage.is_sent = true;
       }
-      storage.is_written |= contains(shape.written, shape.buffers[i]);
+      storage.is_written |= kernel.bindings[i].is_written;
       launch.buffers.push_back(location.span());
     }
     if (points_ != nullptr) {
@@ -238,30 +234,17 @@ class Runner {
   std::vector<std::pair<DeviceSlice, void*>> results_;
 };
 
-/// In the sense of Device::compile.
-bool is_intricate(const SourceKernel& kernel) {
-  return has_loop(kernel.launch.body, [](const For& loop) {
-    const auto is_steady = [&](const Expr& test) { return !uses(test, loop.var); };
-    const auto parts_ways = [&](const Stmt& stmt) {
-      return stmt.as<If>() != nullptr &&
-             std::ranges::any_of(conjuncts(stmt.as<If>()->condition), is_steady);
-    };
-    return !find_path(loop.body, is_barrier).empty() && !find_path(loop.body, parts_ways).empty();
-  });
-}
-
 class DeviceModel : public Model {
  public:
-  DeviceModel(Device& device, const Module& module)
-      : Model(module.interface()),
-        gpu_(*module.target.gpu),
-        resident_{device, make_device_program(module)} {
+  DeviceModel(const Program& whole, const Gpu& gpu)
+      : Model(whole.interface), gpu_(gpu), resident_{Device::open(gpu), whole.device.value()} {
+    Device& device = resident_.device;
     const DeviceProgram& program = resident_.program;
-    if (!program.kernels.empty())
+    if (!program.kernels.empty()) {
       resident_.kernels =
-          device.compile(program.source, map(program.kernels, std::mem_fn(&SourceKernel::name)),
-                         std::ranges::any_of(program.kernels, is_intricate));
-    const Tensor weights = module.weight_bytes > 0 ? prepare_on_host(module) : Tensor();
+          device.compile(program.source, map(program.kernels, std::mem_fn(&DeviceKernel::name)),
+                         program.is_intricate);
+    }
     for (const Step& step : program.plan.steps) {
       const auto* place = std::get_if<Place>(&step.form);
       if (place == nullptr || place->home != Home::Weights) continue;
@@ -269,7 +252,7 @@ class DeviceModel : public Model {
       const int64_t bytes = byte_size(place->buffer).as_int().value();
       Storage& storage = resident_.storages[{Home::Weights, offset}];
       resident_.grow(storage, bytes, false);
-      if (bytes > 0) device.write({storage.memory.get(), 0, bytes}, weights.data() + offset);
+      if (bytes > 0) device.write({storage.memory.get(), 0, bytes}, whole.weights.data() + offset);
     }
   }
 
@@ -289,9 +272,8 @@ class DeviceModel : public Model {
 
 }  // namespace
 
-std::shared_ptr<Model> load_on_device(const Gpu& gpu, const std::function<Module()>& build) {
-  Device& device = Device::open(gpu);
-  return std::make_shared<DeviceModel>(device, build());
+std::shared_ptr<Model> load_on_device(const Program& program, const Gpu& gpu) {
+  return std::make_shared<DeviceModel>(program, gpu);
 }
 
 }  // namespace tw

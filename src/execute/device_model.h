@@ -1,13 +1,12 @@
 #pragma once
 
-#include <functional>
-
 #include "execute/model.h"
+#include "program/program.h"
+#include "target/gpu.h"
 
 namespace tw {
 
-/// Compiles the module with the GPU's driver, and puts its weights on the device. A missing driver
-/// is reported before `build` is called.
-std::shared_ptr<Model> load_on_device(const Gpu& gpu, const std::function<Module()>& build);
+/// Compiles a prepared program with the GPU's driver, and puts its weights on the device.
+std::shared_ptr<Model> load_on_device(const Program& program, const Gpu& gpu);
 
 }  // namespace tw

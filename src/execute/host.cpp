@@ -28,15 +28,6 @@ void check_output(const Buffer& declared, std::span<const int64_t> shape, const 
   }
 }
 
-Tensor allocate_weights(int64_t bytes) {
-  TwPages pages = {};
-  if (tw_pages_reserve(&pages, bytes) == nullptr)
-    fail("out of memory for {} bytes of weights", bytes);
-  return {kUInt8, {bytes}, pages.start, std::shared_ptr<void>(pages.start, [pages](void*) mutable {
-            tw_pages_release(&pages);
-          })};
-}
-
 template <class F>
 void* CallContext::guarded(TwContext* context, const F& work) {
   auto* self = static_cast<CallContext*>(context);

@@ -19,9 +19,6 @@ std::shared_ptr<TwPool> shared_pool(int threads);
 /// Fails unless the array can take the output, now that its shape is known.
 void check_output(const Buffer& declared, std::span<const int64_t> shape, const Tensor& output);
 
-/// Zeroed memory for weights, on huge pages where that helps.
-Tensor allocate_weights(int64_t bytes);
-
 /// The memory of one call at a time. It keeps what it has allocated for the next call.
 class CallContext : private TwContext {
  public:

@@ -22,6 +22,12 @@ size_t position_of(std::string_view name, const std::vector<Buffer>& values,
 
 }  // namespace
 
+Tensor TensorView::copy() const {
+  Tensor tensor = Tensor::uninitialized(type, {dims.begin(), dims.end()});
+  std::copy_n(static_cast<const std::byte*>(data), tensor.byte_size(), tensor.data());
+  return tensor;
+}
+
 void check_input(const Buffer& declared, const TensorView& given) {
   if (given.data == nullptr) {
     fail("input '{}' is missing. It is {} of shape {}", declared->name, declared->type.name(),

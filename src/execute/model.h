@@ -3,7 +3,8 @@
 #include <chrono>
 #include <span>
 
-#include "compile/module.h"
+#include "program/interface.h"
+#include "support/tensor.h"
 
 namespace tw {
 
@@ -16,6 +17,8 @@ struct TensorView {
   static TensorView of(const Tensor& tensor) {
     return {tensor.type(), tensor.dims(), tensor.data()};
   }
+  /// The same elements in memory of their own.
+  Tensor copy() const;
 };
 
 /// When the kernel of the call with this tag started.
@@ -24,17 +27,12 @@ struct TracePoint {
   std::chrono::steady_clock::time_point time;
 };
 
-struct Recipe;
-
 /// Something that runs on tensors. Any number of threads may run it at once.
 class Model {
  public:
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
   virtual ~Model() = default;
-
-  /// What it was made from, if that was kept.
-  std::shared_ptr<const Recipe> recipe;
 
   const Interface& interface() const { return interface_; }
   const std::vector<Buffer>& inputs() const { return interface_.inputs; }

@@ -1,6 +1,5 @@
 #include "execute/native_model.h"
 
-#include "compile/machine_code.h"
 #include "execute/host.h"
 #include "execute/idle_list.h"
 #include "execute/jit.h"

@@ -5,7 +5,7 @@
 
 namespace tw {
 
-/// Links the program into this process.
+/// Links a prepared program into this process.
 std::shared_ptr<Model> load_program(const Program& program, int threads);
 
 }  // namespace tw

@@ -1,5 +1,6 @@
 #include "export/description.h"
 
+#include "execute/model.h"
 #include "runtime/library/description.h"
 #include "support/error.h"
 

@@ -2,7 +2,8 @@
 
 // The compiler's side of runtime/library/description.h.
 
-#include "engine/function.h"
+#include "graph/graph.h"
+#include "program/interface.h"
 
 namespace tw {
 

@@ -1,17 +1,27 @@
 #pragma once
 
-#include "engine/recipe.h"
+#include "graph/graph.h"
+#include "program/interface.h"
+#include "target/target.h"
 
 namespace tw {
 
-struct ExportOptions {
-  /// By default, the recipe's own.
-  std::vector<std::string> targets;
-  /// What the files and functions are called after. By default, the model's file or the kernel.
+/// What an export is made of.
+struct ExportContent {
+  /// What the files and functions are called after. It must be fit for a name in C.
   std::string name;
+  /// After the passes.
+  Graph graph;
+  /// For a kernel.
+  std::optional<Prototype> prototype;
+  std::vector<Target> targets;
 };
 
-/// Writes a folder with a library, its header, its weights and an example.
-void write_export(const Recipe& recipe, const std::string& folder, const ExportOptions& options);
+/// The nearest thing to `text` that can be part of a name in C.
+std::string safe_name(std::string_view text);
+
+/// Writes a folder with a library, its header, its weights and an example, or with a GPU's source,
+/// weights and plan.
+void write_export(const ExportContent& content, const std::string& folder);
 
 }  // namespace tw

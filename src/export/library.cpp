@@ -1,15 +1,18 @@
 #include "export/library.h"
 
 #include "codegen/llvm/assemble.h"
-#include "compile/machine_code.h"
+#include "compile/pipeline.h"
+#include "execute/prepare.h"
 #include "export/description.h"
 #include "export/embedded.h"
 #include "export/libraries.h"
 #include "export/linker.h"
 #include "export/manifest.h"
 #include "export/templates.h"
-#include "program/program.h"
+#include "export/weights.h"
+#include "ir/printer.h"
 #include "runtime/library/description.h"
+#include "support/digest.h"
 #include "support/error.h"
 
 namespace tw {
@@ -22,7 +25,8 @@ Target portable(const Target& target) {
   if (!target.cpu.empty()) return target;
   for (const char* name : {"x86-64-v4", "x86-64-v3", "aarch64"}) {
     try {
-      Target level = make_target({name, target.threads});
+      Target level = Target::named(name);
+      level.threads = target.threads;
       level.require_runnable();
       return level;
     } catch (const Error&) {
@@ -57,27 +61,22 @@ std::string_view runtime_for(Architecture architecture) {
   return bitcode;
 }
 
-Bytes bytes_of(const Tensor& tensor) {
-  return {{reinterpret_cast<const char*>(tensor.data()), tensor.byte_size()},
-          std::make_shared<const Tensor>(tensor)};
-}
-
 /// The model's code and weights for each target, and where they lie.
-struct Contents {
+struct LibraryParts {
   Description description;
   std::vector<std::string> objects;
   std::vector<Bytes> weights_file;
 };
 
-Contents compile_for_each(const Graph& graph, const std::vector<Target>& targets,
-                          Description description) {
-  Contents all{std::move(description)};
+LibraryParts compile_for_each(const Graph& graph, const std::vector<Target>& targets,
+                              Description description) {
+  LibraryParts all{std::move(description)};
   int64_t& size = all.description.weights_file_bytes = sizeof(TwWeightsHeader);
   for (const Target& target : targets) {
     // No name in C has a dot, so these clash with nothing.
     const std::string prefix =
         fmt::format("tw_{}.{}.", all.description.name, all.description.variants.size());
-    const Program program = make_program(build_module(graph, target), prefix);
+    const Program program = prepare(build_program(graph, target, {.prefix = prefix}).program);
     all.objects = concat(std::move(all.objects), program.objects);
     const int64_t offset = program.weights.size() > 0 ? round_up(size, kPageBytes) : size;
     all.description.variants.push_back({target.name, run_symbol(prefix), offset});
@@ -106,26 +105,24 @@ std::string make_runtime(std::string_view bitcode, const Description& descriptio
 
 }  // namespace
 
-std::vector<FileContent> library_files(const Graph& graph, const std::vector<Target>& targets,
-                                       const std::string& name, const KernelSource* kernel) {
+std::vector<FileContent> library_files(const ExportContent& content) {
+  const auto& [name, graph, prototype, targets] = content;
   const std::vector<Target> choices = in_order_of_choice(targets);
   const Architecture architecture = choices[0].architecture;
   const std::string_view bitcode = runtime_for(architecture);
   const Manifest manifest{name, architecture, map(choices, std::mem_fn(&Target::name)),
-                          kernel != nullptr ? std::optional(prototype_of(*kernel)) : std::nullopt};
-  const Contents contents =
-      compile_for_each(graph, choices,
-                       describe(name, graph,
-                                kernel != nullptr ? signature_of(kernel->func, kernel->options)
-                                                  : std::vector<Parameter>()));
+                          prototype ? to_script(prototype->header) : ""};
+  const LibraryParts parts = compile_for_each(
+      graph, choices,
+      describe(name, graph, prototype ? prototype->signature : std::vector<Parameter>()));
   const std::string object = merge_objects(
-      concat(contents.objects, {make_runtime(bitcode, contents.description, architecture)}));
+      concat(parts.objects, {make_runtime(bitcode, parts.description, architecture)}));
 
   const std::string stem = "tw_" + name;
-  const auto file = [](std::string file_name, std::string_view content) {
-    return FileContent{std::move(file_name), {Bytes::copy_of(content)}};
+  const auto file = [](std::string file_name, std::string_view text) {
+    return FileContent{std::move(file_name), {Bytes::copy_of(text)}};
   };
-  return {{manifest.weights_file(), contents.weights_file},
+  return {{manifest.weights_file(), parts.weights_file},
           file(manifest.shared_library(),
                make_shared_library(object, architecture, manifest.shared_library(), stem + "_")),
           file("lib" + stem + ".a", make_archive(stem + ".o", object)),

@@ -6,17 +6,14 @@
 
 #include "execute/idle_list.h"
 #include "export/description.h"
-#include "export/manifest.h"
 #include "runtime/library/tw_mymodel.h"
 #include "support/error.h"
 #include "support/library_copy.h"
 
 namespace tw {
-namespace {
 
-/// The functions of an exported library.
-struct Library {
-  Library(const std::string& path, const std::string& name)
+struct ExportedFunctions {
+  ExportedFunctions(const std::string& path, const std::string& name)
       : file(path), prefix("tw_" + name + "_") {}
 
   template <class F>
@@ -33,6 +30,8 @@ struct Library {
   decltype(&tw_mymodel_destroy_context) destroy = find("destroy_context", decltype(destroy)());
   decltype(&tw_mymodel_run) run = find("run", decltype(run)());
 };
+
+namespace {
 
 Interface interface_of(const TwInfo& info) {
   std::map<std::string, Var> symbols;
@@ -59,15 +58,14 @@ TwArray to_array(const TensorView& view) {
 }
 
 Tensor copy_of(const TwArray& array) {
-  Tensor tensor =
-      Tensor::uninitialized(type_of_code(array.type), {array.dims, array.dims + array.rank});
-  std::memcpy(tensor.data(), array.data, tensor.byte_size());
-  return tensor;
+  return TensorView{type_of_code(array.type), {array.dims, array.dims + array.rank}, array.data}
+      .copy();
 }
 
 class ExportedModel : public Model {
  public:
-  ExportedModel(std::shared_ptr<const Library> library, const std::string& weights, int threads)
+  ExportedModel(std::shared_ptr<const ExportedFunctions> library, const std::string& weights,
+                int threads)
       : Model(interface_of(*library->info())),
         library_(std::move(library)),
         model_(nullptr, library_->unload) {
@@ -80,7 +78,7 @@ class ExportedModel : public Model {
   }
 
  private:
-  using Context = std::unique_ptr<tw_mymodel_context, decltype(Library::destroy)>;
+  using Context = std::unique_ptr<tw_mymodel_context, decltype(ExportedFunctions::destroy)>;
 
   std::unique_ptr<Context> make_context() const {
     tw_mymodel_context* made = nullptr;
@@ -102,35 +100,34 @@ class ExportedModel : public Model {
     }
   }
 
-  std::shared_ptr<const Library> library_;
-  std::unique_ptr<tw_mymodel, decltype(Library::unload)> model_;
+  std::shared_ptr<const ExportedFunctions> library_;
+  std::unique_ptr<tw_mymodel, decltype(ExportedFunctions::unload)> model_;
   mutable IdleList<Context> contexts_;
 };
 
 }  // namespace
 
-LoadedExport load_export(const std::string& folder, std::optional<int64_t> threads) {
-  const Manifest manifest = read_manifest(folder);
-  const CompileOptions options{.threads = threads};
-  const Target host = make_target(options);
-  if (manifest.architecture != host.architecture) {
+ExportedLibrary::ExportedLibrary(const std::string& folder) : manifest_(read_manifest(folder)) {
+  const Architecture host = Target::named("cpu").architecture;
+  if (manifest_.architecture != host) {
     fail("'{}' is an export for {}, so it cannot run on this {} machine", folder,
-         architecture_name(manifest.architecture), architecture_name(host.architecture));
+         architecture_name(manifest_.architecture), architecture_name(host));
   }
   const std::filesystem::path path = std::filesystem::absolute(folder);
-  const auto library =
-      std::make_shared<const Library>(path / manifest.shared_library(), manifest.name);
-  LoadedExport loaded{
-      std::make_shared<ExportedModel>(library, path / manifest.weights_file(), host.threads),
-      manifest.prototype};
-  loaded.model->recipe = std::make_shared<const Recipe>(Recipe{ExportSource{path}, options});
-  if (!manifest.prototype) return loaded;
-  loaded.signature = signature_of(*manifest.prototype);
-  if (loaded.signature.size() != loaded.model->inputs().size())
-    fail("'{}' is not a usable export: its library belongs to another kernel", folder);
-  for (size_t i = 0; i < loaded.signature.size(); ++i)
-    loaded.signature[i].is_output = library->info()->inputs[i].is_written != 0;
-  return loaded;
+  folder_ = path;
+  functions_ =
+      std::make_shared<const ExportedFunctions>(path / manifest_.shared_library(), manifest_.name);
+}
+
+Interface ExportedLibrary::interface() const { return interface_of(*functions_->info()); }
+
+bool ExportedLibrary::writes(size_t input) const {
+  return functions_->info()->inputs[input].is_written != 0;
+}
+
+std::shared_ptr<Model> ExportedLibrary::load(int threads) const {
+  return std::make_shared<ExportedModel>(
+      functions_, std::filesystem::path(folder_) / manifest_.weights_file(), threads);
 }
 
 }  // namespace tw

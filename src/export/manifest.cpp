@@ -3,10 +3,9 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "ir/printer.h"
 #include "runtime/library/tw_mymodel.h"
-#include "script/parser.h"
 #include "support/error.h"
+#include "support/files.h"
 
 namespace tw {
 namespace {
@@ -22,8 +21,7 @@ Manifest from_json(const Json& json) {
   if (manifest.name.find_first_of(std::string_view("/\0", 2)) != std::string::npos)
     fail("its name is not that of a file");
   manifest.architecture = Target::named(json.at("targets").at(0).get<std::string>()).architecture;
-  if (json.contains("prototype"))
-    manifest.prototype = parse_function(json.at("prototype").get<std::string>());
+  manifest.prototype = json.value("prototype", "");
   return manifest;
 }
 
@@ -33,18 +31,10 @@ std::string_view architecture_name(Architecture architecture) {
   return architecture == Architecture::X86 ? "x86_64" : "aarch64";
 }
 
-Function prototype_of(const KernelSource& kernel) {
-  const auto is_passed = [&](const Param& param) {
-    const auto* buffer = std::get_if<Buffer>(&param);
-    return buffer == nullptr || !kernel.options.constants.contains((*buffer)->name);
-  };
-  return {kernel.func.name, filter(kernel.func.params, is_passed), make_seq({})};
-}
-
 std::string to_json(const Manifest& manifest) {
   Json json = {{"format", TW_EXPORT_FORMAT}, {"name", manifest.name}};
   json["targets"] = manifest.targets;
-  if (manifest.prototype) json["prototype"] = to_script(*manifest.prototype);
+  if (!manifest.prototype.empty()) json["prototype"] = manifest.prototype;
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

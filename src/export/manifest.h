@@ -2,7 +2,9 @@
 
 // The file that says what an exported folder holds.
 
-#include "engine/recipe.h"
+#include <vector>
+
+#include "target/target.h"
 
 namespace tw {
 
@@ -12,15 +14,14 @@ struct Manifest {
   std::string name;
   Architecture architecture = Architecture::X86;
   std::vector<std::string> targets;
-  /// A kernel's parameters, as a function without a body.
-  std::optional<Function> prototype;
+  /// A kernel's parameters, as the script of a function without a body. Empty for a model.
+  std::string prototype;
 
   std::string shared_library() const { return "libtw_" + name + ".so"; }
   std::string weights_file() const { return "tw_" + name + ".weights"; }
 };
 
 std::string_view architecture_name(Architecture architecture);
-Function prototype_of(const KernelSource& kernel);
 
 std::string to_json(const Manifest& manifest);
 Manifest read_manifest(const std::string& folder);

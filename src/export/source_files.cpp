@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "compile/device_program.h"
+#include "export/weights.h"
 #include "support/error.h"
 
 namespace tw {
@@ -39,22 +39,19 @@ std::string to_text(const OrderedJson& plan) {
   return "{\n" + join(fields, ",\n") + "\n}\n";
 }
 
-OrderedJson describe_kernel(const SourceKernel& kernel) {
-  const Launch& launch = kernel.launch;
+OrderedJson describe_kernel(const DeviceKernel& kernel) {
   OrderedJson buffers = OrderedJson::array();
-  for (const Buffer& buffer : launch.buffers)
-    buffers.push_back(
-        {{"type", buffer->type.name()}, {"written", contains(launch.written, buffer)}});
+  for (const auto& [type, is_written] : kernel.bindings)
+    buffers.push_back({{"type", type.name()}, {"written", is_written}});
   OrderedJson scalars = OrderedJson::array();
   int64_t offset = 0;
-  for (const Var& scalar : launch.scalars) {
-    const DType type = kernel.passed_type(scalar);
+  for (const DType type : kernel.scalars) {
     offset = round_up(offset, type.bytes());
     scalars.push_back({{"type", type.name()}, {"offset", offset}});
     offset += type.bytes();
   }
   return {{"name", kernel.name},
-          {"threads", launch.threads},
+          {"threads", kernel.threads},
           {"bindings", buffers},
           {"scalars", scalars}};
 }
@@ -206,33 +203,30 @@ std::set<Buffer> tensors_written(const DeviceProgram& program) {
   walk(program.plan.steps, [&](const Step& step) {
     const auto* call = std::get_if<Call>(&step.form);
     if (call == nullptr) return;
-    const Launch& launch = program.kernels[call->kernel].launch;
-    for (const Buffer& buffer : launch.written)
-      written.insert(call->buffers[index_of(launch.buffers, buffer)]);
+    for (size_t i = 0; i < call->buffers.size(); ++i) {
+      if (program.kernels[call->kernel].bindings[i].is_written) written.insert(call->buffers[i]);
+    }
   });
   return written;
 }
 
 }  // namespace
 
-std::vector<FileContent> source_files(const Module& module, const std::string& name) {
-  const Gpu& gpu = *module.target.gpu;
-  const DeviceProgram program = make_device_program(module);
+std::vector<FileContent> source_files(const Program& program, const Gpu& gpu,
+                                      const std::string& name) {
+  const DeviceProgram& device = program.device.value();
   std::vector<FileContent> files = {
-      {fmt::format("{}.{}", name, extension_of(gpu.language)), {Bytes::copy_of(program.source)}}};
+      {fmt::format("{}.{}", name, extension_of(gpu.language)), {Bytes::copy_of(device.source)}}};
   OrderedJson plan = {{"format", kPlanFormat}, {"target", gpu.name}, {"source", files[0].name}};
-  if (module.weight_bytes > 0) {
-    const auto weights = std::make_shared<const Tensor>(prepare_on_host(module));
-    files.push_back(
-        {name + ".weights",
-         {{{reinterpret_cast<const char*>(weights->data()), weights->byte_size()}, weights}}});
+  if (program.weights.size() > 0) {
+    files.push_back({name + ".weights", {bytes_of(program.weights)}});
     plan["weights"] = files[1].name;
   }
   PlanWriter writer;
-  plan["inputs"] = writer.describe(module.inputs, tensors_written(program));
-  plan["outputs"] = writer.describe(module.outputs, {});
-  plan["kernels"] = map(program.kernels, describe_kernel);
-  plan["steps"] = writer.write(program.plan.steps);
+  plan["inputs"] = writer.describe(program.interface.inputs, tensors_written(device));
+  plan["outputs"] = writer.describe(program.interface.outputs, {});
+  plan["kernels"] = map(device.kernels, describe_kernel);
+  plan["steps"] = writer.write(device.plan.steps);
   files.push_back({"plan.json", {Bytes::copy_of(to_text(plan))}});
   return files;
 }

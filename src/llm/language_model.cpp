@@ -3,51 +3,24 @@
 #include <cmath>
 #include <future>
 
-#include "cache/cache.h"
-#include "engine/compile.h"
-#include "graph/passes/passes.h"
-#include "import/gguf/decoder.h"
-#include "import/gguf/formats.h"
-
 namespace tw::llm {
 namespace {
 
-constexpr std::string_view kTemplateKey = "tokenizer.chat_template";
 /// Values of "pooling_type".
 constexpr int64_t kPoolFirst = 2;
 constexpr int64_t kPoolLast = 3;
 
-std::shared_ptr<const Tokenizer> read_tokenizer(const gguf::File& file) {
-  const std::string_view model = file.text("tokenizer.ggml.model", "none");
-  return model == "none" || model == "no_vocab" ? nullptr : std::make_shared<Tokenizer>(file);
-}
-
-/// Names the file in any error of `work`.
-template <class Work>
-auto using_file(const std::string& path, const Work& work) {
-  const gguf::File file = gguf::read_file(path);
-  return in_context(fmt::format("cannot run '{}'", path), [&] { return work(file); });
-}
-
 }  // namespace
 
-Graph build_graph(const gguf::File& file, const gguf::Settings& settings) {
-  return optimize(gguf::import_decoder(file, settings));
-}
-
-LanguageModel::LanguageModel(const std::string& path, const LoadOptions& options) {
-  const Target target = make_target({.target = options.target, .threads = options.threads});
-  if (target.gpu != nullptr) fail("language models run on CPUs only, not on '{}'", target.name);
-  using_file(path, [&](const gguf::File& file) {
-    settings_ = gguf::read_settings(file, options.context);
-    chat_template_ = file.text(kTemplateKey, "");
-    pooling_ = file.integer(settings_.architecture + ".pooling_type", 0);
-    auto tokenizer = std::async(std::launch::async | std::launch::deferred,
-                                [&] { return read_tokenizer(file); });
-    // The context is no part of the graph, but it can choose between RoPE's factors.
-    decoder_ = load_module(
-        digest_of_parts({"gguf", cached_digest(path, file.bytes()), settings_.rotary.divisors}),
-        target, [&] { return build_module(build_graph(file, settings_), target); });
+LanguageModel::LanguageModel(const std::string& path, const Options& options) {
+  const auto source = std::make_shared<const GgufSource>(path);
+  auto tokenizer =
+      std::async(std::launch::async | std::launch::deferred, [&] { return source->tokenizer(); });
+  compiled_ = compile(source, options);
+  in_context(fmt::format("cannot run '{}'", path), [&] {
+    settings_ = source->settings(options);
+    chat_template_ = source->chat_template();
+    pooling_ = source->file().integer(settings_.architecture + ".pooling_type", 0);
     tokenizer_ = tokenizer.get();
   });
 }
@@ -96,27 +69,6 @@ Tensor LanguageModel::embed(const std::string& text) const {
   for (size_t i = 0; i < sums.size(); ++i)
     result.set(static_cast<int64_t>(i), static_cast<float>(sums[i] / length));
   return result;
-}
-
-std::string describe(const std::string& path, const LoadOptions& options) {
-  return using_file(path, [&](const gguf::File& file) {
-    const gguf::Settings settings = gguf::read_settings(file, options.context);
-    gguf::import_decoder(file, settings);
-    const std::shared_ptr<const Tokenizer> tokenizer = read_tokenizer(file);
-    std::map<std::uint32_t, double> weights;
-    for (const auto& [name, tensor] : file.tensors())
-      weights[tensor.type] += static_cast<double>(checked_byte_size(kUInt8, tensor.dims));
-    const auto share = [](const auto& entry) {
-      return fmt::format("{:.2f} million in {}", entry.second / 1e6, gguf::type_name(entry.first));
-    };
-    const std::string_view chat = chat_family(file.text(kTemplateKey, ""));
-    return fmt::format(
-        "architecture: {}, {} layers of width {}\nweights: {}\ncontext: {} tokens\n"
-        "vocabulary: {} tokens{}\nchat format: {}\n",
-        settings.architecture, settings.cache_heads.size(), settings.width,
-        join(map(weights, share)), settings.context, settings.vocabulary,
-        tokenizer ? "" : ", without a tokeniser", chat.empty() ? "none that is supported" : chat);
-  });
 }
 
 }  // namespace tw::llm

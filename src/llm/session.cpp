@@ -1,9 +1,9 @@
 #include "llm/session.h"
 
-#include "execute/host.h"
 #include "import/gguf/decoder.h"
 #include "ops/attention/cached_attention.h"
 #include "plan/memory.h"
+#include "program/program.h"
 #include "support/progress.h"
 
 namespace tw::llm {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "execute/model.h"
 #include "import/gguf/settings.h"
 #include "llm/text/tokenizer.h"

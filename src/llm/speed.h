@@ -1,24 +1,13 @@
 #pragma once
 
-#include "llm/language_model.h"
+#include "execute/benchmark.h"
+#include "import/gguf/settings.h"
 
 namespace tw::llm {
 
-/// The time that the calls of one kind of kernel take, over all layers.
-struct StepTime {
-  std::string name;
-  double seconds = 0;
-};
-
-struct Speed {
-  /// The median over the runs.
-  double tokens_per_second = 0;
-  /// Per token, slowest first.
-  std::vector<StepTime> steps;
-};
-
-/// Feeds `count` tokens to an empty context, whole or one by one, again and again for `seconds`.
-Speed measure_speed(const LanguageModel& model, int64_t count, bool one_by_one, double seconds,
-                    bool with_steps);
+/// Times a prompt, and then generation, each from an empty context and for half of the time. Their
+/// profiles add up each kernel over the layers, and put the slowest first.
+std::vector<Benchmark> measure_speed(const std::shared_ptr<const Model>& decoder,
+                                     const gguf::Settings& settings, const BenchOptions& options);
 
 }  // namespace tw::llm

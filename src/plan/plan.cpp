@@ -111,4 +111,6 @@ std::string to_text(const Plan& plan) {
   return text;
 }
 
+std::string kernel_symbol(size_t position) { return fmt::format("kernel_{}", position); }
+
 }  // namespace tw

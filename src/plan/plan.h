@@ -124,4 +124,7 @@ std::string to_text(const Step& step);
 /// One line per step.
 std::string to_text(const Plan& plan);
 
+/// The symbol of the kernel at this position in its module.
+std::string kernel_symbol(size_t position);
+
 }  // namespace tw

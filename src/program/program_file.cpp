@@ -11,8 +11,8 @@
 #include <atomic>
 #include <nlohmann/json.hpp>
 
-#include "execute/host.h"
 #include "runtime/cpus.h"
+#include "support/descriptor.h"
 #include "support/digest.h"
 #include "support/draft.h"
 #include "support/error.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-// A program as a file that only this build of the compiler needs to understand.
+// A prepared program for a CPU, as a file that only this build of the compiler needs to understand.
 
 #include "program/program.h"
 

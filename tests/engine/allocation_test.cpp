@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "engine/compile.h"
+#include "helpers/compiled.h"
 #include "helpers/graphs.h"
 
 // Sanitizers bring their own malloc, which cannot be wrapped in this way.
@@ -36,7 +36,7 @@ TEST(Run, AllocatesNothingButItsOutputsAfterTheFirstCall) {
   Target target = Target::named("cpu");
   target.threads = 2;
   const Graph graph = convolutional_model();
-  const auto model = load_module(build_module(graph, target));
+  const auto model = load_graph(graph, target);
   const Tensor input = random_tensor(input_dims(graph, 2), 1);
   const std::vector<TensorView> inputs = {TensorView::of(input)};
   std::vector<Tensor> outputs(1);

@@ -9,7 +9,6 @@
 #include <filesystem>
 #include <fstream>
 
-#include "execute/host.h"
 #include "support/error.h"
 #include "support/scratch_folder.h"
 

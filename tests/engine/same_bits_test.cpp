@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "compile/machine_code.h"
-#include "engine/compile.h"
+#include "helpers/compiled.h"
 #include "helpers/graphs.h"
 #include "helpers/missing.h"
 #include "support/error.h"
@@ -35,7 +35,7 @@ bool succeeds(const std::string& command) { return std::system(command.c_str()) 
 class SameBits : public ::testing::TestWithParam<std::pair<const char*, Graph (*)()>> {
  protected:
   std::string run(const Target& target, const Tensor& x) const {
-    return bytes_of(load_module(build_module(graph, target))->run({{"x", x}})[0].tensor);
+    return bytes_of(load_graph(graph, target)->run({{"x", x}})[0].tensor);
   }
 
   Graph graph = GetParam().second();
@@ -98,7 +98,7 @@ void expect_under_emulation(const char* cpu, const Graph& graph, const Tensor& i
   Target target = Target::named("aarch64");
   target.cpu = cpu;
   target.threads = 3;
-  const Module module = build_module(graph, target);
+  const Module module = build_program(graph, target, {.last = Phase::Planning}).module;
   int count = 0;
   const MachineCode code = generate_code(module, CodeForm::Object, target);
   for (const std::string& object : concat(code.prepare, code.run))

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "device/device.h"
-#include "engine/function.h"
+#include "helpers/compiled.h"
 #include "helpers/missing.h"
 #include "helpers/random_program.h"
 #include "helpers/random_schedule.h"

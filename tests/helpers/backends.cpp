@@ -1,6 +1,6 @@
 #include "helpers/backends.h"
 
-#include "engine/function.h"
+#include "helpers/compiled.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "ir/verifier.h"

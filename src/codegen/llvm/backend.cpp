@@ -79,8 +79,6 @@ std::string generate(const std::function<void(LLVMModuleRef)>& emit, const char*
   return {LLVMGetBufferStart(output), LLVMGetBufferSize(output)};
 }
 
-std::string kernel_symbol(size_t position) { return fmt::format("kernel_{}", position); }
-
 std::string describe_host() {
   std::array<unsigned, 3> version{};
   LLVMGetVersion(version.data(), &version[1], &version[2]);

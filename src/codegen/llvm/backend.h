@@ -12,9 +12,6 @@ namespace tw {
 
 enum class CodeForm : std::uint8_t { Object, Assembly, LlvmIr };
 
-/// The symbol of the kernel at this position in its module.
-std::string kernel_symbol(size_t position);
-
 // Each call makes one unit of code, and may run beside others.
 
 /// A function that takes a TwContext* and then the kernel's parameters.

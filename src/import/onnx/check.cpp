@@ -2,37 +2,36 @@
 
 #include "import/onnx/node_order.h"
 #include "import/onnx/scope.h"
-#include "ir/printer.h"
 
 namespace tw::onnx {
 namespace {
 
 class Survey {
  public:
-  Survey(const ModelProto& model, const CustomOperators& custom, Report& report)
+  Survey(const ModelProto& model, const CustomOperators& custom, Findings& findings)
       : graph_(model.graph),
         operators_(operators_with(custom)),
         part_(model),
         import_{model, operators_},
         scope_(import_, graph_),
-        report_(report) {}
+        findings_(findings) {}
 
   void run(const ModelProto& model, const PinnedShapes& shapes) {
     attempt([&] { require_known_opset(model); });
     declare_values(shapes);
     for (const std::string& missing : describe_unknown_operators(model, operators_))
-      report_.blockers.push_back("unknown operator: " + missing);
+      findings_.blockers.push_back("unknown operator: " + missing);
     for (const NodeProto& node : graph_.nodes) {
       if (std::ranges::any_of(names_read(node),
                               [&](const std::string& name) { return lost_.contains(name); })) {
-        ++report_.unchecked_nodes;
+        ++findings_.unchecked_nodes;
       } else if (translate(node)) {
         continue;
       }
       for (const std::string& name : node.outputs) stand_in(name);
     }
     for (const ValueInfo& output : graph_.outputs) {
-      if (declared_.contains(output.name)) report_.outputs.push_back(declared_[output.name]);
+      if (declared_.contains(output.name)) findings_.outputs.push_back(declared_[output.name]);
     }
   }
 
@@ -44,7 +43,7 @@ class Survey {
     } catch (const NeedsInputValues&) {
       return false;
     } catch (const Error& error) {
-      push_unique(report_.blockers, error.what());
+      push_unique(findings_.blockers, error.what());
       return false;
     }
   }
@@ -65,15 +64,15 @@ class Survey {
     std::vector<ValueInfo> usable = filter(
         inputs, [&](const ValueInfo& input) { return attempt([&] { declare({input}, shapes); }); });
     // A value of a foreign type is reported by the node that makes it.
-    const size_t real_blockers = report_.blockers.size();
+    const size_t real_blockers = findings_.blockers.size();
     for (const ValueInfo& value : concat(graph_.value_infos, graph_.outputs)) {
       if (attempt([&] { declare({value}, {}); })) usable.push_back(value);
     }
-    report_.blockers.resize(real_blockers);
+    findings_.blockers.resize(real_blockers);
     for (const Buffer& value : declare(usable, shapes)) declared_.emplace(value->name, value);
     for (const ValueInfo& input : inputs) {
       stand_in(input.name);
-      if (!lost_.contains(input.name)) report_.inputs.push_back(declared_[input.name]);
+      if (!lost_.contains(input.name)) findings_.inputs.push_back(declared_[input.name]);
     }
   }
 
@@ -107,50 +106,29 @@ class Survey {
   ModelProto part_;
   Import import_;
   Scope scope_;
-  Report& report_;
+  Findings& findings_;
   std::map<std::string, Buffer> declared_;
   /// The values of which not even the shape is known.
   std::set<std::string> lost_;
 };
 
-std::string section(std::string_view title, const std::vector<std::string>& lines) {
-  return lines.empty() ? "" : fmt::format("{}:\n  {}\n", title, join(lines, "\n  "));
-}
-
 }  // namespace
 
-Report check_model(const ModelProto& model, const PinnedShapes& shapes,
-                   const CustomOperators& custom) {
-  Report report;
+Findings check_model(const ModelProto& model, const PinnedShapes& shapes,
+                     const CustomOperators& custom) {
+  Findings findings;
   std::string first_failure;
   try {
     const Graph graph = import_model(model, shapes, {}, custom);
     return {graph.inputs, graph.outputs};
   } catch (const NeedsInputValues& need) {
-    report.deciding_inputs = need.inputs;
+    findings.deciding_inputs = need.inputs;
   } catch (const Error& error) {
     first_failure = error.what();
   }
-  Survey(model, custom, report).run(model, shapes);
-  if (report.blockers.empty() && !first_failure.empty()) report.blockers = {first_failure};
-  return report;
-}
-
-std::string to_text(const Report& report) {
-  const auto describe = [](const Buffer& value) {
-    return fmt::format("{}: {}{}", value->name, value->type.name(), format_shape(value->shape));
-  };
-  std::string text = section("inputs", map(report.inputs, describe)) +
-                     section("outputs", map(report.outputs, describe)) +
-                     section("compiled for each value of", report.deciding_inputs) +
-                     section("blockers", report.blockers);
-  if (report.unchecked_nodes > 0) {
-    text += fmt::format(
-        "Only the operators of {} more nodes were checked, since their inputs' shapes are unknown. "
-        "onnx.shape_inference may add them.\n",
-        report.unchecked_nodes);
-  }
-  return text;
+  Survey(model, custom, findings).run(model, shapes);
+  if (findings.blockers.empty() && !first_failure.empty()) findings.blockers = {first_failure};
+  return findings;
 }
 
 }  // namespace tw::onnx

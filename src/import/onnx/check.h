@@ -4,7 +4,7 @@
 
 namespace tw::onnx {
 
-struct Report {
+struct Findings {
   std::vector<Buffer> inputs;
   /// As the nodes compute them if nothing blocks, and otherwise as far as the file declares them.
   std::vector<Buffer> outputs;
@@ -17,9 +17,7 @@ struct Report {
 };
 
 /// Imports as much of the model as it can, going on after each failure.
-Report check_model(const ModelProto& model, const PinnedShapes& shapes,
-                   const CustomOperators& custom);
-
-std::string to_text(const Report& report);
+Findings check_model(const ModelProto& model, const PinnedShapes& shapes,
+                     const CustomOperators& custom);
 
 }  // namespace tw::onnx

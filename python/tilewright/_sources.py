@@ -1,0 +1,85 @@
+"""What users give as a source and its options, in the engine's terms."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Protocol, SupportsIndex, runtime_checkable
+
+from numpy.typing import ArrayLike
+
+from tilewright import _core
+
+
+@runtime_checkable
+class _ModelProto(Protocol):
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+ModelSource = str | os.PathLike[str] | bytes | _ModelProto
+Shapes = Mapping[str, Sequence[int]]
+Ops = Mapping[str, _core.PrimFunc]
+
+
+def make_options(
+    target: str,
+    threads: int | None,
+    shapes: Shapes | None,
+    winograd: bool = True,
+    ops: Ops | None = None,
+    context: int | None = None,
+) -> _core.Options:
+    ops = {} if ops is None else ops
+    if not isinstance(ops, Mapping) or not all(
+        isinstance(name, str) and isinstance(func, _core.PrimFunc) for name, func in ops.items()
+    ):
+        raise _core.Error('ops must be a dict from names such as "my.domain::Op" to PrimFuncs')
+    if not isinstance(context, SupportsIndex | None):
+        raise _core.Error(f"context must be a whole number, but is {context!r}")
+    try:
+        return _core.Options(
+            target, threads, dict(shapes or {}), bool(winograd), dict(ops), context
+        )
+    except (TypeError, ValueError):
+        raise _core.Error(
+            "target must be a string, threads a whole number, and shapes a dict from input names "
+            f"to tuples of whole numbers, but they are {target!r}, {threads!r} and {shapes!r}"
+        ) from None
+
+
+def is_kernel(source: object) -> bool:
+    if isinstance(source, str | os.PathLike):
+        return _core.kind_of(os.fsencode(source)) == _core.SourceKind.KERNEL
+    return isinstance(source, _core.PrimFunc | _core.Schedule | _core.Kernel)
+
+
+def open_source(
+    source: object,
+    *,
+    threads: int | None = None,
+    target: str = "cpu",
+    shapes: Shapes | None = None,
+    winograd: bool = True,
+    ops: Ops | None = None,
+    constants: Mapping[str, ArrayLike] | None = None,
+    context: int | None = None,
+) -> _core.Source:
+    options = make_options(target, threads, shapes, winograd, ops, context)
+    if is_kernel(source) and shapes:
+        raise _core.Error("shapes= is for models. Write a kernel's sizes in its script")
+    if is_kernel(source) and ops:
+        raise _core.Error("ops= is for models")
+    if isinstance(source, _core.PrimFunc | _core.Schedule):
+        return _core.open_kernel(source, {} if constants is None else constants, options)
+    if constants is not None and is_kernel(source):
+        raise _core.Error("constants= needs a PrimFunc. Read the file with parse")
+    if constants is not None:
+        raise _core.Error("constants= is for kernels. A model's constants are its initializers")
+    if isinstance(source, str | os.PathLike):
+        return _core.open_path(os.fsencode(source), options)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _core.open_onnx(bytes(source), {}, b"", options)
+    if isinstance(source, _ModelProto):
+        return _core.open_onnx(source.SerializeToString(), {}, b"", options)
+    raise _core.Error(
+        f"cannot compile a {type(source).__name__}: give a path, bytes or an onnx.ModelProto, "
+        "or a PrimFunc or a Schedule"
+    )

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+
+#include "engine/source.h"
+#include "import/onnx/importer.h"
+
+namespace tw {
+
+/// An ONNX model. Mapped files take no memory, and outlive their names.
+class OnnxSource : public Source {
+ public:
+  explicit OnnxSource(const std::string& path);
+  /// The bytes need an owner.
+  explicit OnnxSource(onnx::Files files);
+
+  /// Fails if a file has been written to since it was opened.
+  const onnx::Files& files() const { return proto().files; }
+  void release_pages() const;
+  /// The built-in operators.
+  static std::vector<std::string> operator_names();
+
+  SourceKind kind() const override { return SourceKind::Model; }
+  std::string name() const override { return proto_.files.name; }
+  Report check(const Options& options) const override;
+  Graph graph(const Options& options) const override;
+  std::optional<Digest> digest(const Options& options) const override;
+  /// Some calls of this model compile a variant first: see variants.h.
+  std::shared_ptr<const Model> load(const Options& options) const override;
+
+ private:
+  const onnx::ModelProto& proto() const;
+  std::shared_ptr<const Model> load_variant(const Options& options,
+                                            const onnx::Specialization& special) const;
+
+  onnx::ModelProto proto_;
+  /// Of the files as they were at first.
+  Digest digest_;
+  /// The first use comes straight after opening, and is spared a second pass over the files.
+  mutable std::atomic<bool> is_unused_ = true;
+};
+
+}  // namespace tw

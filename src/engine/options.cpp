@@ -1,0 +1,17 @@
+#include "engine/options.h"
+
+#include "runtime/cpus.h"
+#include "support/error.h"
+
+namespace tw {
+
+Target make_target(const Options& options) {
+  const int64_t threads = options.threads ? *options.threads : tw_available_cpus();
+  if (threads < 1 || threads > kTwMaxThreads)
+    fail("the number of threads must be from 1 to {}, but is {}", kTwMaxThreads, threads);
+  Target target = Target::named(options.target);
+  target.threads = static_cast<int>(threads);
+  return target;
+}
+
+}  // namespace tw

@@ -1,0 +1,48 @@
+#include "engine/source.h"
+
+#include "cache/cache.h"
+#include "device/device.h"
+#include "execute/device_model.h"
+#include "execute/native_model.h"
+#include "execute/prepare.h"
+
+namespace tw {
+
+std::optional<Digest> Source::digest(const Options& /*options*/) const { return std::nullopt; }
+
+std::shared_ptr<const Model> Source::load(const Options& options) const {
+  return load_graph([&] { return graph(options); }, make_target(options), build_options(options),
+                    digest(options));
+}
+
+std::vector<Benchmark> Source::bench(const std::shared_ptr<const Model>& model,
+                                     const Options& /*options*/, const GivenArguments& given,
+                                     const BenchOptions& how) const {
+  return {benchmark(*model, with_random_inputs(bind_arguments(*model, prototype(), given)), how)};
+}
+
+BuildOptions Source::build_options(const Options& options) const {
+  if (prototype() != nullptr) return {};
+  return {.passes = GraphOptions{options.winograd}};
+}
+
+std::shared_ptr<const Model> load_graph(const std::function<Graph()>& import, const Target& target,
+                                        const BuildOptions& options,
+                                        const std::optional<Digest>& digest) {
+  const auto build = [&] {
+    // The graph and the kernels are freed before the weights take their memory.
+    Program program = build_program(import(), target, options).program;
+    return prepare(std::move(program));
+  };
+  if (target.gpu != nullptr) {
+    Device::open(*target.gpu);
+    return load_on_device(build(), *target.gpu);
+  }
+  target.require_runnable();
+  if (!digest) return load_program(build(), target.threads);
+  const char* algorithm = options.passes && options.passes->winograd ? "winograd" : "direct";
+  const Digest key = digest_of_parts({*digest, algorithm, describe_machine(target)});
+  return load_program(cached_program(key, build), target.threads);
+}
+
+}  // namespace tw

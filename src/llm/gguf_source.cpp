@@ -1,0 +1,103 @@
+#include "llm/gguf_source.h"
+
+#include <filesystem>
+
+#include "cache/cache.h"
+#include "import/gguf/decoder.h"
+#include "import/gguf/formats.h"
+#include "llm/speed.h"
+#include "llm/text/chat_format.h"
+
+namespace tw::llm {
+namespace {
+
+void require_cpu(const Options& options) {
+  if (make_target(options).gpu != nullptr)
+    fail("language models run on CPUs only, not on '{}'", options.target);
+}
+
+std::string describe_weights(const gguf::File& file) {
+  std::map<std::uint32_t, double> counts;
+  for (const auto& [name, tensor] : file.tensors())
+    counts[tensor.type] += static_cast<double>(checked_byte_size(kUInt8, tensor.dims));
+  return join(map(counts, [](const auto& entry) {
+    return fmt::format("{:.2f} million in {}", entry.second / 1e6, gguf::type_name(entry.first));
+  }));
+}
+
+}  // namespace
+
+GgufSource::GgufSource(const std::string& path)
+    : path_(path), file_(gguf::read_file(path)), absolute_path_(std::filesystem::absolute(path)) {}
+
+const gguf::File& GgufSource::file() const {
+  if (is_cut_short(file_.bytes())) fail("'{}' has been overwritten since it was opened", path_);
+  return file_;
+}
+
+gguf::Settings GgufSource::settings(const Options& options) const {
+  if (!options.shapes.empty() || !options.ops.empty())
+    fail("a GGUF file takes no shapes and no custom operators");
+  return gguf::read_settings(file(), options.context);
+}
+
+std::shared_ptr<const Tokenizer> GgufSource::tokenizer() const {
+  const std::string_view model = file().text("tokenizer.ggml.model", "none");
+  return model == "none" || model == "no_vocab" ? nullptr : std::make_shared<Tokenizer>(file_);
+}
+
+std::string_view GgufSource::chat_template() const {
+  return file().text("tokenizer.chat_template", "");
+}
+
+std::string GgufSource::name() const { return std::filesystem::path(path_).stem(); }
+
+Report GgufSource::check(const Options& options) const {
+  Report report;
+  report.attempt([&] { require_cpu(options); });
+  report.attempt([&] { graph(options); });
+  bool has_tokenizer = false;
+  report.attempt([&] { has_tokenizer = tokenizer() != nullptr; });
+  report.attempt([&] {
+    const gguf::Settings found = settings(options);
+    const std::string_view chat = chat_family(chat_template());
+    report.notes = {fmt::format("architecture: {}, {} layers of width {}", found.architecture,
+                                found.cache_heads.size(), found.width),
+                    "weights: " + describe_weights(file_),
+                    fmt::format("context: {} tokens", found.context),
+                    fmt::format("vocabulary: {} tokens{}", found.vocabulary,
+                                has_tokenizer ? "" : ", without a tokeniser"),
+                    fmt::format("chat format: {}", chat.empty() ? "none that is supported" : chat)};
+  });
+  return report;
+}
+
+Graph GgufSource::graph(const Options& options) const {
+  return gguf::import_decoder(file(), settings(options));
+}
+
+std::optional<Digest> GgufSource::digest(const Options& options) const {
+  // The context is no part of the graph, but it can choose between RoPE's factors.
+  return digest_of_parts(
+      {"gguf", cached_digest(path_, file().bytes()), settings(options).rotary.divisors});
+}
+
+std::shared_ptr<const Model> GgufSource::load(const Options& options) const {
+  require_cpu(options);
+  std::shared_ptr<const Model> decoder =
+      in_context(fmt::format("cannot run '{}'", path_), [&] { return Source::load(options); });
+  release_pages(file_.bytes());
+  return decoder;
+}
+
+std::vector<Benchmark> GgufSource::bench(const std::shared_ptr<const Model>& model,
+                                         const Options& options, const GivenArguments& given,
+                                         const BenchOptions& how) const {
+  if (!given.arrays.empty() || !given.shapes.empty() || !given.numbers.empty())
+    fail("a GGUF file takes no inputs");
+  return measure_speed(model, settings(options), how);
+}
+
+SourcePtr open_gguf(const std::string& path) { return std::make_shared<GgufSource>(path); }
+
+}  // namespace tw::llm

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "engine/engine.h"
+#include "import/gguf/settings.h"
+#include "llm/text/tokenizer.h"
+
+namespace tw::llm {
+
+/// A GGUF file. Its graph is the decoder, which a Session calls.
+class GgufSource : public Source {
+ public:
+  explicit GgufSource(const std::string& path);
+
+  const std::string& absolute_path() const { return absolute_path_; }
+  /// Fails if the file has been cut short since it was opened.
+  const gguf::File& file() const;
+  gguf::Settings settings(const Options& options) const;
+  /// Null if the file has none.
+  std::shared_ptr<const Tokenizer> tokenizer() const;
+  std::string_view chat_template() const;
+
+  SourceKind kind() const override { return SourceKind::LanguageModel; }
+  std::string name() const override;
+  Report check(const Options& options) const override;
+  Graph graph(const Options& options) const override;
+  std::optional<Digest> digest(const Options& options) const override;
+  std::shared_ptr<const Model> load(const Options& options) const override;
+  std::vector<Benchmark> bench(const std::shared_ptr<const Model>& model, const Options& options,
+                               const GivenArguments& given, const BenchOptions& how) const override;
+
+ private:
+  std::string path_;
+  gguf::File file_;
+  std::string absolute_path_;
+};
+
+/// For `tw::open`.
+SourcePtr open_gguf(const std::string& path);
+
+}  // namespace tw::llm
