@@ -1,5 +1,7 @@
 #include "lower/gpu/lower_gpu.h"
 
+#include <set>
+
 #include "arith/scope.h"
 #include "ir/printer.h"
 #include "ir/tables.h"
@@ -12,8 +14,6 @@ namespace tw {
 namespace {
 
 constexpr std::string_view kAxes = "xyz";
-/// Starts the name of a local that only records what a block called one of its indices.
-constexpr char kNameMark = '#';
 
 ThreadGroup measure_threads(const Stmt& nest, const Gpu& gpu) {
   ThreadGroup group;
@@ -43,32 +43,35 @@ ThreadGroup measure_threads(const Stmt& nest, const Gpu& gpu) {
   return group;
 }
 
-Stmt mark_axes(const Stmt& nest) {
-  return rewrite(nest, [](const Stmt& stmt) {
+/// Blocks are about to go, and with them the names of their axes. Each name is kept as a local that
+/// nothing reads, so that later passes update its value. `marks` gets those locals.
+Stmt mark_axes(const Stmt& nest, std::set<Var>& marks) {
+  const auto mark = [&](const Var& named, const Expr& value, const Stmt& body) {
+    return make_stmt(Let{*marks.insert(make_index_var(named->name)).first, value, body});
+  };
+  return rewrite(nest, [&](const Stmt& stmt) {
     // A loop will count from zero, and then it is no longer what its name says.
     if (const For* loop = stmt.as<For>();
         loop != nullptr && loop->thread.empty() && loop->range.min.as_int() != 0) {
       For steps = *loop;
       steps.var = fresh_copy(loop->var, "_step");
-      steps.body = make_stmt(Let{make_index_var(kNameMark + loop->var->name), steps.var,
-                                 substitute(loop->body, {{loop->var, steps.var}})});
+      steps.body = mark(loop->var, steps.var, substitute(loop->body, {{loop->var, steps.var}}));
       return make_stmt(std::move(steps));
     }
     Stmt result = stmt;
     for (const Axis& axis :
          stmt.as<Block>() != nullptr ? stmt.as<Block>()->axes : std::vector<Axis>()) {
-      if (is_index(axis.binding))
-        result = make_stmt(Let{make_index_var(kNameMark + axis.var->name), axis.binding, result});
+      if (is_index(axis.binding)) result = mark(axis.var, axis.binding, result);
     }
     return result;
   });
 }
 
-Stmt take_marks(const Stmt& nest, std::vector<IndexName>& names) {
+Stmt take_marks(const Stmt& nest, const std::set<Var>& marks, std::vector<IndexName>& names) {
   return rewrite(nest, [&](const Stmt& stmt) {
     const Let* let = stmt.as<Let>();
-    if (let == nullptr || !let->var->name.starts_with(kNameMark)) return stmt;
-    if (is_index(let->value)) names.push_back({let->var->name.substr(1), let->value});
+    if (let == nullptr || !marks.contains(let->var)) return stmt;
+    if (is_index(let->value)) names.push_back({let->var->name, let->value});
     return let->body;
   });
 }
@@ -127,14 +130,15 @@ Stmt lower_launch(Stmt nest, const Gpu& gpu, const std::vector<For>& host_loops,
   const std::vector<Stmt> blocks = blocks_in(nest);
   const std::string name = blocks.empty() ? "" : blocks.back().as<Block>()->name;
   const ThreadGroup group = measure_threads(nest, gpu);
+  std::set<Var> marks;
   std::vector<IndexName> names;
   std::vector<Buffer> shared;
 
   nest = reduce_across_threads(nest, group, gpu);
-  nest = compact_buffers(simplify(remove_blocks(mark_axes(nest))));
+  nest = compact_buffers(simplify(remove_blocks(mark_axes(nest, marks))));
   nest = settle_loops(share_fills(simplify(nest)), group);
   nest = place_temporaries(nest, group, gpu, host_loops, workspace, shared);
-  nest = take_marks(simplify(nest), names);
+  nest = take_marks(simplify(nest), marks, names);
   nest = simplify(gpu.language == Language::Wgsl ? rewrite(nest, shorten_loop) : nest);
 
   std::vector<For> grid;
