@@ -32,7 +32,7 @@ LoopView view_of(const Schedule& sch, const BlockRef& ref) {
 }
 
 /// The loops that choose a table's formula, and the one along which another table feeds it: the
-/// two halves of a two-dimensional transform are unrolled together.
+/// row pass and the column pass of a 2-D transform are unrolled together.
 Loops table_loops(const Schedule& sch, const BlockRef& block) {
   const LoopView view = view_of(sch, block);
   const Loops own = own_loops(sch, block);
@@ -106,7 +106,7 @@ ElementwiseLoops vectorize_elementwise(Schedule& sch, const BlockRef& block, Loo
   while (first > 0 && (cases.empty() || is_ragged) &&
          can_merge(view, sch.get(loops[first - 1]), sch.get(loops[first])))
     --first;
-  const LoopRef run = first + 1 == loops.size() ? loops.back() : sch.fuse(slice(loops, first));
+  const LoopRef run = fuse_loops(sch, slice(loops, first));
   const Expr extent = sch.get(run).range.extent;
   const int64_t lanes =
       lanes_for_length(extent.as_int().value_or(INT32_MAX), view.value.type(), cpu);

@@ -3,6 +3,7 @@
 #include "ir/traverse.h"
 #include "ir/usage.h"
 #include "rules/patterns.h"
+#include "rules/producers.h"
 
 namespace tw {
 namespace {
@@ -20,7 +21,7 @@ bool is_costly(const Expr& e) {
   return found;
 }
 
-/// Whether each reduce axis would still step through memory evenly.
+/// Whether each reduce axis would keep its constant stride if the producer were inlined.
 bool stays_regular(const Stage& producer, const Stage& reduction, const Expr& load) {
   const Expr inlined = producer.value_at(load->args);
   const Analyzer domain = domain_of(reduction);
@@ -70,9 +71,7 @@ void stage_paddings(Schedule& sch) {
 
 void inline_producers(Schedule& sch) {
   // Consumers merge first, so that a value used twice in what becomes one block counts once.
-  std::vector<BlockRef> blocks = sch.get_blocks();
-  std::ranges::reverse(blocks);
-  for (const BlockRef& block : blocks) {
+  for (const BlockRef& block : latest_first(sch)) {
     if (is_worth_inlining(sch, block)) attempt(sch, [&] { sch.compute_inline(block); });
   }
 }

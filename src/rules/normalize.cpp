@@ -1,3 +1,42 @@
+// Recasts a reduction as a batch of matrix products, by changing indices alone, so that one
+// micro-kernel serves every reduction. For a convolution this is the implicit GEMM: the im2col
+// matrix is never built, and exists only in the indices of a load.
+//
+// Take a 3x3 convolution from 8 to 32 channels on 120x120 pixels, with bias and ReLU. The image is
+// padded and has its channels last:
+//
+//   for n, h, v, o in grid(1, 120, 120, 32):
+//       sum[n, h, v, o] += image[n, h + r, v + s, c] * w[o, c, r, s]      over r, s, c
+//   for n, h, v, o in grid(1, 120, 120, 32):
+//       y[n, h, v, o] = max(sum[n, h, v, o] + b[o], 0)
+//
+// 1. Find the epilogue. The second block is the only reader of `sum`, and reads each element once.
+//    So `sum` need never reach memory, and gets the scope "local". A reduction with no such reader
+//    gets a copy as its epilogue.
+// 2. Choose the column (N), along which vectors run. Each spatial axis is tried, and the cheapest
+//    wins. With `o`, the vectors come from `w`, which is constant and so is packed for free, and
+//    the stores to `y` are contiguous. With `h` or `v` they would have to be gathered from
+//    overlapping windows of the image, which is im2col after all.
+// 3. The rows (M) are the axes that those vectors do not depend on, so that all rows of a tile
+//    share each load: here `h` and `v`, flattened. The other spatial axes are the batch. The reduce
+//    axes are the depth (K), and stay as they are.
+// 4. Give both blocks, and the accumulator, the axes (batch..., row, column):
+//
+//   for n, m, o in grid(1, 14400, 32):
+//       sum[n, m, o] += image[n, m // 120 + r, m % 120 + s, c] * w[o, c, r, s]
+//   for n, m, o in grid(1, 14400, 32):
+//       y[n, m // 120, m % 120, o] = max(sum[n, m, o] + b[o], 0)
+//
+// This is legal because the points of the spatial axes are independent, and the new axes number the
+// same points in another way; `transform_block_layout` refuses a map that it cannot invert. Each
+// result still takes its terms in the same order, so no bit changes, and the choice in step 2 may
+// depend on the target. A parameter such as `y` keeps its layout, while a temporary that the
+// epilogue writes takes the new one.
+//
+// A grouped convolution reads channel `o // size * depth + c`, so its `o` is first split into a
+// group, which joins the batch, and a channel within it. In a pool, or a depthwise convolution with
+// its channels last, no rows share a vector, so the column is simply the output's innermost axis.
+
 #include "rules/normalize.h"
 
 #include <cmath>
@@ -79,6 +118,7 @@ GroupedView make_view(const Stage& reduction, const Stage& epilogue) {
   return view;
 }
 
+/// The part that each spatial axis plays in the matrix product.
 struct Roles {
   std::vector<Axis> batch;
   std::vector<Axis> rows;
@@ -88,10 +128,6 @@ struct Roles {
   TileProblem problem;
 };
 
-int64_t estimated_size(const std::vector<Axis>& axes) {
-  return std::max<int64_t>(estimate(product(axis_extents(axes))), 1);
-}
-
 Roles make_roles(const Stage& stage, std::vector<Axis> rows, std::vector<Axis> column) {
   const std::vector<Var> taken = axis_vars(concat(rows, column));
   const TileProblem problem{stage.term().type(), estimated_size(rows), estimated_size(column),
@@ -100,13 +136,9 @@ Roles make_roles(const Stage& stage, std::vector<Axis> rows, std::vector<Axis> c
           std::move(rows), std::move(column), false, problem};
 }
 
-std::vector<Axis> wide_axes(const Stage& stage) {
-  return filter(stage.spatial, [](const Axis& axis) { return axis.domain.extent.as_int() != 1; });
-}
-
 /// Vectors run along the output's innermost axis, and a tile spans the next one.
 Roles window_roles(const Stage& stage) {
-  const std::vector<Axis> axes = wide_axes(stage);
+  const std::vector<Axis> axes = without_unit_axes(stage.spatial);
   const size_t count = axes.size();
   return make_roles(stage, count >= 2 ? slice(axes, count - 2, count - 1) : std::vector<Axis>(),
                     slice(axes, count > 0 ? count - 1 : 0));
@@ -125,9 +157,9 @@ Roles contraction_roles(const Stage& stage, const Axis& column) {
   const Exprs vectors = loads_using(stage.term(), column.var);
   const Exprs scalars =
       filter(loads_in(stage.term()), [&](const Expr& load) { return !contains(vectors, load); });
-  std::vector<Axis> free =
-      filter(wide_axes(stage), [&](const Axis& axis) { return !uses(vectors, axis.var); });
-  // An open extent may be 1, so it does not hide a long fixed one that it cannot be merged with.
+  std::vector<Axis> free = filter(without_unit_axes(stage.spatial),
+                                  [&](const Axis& axis) { return !uses(vectors, axis.var); });
+  // A symbolic extent may be 1, so it does not hide a long fixed one that it cannot be merged with.
   if (const size_t count = free.size();
       count >= 2 && !free[count - 1].domain.extent.as_int() &&
       free[count - 2].domain.extent.as_int() >= kEnoughRows &&
@@ -159,6 +191,7 @@ Roles contraction_roles(const Stage& stage, const Axis& column) {
   return roles;
 }
 
+/// The micro-kernel, plus what must be gathered or scattered because the column has a stride.
 double cost_of(const Roles& roles, const Stage& stage, const CpuShape& cpu,
                const std::vector<Buffer>& constants) {
   const Analyzer domain = domain_of(stage);
@@ -183,7 +216,7 @@ Roles choose_roles(const Stage& stage, bool reuses, const CpuShape& cpu,
                    const std::vector<Buffer>& constants) {
   Roles best = window_roles(stage);
   double lowest = INFINITY;
-  for (const Axis& column : reuses ? wide_axes(stage) : std::vector<Axis>()) {
+  for (const Axis& column : reuses ? without_unit_axes(stage.spatial) : std::vector<Axis>()) {
     const Roles roles = contraction_roles(stage, column);
     const double cost = roles.is_contraction ? cost_of(roles, stage, cpu, constants) : INFINITY;
     if (cost <= lowest && std::isfinite(cost)) {
@@ -197,8 +230,7 @@ Roles choose_roles(const Stage& stage, bool reuses, const CpuShape& cpu,
 }  // namespace
 
 BlockRef take_epilogue(Schedule& sch, const BlockRef& block) {
-  const std::optional<BlockRef> reader =
-      find_epilogue(sch, block, match_stage(sch.get(block)).value());
+  const std::optional<BlockRef> reader = find_epilogue(sch, block, stage_of(sch, block));
   if (!reader) return sch.cache_write(block, 0, "local");
   sch.set_scope(block, 0, "local");
   return *reader;
@@ -209,7 +241,7 @@ TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const C
   const BlockRef reader = take_epilogue(sch, block);
   const Block original = sch.get(block);
   const Stage reduction = match_stage(original).value();
-  const Stage epilogue = match_stage(sch.get(reader)).value();
+  const Stage epilogue = stage_of(sch, reader);
   const GroupedView view = make_view(reduction, epilogue);
   const Roles roles = choose_roles(view.stage, is_product_sum(reduction), cpu, constants);
 

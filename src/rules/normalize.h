@@ -1,5 +1,7 @@
 #pragma once
 
+// One form for all reductions, as in an implicit GEMM. normalize.cpp opens with an example.
+
 #include "rules/tile_shape.h"
 #include "schedule/schedule.h"
 
@@ -12,14 +14,14 @@ struct TiledReduction {
   BlockRef epilogue;
   /// Whether rows share the vectors that they load, as in a matrix product.
   bool is_contraction = false;
-  /// Whether neighbouring outputs read overlapping inputs.
+  /// Whether it has a sliding window, so that neighbouring outputs read overlapping inputs.
   bool slides = false;
   /// The size of what a contraction loads as vectors, over all its batches.
   int64_t operand_bytes = 0;
   TileProblem problem;
   /// Whether each term comes from a tile of its own, so that unrolling would gain nothing.
   bool has_long_steps = false;
-  /// Whether the vectors come from memory and are used once, so that memory sets the pace.
+  /// Whether the vectors come from memory and are used once, so that it is memory-bound.
   bool streams = false;
 };
 

@@ -7,10 +7,22 @@
 
 namespace tw {
 
+Stage stage_of(const Schedule& sch, const BlockRef& block) {
+  return match_stage(sch.get(block)).value();
+}
+
 Analyzer domain_of(const Stage& stage) {
   Analyzer domain = Analyzer().keeping_unit_loops();
   domain.bind(concat(stage.spatial, stage.reduce));
   return domain;
+}
+
+std::vector<Axis> without_unit_axes(const std::vector<Axis>& axes) {
+  return filter(axes, [](const Axis& axis) { return axis.domain.extent.as_int() != 1; });
+}
+
+int64_t estimated_size(const std::vector<Axis>& axes) {
+  return std::max<int64_t>(estimate(product(axis_extents(axes))), 1);
 }
 
 std::optional<Polynomial> stride_of(const Expr& load, const Var& axis, const Analyzer& domain) {
@@ -61,11 +73,32 @@ Exprs extents_of(const Schedule& sch, const Loops& loops) {
   return map(loops, [&](const LoopRef& loop) { return sch.get(loop).range.extent; });
 }
 
+int64_t min_trip_count(const Schedule& sch, const Loops& loops) {
+  int64_t count = 1;
+  for (const Expr& extent : extents_of(sch, loops)) count *= extent.as_int().value_or(1);
+  return count;
+}
+
+int64_t max_trip_count(const Schedule& sch, const Loops& loops) {
+  return product(extents_of(sch, loops)).as_int().value_or(INT64_MAX);
+}
+
 double instances(const Schedule& sch, const BlockRef& block) {
   double count = 1;
   for (const Expr& extent : extents_of(sch, sch.get_loops(block)))
     count *= static_cast<double>(std::max<int64_t>(estimate(extent), 1));
   return count;
+}
+
+LoopsByKind own_loops_by_kind(const Schedule& sch, const BlockRef& block) {
+  const Exprs bindings = map(sch.get(block).axes_of(AxisKind::Reduce), std::mem_fn(&Axis::binding));
+  const auto reduces = [&](const LoopRef& loop) { return uses(bindings, loop.var); };
+  const Loops loops = own_loops(sch, block);
+  return {filter(loops, std::not_fn(reduces)), filter(loops, reduces)};
+}
+
+LoopRef fuse_loops(Schedule& sch, const Loops& loops) {
+  return loops.size() == 1 ? loops[0] : sch.fuse(loops);
 }
 
 }  // namespace tw

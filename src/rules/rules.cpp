@@ -6,7 +6,7 @@
 #include "rules/cpu/threads.h"
 #include "rules/gpu/rules.h"
 #include "rules/patterns.h"
-#include "schedule/legality.h"
+#include "rules/producers.h"
 
 namespace tw {
 namespace {
@@ -34,21 +34,19 @@ bool schedule_stage(Stages& stages, const BlockRef& block, const Target& target)
   return true;
 }
 
-/// The last rule. It keeps the loops as they are written, and shares the outer ones among threads.
+/// The fallback. It keeps the loops as they are written, and shares the outer ones among threads.
 void schedule_anything(Schedule& sch, const BlockRef& block, const Target& target) {
   const double work = instances(sch, block);
   std::optional<BlockRef> part;
   attempt(sch, [&] { part = sum_in_chunks(sch, block); });
   const Loops loops = own_loops(sch, block);
-  const std::vector<For> reducing =
-      loops_feeding(sch.get(block).axes_of(AxisKind::Reduce),
-                    map(loops, [&](const LoopRef& loop) { return sch.get(loop); }));
+  const Loops reducing = own_loops_by_kind(sch, block).reduce;
   for (size_t count = loops.size(); count > 0; --count) {
     if (attempt(sch, [&] { share_among_threads(sch, slice(loops, 0, count), work, target); }))
       break;
   }
-  if (!reducing.empty()) attempt(sch, [&] { sch.decompose_reduction(block, {reducing[0].var}); });
-  if (part) attempt(sch, [&] { sch.compute_at(*part, {reducing.back().var}); });
+  if (!reducing.empty()) attempt(sch, [&] { sch.decompose_reduction(block, reducing[0]); });
+  if (part) attempt(sch, [&] { sch.compute_at(*part, reducing.back()); });
 }
 
 }  // namespace
@@ -57,8 +55,7 @@ Schedule auto_schedule(const Function& func, const Target& target,
                        const std::vector<Buffer>& constants) {
   if (target.gpu != nullptr) return schedule_for_gpu(func, *target.gpu, constants);
   Stages stages(func.with_body(unbind_threads(func.body)), target, constants);
-  // Consumers go first, since each may take its producers into its own loops.
-  for (const BlockRef& block : stages.latest_first()) {
+  for (const BlockRef& block : latest_first(stages.sch)) {
     if (stages.is_done(block)) continue;
     if (!attempt(stages, [&] { return schedule_stage(stages, block, target); }))
       schedule_anything(stages.sch, block, target);

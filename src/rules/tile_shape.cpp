@@ -8,7 +8,7 @@ namespace tw {
 namespace {
 
 constexpr int64_t kMaxRows = 14;
-/// A tail of unknown height runs slower than its share, so tiles over open rows are kept lower.
+/// A tail of unknown height runs slower than its share, so a symbolic M gets lower tiles.
 constexpr int64_t kMaxOpenRows = 9;
 constexpr int64_t kMaxVectors = 8;
 /// Addresses this far apart share a set of the first-level cache, and this many rows may use one.

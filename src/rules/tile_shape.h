@@ -1,6 +1,6 @@
 #pragma once
 
-// The size of a register tile, from a cost formula and the target's description.
+// The size of a micro-kernel's register tile, from a cost formula and the target's description.
 
 #include "target/target.h"
 
@@ -20,6 +20,7 @@ struct TileShape {
   int64_t columns() const { return vectors * lanes; }
 };
 
+/// `rows`, `columns` and `depth` are the M, N and K of a matrix product.
 struct TileProblem {
   DType type;
   int64_t rows = 1;
@@ -30,16 +31,16 @@ struct TileProblem {
   int64_t even_rows = 0;
   /// That distance in bytes, or zero if it is not known.
   int64_t row_stride = 0;
-  /// Whether `rows` is only a guess.
+  /// Whether `rows` is only a guess for a symbolic extent.
   bool has_open_rows = false;
 };
 
 /// The widest vector that a run of this length can use well.
 int64_t lanes_for_length(int64_t length, DType type, const CpuShape& cpu);
 
-/// For a product in which each row's scalar meets each column's vector.
+/// For a sum of outer products: each row's scalar is broadcast to meet each column's vector.
 TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu);
-/// For a reduction in which every accumulator loads vectors of its own.
+/// For a reduction in which every accumulator loads vectors of its own, as in a pool.
 TileShape window_tile(const TileProblem& problem, const CpuShape& cpu);
 
 }  // namespace tw

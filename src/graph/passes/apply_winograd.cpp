@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kTaps = 3;
 constexpr int64_t kFewestChannels = 16;
-/// With fewer rows than this, a contraction waits for its weights and not for its arithmetic.
+/// With fewer rows than this, a contraction is bound by reading its weights, not by arithmetic.
 constexpr int64_t kRowsAtMemorySpeed = 16;
 /// Transforming one element, in multiply-adds.
 constexpr int64_t kTransformCost = 12;

@@ -13,7 +13,8 @@ Exprs move_to_end(Exprs items, size_t position) {
   return items;
 }
 
-/// The last dimension that the weights of a contraction vary along, preferring one of their own.
+/// The output channels of a contraction: the last dimension that its weights vary along, preferring
+/// one that the other operand does not.
 std::optional<size_t> weights_dimension(const Stage& stage, const std::set<Buffer>& constants) {
   const auto is_constant = [&](const Expr& operand) {
     return std::ranges::all_of(loads_in(operand),
@@ -77,7 +78,7 @@ Graph choose_layouts(Graph graph) {
     apply_moves(node, std::vector(node.inputs));
     const std::optional<Stage> stage = node.stage();
     if (!stage || fixed.contains(stage->buffer) || constants.contains(stage->buffer)) continue;
-    // A transform was laid out on purpose by whoever made it.
+    // A table of formulas, such as a Winograd transform, was given its layout on purpose.
     if (!table_axes(*stage).empty()) continue;
     const std::optional<size_t> dim = is_product_sum(*stage)
                                           ? weights_dimension(*stage, constants)

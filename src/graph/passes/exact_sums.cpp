@@ -9,7 +9,7 @@
 namespace tw {
 namespace {
 
-/// Whether the least change in an operand can change the result by a whole step.
+/// Whether it is discontinuous: the least change in an operand can move the result by a whole step.
 bool is_stepped(const Expr& e) {
   if (e->args.empty() || !e.arg(0).type().is_float()) return false;
   return !e.type().is_float() || (e.op() >= Op::Floor && e.op() <= Op::Trunc) || e.op() == Op::Fmod;

@@ -1,3 +1,36 @@
+// Operator fusion: groups the graph's stages into kernels. What stays inside a kernel need not be
+// written to memory. Take a residual block on a channels-last input:
+//
+//   stage                      kind          kernel 1   kernel 2
+//   image = transpose(x)       View             *          *
+//   p = pad(image)             Copy             *
+//   c = conv3x3(p, w)          Contraction      *
+//   s = c + b                  Elementwise      *
+//   r = relu(s)                Elementwise     root
+//   d = conv1x1(r, v)          Contraction                 *
+//   y = d + image              Elementwise                root
+//
+// It becomes `r = kernel(x, w, b)` and `y = kernel(x, r, v)`. Stages are visited from the outputs
+// back, so all the consumers of a stage have their kernels by the time that it is placed:
+//
+// 1. `y` is an output, so it is the root of a kernel.
+// 2. `d` joins it: `y` reads it element for element, and so can be its epilogue.
+// 3. `r` does not. It can be the epilogue of `c`, where it is free, while `d` reads each of its
+//    elements many times. It is the root of another kernel, which `s` and `c` join as `d` did.
+// 4. `p` follows no contraction, so it joins its consumer as a prologue.
+// 5. `image` is only a change of indices, so it is repeated in each kernel that reads it. A copy is
+//    repeated in two at most, and arithmetic never.
+//
+// Two heavy stages (see node_kinds.h) share a kernel only where the rules can run them strip by
+// strip: in attention, in Winograd's form, and where a large image is next to a depthwise
+// convolution or a pool. rules/cpu/strips.cpp has an example.
+//
+// Any such grouping is legal. A stage is a pure function of its inputs, so repeating it changes
+// nothing. It joins either all the kernels that read it or none, so only a root is ever read from
+// outside its kernel. Kernels run in the order of their roots, and every root that a kernel reads
+// comes before its own, so there is no cycle. And a kernel is just its stages one after another:
+// it is the rules that merge their loops, through checked primitives.
+
 #include "arith/estimate.h"
 #include "graph/passes/node_kinds.h"
 #include "graph/passes/passes.h"
@@ -15,12 +48,13 @@ constexpr size_t kMaxCopies = 2;
 /// An image of this size does not stay in cache between two kernels.
 constexpr int64_t kLargeImageBytes = 1 << 20;
 
-/// Nodes are named by their positions. A group grows from its root towards the inputs.
+/// The nodes of one kernel, by their positions. It grows from its root towards the inputs.
 struct Group {
   std::vector<size_t> members;
   /// The members whose elements pair one to one with those of the first of them.
   std::vector<size_t> epilogue;
   bool has_reduction_in_epilogue = false;
+  /// The contractions, windows and assemblies, latest first.
   std::vector<size_t> heavy;
 };
 
@@ -57,6 +91,7 @@ class Fuser {
     return loads.size() == 1 && stage->pairs_with(loads[0]);
   }
 
+  /// Follows each heavy node's result for as long as all its readers are element-wise.
   void find_epilogues() {
     for (size_t node = 0; node < kinds_.size(); ++node) {
       if (is_heavy(kinds_[node])) heavy_source_[node] = node;
@@ -139,6 +174,7 @@ class Fuser {
     group.members.push_back(node);
   }
 
+  /// The node joins every kernel that reads it, or else none, and is the root of a new one.
   void assign(size_t node) {
     std::vector<size_t> wanted_in;
     if (kinds_[node] != Opaque && !outputs_.contains(value_of(node))) {

@@ -43,7 +43,7 @@ bool is_byte_dot(const Schedule& sch, const BlockRef& block) {
 }
 
 /// Each result needs two registers, one for each sum, and each vector of columns needs one more.
-/// Two vectors are the fewest that keep the broadcasts of the rows from setting the pace.
+/// Two vectors are the fewest that keep the broadcasts of the rows from being the bottleneck.
 TileShape choose_tile(const Expr& rows, const Expr& columns, const CpuShape& cpu) {
   constexpr int64_t kSpareRegisters = 2;
   constexpr int64_t kSingleRowColumns = 32;
@@ -81,7 +81,7 @@ void schedule_dots(Schedule& sch, const BlockRef& dots, const LoopRef& group,
   for (const BlockRef& producer : producers) {
     // Weights are unpacked word by word. What the rows read is ready long before.
     attempt(sch, [&] {
-      const Stage stage = match_stage(sch.get(dots)).value();
+      const Stage stage = stage_of(sch, dots);
       if (loads_using(stage.term(), stage.spatial.back().var)[0]->buffer != sch.writes(producer)[0])
         return false;
       const Loops own = move_to_registers(sch, producer, word, tile);

@@ -1,7 +1,6 @@
 #include "rules/cpu/chunks.h"
 
 #include "rules/patterns.h"
-#include "schedule/legality.h"
 
 namespace tw {
 namespace {
@@ -19,13 +18,10 @@ std::optional<BlockRef> sum_in_chunks(Schedule& sch, const BlockRef& block) {
       !stage->term().type().is_float() ||
       product(axis_extents(stage->reduce)).as_int().value_or(INT64_MAX) <= kLongestUnchunked)
     return std::nullopt;
-  const Loops own = own_loops(sch, block);
-  Loops outer = filter(own, [&](const LoopRef& loop) {
-    return !loops_feeding(stage->reduce, {sch.get(loop)}).empty();
-  });
+  const LoopsByKind own = own_loops_by_kind(sch, block);
+  Loops outer = own.reduce;
   if (outer.empty()) return std::nullopt;
-  sch.reorder(
-      concat(filter(own, [&](const LoopRef& loop) { return !contains(outer, loop); }), outer));
+  sch.reorder(concat(own.spatial, own.reduce));
   // A chunk is whole inner loops, and then a part of the next one.
   int64_t room = kChunkTerms;
   for (; outer.size() > 1; outer.pop_back()) {
@@ -34,7 +30,7 @@ std::optional<BlockRef> sum_in_chunks(Schedule& sch, const BlockRef& block) {
     room /= std::max<int64_t>(extent, 1);
   }
   outer.back() = sch.split(outer.back(), {{}, room})[0];
-  return sch.rfactor(outer.size() == 1 ? outer[0] : sch.fuse(outer), 0);
+  return sch.rfactor(fuse_loops(sch, outer), 0);
 }
 
 }  // namespace tw

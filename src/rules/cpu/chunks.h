@@ -15,8 +15,8 @@
 
 namespace tw {
 
-/// If the block is a float sum whose extents are long or open, leaves it adding up chunks in the
-/// last of its loops, and returns the block that sums one chunk. That is still to be placed there.
+/// If the block is a float sum whose extents are long or symbolic, leaves it adding up chunks in
+/// the last of its loops, and returns the block that sums one chunk. The caller moves it there.
 std::optional<BlockRef> sum_in_chunks(Schedule& sch, const BlockRef& block);
 
 }  // namespace tw

@@ -16,8 +16,7 @@ int64_t lanes_for(const Expr& length) { return length.as_int().value_or(0) >= 25
 /// The innermost reduce axes that run through memory as one, or none.
 std::vector<Axis> contiguous_axes(const Stage& stage) {
   const Analyzer domain = domain_of(stage);
-  const std::vector<Axis> axes =
-      filter(stage.reduce, [](const Axis& axis) { return axis.domain.extent.as_int() != 1; });
+  const std::vector<Axis> axes = without_unit_axes(stage.reduce);
   if (axes.empty()) return {};
   const Exprs loads = loads_using(stage.term(), axes.back().var);
   const auto is_dense = [&](const Expr& load) {

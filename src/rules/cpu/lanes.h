@@ -4,9 +4,9 @@
 
 namespace tw {
 
-/// Factors each reduction that runs along memory into lanes, and a long one into chunks first, so
-/// that it can use vectors and threads. This changes the order of a sum, and
-/// so it must not look at the target or at any spatial extent.
+/// Applies `rfactor` to each reduction whose terms are contiguous in memory, so that it keeps one
+/// partial result per vector lane. A long one is first cut into parts for threads. This changes the
+/// order of a sum, so it must not look at the target or at any spatial extent.
 void factor_reductions(Schedule& sch);
 
 }  // namespace tw

@@ -5,6 +5,7 @@
 #include "ir/usage.h"
 #include "rules/cpu/threads.h"
 #include "rules/patterns.h"
+#include "rules/producers.h"
 
 namespace tw {
 namespace {
@@ -36,23 +37,17 @@ void schedule_copy(Schedule& sch, const BlockRef& copy, size_t column, const Til
   share_among_threads(sch, outer, instances(sch, copy), target);
 }
 
-/// Element-wise work that only the copy reads is done as it copies. Returns the blocks now gone.
-std::vector<BlockRef> absorb_producers(Schedule& sch, const BlockRef& copy) {
-  return filter(sch.get_producers(copy), [&](const BlockRef& producer) {
-    return sch.get_consumers(producer).size() == 1 && !is_table(sch, producer) &&
-           std::ranges::none_of(sch.reads(producer), is_local) &&
-           attempt(sch, [&] { sch.compute_inline(producer); });
-  });
-}
-
 }  // namespace
 
 std::vector<BlockRef> pack_operands(Schedule& sch, const TiledReduction& tiled,
                                     const TileShape& tile, const Target& target,
                                     const std::vector<Buffer>& constants) {
-  const Stage stage = match_stage(sch.get(tiled.reduction)).value();
+  const Stage stage = stage_of(sch, tiled.reduction);
   const Analyzer domain = domain_of(stage);
   const Var column = stage.spatial.back().var;
+  const auto is_no_epilogue = [&](const BlockRef& block) {
+    return std::ranges::none_of(sch.reads(block), is_local);
+  };
   std::vector<BlockRef> copies;
   for (const Expr& load : loads_using(stage.term(), column)) {
     const auto used = [&](const std::vector<Axis>& axes) {
@@ -76,7 +71,7 @@ std::vector<BlockRef> pack_operands(Schedule& sch, const TiledReduction& tiled,
     attempt(sch, [&] {
       const BlockRef copy = sch.reindex_cache_read(
           tiled.reduction, index_of(sch.reads(tiled.reduction), load->buffer), "global", layout);
-      const std::vector<BlockRef> absorbed = absorb_producers(sch, copy);
+      const std::vector<BlockRef> absorbed = absorb_producers(sch, copy, is_no_epilogue);
       schedule_copy(sch, copy, position, tile, is_constant, target);
       copies = concat(copies, concat(absorbed, {copy}));
     });

@@ -1,5 +1,7 @@
 #pragma once
 
+// The micro-kernel, and the loops that step it over the rows and columns of the result.
+
 #include "rules/normalize.h"
 
 namespace tw {

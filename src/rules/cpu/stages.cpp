@@ -8,6 +8,7 @@
 #include "rules/elementwise.h"
 #include "rules/inlining.h"
 #include "rules/patterns.h"
+#include "rules/producers.h"
 
 namespace tw {
 namespace {
@@ -20,6 +21,16 @@ constexpr double kMaxRecopy = 2.1;
 constexpr double kContractionSpeedup = 8;
 /// A stage of at most this many vectors can live in registers, spilling a little.
 constexpr int64_t kMaxRegisterVectors = 64;
+
+/// Moves a stage that is no reduction into `loop`, as `move_into` does.
+bool move_elementwise(Schedule& sch, const BlockRef& block, const LoopRef& loop,
+                      double most_repeats) {
+  const std::optional<Stage> stage = match_stage(sch.get(block));
+  if (!stage || stage->reduction || !move_into(sch, block, loop, most_repeats)) return false;
+  // A table is cheap only if all its formulas are computed together.
+  return std::ranges::all_of(table_axes(stage_of(sch, block)),
+                             [](const Axis& axis) { return axis.binding.op() == Op::Var; });
+}
 
 }  // namespace
 
@@ -41,27 +52,15 @@ void Stages::normalize(const BlockRef& block) {
   });
 }
 
-std::vector<BlockRef> Stages::latest_first() const {
-  std::vector<BlockRef> blocks = sch.get_blocks();
-  std::ranges::reverse(blocks);
-  return blocks;
-}
-
 const TiledReduction* Stages::tiled_by(const BlockRef& epilogue) const {
   const auto found = tiled_.find(epilogue.id);
   return found == tiled_.end() ? nullptr : &found->second;
 }
 
-std::vector<BlockRef> Stages::upstream_of(const BlockRef& block) const {
-  std::vector<BlockRef> found = {block};
-  for (size_t i = 0; i < found.size(); ++i) {
-    for (const BlockRef& producer : sch.get_producers(found[i])) {
-      if (!is_done(producer)) push_unique(found, producer);
-    }
-  }
+std::vector<BlockRef> Stages::stages_before(const BlockRef& block) const {
+  Blocks found = upstream_of(sch, block, [&](const BlockRef& other) { return !is_done(other); });
   for (const auto& [id, tiled] : tiled_) std::erase(found, tiled.reduction);
-  return filter(latest_first(),
-                [&](const BlockRef& other) { return other != block && contains(found, other); });
+  return found;
 }
 
 double Stages::work_of(const std::vector<BlockRef>& blocks) const {
@@ -116,18 +115,16 @@ TileLoops Stages::apply_tile(const TiledReduction& tiled, const TileShape& tile,
 Loops Stages::apply_elementwise(const BlockRef& block, const Loops& loops) {
   mark_done(block);
   const ElementwiseLoops result = vectorize_elementwise(sch, block, loops, target_->shape);
-  // The first half of a two-dimensional transform stays in registers.
+  // The first pass of a 2-D transform stays in registers.
   for (const BlockRef& producer :
        result.step ? sch.get_producers(block) : std::vector<BlockRef>()) {
     if (is_done(producer) || !feeds_only_a_table(producer)) continue;
     attempt(*this, [&] {
-      if (!move_into(producer, *result.step, kMaxRecopy)) return false;
+      if (!move_elementwise(sch, producer, *result.step, kMaxRecopy)) return false;
       Loops own = order_by_output(sch, producer, false);
       const LoopRef lanes = sch.split(own.back(), {{}, result.lanes})[1];
       own = own_loops(sch, producer);
-      if (product(extents_of(sch, own)).as_int().value_or(INT64_MAX) >
-          kMaxRegisterVectors * result.lanes)
-        return false;
+      if (max_trip_count(sch, own) > kMaxRegisterVectors * result.lanes) return false;
       for (const LoopRef& loop : own) sch.unroll(loop);
       sch.vectorize(lanes);
       sch.set_scope(producer, 0, "local");
@@ -138,22 +135,11 @@ Loops Stages::apply_elementwise(const BlockRef& block, const Loops& loops) {
   return result.tasks;
 }
 
-bool Stages::move_into(const BlockRef& block, const LoopRef& loop, double most_repeats) {
-  const std::optional<Stage> stage = match_stage(sch.get(block));
-  if (!stage || stage->reduction) return false;
-  const double before = instances(sch, block);
-  sch.compute_at(block, loop, true);
-  // A table is cheap only if all its formulas are computed together.
-  for (const Axis& axis : table_axes(match_stage(sch.get(block)).value())) {
-    if (axis.binding.op() != Op::Var) return false;
-  }
-  return instances(sch, block) <= before * most_repeats;
-}
-
 bool Stages::attach(const BlockRef& block, const LoopRef& loop) {
   return is_done(block) || attempt(*this, [&] {
            const TiledReduction* tiled = tiled_by(block);
-           if (!move_into(block, loop, tiled == nullptr ? kMaxRecopy : kMaxRecompute)) return false;
+           if (!move_elementwise(sch, block, loop, tiled == nullptr ? kMaxRecopy : kMaxRecompute))
+             return false;
            if (tiled != nullptr) {
              apply_tile(*tiled, tile_for(*tiled), 0);
            } else {

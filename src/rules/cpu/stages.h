@@ -18,11 +18,10 @@ class Stages {
 
   bool is_done(const BlockRef& block) const { return done_.contains(block.id); }
   void mark_done(const BlockRef& block) { done_.insert(block.id); }
-  std::vector<BlockRef> latest_first() const;
   /// The reduction whose epilogue this is, or null. An epilogue stands for both.
   const TiledReduction* tiled_by(const BlockRef& epilogue) const;
-  /// The unscheduled stages that lead to `block`, latest first.
-  std::vector<BlockRef> upstream_of(const BlockRef& block) const;
+  /// The unscheduled stages upstream of `block`, latest first.
+  std::vector<BlockRef> stages_before(const BlockRef& block) const;
 
   /// Estimates, in element operations and in bytes of the results that reach memory.
   double work_of(const std::vector<BlockRef>& blocks) const;
@@ -39,7 +38,6 @@ class Stages {
 
  private:
   void normalize(const BlockRef& block);
-  bool move_into(const BlockRef& block, const LoopRef& loop, double most_repeats);
   bool feeds_only_a_table(const BlockRef& block) const;
 
   const Target* target_;

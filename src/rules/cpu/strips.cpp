@@ -1,3 +1,34 @@
+// Cache blocking across stages, by overlapped tiling. A consumer's rows are cut into strips, and
+// its producers run inside the loop over strips, so that their results are read while in cache.
+//
+// Take a 1x1 convolution from 16 to 96 channels with a ReLU, and then a 3x3 depthwise convolution,
+// on 112x112 pixels. Stage by stage, all 4.8 MB of `r` go out to memory and come back:
+//
+//   for line in range(112):  r[line] = relu(pointwise(x[line]))
+//   for line in range(112):  y[line] = depthwise(r[line - 1], r[line], r[line + 1])
+//
+// For x86-64-v3, with its 512 KiB of L2 cache, and two threads, that becomes:
+//
+//   parallel for strip in range(16):
+//       r = 389 kB of this thread's own
+//       for line in range(7 * strip - 1, 7 * strip + 8):  r[line] = ...     7 lines, and the halo
+//       for line in range(7 * strip, 7 * strip + 7):      y[line] = ...
+//
+// 1. Choose the height. A line of `r` is 43 kB, so six lines fill half of the L2 cache. But the
+//    producer is a contraction, whose halo is costly to recompute, so a strip gets at least seven.
+//    The strips are then evened out, and their number made a multiple of the threads.
+// 2. Split the consumer's loop. That only regroups independent iterations.
+// 3. Move each producer into the loop over strips, latest first. `compute_at` infers the region
+//    that one strip reads, halo included, and refuses if another consumer would lose its input.
+//    Neighbouring strips both compute the lines that they share, from the same inputs and in the
+//    same order, so no bit depends on the height. Here that is 1.3 times the work. A move that
+//    makes a reduction do over 1.4 times its work is undone, and the producer becomes a root.
+// 4. Make the loop parallel. Each strip writes its own rows of `y` and has its own `r`, so none
+//    waits for another. A sliding window would save the halo's work, but make the strips serial.
+//
+// Lowering then shrinks `r` to the region of one strip. With too few strips for the threads, the
+// producers stay outside, and each stage is shared among the threads by itself.
+
 #include "rules/cpu/strips.h"
 
 #include <cmath>
@@ -20,6 +51,7 @@ constexpr int64_t kFewestRowsForLargeWeights = 48;
 /// A strip this tall repeats little of the halo that a window needs around it.
 constexpr int64_t kFewestWindowRows = 7;
 
+/// How far ahead short rows are prefetched.
 constexpr double kElementsAhead = 1024;
 
 double steps_of(const Schedule& sch, const Loops& loops) {
@@ -39,20 +71,18 @@ int64_t strip_size(const Expr& rows, int64_t most, int64_t unit, int sharers) {
   return ceil_div(total, round_up(ceil_div(total, units), sharers)) * unit;
 }
 
-/// Whether the loops are sure, or likely, to give each thread a task. An open extent around the
-/// innermost loop is a batch, and may well be 1.
+/// Whether the loops are sure, or likely, to give each thread a task. A symbolic extent around
+/// the innermost loop is a batch, and may well be 1.
 bool fills_threads(const Schedule& sch, const Loops& loops, double work, const Target& target) {
-  const Exprs extents = extents_of(sch, loops);
-  if (!is_worth_threads(work, target) || !extents.back().as_int()) return true;
-  int64_t tasks = 1;
-  for (const Expr& extent : extents) tasks *= extent.as_int().value_or(1);
+  if (!is_worth_threads(work, target) || !sch.get(loops.back()).range.extent.as_int()) return true;
+  const int64_t tasks = min_trip_count(sch, loops);
   return tasks % target.threads == 0 || tasks >= 3 * target.threads;
 }
 
 /// `d` if the block reads at `index // d`: a strip should not end inside such a run.
 int64_t run_length(const Schedule& sch, const BlockRef& block, const Expr& index) {
   int64_t length = 1;
-  walk(match_stage(sch.get(block)).value().value, [&](const Expr& e) {
+  walk(stage_of(sch, block).value, [&](const Expr& e) {
     if (e.op() == Op::FloorDiv && e.arg(0) == index)
       length = std::max(length, e.arg(1).as_int().value_or(1));
   });
@@ -135,7 +165,7 @@ int64_t rows_per_strip(const Stages& stages, const TiledReduction& tiled, const 
     const int64_t width = run_length(stages.sch, tiled.reduction, axes[axes.size() - 2].var);
     if (recomputes_halo(stages, upstream)) most = std::max(most, kFewestWindowRows * width);
     unit = std::lcm(unit, width);
-    // A strip beyond the guess for an open extent would look like repeated work.
+    // A strip beyond the guess for a symbolic extent would look like repeated work.
     if (!rows.as_int()) most = std::min(most, ceil_div(problem.rows, 2));
   }
   // Threads divide whichever is larger, the rows or the weights, and each reads all of the other.
@@ -177,7 +207,7 @@ bool schedule_around(Stages& stages, const BlockRef& block, const Loops& loops, 
 }  // namespace
 
 void schedule_tiled_root(Stages& stages, TiledReduction tiled, const Target& target) {
-  const std::vector<BlockRef> upstream = stages.upstream_of(tiled.epilogue);
+  const std::vector<BlockRef> upstream = stages.stages_before(tiled.epilogue);
   const TileShape tile = stages.tile_for(tiled);
   const double work = stages.work_of(concat({tiled.epilogue}, upstream));
   // A window's rows are one line of an image, so its strips are made of lines.
@@ -189,7 +219,7 @@ void schedule_tiled_root(Stages& stages, TiledReduction tiled, const Target& tar
   if (has_line_strips) cut_into_strips(stages, tiled.epilogue, tasks, upstream, 1, target);
 
   bool has_attached = false;
-  // An open number of rows may be one, as for each token of a decoder. Only panels are sure to
+  // A symbolic number of rows may be one, as for each token of a decoder. Only panels are sure to
   // share the reading of large weights among threads.
   const TileProblem& problem = tiled.problem;
   const auto is_product = [&](const BlockRef& block) {
@@ -208,7 +238,7 @@ void schedule_tiled_root(Stages& stages, TiledReduction tiled, const Target& tar
 
 void schedule_elementwise_root(Stages& stages, const BlockRef& block, const Target& target) {
   const Loops loops = order_by_output(stages.sch, block);
-  const std::vector<BlockRef> upstream = stages.upstream_of(block);
+  const std::vector<BlockRef> upstream = stages.stages_before(block);
   const size_t deepest =
       loops.size() - std::min(loops.size(), count_table_loops(stages.sch, block));
   for (size_t depth = deepest; !upstream.empty() && depth-- > 1;) {

@@ -1,7 +1,7 @@
 #pragma once
 
-// The rules for a stage that gets loops of its own: how its rows are cut into strips, which
-// upstream stages run inside each strip while its data is in cache, and what the threads share.
+// The rules for a root, which is a stage that keeps loops of its own: how its rows are cut into
+// strips, which producers run inside each strip, and what the threads share.
 
 #include "rules/cpu/stages.h"
 

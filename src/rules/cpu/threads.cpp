@@ -1,5 +1,7 @@
 #include "rules/cpu/threads.h"
 
+#include "rules/patterns.h"
+
 namespace tw {
 namespace {
 
@@ -20,7 +22,7 @@ LoopRef share_among_threads(Schedule& sch, const Loops& loops, double work, cons
        ++count) {
     tasks *= sch.get(loops[count]).range.extent.as_int().value_or(1);
   }
-  const LoopRef shared = count == 1 ? loops[0] : sch.fuse(slice(loops, 0, count));
+  const LoopRef shared = fuse_loops(sch, slice(loops, 0, count));
   sch.parallel(shared);
   return count == loops.size() ? shared : loops.back();
 }

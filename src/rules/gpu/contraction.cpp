@@ -7,6 +7,7 @@
 #include "rules/inlining.h"
 #include "rules/normalize.h"
 #include "rules/patterns.h"
+#include "rules/producers.h"
 
 namespace tw {
 namespace {
@@ -18,7 +19,7 @@ constexpr int64_t kRun = 4;
 /// With fewer rows, columns or terms than this, staging the operands saves nothing.
 constexpr int64_t kSmallest = 8;
 
-/// What an open number of rows or columns is taken to be.
+/// What a symbolic number of rows or columns is taken to be.
 constexpr int64_t kOpenExtent = 512;
 
 struct BlockTile {
@@ -63,7 +64,7 @@ BlockTile choose_tile(const TileProblem& problem, int64_t batches, const Gpu& gp
 /// layout would not coalesce is laid out like that beforehand, by a block that goes to `packs`.
 Blocks stage_operands(Schedule& sch, const BlockRef& block, const std::vector<Buffer>& constants,
                       Blocks& packs) {
-  const Stage stage = match_stage(sch.get(block)).value();
+  const Stage stage = stage_of(sch, block);
   const std::vector<Axis> axes = concat(stage.spatial, stage.reduce);
   const size_t count = axes.size();
   Blocks copies;
@@ -91,17 +92,15 @@ Blocks stage_operands(Schedule& sch, const BlockRef& block, const std::vector<Bu
   return copies;
 }
 
-/// Element-wise work that only the copy reads is done as it copies.
-void absorb_producers(Schedule& sch, const BlockRef& copy, const Blocks& packs) {
-  const auto absorb = [&](const BlockRef& producer) {
-    return is_free(sch, producer) && !contains(packs, producer) && !is_table(sch, producer) &&
-           sch.get_consumers(producer).size() == 1 &&
-           attempt(sch, [&] { sch.compute_inline(producer); });
+/// A whole chain of element-wise work joins the copy to shared memory, which saves launches.
+void absorb_chain(Schedule& sch, const BlockRef& copy, const Blocks& packs) {
+  const auto can_move = [&](const BlockRef& block) {
+    return is_unscheduled(sch, block) && !contains(packs, block);
   };
-  while (std::ranges::any_of(sch.get_producers(copy), absorb)) continue;
+  while (!absorb_producers(sch, copy, can_move).empty()) continue;
 }
 
-/// Pads the product to whole tiles, so that only the copies and the epilogue have tests.
+/// Pads the product to whole tiles, so that only the copies and the epilogue have guards.
 void pad_to_tiles(Schedule& sch, const TiledReduction& tiled, const BlockTile& tile,
                   Blocks& copies) {
   std::vector<int64_t> multiples(sch.get(tiled.reduction).axes.size() - 3, 1);
@@ -124,7 +123,7 @@ struct TileParts {
   Loops registers;
 };
 
-/// Neighbouring threads get neighbouring runs, which keeps them off each other's banks.
+/// Neighbouring threads get neighbouring runs, which avoids bank conflicts.
 TileParts split_tile(Schedule& sch, const Loops& loops, const BlockTile& tile) {
   TileParts parts;
   for (size_t i = 0; i < 2; ++i) {
@@ -144,10 +143,10 @@ void bind_square(Schedule& sch, const Loops& threads, const Loops& unrolled) {
   for (const LoopRef& loop : unrolled) sch.unroll(loop);
 }
 
-/// All threads fill the tile, and neighbours read neighbouring elements of the source.
+/// A cooperative fetch: all threads fill the tile, and their reads of the source coalesce.
 void schedule_copy(Schedule& sch, const BlockRef& copy, const LoopRef& step) {
   sch.compute_at(copy, step, true);
-  const Stage stage = match_stage(sch.get(copy)).value();
+  const Stage stage = stage_of(sch, copy);
   const Loops loops = own_loops(sch, copy);
   const Exprs loads = loads_in(stage.value);
   const auto loop_of = [&](const Var& axis) {
@@ -172,7 +171,7 @@ bool tile_contraction(Schedule& sch, const BlockRef& block, const Gpu& gpu,
   const std::optional<Stage> stage = match_stage(sch.get(block));
   if (!stage || !reuses_operands(*stage) || !stage->is_dense() || stage->reduce.empty() ||
       !std::ranges::all_of(sch.get_consumers(block),
-                           [&](const BlockRef& each) { return is_free(sch, each); }))
+                           [&](const BlockRef& each) { return is_unscheduled(sch, each); }))
     return false;
   stage_paddings(sch);
   const TiledReduction tiled = normalize_reduction(sch, block, {}, constants);
@@ -181,19 +180,16 @@ bool tile_contraction(Schedule& sch, const BlockRef& block, const Gpu& gpu,
     return false;
   const Loops loops = own_loops(sch, tiled.epilogue);
   const Loops batch = slice(loops, 0, loops.size() - 2);
-  // An open batch may well be 1.
-  int64_t batches = 1;
-  for (const Expr& extent : extents_of(sch, batch)) batches *= extent.as_int().value_or(1);
   if (!sch.get(loops[batch.size()]).range.extent.as_int()) problem.rows = kOpenExtent;
   if (!sch.get(loops.back()).range.extent.as_int()) problem.columns = kOpenExtent;
-  const BlockTile tile = choose_tile(problem, batches, gpu);
+  const BlockTile tile = choose_tile(problem, min_trip_count(sch, batch), gpu);
 
   merge_reduce_axes(sch, block);
   Blocks packs;
   Blocks copies = stage_operands(sch, block, constants, packs);
   if (copies.size() > 2) return false;
   pad_to_tiles(sch, tiled, tile, copies);
-  for (const BlockRef& copy : copies) absorb_producers(sch, copy, packs);
+  for (const BlockRef& copy : copies) absorb_chain(sch, copy, packs);
 
   const TileParts stores = split_tile(sch, slice(loops, batch.size()), tile);
   sch.reorder(concat(concat(stores.tiles, stores.threads), stores.registers));

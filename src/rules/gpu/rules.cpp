@@ -4,6 +4,7 @@
 #include "ir/traverse.h"
 #include "rules/inlining.h"
 #include "rules/patterns.h"
+#include "rules/producers.h"
 
 namespace tw {
 namespace {
@@ -16,36 +17,20 @@ bool is_bound(const Stmt& nest) {
   return found;
 }
 
-Blocks latest_first(const Schedule& sch) {
-  Blocks blocks = sch.get_child_blocks();
-  std::ranges::reverse(blocks);
-  return blocks;
-}
-
-/// The free stages that lead to `root`, latest first, but for those that stay `apart`.
-Blocks upstream_of(const Schedule& sch, const BlockRef& root, const Blocks& apart) {
-  Blocks found = {root};
-  for (size_t i = 0; i < found.size(); ++i) {
-    for (const BlockRef& producer : sch.get_producers(found[i])) {
-      if (is_free(sch, producer) && !contains(apart, producer) && match_stage(sch.get(producer)))
-        push_unique(found, producer);
-    }
-  }
-  return filter(latest_first(sch),
-                [&](const BlockRef& block) { return block != root && contains(found, block); });
-}
-
+/// The blocks in `apart` keep launches of their own.
 bool schedule_stage(Schedule& sch, const BlockRef& block, Blocks apart) {
   const std::optional<Stage> stage = match_stage(sch.get(block));
   if (!stage) return false;
   std::erase(apart, block);
   const BlockRef root = stage->reduction ? sch.cache_write(block, 0, "local") : block;
-  const Blocks upstream = upstream_of(sch, root, apart);
+  const Blocks upstream = upstream_of(sch, root, [&](const BlockRef& other) {
+    return is_unscheduled(sch, other) && !contains(apart, other) && match_stage(sch.get(other));
+  });
   if (!schedule_by_rows(sch, root, upstream)) schedule_by_elements(sch, root, upstream);
-  return !is_free(sch, block);
+  return !is_unscheduled(sch, block);
 }
 
-/// The last rule. Of the loops that a nest starts with, it binds those that can run in any order.
+/// The fallback. Of the loops that a nest starts with, it binds those that can run in any order.
 void schedule_anything(Schedule& sch, const Stmt& nest) {
   Loops all;
   for (const For* loop = nest.as<For>(); loop != nullptr; loop = loop->body.as<For>())
@@ -68,7 +53,7 @@ void schedule_anything(Schedule& sch, const Stmt& nest) {
 
 }  // namespace
 
-bool is_free(const Schedule& sch, const BlockRef& block) {
+bool is_unscheduled(const Schedule& sch, const BlockRef& block) {
   return std::ranges::any_of(as_seq(sch.func().body).stmts, [&](const Stmt& nest) {
     const Block* sole = block_of_nest(nest);
     return sole != nullptr && sole->id == block.id && !is_bound(nest);
@@ -76,8 +61,7 @@ bool is_free(const Schedule& sch, const BlockRef& block) {
 }
 
 void bind_to_grid(Schedule& sch, const Loops& loops) {
-  constexpr int64_t kWarp = 32;
-  const LoopRef all = loops.size() == 1 ? loops[0] : sch.fuse(loops);
+  const LoopRef all = fuse_loops(sch, loops);
   const int64_t count = std::clamp<int64_t>(
       sch.get(all).range.extent.as_int().value_or(kBlockThreads), 1, kBlockThreads);
   const Loops parts = sch.split(all, {{}, count < kWarp ? count : round_up(count, kWarp)});
@@ -109,18 +93,17 @@ Schedule schedule_for_gpu(const Function& func, const Gpu& gpu,
   // Inlining a block would drop the bindings that it was given.
   if (!is_bound(func.body)) inline_producers(sch);
   for (const BlockRef& block : sch.get_child_blocks()) {
-    if (is_free(sch, block))
+    if (is_unscheduled(sch, block))
       attempt(sch, [&] { return tile_contraction(sch, block, gpu, constants); });
   }
   Blocks apart;
   for (const BlockRef& block : sch.get_child_blocks()) {
-    if (!is_free(sch, block)) continue;
+    if (!is_unscheduled(sch, block)) continue;
     if (const std::optional<BlockRef> chunks = split_long_reduction(sch, block))
       apart.push_back(*chunks);
   }
-  // Consumers go first, since each may take its producers into its own loops.
   for (const BlockRef& block : latest_first(sch)) {
-    if (is_free(sch, block)) attempt(sch, [&] { return schedule_stage(sch, block, apart); });
+    if (is_unscheduled(sch, block)) attempt(sch, [&] { return schedule_stage(sch, block, apart); });
   }
   for (const Stmt& nest : as_seq(sch.func().body).stmts) {
     if (!is_bound(nest)) schedule_anything(sch, nest);

@@ -1,6 +1,7 @@
 #pragma once
 
-// The rules for GPUs. Each leaves a nest that is one launch.
+// The rules for GPUs. Each leaves a loop nest that is one kernel launch. A "block of threads" is
+// CUDA's, and any other block is the loop IR's.
 
 #include "schedule/schedule.h"
 #include "target/gpu.h"
@@ -13,9 +14,10 @@ Schedule schedule_for_gpu(const Function& func, const Gpu& gpu,
 
 /// The threads of a block, where nothing calls for fewer. Every GPU allows this many.
 inline constexpr int64_t kBlockThreads = 256;
+inline constexpr int64_t kWarp = 32;
 
 /// Whether the block has a nest to itself at the top of the function, and no bound loop.
-bool is_free(const Schedule& sch, const BlockRef& block);
+bool is_unscheduled(const Schedule& sch, const BlockRef& block);
 
 /// Gives each iteration of the loops a thread, in blocks.
 void bind_to_grid(Schedule& sch, const Loops& loops);
@@ -31,7 +33,8 @@ int64_t first_step(const Expr& load, const Var& axis, const std::vector<Axis>& a
 bool tile_contraction(Schedule& sch, const BlockRef& block, const Gpu& gpu,
                       const std::vector<Buffer>& constants);
 
-/// Cuts a reduction that has too few results to fill a GPU into chunks. Returns the new block.
+/// Cuts a reduction that has too few results to fill a GPU into chunks, which a launch of their own
+/// reduces first. Returns the new block.
 std::optional<BlockRef> split_long_reduction(Schedule& sch, const BlockRef& block);
 
 /// A block of threads takes one row: they share the reductions along it, and then the element-wise

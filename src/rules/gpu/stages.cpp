@@ -7,11 +7,11 @@
 #include "rules/elementwise.h"
 #include "rules/gpu/rules.h"
 #include "rules/patterns.h"
+#include "rules/producers.h"
 
 namespace tw {
 namespace {
 
-constexpr int64_t kWarp = 32;
 /// The terms of a long sum that one block of threads takes.
 constexpr int64_t kChunk = 32 * kBlockThreads;
 /// About as many threads as keep a GPU busy.
@@ -19,13 +19,12 @@ constexpr int64_t kEnoughThreads = 8192;
 /// The most elements of a producer that one thread holds, and the most steps that are unrolled.
 constexpr int64_t kMaxHeld = 64;
 constexpr int64_t kMaxUnrolled = 32;
-
-int64_t size_of(const std::vector<Axis>& axes) { return estimate(product(axis_extents(axes))); }
+/// How much more work a producer may do to run inside its consumer's launch.
+constexpr double kMostRepeats = 1.3;
 
 /// Whether the terms of the largest operand lie side by side.
 bool runs_along_memory(const Stage& stage) {
-  const std::vector<Axis> axes =
-      filter(stage.reduce, [](const Axis& axis) { return axis.domain.extent.as_int() != 1; });
+  const std::vector<Axis> axes = without_unit_axes(stage.reduce);
   const Exprs loads = axes.empty() ? Exprs() : loads_using(stage.term(), axes.back().var);
   if (loads.empty()) return false;
   const Expr largest =
@@ -34,53 +33,25 @@ bool runs_along_memory(const Stage& stage) {
 }
 
 /// Whether the threads of a block should share each result's terms.
-bool is_wide(const Stage& stage) {
-  return stage.reduction && size_of(stage.reduce) >= kWarp &&
-         (runs_along_memory(stage) || size_of(stage.spatial) < kWarp);
+bool is_cross_thread(const Stage& stage) {
+  return stage.reduction && estimated_size(stage.reduce) >= kWarp &&
+         (runs_along_memory(stage) || estimated_size(stage.spatial) < kWarp);
 }
-
-Stage stage_of(const Schedule& sch, const BlockRef& block) {
-  return match_stage(sch.get(block)).value();
-}
-
-struct OwnLoops {
-  Loops spatial;
-  Loops reduce;
-};
 
 /// Puts the block's reduce loops inside the others.
-OwnLoops reduce_last(Schedule& sch, const BlockRef& block) {
-  const Exprs bindings = map(sch.get(block).axes_of(AxisKind::Reduce), std::mem_fn(&Axis::binding));
-  const auto reduces = [&](const LoopRef& loop) { return uses(bindings, loop.var); };
-  const Loops loops = own_loops(sch, block);
-  OwnLoops own{filter(loops, std::not_fn(reduces)), filter(loops, reduces)};
+LoopsByKind reduce_last(Schedule& sch, const BlockRef& block) {
+  LoopsByKind own = own_loops_by_kind(sch, block);
   sch.reorder(concat(own.spatial, own.reduce));
   return own;
 }
 
-LoopRef fused(Schedule& sch, const Loops& loops) {
-  return loops.size() == 1 ? loops[0] : sch.fuse(loops);
-}
-
-int64_t count_of(const Schedule& sch, const Loops& loops) {
-  return product(extents_of(sch, loops)).as_int().value_or(INT64_MAX);
-}
-
-/// Computes the block inside the loop. False if that repeats some of its work.
-bool move_into(Schedule& sch, const BlockRef& block, const LoopRef& loop) {
-  constexpr double kMostRepeats = 1.3;
-  const double before = instances(sch, block);
-  sch.compute_at(block, loop, true);
-  return instances(sch, block) <= before * kMostRepeats;
-}
-
-/// Deals the iterations out to the threads in turn.
+/// Distributes the iterations cyclically over the threads, so that their accesses coalesce.
 void share(Schedule& sch, const Loops& loops, int64_t threads) {
-  if (count_of(sch, loops) == 1) return;
-  const Loops parts = sch.split(fused(sch, loops), {{}, threads});
+  if (max_trip_count(sch, loops) == 1) return;
+  const Loops parts = sch.split(fuse_loops(sch, loops), {{}, threads});
   sch.reorder({parts[1], parts[0]});
   sch.bind(parts[1], "threadIdx.x");
-  if (count_of(sch, {parts[0]}) <= kMaxUnrolled) sch.unroll(parts[0]);
+  if (max_trip_count(sch, {parts[0]}) <= kMaxUnrolled) sch.unroll(parts[0]);
 }
 
 bool try_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream, Loops outer,
@@ -91,13 +62,14 @@ bool try_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream, Loops
   int64_t length = 0;
   for (const BlockRef& block : upstream) {
     const Stage stage = stage_of(sch, block);
-    if (stage.reduction && !is_wide(stage)) continue;
+    if (stage.reduction && !is_cross_thread(stage)) continue;
     attempt(sch, [&] {
-      if (!move_into(sch, block, outer.back())) return false;
-      const OwnLoops own = reduce_last(sch, block);
-      if (stage.reduction && count_of(sch, own.spatial) != 1) return false;
+      if (!move_into(sch, block, outer.back(), kMostRepeats)) return false;
+      const LoopsByKind own = reduce_last(sch, block);
+      if (stage.reduction && max_trip_count(sch, own.spatial) != 1) return false;
       shared.push_back(stage.reduction ? own.reduce : own.spatial);
-      if (stage.reduction) length = std::max(length, std::min(count_of(sch, own.reduce), kChunk));
+      if (stage.reduction)
+        length = std::max(length, std::min(max_trip_count(sch, own.reduce), kChunk));
       return true;
     });
   }
@@ -106,13 +78,13 @@ bool try_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream, Loops
       std::clamp(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(length) / 2)), kWarp,
                  kBlockThreads);
   for (const Loops& loops : concat(shared, {inner})) share(sch, loops, threads);
-  sch.bind(fused(sch, outer), "blockIdx.x");
+  sch.bind(fuse_loops(sch, outer), "blockIdx.x");
   return true;
 }
 
 void unroll_if_short(Schedule& sch, const Loops& loops) {
   for (size_t first = loops.size();
-       first > 0 && count_of(sch, slice(loops, first - 1)) <= kMaxUnrolled; --first)
+       first > 0 && max_trip_count(sch, slice(loops, first - 1)) <= kMaxUnrolled; --first)
     sch.unroll(loops[first - 1]);
 }
 
@@ -121,11 +93,11 @@ void unroll_if_short(Schedule& sch, const Loops& loops) {
 std::optional<BlockRef> split_long_reduction(Schedule& sch, const BlockRef& block) {
   const std::optional<Stage> stage = match_stage(sch.get(block));
   if (!stage || !stage->reduction) return std::nullopt;
-  const bool is_shared = is_wide(*stage);
+  const bool is_shared = is_cross_thread(*stage);
   const int64_t chunk = is_shared ? kChunk : kWarp;
-  const int64_t threads = size_of(stage->spatial) * (is_shared ? kBlockThreads : 1);
+  const int64_t threads = estimated_size(stage->spatial) * (is_shared ? kBlockThreads : 1);
   const std::optional<int64_t> length = product(axis_extents(stage->reduce)).as_int();
-  // A length that is open may be anything, and one block would be a bad place for a large one.
+  // A symbolic length may be anything, and one block would be a bad place for a large one.
   if (length ? *length < 8 * chunk || threads >= kEnoughThreads
              : !is_shared || threads > kBlockThreads)
     return std::nullopt;
@@ -139,8 +111,8 @@ std::optional<BlockRef> split_long_reduction(Schedule& sch, const BlockRef& bloc
 }
 
 bool schedule_by_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream) {
-  if (std::ranges::none_of(upstream,
-                           [&](const BlockRef& block) { return is_wide(stage_of(sch, block)); }))
+  if (std::ranges::none_of(
+          upstream, [&](const BlockRef& block) { return is_cross_thread(stage_of(sch, block)); }))
     return false;
   const Loops loops = order_by_output(sch, root, false);
   const size_t fewest = instances(sch, root) <= kChunk ? 0 : 1;
@@ -161,11 +133,11 @@ void schedule_by_elements(Schedule& sch, const BlockRef& root, const Blocks& ups
     outer = {cases.empty() ? sch.add_unit_loop(root) : sch.add_unit_loop(cases[0])};
   for (const LoopRef& loop : cases) sch.unroll(loop);
   for (const BlockRef& block : upstream) {
-    if (is_wide(stage_of(sch, block))) continue;
+    if (is_cross_thread(stage_of(sch, block))) continue;
     attempt(sch, [&] {
-      if (!move_into(sch, block, outer.back())) return false;
-      const OwnLoops own = reduce_last(sch, block);
-      if (count_of(sch, own.spatial) > kMaxHeld) return false;
+      if (!move_into(sch, block, outer.back(), kMostRepeats)) return false;
+      const LoopsByKind own = reduce_last(sch, block);
+      if (max_trip_count(sch, own.spatial) > kMaxHeld) return false;
       for (const LoopRef& loop : own.spatial) sch.unroll(loop);
       unroll_if_short(sch, own.reduce);
       if (!own.reduce.empty()) sch.decompose_reduction(block, own.reduce[0]);
