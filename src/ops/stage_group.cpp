@@ -44,4 +44,21 @@ void add_tasks(GraphBuilder& graph, const Exprs& extents,
       For{.var = task, .range = {0, product(extents)}, .kind = LoopKind::Parallel, .body = block}));
 }
 
+RowRule rows_of(const MatrixRule& x) {
+  return [=](StageGroup&, const Expr& row) -> Row {
+    return [=](const Expr& column) { return x(row, column); };
+  };
+}
+
+Buffer store_rows(GraphBuilder& graph, const Expr& rows, const Expr& columns, const RowRule& rule) {
+  Buffer result = graph.declare(kFloat32, {rows, columns});
+  add_tasks(graph, {rows}, [&](StageGroup& stages, const Exprs& task) {
+    const Row row = rule(stages, task[0]);
+    stages.store(
+        {columns}, [&](const Exprs& at) { return result[{task[0], at[0]}]; },
+        [&](const Exprs& at) { return row(at[0]); });
+  });
+  return result;
+}
+
 }  // namespace tw

@@ -29,4 +29,14 @@ class StageGroup {
 void add_tasks(GraphBuilder& graph, const Exprs& extents,
                const std::function<void(StageGroup& stages, const Exprs& task)>& fill);
 
+// Values that are worked out where they are read, as float32.
+using Row = std::function<Expr(const Expr& column)>;
+using MatrixRule = std::function<Expr(const Expr& row, const Expr& column)>;
+/// Gives one row of a matrix. It may add stages that the whole row needs, such as its norm.
+using RowRule = std::function<Row(StageGroup& stages, const Expr& row)>;
+
+RowRule rows_of(const MatrixRule& x);
+/// Adds a kernel that stores the matrix, with a task for each row.
+Buffer store_rows(GraphBuilder& graph, const Expr& rows, const Expr& columns, const RowRule& rule);
+
 }  // namespace tw

@@ -1,5 +1,7 @@
 #include "import/gguf/decoder.h"
 
+#include "ops/normalization.h"
+
 namespace tw::gguf {
 namespace {
 
@@ -24,7 +26,9 @@ class Decoder {
                                                     : short_convolution(context, i));
       layers_.push_back(feed_forward(context, i));
     }
-    rotary_.emplace(graph_, weights_, settings);
+    const Buffer divisors = rotary_divisors();
+    graph_.set_origin("RoPE frequencies", "frequencies");
+    rotary_.emplace(graph_, settings.rotary, settings.head_size, divisors);
     weights_.require_all_used();
   }
 
@@ -35,13 +39,8 @@ class Decoder {
         eq(groups_, 0), [&] { return std::vector{run_layers(1, 1)}; },
         [&] { return std::vector{run_layers(groups_ * kTokenGroup, kTokenGroup)}; })[0];
     graph_.set_origin("output_norm", "output_norm");
-    const Buffer hidden = graph_.declare(kFloat32, states->shape);
-    add_tasks(graph_, {states->shape[0]}, [&](StageGroup& stages, const Exprs& task) {
-      const Row row = rms_norm(states, final_norm_, settings_.epsilon)(stages, task[0]);
-      stages.store(
-          {settings_.width}, [&](const Exprs& at) { return hidden[{task[0], at[0]}]; },
-          [&](const Exprs& at) { return row(at[0]); });
-    });
+    const Buffer hidden = store_rows(graph_, states->shape[0], settings_.width,
+                                     rms_norm_rows(states, final_norm_, settings_.epsilon));
     graph_.output("hidden", hidden);
     graph_.set_origin("output", "output");
     const auto nothing = [&] { return std::vector{graph_.literal(kFloat32, {1}, {0.0})}; };
@@ -60,21 +59,30 @@ class Decoder {
     return var;
   }
 
+  /// Null if the file has none.
+  Buffer rotary_divisors() {
+    const std::string& name = settings_.rotary.divisors;
+    if (name.starts_with("rope_factors")) {
+      weights_.ignore("rope_factors_long.weight");
+      weights_.ignore("rope_factors_short.weight");
+    }
+    return weights_.has(name) ? weights_.floats(name, {settings_.head_size / 2}) : Buffer();
+  }
+
   Buffer run_layers(const Expr& count, int64_t multiple) {
+    graph_.set_origin("RoPE angles", "turns");
     const Batch batch{position_, multiple, rotary_->turns(graph_, position_, count)};
     graph_.set_origin("token_embd", "token_embd");
-    Buffer x = graph_.compute({count, settings_.width}, [&](const Exprs& at) {
-      return embedding_.first_matrix().element(cast(kIndex, tokens_[{at[0]}]), at[1]) *
-             settings_.embedding_scale;
-    });
+    Buffer x = embedding_.look_up(graph_, tokens_, count, settings_.embedding_scale);
     for (const Layer& layer : layers_) x = layer(x, batch);
     return x;
   }
 
   Buffer score(const Buffer& hidden) {
-    const Matrix logits = head_.apply(graph_, 1, [&](StageGroup&, const Expr&) -> Row {
-      return [&](const Expr& column) { return hidden[{scored_ - 1, column}]; };
-    })[0];
+    const auto scored = [&](const Expr&, const Expr& column) {
+      return hidden[{scored_ - 1, column}];
+    };
+    const MatrixRule logits = head_.apply(graph_, 1, rows_of(scored))[0];
     return graph_.compute({settings_.vocabulary}, [&](const Exprs& at) {
       return logits(0, at[0]) * settings_.logit_scale;
     });

@@ -1,8 +1,8 @@
 #pragma once
 
-// GGML's tensor types, each described once.
+// GGML's numbers for tensor types.
 
-#include "ops/quantized/packed_matrix.h"
+#include "ops/quantized/formats.h"
 
 namespace tw::gguf {
 

@@ -3,7 +3,9 @@
 // The parts that decoders share. Each is made once, with its weights and its state, and then gives
 // a function that adds it to the graph for some number of tokens.
 
-#include "import/gguf/rotary.h"
+#include "import/gguf/settings.h"
+#include "import/gguf/weights.h"
+#include "ops/rotary.h"
 
 namespace tw::gguf {
 
@@ -29,9 +31,6 @@ struct LayerContext {
   /// How many pages each key-value cache has room for.
   Expr pages;
 };
-
-/// The rows of `x`, scaled to a root mean square of one, times `gains`.
-RowRule rms_norm(const Buffer& x, const Buffer& gains, double epsilon);
 
 Layer attention(const LayerContext& context, size_t layer);
 Layer short_convolution(const LayerContext& context, size_t layer);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "import/gguf/formats.h"
+#include "ops/quantized/packed_matrix.h"
 
 namespace tw::gguf {
 namespace {
@@ -105,14 +106,15 @@ RotarySettings read_rotary(const SettingKeys& keys, const Settings& model) {
     fail("RoPE must turn all of a head in pairs, but turns {} features of {}", turned,
          model.head_size);
   }
-  RotarySettings rotary{
+  const RotaryOptions options{
+      // Granite can go without.
       .is_used = model.architecture != "granite" || keys.integer("rope.scaling.finetuned", 1) != 0,
       .base = keys.factor("rope.freq_base", 10000),
       .is_yarn = scaling == "yarn",
       .magnitude = keys.factor("rope.scaling.attn_factor", 1),
       .original_context =
-          keys.count("rope.scaling.original_context_length", keys.count("context_length")),
-      .divisors = "rope_freqs.weight"};
+          keys.count("rope.scaling.original_context_length", keys.count("context_length"))};
+  RotarySettings rotary{options, "rope_freqs.weight"};
   if (scaling != "none")
     rotary.stretch = keys.factor("rope.scaling.factor", keys.factor("rope.scale_linear", 1));
   if (scaling == "longrope") {

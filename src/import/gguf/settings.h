@@ -3,20 +3,11 @@
 // The numbers and choices that make a decoder, checked.
 
 #include "import/gguf/file.h"
+#include "ops/rotary.h"
 
 namespace tw::gguf {
 
-struct RotarySettings {
-  /// Granite can go without.
-  bool is_used = true;
-  /// Whether feature 2i turns with 2i + 1. Otherwise the two halves of a head pair up.
-  bool pairs_neighbours = true;
-  double base = 0;
-  /// By how much the context is stretched, linearly or by YaRN.
-  double stretch = 1;
-  bool is_yarn = false;
-  double magnitude = 1;
-  int64_t original_context = 0;
+struct RotarySettings : RotaryOptions {
   /// The tensor that divides each frequency, if the file has it.
   std::string divisors;
 };

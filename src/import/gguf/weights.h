@@ -2,36 +2,12 @@
 
 // A file's tensors as constants of a graph.
 
+#include <set>
+
 #include "import/gguf/file.h"
 #include "ops/quantized/projection.h"
 
 namespace tw::gguf {
-
-/// A float32 for each row and column.
-using Matrix = std::function<Expr(const Expr& row, const Expr& column)>;
-
-/// Linear layers that take the same input. Those of one format run as one.
-class Projections {
- public:
-  /// The result of each layer.
-  std::vector<Matrix> apply(GraphBuilder& graph, const Expr& rows, const RowRule& input) const;
-  /// `base + scale * result`, for a single layer whose outputs fill whole panels.
-  Buffer add_to(GraphBuilder& graph, const Buffer& base, double scale, const RowRule& input) const;
-  const PackedMatrix& first_matrix() const { return stacks_[0]; }
-
- private:
-  friend class Weights;
-
-  struct Layer {
-    size_t stack = 0;
-    /// Its position in the stack.
-    size_t source = 0;
-    Buffer bias;
-  };
-
-  std::vector<PackedMatrix> stacks_;
-  std::vector<Layer> layers_;
-};
 
 /// Each method fails unless the tensor is there with the given shape.
 class Weights {

@@ -3,6 +3,7 @@
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/reductions.h"
 
 namespace tw {
 namespace {
@@ -42,6 +43,17 @@ Buffer merge_heads(GraphBuilder& graph, const Buffer& x) {
                  {x->shape[0], x->shape[2], x->shape[1] * x->shape[3]});
 }
 
+Buffer join_keys_and_values(GraphBuilder& graph, const Buffer& keys, const Buffer& values) {
+  return graph.compute(concat({2}, keys->shape), [&](const Exprs& at) {
+    return select(lt(at[0], 1), keys[slice(at, 1)], values[slice(at, 1)]);
+  });
+}
+
+Buffer keys_or_values(GraphBuilder& graph, const Buffer& both, size_t part) {
+  return graph.compute(slice(both->shape, 1),
+                       [&](const Exprs& at) { return both[concat({part}, at)]; });
+}
+
 Buffer attention_scores(GraphBuilder& graph, const Buffer& queries, const Buffer& keys,
                         std::optional<double> scale) {
   require_rank(queries, 4, 4, "the queries");
@@ -61,6 +73,28 @@ Buffer attention_scores(GraphBuilder& graph, const Buffer& queries, const Buffer
 
 Buffer weigh_values(GraphBuilder& graph, const Buffer& weights, const Buffer& values) {
   return matmul(graph, weights, share_heads(graph, values, weights));
+}
+
+AttentionSteps dot_product_attention(GraphBuilder& graph, const Buffer& queries, const Buffer& keys,
+                                     const Buffer& values, const AttentionOptions& options) {
+  const DType type = queries->type;
+  const Buffer scores = attention_scores(graph, queries, keys, options.scale);
+  const double cap = options.cap;
+  const Buffer capped = cap <= 0 ? scores : elementwise(graph, {scores}, [&](const Exprs& v) {
+    return make_op(Op::Tanh, {v[0] / cap}) * cap;
+  });
+  const Buffer bias = mask_bias(graph, options.mask, scores);
+  const Buffer masked = bias ? elementwise(graph, Op::Add, {capped, bias}) : capped;
+  const Buffer precise = convert(graph, masked, options.softmax_type.value_or(type));
+  Buffer weights = convert(graph, softmax(graph, precise, {3}), type);
+  if (options.mask.may_hide_all()) {
+    const Buffer best = reduce(graph, bias, Reducer::Max, {bias.rank() - 1}, true);
+    weights = elementwise(graph, {weights, best}, [&](const Exprs& v) {
+      return select(eq(v[1], hidden_score(type)), make_const(type, 0), v[0]);
+    });
+  }
+  return {scores, capped, masked, weights,
+          weigh_values(graph, weights, convert(graph, values, type))};
 }
 
 }  // namespace tw

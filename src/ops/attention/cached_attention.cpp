@@ -1,6 +1,7 @@
 #include "ops/attention/cached_attention.h"
 
-#include <cmath>
+#include "ops/attention/masks.h"
+#include "ops/normalization.h"
 
 namespace tw {
 namespace {
@@ -29,8 +30,46 @@ KeyValueCache::KeyValueCache(GraphBuilder& graph, const std::string& name, int64
     : keys_(graph.input(name + ".keys", kFloat16, {heads, pages, head_size, kCachePage})),
       values_(graph.input(name + ".values", kFloat16, {heads, pages, kCachePage, head_size})) {}
 
-void KeyValueCache::append(StageGroup& stages, const Expr& position, const Exprs& shape,
-                           const ElementRule& key, const ElementRule& value) const {
+// A turned head has the first of all pairs in its first half, whichever features they were.
+Buffer KeyValueCache::append(GraphBuilder& graph, const NewTokens& tokens,
+                             const HeadOptions& options) const {
+  const Expr& heads = keys_->shape[0];
+  const Expr& size = keys_->shape[2];
+  const Expr pairs = size / 2;
+  const Expr sharers = options.query_heads / heads;
+  Buffer queries = graph.declare(kFloat32, {heads, tokens.count, sharers, size});
+  add_tasks(graph, {tokens.count}, [&](StageGroup& stages, const Exprs& task) {
+    const Expr& token = task[0];
+    const auto heads_of = [&](const MatrixRule& all, const Expr& count, const Buffer& gains) {
+      const MatrixRule split = [=](const Expr& head, const Expr& feature) {
+        return all(token, head * size + feature);
+      };
+      return gains ? rms_norm(stages, split, count, gains, options.epsilon) : split;
+    };
+    const MatrixRule query = heads_of(tokens.queries, options.query_heads, options.query_gains);
+    const MatrixRule key = heads_of(tokens.keys, heads, options.key_gains);
+    const MatrixRule value = heads_of(tokens.values, heads, {});
+    const auto turned = [&](const MatrixRule& x, const Expr& head, const Expr& side,
+                            const Expr& pair) {
+      return tokens.turns.apply([&](const Expr& feature) { return x(head, feature); }, token, side,
+                                pair);
+    };
+    stages.store(
+        {heads, sharers, 2, pairs},
+        [&](const Exprs& at) { return queries[{at[0], token, at[1], at[2] * pairs + at[3]}]; },
+        [&](const Exprs& at) {
+          return turned(query, at[0] * sharers + at[1], at[2], at[3]) * options.scale;
+        });
+    store(
+        stages, tokens.position + token, {2, pairs},
+        [&](const Exprs& at) { return turned(key, at[0], at[1], at[2]); },
+        [&](const Exprs& at) { return value(at[0], at[1] * pairs + at[2]); });
+  });
+  return queries;
+}
+
+void KeyValueCache::store(StageGroup& stages, const Expr& position, const Exprs& shape,
+                          const ElementRule& key, const ElementRule& value) const {
   const Exprs extents = concat({keys_->shape[0]}, shape);
   const auto feature = [&](const Exprs& at) { return flatten_index(slice(at, 1), shape); };
   const Expr page = position / kCachePage;
@@ -66,8 +105,8 @@ Buffer KeyValueCache::attend(GraphBuilder& graph, const Buffer& queries, const E
                      cast(kFloat32, keys_[{head, at[0], step[0], at[2]}]);
             });
         const Buffer scores = stages.compute("scores", shape, [&](const Exprs& at) {
-          const Expr is_past = le(at[0] * kCachePage + at[2], position + first + at[1] / sharers);
-          return select(is_past, products[at], -HUGE_VAL);
+          const Expr query = position + first + at[1] / sharers;
+          return masked_score(kCausal.shows(query, at[0] * kCachePage + at[2]), products[at]);
         });
         const auto along_rows = [&](const char* name, Reducer reducer, const Buffer& x) {
           return stages.reduce(

@@ -76,9 +76,8 @@ Expr look_up(const Expr& codes, const std::vector<int>& table) {
 
 }  // namespace
 
-Expr widen(const Expr& stored) {
-  if (stored.type() != kUInt16) return cast(kFloat32, stored);
-  return reinterpret(kFloat32, shifted(Op::ShiftLeft, cast(kInt32, stored), 16));
+bool PackedMatrix::can_hold(const WeightFormat& format) {
+  return !format.is_quantized() || (format.bits >= 4 && !format.scale.is_exponent);
 }
 
 PackedMatrix::PackedMatrix(GraphBuilder& graph, const WeightFormat& format,
@@ -130,7 +129,7 @@ void PackedMatrix::pack_unit(Procedure& code,
   }
   for (const WeightFormat::Factor* factor : layout.factors) {
     for (int64_t i = 0; factor->multiplier && i < layout.groups; ++i)
-      header.push_back(factor->multiplier(block(0), i) & 255);
+      header.push_back(factor->multiplier(block(0), i) * (factor->is_negated ? -1 : 1) & 255);
   }
   for (size_t first = 0; first < header.size(); first += kWordBytes) {
     Expr word = make_const(kInt32, 0);

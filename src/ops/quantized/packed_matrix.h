@@ -5,53 +5,18 @@
 
 #include "graph/builder.h"
 #include "ops/procedure.h"
+#include "ops/quantized/formats.h"
 
 namespace tw {
 
 /// This many neighbouring rows lie side by side, so that a vector holds one word of each.
 inline constexpr int64_t kPanel = 32;
 
-/// A quantised weight is `scale * (code - zero) + offset`, with one scale and offset per group.
-struct WeightFormat {
-  /// Gives the byte at a position in a block, as an int32 from 0 to 255.
-  using BlockBytes = std::function<Expr(const Expr& position)>;
-  /// Gives an int32 that belongs to the weight or the group at `index` in a block.
-  using Field = std::function<Expr(const BlockBytes& byte, const Expr& index)>;
-
-  /// A float16 per block, perhaps times an int8 per group.
-  struct Factor {
-    int64_t position = 0;
-    Field multiplier;
-  };
-
-  std::string_view name;
-  /// What the source is an array of. A uint16 is a bfloat16, and bytes are quantised blocks.
-  DType stored = kUInt8;
-  int64_t block = 1;
-  int64_t block_bytes = 0;
-
-  /// Of a code: 4, 5, 6 or 8.
-  int bits = 0;
-  int64_t group = 32;
-  int zero = 0;
-  Field code;
-  Factor scale;
-  /// A format has this or a `zero`, but not both. It has multipliers if the scale does.
-  std::optional<Factor> offset;
-  /// If not empty, the 16 bytes that the codes stand for.
-  std::vector<int> table;
-
-  bool is_quantized() const { return stored == kUInt8; }
-  /// A word holds four codes: byte `b` of word `w` is weight `b * words() + w` of its group. In
-  /// this order, a row of inputs is packed without moving anything between lanes.
-  int64_t words() const { return group / 4; }
-};
-
-/// An element of an array that is not quantised, as a float32.
-Expr widen(const Expr& stored);
-
 class PackedMatrix {
  public:
+  /// Codes must have four bits or more, and scales must be float16.
+  static bool can_hold(const WeightFormat& format);
+
   /// Adds constant work that stacks the sources, each filled up to whole panels. A source has the
   /// shape (rows, blocks, bytes) if it is quantised, and otherwise (rows, depth).
   PackedMatrix(GraphBuilder& graph, const WeightFormat& format, const std::vector<Buffer>& sources);

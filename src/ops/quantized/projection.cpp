@@ -124,13 +124,7 @@ RoundedRows round_rows(GraphBuilder& graph, const Expr& rows, const RowRule& inp
 
 Buffer multiply_floats(GraphBuilder& graph, StageGroup& stages, const Expr& rows,
                        const RowRule& input, const PackedMatrix& weights) {
-  const Buffer x = graph.declare(kFloat32, {rows, weights.depth()});
-  add_tasks(graph, {rows}, [&](StageGroup& row_stages, const Exprs& task) {
-    const Row row = input(row_stages, task[0]);
-    row_stages.store(
-        {weights.depth()}, [&](const Exprs& at) { return x[{task[0], at[0]}]; },
-        [&](const Exprs& at) { return row(at[0]); });
-  });
+  const Buffer x = store_rows(graph, rows, weights.depth(), input);
   return stages.reduce("sums", {rows, weights.rows()}, Reducer::Sum, {weights.depth()},
                        [&](const Exprs& at, const Exprs& step) {
                          return x[{at[0], step[0]}] * weights.element(at[1], step[0]);
@@ -152,6 +146,52 @@ Buffer project(GraphBuilder& graph, const Expr& rows, const RowRule& input,
       [&](const Exprs& at) { return epilogue ? epilogue(sums[at], at[0], at[1]) : sums[at]; });
   graph.kernel(std::move(stages).finish());
   return result;
+}
+
+Projections::Projections(GraphBuilder& graph, const std::vector<LinearLayer>& layers) {
+  std::vector<const WeightFormat*> formats;
+  std::vector<std::vector<Buffer>> sources(layers.size());
+  for (const LinearLayer& layer : layers) {
+    push_unique(formats, layer.format);
+    const size_t stack = index_of(formats, layer.format);
+    layers_.push_back({stack, sources[stack].size(), layer.bias});
+    sources[stack].push_back(layer.weights);
+  }
+  for (size_t stack = 0; stack < formats.size(); ++stack) {
+    const std::string& name = sources[stack][0]->name;
+    graph.set_origin("packing " + name, name);
+    stacks_.emplace_back(graph, *formats[stack], sources[stack]);
+  }
+}
+
+std::vector<MatrixRule> Projections::apply(GraphBuilder& graph, const Expr& rows,
+                                           const RowRule& input) const {
+  const std::vector<Buffer> results =
+      map(stacks_, [&](const PackedMatrix& stack) { return project(graph, rows, input, stack); });
+  return map(layers_, [&](const Layer& layer) -> MatrixRule {
+    return [result = results[layer.stack], start = stacks_[layer.stack].start(layer.source),
+            bias = layer.bias](const Expr& row, const Expr& column) {
+      const Expr sum = result[{row, start + column}];
+      return bias ? sum + bias[{column}] : sum;
+    };
+  });
+}
+
+Buffer Projections::add_to(GraphBuilder& graph, const Buffer& base, double scale,
+                           const RowRule& input) const {
+  const Buffer& bias = layers_[0].bias;
+  return project(graph, base->shape[0], input, stacks_[0],
+                 [&](const Expr& sum, const Expr& row, const Expr& column) {
+                   const Expr result = bias ? sum + bias[{column}] : sum;
+                   return base[{row, column}] + (scale == 1 ? result : result * scale);
+                 });
+}
+
+Buffer Projections::look_up(GraphBuilder& graph, const Buffer& indices, const Expr& count,
+                            double scale) const {
+  return graph.compute({count, stacks_[0].depth()}, [&](const Exprs& at) {
+    return stacks_[0].element(cast(kIndex, indices[{at[0]}]), at[1]) * scale;
+  });
 }
 
 }  // namespace tw

@@ -5,10 +5,6 @@
 
 namespace tw {
 
-/// A float32 for each column.
-using Row = std::function<Expr(const Expr& column)>;
-/// Gives one row of a matrix. It may add stages that the whole row needs, such as its norm.
-using RowRule = std::function<Row(StageGroup& stages, const Expr& row)>;
 /// Turns a finished sum into what is stored.
 using Epilogue = std::function<Expr(const Expr& sum, const Expr& row, const Expr& column)>;
 
@@ -16,5 +12,40 @@ using Epilogue = std::function<Expr(const Expr& sum, const Expr& row, const Expr
 /// quantised, each run of 32 inputs is first rounded to bytes with a scale of its own.
 Buffer project(GraphBuilder& graph, const Expr& rows, const RowRule& input,
                const PackedMatrix& weights, const Epilogue& epilogue = {});
+
+struct LinearLayer {
+  const WeightFormat* format = nullptr;
+  /// As a PackedMatrix takes its sources.
+  Buffer weights;
+  /// In float32, or null.
+  Buffer bias;
+};
+
+/// Linear layers that take the same input. Those of one format run as one.
+class Projections {
+ public:
+  Projections() = default;
+  /// Adds constant work that packs the weights.
+  Projections(GraphBuilder& graph, const std::vector<LinearLayer>& layers);
+
+  /// The result of each layer.
+  std::vector<MatrixRule> apply(GraphBuilder& graph, const Expr& rows, const RowRule& input) const;
+  /// `base + scale * result`, for a single layer whose outputs fill whole panels.
+  Buffer add_to(GraphBuilder& graph, const Buffer& base, double scale, const RowRule& input) const;
+  /// For a single layer, as an embedding: `scale` times the row of weights that each of the first
+  /// `count` of `indices` names. They are not checked.
+  Buffer look_up(GraphBuilder& graph, const Buffer& indices, const Expr& count, double scale) const;
+
+ private:
+  struct Layer {
+    size_t stack = 0;
+    /// Its position in the stack.
+    size_t source = 0;
+    Buffer bias;
+  };
+
+  std::vector<PackedMatrix> stacks_;
+  std::vector<Layer> layers_;
+};
 
 }  // namespace tw

@@ -2,66 +2,38 @@
 
 #include "ops/attention/attention.h"
 
-#include <cmath>
-
 #include "import/onnx/scope.h"
-#include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
+#include "ops/rotary.h"
 
 namespace tw::onnx {
 namespace {
 
-Expr masked_out(DType type) { return make_const(type, -INFINITY); }
-
-/// Input 3 as something to add to the scores. It hides the keys that it is too short for.
-Buffer given_bias(NodeView& node, const Buffer& scores) {
-  GraphBuilder& graph = node.graph;
-  const Buffer& mask = node.input(3);
-  const DType type = scores->type;
-  require_rank(mask, 1, 4, "the mask");
-  const Buffer bias = elementwise(graph, {mask}, [&](const Exprs& v) {
-    return mask->type.is_bool() ? select(v[0], make_const(type, 0), masked_out(type))
-                                : cast(type, v[0]);
-  });
-  const Expr& keys = scores->shape[3];
-  graph.require(le(mask->shape.back(), keys), "the mask is for {} keys, but there are only {}",
-                {mask->shape.back(), keys});
-  const Exprs none(mask.rank(), 0);
-  const Expr missing = graph.simplify(keys - mask->shape.back());
-  return pad(graph, bias, none, with_items(none, {mask.rank() - 1}, {missing}), masked_out(type));
-}
-
-/// What hides keys from queries because of their positions, or null if nothing does.
-Buffer position_bias(NodeView& node, const Buffer& scores, const Expr& past) {
-  const int64_t behind = node.integer("left_window_size", -1);
-  int64_t ahead = node.integer("right_window_size", -1);
-  if (std::min(behind, ahead) < -1) fail("a window's size must be at least 0, or -1 for no limit");
-  if (node.integer("is_causal", 0) != 0) ahead = 0;
-  const Buffer lengths = node.has_input(6) ? node.input(6) : Buffer();
-  if (!lengths && behind < 0 && ahead < 0) return {};
-  if (lengths) {
+KeyMask key_mask_of(NodeView& node) {
+  const auto reach = [&](const char* attribute) {
+    const int64_t size = node.integer(attribute, -1);
+    if (size < -1) fail("a window's size must be at least 0, or -1 for no limit");
+    return size < 0 ? std::nullopt : std::optional(size);
+  };
+  KeyMask mask{.window = {reach("left_window_size"), reach("right_window_size")}};
+  if (node.integer("is_causal", 0) != 0) mask.window.ahead = 0;
+  if (node.has_input(3)) mask.given = node.input(3);
+  if (node.has_input(4)) mask.past = node.input(4)->shape[2];
+  if (node.has_input(6)) {
     if (node.has_input(4)) fail("'nonpad_kv_seqlen' cannot be used with past keys");
-    require_rank(lengths, 1, 1, "'nonpad_kv_seqlen'");
-    node.graph.unify(lengths->shape[0], scores->shape[0], "the batch sizes");
+    mask.lengths = node.input(6);
+    require_rank(mask.lengths, 1, 1, "'nonpad_kv_seqlen'");
   }
-  const Exprs shape = with_items(scores->shape, {0, 1}, {lengths ? scores->shape[0] : 1, 1});
-  return node.graph.compute(shape, [&](const Exprs& at) {
-    const Expr length = lengths ? cast(kIndex, lengths[{at[0]}]) : Expr();
-    const Expr query = at[2] + (lengths ? length - shape[2] : past);
-    Expr visible = lengths ? lt(at[3], length) : Expr(true);
-    if (behind >= 0) visible = visible & le(query - at[3], behind);
-    if (ahead >= 0) visible = visible & le(at[3] - query, ahead);
-    return select(visible, make_const(scores->type, 0), masked_out(scores->type));
-  });
+  return mask;
 }
 
 std::optional<double> scale_of(NodeView& node) {
   return node.has("scale") ? std::optional(node.real("scale")) : std::nullopt;
 }
 
-DType softmax_type(NodeView& node, DType fallback) {
-  if (!node.has("softmax_precision")) return fallback;
+std::optional<DType> softmax_type(NodeView& node) {
+  if (!node.has("softmax_precision")) return std::nullopt;
   const DType type = element_type(node.integer("softmax_precision"));
   if (!type.is_float()) fail("'softmax_precision' must be a float type, not {}", type.name());
   return type;
@@ -87,35 +59,15 @@ Outputs attention(NodeView& node) {
   const Buffer queries = heads_of(0, "q_num_heads");
   const Buffer keys = with_past(1);
   const Buffer values = with_past(2);
-  const DType type = queries->type;
+  const AttentionSteps steps = dot_product_attention(
+      graph, queries, keys, values,
+      {scale_of(node), node.real("softcap", 0), key_mask_of(node), softmax_type(node)});
 
-  const Buffer raw = attention_scores(graph, queries, keys, scale_of(node));
-  const double cap = node.real("softcap", 0);
-  const Buffer capped = cap <= 0 ? raw : elementwise(graph, {raw}, [&](const Exprs& v) {
-    return make_op(Op::Tanh, {v[0] / cap}) * cap;
-  });
-  Buffer bias = position_bias(node, raw, node.has_input(4) ? node.input(4)->shape[2] : 0);
-  if (node.has_input(3)) {
-    const Buffer given = given_bias(node, raw);
-    bias = bias ? elementwise(graph, Op::Add, {given, bias}) : given;
-  }
-  const Buffer biased = bias ? elementwise(graph, Op::Add, {capped, bias}) : capped;
-  const DType precision = softmax_type(node, type);
-  Buffer weights = convert(graph, softmax(graph, convert(graph, biased, precision), {3}), type);
-  if (node.has_input(3) || node.has_input(6) || node.integer("left_window_size", -1) >= 0) {
-    // A query that sees no key gives zeros, not NaN.
-    const Buffer best = reduce(graph, bias, Reducer::Max, {bias.rank() - 1}, true);
-    weights = elementwise(graph, {weights, best}, [&](const Exprs& v) {
-      return select(eq(v[1], masked_out(type)), make_const(type, 0), v[0]);
-    });
-  }
-
-  const std::vector shown = {raw, capped, biased, weights};
+  const std::vector shown = {steps.scores, steps.capped, steps.masked, steps.weights};
   const int64_t mode = node.integer("qk_matmul_output_mode", 0);
   if (mode < 0 || mode >= std::ssize(shown))
     fail("'qk_matmul_output_mode' must be from 0 to 3, not {}", mode);
-  const Buffer y = weigh_values(graph, weights, convert(graph, values, type));
-  return std::vector{is_merged ? merge_heads(graph, y) : y, keys, values,
+  return std::vector{is_merged ? merge_heads(graph, steps.result) : steps.result, keys, values,
                      shown[static_cast<size_t>(mode)]};
 }
 
@@ -132,7 +84,7 @@ Values flex_attention(NodeView& node, const Values& /*inputs*/, const Scope& sco
     return results[0].tensor();
   };
   const Buffer scores = attention_scores(graph, node.input(0), node.input(1), scale_of(node));
-  const DType type = softmax_type(node, accumulator_type(scores->type));
+  const DType type = softmax_type(node).value_or(accumulator_type(scores->type));
   const Buffer weights = softmax(graph, modified(convert(graph, scores, type), "score_mod"), {3});
   const Buffer values = convert(graph, node.input(2), type);
   const Buffer y = weigh_values(graph, modified(weights, "prob_mod"), values);
@@ -163,20 +115,8 @@ Outputs rotary_embedding(NodeView& node) {
   };
   const Buffer cosines = angles(1);
   const Buffer sines = angles(2);
-  const bool interleaved = node.integer("interleaved", 0) != 0;
-  const Buffer y = graph.compute(x->shape, [&](const Exprs& at) {
-    const auto turned = [&](const Expr& pair, const Expr& partner, Op op) {
-      const Exprs angle = {at[0], at[2], pair};
-      return make_op(op,
-                     {x[at] * cosines[angle], x[with_items(at, {3}, {partner})] * sines[angle]});
-    };
-    const Expr& i = at[3];
-    const Expr value = interleaved ? select(lt(i % 2, 1), turned(i / 2, i + 1, Op::Sub),
-                                            turned(i / 2, i - 1, Op::Add))
-                                   : select(lt(i, pairs), turned(i, i + pairs, Op::Sub),
-                                            turned(i - pairs, i - pairs, Op::Add));
-    return rotated == x->shape[3] ? value : select(lt(i, rotated), value, x[at]);
-  });
+  const Buffer y =
+      rotate_heads(graph, x, cosines, sines, rotated, node.integer("interleaved", 0) != 0);
   return input.rank() == 3 ? merge_heads(graph, y) : y;
 }
 

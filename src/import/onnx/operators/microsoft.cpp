@@ -7,7 +7,7 @@
 #include "ops/formulas.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
-#include "ops/reductions.h"
+#include "ops/normalization.h"
 
 namespace tw::onnx {
 namespace {
@@ -20,10 +20,9 @@ Buffer plus_input(NodeView& node, const Buffer& x, size_t position) {
 /// Layer normalisation, with the scale at `position` and the shift after it.
 Standardized normalized(NodeView& node, const Buffer& x, size_t position) {
   require_rank(x, 1, SIZE_MAX, "the input");
-  Standardized parts = standardize(node.graph, x, {x.rank() - 1}, node.real("epsilon", 1e-12));
-  parts.value = plus_input(
-      node, elementwise(node.graph, Op::Mul, {parts.value, node.input(position)}), position + 1);
-  return parts;
+  const Buffer shift = node.has_input(position + 1) ? node.input(position + 1) : Buffer();
+  return layer_norm(node.graph, x, {x.rank() - 1}, {node.input(position), shift},
+                    node.real("epsilon", 1e-12));
 }
 
 Outputs skip_layer_norm(NodeView& node) {
@@ -48,39 +47,9 @@ Outputs embed_layer_norm(NodeView& node) {
   const Buffer words = look_up(2, tokens);
   Buffer sum = elementwise(graph, Op::Add, {words, look_up(3, positions)});
   if (node.has_input(1)) sum = elementwise(graph, Op::Add, {sum, look_up(4, node.input(1))});
-  if (node.has_input(7)) require_rank(node.input(7), 2, 2, "the mask");
   const Buffer lengths =
-      node.has_input(7)
-          ? reduce(graph, node.input(7), Reducer::Sum, {1}, false,
-                   [](const Expr& flag) { return cast(flag.type(), eq(flag, 1)); })
-          : graph.compute({tokens->shape[0]}, [](const Exprs&) { return make_const(kInt32, 0); });
+      unpadded_lengths(graph, node.has_input(7) ? node.input(7) : Buffer(), tokens->shape[0]);
   return std::vector{normalized(node, sum, 5).value, lengths, sum};
-}
-
-/// Whether input 3 lets a query see a key, at (batch, head, query, key) of the scores.
-ElementRule visibility(NodeView& node, const Exprs& scores) {
-  GraphBuilder& graph = node.graph;
-  const Buffer mask = node.input(3);
-  require_rank(mask, 1, 3, "the mask");
-  const Expr& batch = scores[0];
-  if (mask.rank() > 1) {
-    const Exprs whole = mask.rank() == 2 ? take(scores, {0, 3}) : take(scores, {0, 2, 3});
-    const Buffer full = expand(graph, mask, whole);
-    for (size_t dim = 0; dim < whole.size(); ++dim)
-      graph.unify(full->shape[dim], whole[dim], "the extents of the mask and of the scores");
-    return [=](const Exprs& at) {
-      return lt(0, full[full.rank() == 2 ? take(at, {0, 3}) : take(at, {0, 2, 3})]);
-    };
-  }
-  // It lists where each sequence ends, and perhaps then where each starts.
-  const Expr count = mask->shape[0];
-  graph.require(eq(count, batch) | eq(count, batch * 2),
-                "the mask has {} entries for a batch of {}", {count, batch});
-  const Expr has_starts = graph.simplify(ne(count, batch));
-  return [=](const Exprs& at) {
-    const Expr start = select(has_starts, cast(kIndex, mask[{at[0] + batch}]), 0);
-    return le(start, at[3]) & lt(at[3], cast(kIndex, mask[{at[0]}]));
-  };
 }
 
 Outputs self_attention(NodeView& node) {
@@ -113,11 +82,8 @@ Outputs self_attention(NodeView& node) {
     require_rank(cache, 5, 5, "the past state");
     graph.unify(cache->shape[0], 2, "the parts of the past state");
     past = cache->shape[3];
-    for (const size_t part : {1U, 2U}) {
-      const Buffer old = graph.compute(
-          slice(cache->shape, 1), [&](const Exprs& at) { return cache[concat({part - 1}, at)]; });
-      parts[part] = concatenate(graph, {old, parts[part]}, 2);
-    }
+    for (const size_t part : {1U, 2U})
+      parts[part] = concatenate(graph, {keys_or_values(graph, cache, part - 1), parts[part]}, 2);
   }
 
   const double scale = node.real("scale", 0);
@@ -125,23 +91,14 @@ Outputs self_attention(NodeView& node) {
       node,
       attention_scores(graph, parts[0], parts[1], scale == 0 ? std::nullopt : std::optional(scale)),
       5);
-  const ElementRule is_visible = node.has_input(3) ? visibility(node, scores->shape) : nullptr;
-  const double penalty = node.real("mask_filter_value", -10000);
-  const bool is_causal = node.integer("unidirectional", 0) != 0;
-  const DType type = scores->type;
-  scores = graph.compute(scores->shape, [&](const Exprs& at) {
-    Expr score = scores[at];
-    if (is_visible)
-      score = score + select(is_visible(at), make_const(type, 0), make_const(type, penalty));
-    return is_causal ? select(le(at[3], at[2] + past), score, identity(Reducer::Max, type)) : score;
-  });
+  const PaddingMask padding{node.has_input(3) ? node.input(3) : Buffer(),
+                            node.real("mask_filter_value", -10000)};
+  const KeyWindow window = node.integer("unidirectional", 0) != 0 ? kCausal : KeyWindow();
+  scores = mask_scores(graph, scores, padding, window, past);
   std::vector outputs = {
       merge_heads(graph, weigh_values(graph, softmax(graph, scores, {3}), parts[2]))};
-  if (node.output_count() > 1 && widths[1] == widths[2]) {
-    outputs.push_back(graph.compute(concat({2}, parts[1]->shape), [&](const Exprs& at) {
-      return select(lt(at[0], 1), parts[1][slice(at, 1)], parts[2][slice(at, 1)]);
-    }));
-  }
+  if (node.output_count() > 1 && widths[1] == widths[2])
+    outputs.push_back(join_keys_and_values(graph, parts[1], parts[2]));
   return outputs;
 }
 

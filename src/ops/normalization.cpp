@@ -1,0 +1,183 @@
+#include "ops/normalization.h"
+
+#include "ops/elementwise.h"
+#include "ops/formulas.h"
+#include "ops/movement.h"
+
+namespace tw {
+namespace {
+
+Buffer in_accumulator_type(GraphBuilder& graph, const Buffer& x) {
+  return convert(graph, x, accumulator_type(x->type));
+}
+
+Buffer scale_channels(GraphBuilder& graph, const Buffer& x, const ScaleAndShift& weights) {
+  const Buffer scaled = along_axis(graph, Op::Mul, x, weights.scale, 1);
+  return along_axis(graph, Op::Add, scaled, weights.shift, 1);
+}
+
+/// What brings `count` numbers, whose squares have this sum, to a root mean square of one.
+Expr rms_factor(const Expr& squares, const Expr& count, double epsilon) {
+  return 1.0 / square_root(squares / cast(squares.type(), count) + epsilon);
+}
+
+/// The same along `axes`, which are kept.
+Buffer rms_factors(GraphBuilder& graph, const Buffer& x, const Axes& axes, double epsilon) {
+  const Expr count = product(take(x->shape, axes));
+  return elementwise(
+      graph, {reduce(graph, x, Reducer::Sum, axes, true, [](const Expr& v) { return v * v; })},
+      [&](const Exprs& v) { return rms_factor(v[0], count, epsilon); });
+}
+
+}  // namespace
+
+Buffer batch_norm(GraphBuilder& graph, const Buffer& x, const ScaleAndShift& weights,
+                  const Buffer& mean, const Buffer& variance, double epsilon, bool per_channel) {
+  const Buffer wide = in_accumulator_type(graph, x);
+  const auto widened = [&](const Buffer& given) { return convert(graph, given, wide->type); };
+  const Buffer scale =
+      elementwise(graph, {widened(weights.scale), widened(variance)},
+                  [&](const Exprs& v) { return v[0] / square_root(v[1] + epsilon); });
+  const Buffer shift = elementwise(graph, {widened(weights.shift), widened(mean), scale},
+                                   [](const Exprs& v) { return v[0] - v[1] * v[2]; });
+  if (per_channel) return convert(graph, scale_channels(graph, wide, {scale, shift}), x->type);
+  require_shape(graph, shift, slice(x->shape, 1), "each parameter");
+  const Buffer y =
+      elementwise(graph, {wide, scale, shift}, [](const Exprs& v) { return v[0] * v[1] + v[2]; });
+  return convert(graph, y, x->type);
+}
+
+Buffer instance_norm(GraphBuilder& graph, const Buffer& x, const ScaleAndShift& weights,
+                     double epsilon) {
+  const Buffer y =
+      standardize(graph, in_accumulator_type(graph, x), axis_range(2, x.rank()), epsilon).value;
+  return convert(graph, scale_channels(graph, y, weights), x->type);
+}
+
+Buffer group_norm(GraphBuilder& graph, const Buffer& x, int64_t groups,
+                  const ScaleAndShift& weights, double epsilon, bool per_channel) {
+  const Buffer wide = in_accumulator_type(graph, x);
+  const Exprs& shape = wide->shape;
+  graph.require(Expr(groups > 0) & eq(shape[1] % groups, 0),
+                "{} channels do not divide into {} groups", {shape[1], groups});
+  const Buffer grouped =
+      reshape(graph, wide, concat({shape[0], groups, shape[1] / groups}, slice(shape, 2)));
+  const Buffer y = standardize(graph, grouped, axis_range(2, grouped.rank()), epsilon).value;
+  const Buffer scaled = per_channel ? scale_channels(graph, reshape(graph, y, shape), weights)
+                                    : reshape(graph, scale_channels(graph, y, weights), shape);
+  return convert(graph, scaled, x->type);
+}
+
+Standardized layer_norm(GraphBuilder& graph, const Buffer& x, const Axes& axes,
+                        const ScaleAndShift& weights, double epsilon) {
+  Standardized parts = standardize(graph, x, axes, epsilon);
+  parts.value = elementwise(graph, Op::Mul, {parts.value, weights.scale});
+  if (weights.shift) parts.value = elementwise(graph, Op::Add, {parts.value, weights.shift});
+  return parts;
+}
+
+Buffer rms_norm(GraphBuilder& graph, const Buffer& x, const Axes& axes, const Buffer& gains,
+                double epsilon) {
+  const Buffer wide = in_accumulator_type(graph, x);
+  return elementwise(graph, {wide, rms_factors(graph, wide, axes, epsilon), gains},
+                     [&](const Exprs& v) { return cast(gains->type, v[0] * v[1]) * v[2]; });
+}
+
+MatrixRule rms_norm(StageGroup& stages, const MatrixRule& x, const Expr& rows, const Buffer& gains,
+                    double epsilon) {
+  const Expr& length = gains->shape[0];
+  const Buffer squares = stages.reduce(
+      "squares", {rows}, Reducer::Sum, {length},
+      [&](const Exprs& at, const Exprs& step) { return x(at[0], step[0]) * x(at[0], step[0]); });
+  const Buffer factors = stages.compute(
+      "factors", {rows}, [&](const Exprs& at) { return rms_factor(squares[at], length, epsilon); });
+  return [=](const Expr& row, const Expr& column) {
+    return x(row, column) * factors[{row}] * gains[{column}];
+  };
+}
+
+RowRule rms_norm_rows(const Buffer& x, const Buffer& gains, double epsilon) {
+  return [=](StageGroup& stages, const Expr& row) -> Row {
+    const auto one_row = [=](const Expr&, const Expr& column) { return x[{row, column}]; };
+    const MatrixRule normal = rms_norm(stages, one_row, 1, gains, epsilon);
+    return [=](const Expr& column) { return normal(0, column); };
+  };
+}
+
+Buffer mean_variance_norm(GraphBuilder& graph, const Buffer& x, const Axes& axes, double epsilon) {
+  const Buffer wide = in_accumulator_type(graph, x);
+  const Buffer centred = elementwise(graph, Op::Sub, {wide, mean(graph, wide, axes, true)});
+  const Buffer variance = mean(graph, elementwise(graph, Op::Mul, {centred, centred}), axes, true);
+  const Buffer y = elementwise(graph, {centred, variance}, [&](const Exprs& v) {
+    return v[0] / (square_root(v[1]) + epsilon);
+  });
+  return convert(graph, y, x->type);
+}
+
+Buffer lp_norm(GraphBuilder& graph, const Buffer& x, int64_t p, size_t axis) {
+  const Buffer wide = in_accumulator_type(graph, x);
+  const Buffer y = elementwise(graph, {wide, norm(graph, wide, p, {axis}, true)},
+                               [](const Exprs& v) { return select(eq(v[1], 0), 0, v[0] / v[1]); });
+  return convert(graph, y, x->type);
+}
+
+Buffer local_response_norm(GraphBuilder& graph, const Buffer& x, const LocalResponse& response) {
+  const Buffer wide = in_accumulator_type(graph, x);
+  const int64_t size = response.size;
+  const Exprs none(x.rank(), 0);
+  const Buffer squares =
+      pad(graph, elementwise(graph, Op::Mul, {wide, wide}), with_items(none, {1}, {(size - 1) / 2}),
+          with_items(none, {1}, {size / 2}), make_const(wide->type, 0));
+  const Buffer total =
+      graph.reduce(wide->shape, Reducer::Sum, {size}, [&](const Exprs& at, const Exprs& k) {
+        return squares[with_items(at, {1}, {at[1] + k[0]})];
+      });
+  const double gain = response.alpha / static_cast<double>(size);
+  const Buffer y = elementwise(graph, {wide, total}, [&](const Exprs& v) {
+    return v[0] / power(v[1] * gain + response.bias, make_const(wide->type, response.beta));
+  });
+  return convert(graph, y, x->type);
+}
+
+Buffer hardmax(GraphBuilder& graph, const Buffer& x, const Axes& axes) {
+  if (x.size().as_int() == 0) return x;
+  const Buffer rows = reshape(graph, x,
+                              {product(slice(x->shape, 0, axes[0])), product(take(x->shape, axes)),
+                               product(slice(x->shape, axes.back() + 1))});
+  const Buffer best = position_of(graph, rows, Reducer::Max, 1, false, false);
+  const Buffer marks = graph.compute(
+      rows->shape, [&](const Exprs& at) { return cast(x->type, eq(at[1], best[{at[0], at[2]}])); });
+  return reshape(graph, marks, x->shape);
+}
+
+Buffer likelihood_loss(GraphBuilder& graph, const Buffer& x, const Buffer& labels,
+                       const LossOptions& options) {
+  const Buffer scores = in_accumulator_type(graph, x);
+  const Exprs shape = drop(scores->shape, {1});
+  require_shape(graph, labels, shape, "the labels");
+  if (options.weights) require_shape(graph, options.weights, {scores->shape[1]}, "the weights");
+  const auto unless_ignored = [&](const Exprs& at, const Expr& value) {
+    return options.ignored ? select(eq(cast(kIndex, labels[at]), *options.ignored), 0, value)
+                           : value;
+  };
+  const Buffer classes = checked_indices(
+      graph, graph.compute(shape, [&](const Exprs& at) { return unless_ignored(at, labels[at]); }),
+      scores->shape[1]);
+  const Buffer weights = graph.compute(shape, [&](const Exprs& at) {
+    const Expr weight = options.weights ? options.weights[{classes[at]}] : 1;
+    return unless_ignored(at, cast(scores->type, weight));
+  });
+  Buffer loss = graph.compute(shape, [&](const Exprs& at) {
+    const Expr score = scores[concat({at[0], classes[at]}, slice(at, 1))];
+    return unless_ignored(at, -score * weights[at]);
+  });
+  const auto sum = [&](const Buffer& terms) {
+    return reduce(graph, terms, Reducer::Sum, axis_range(0, terms.rank()), false);
+  };
+  if (options.reduction != LossReduction::None) loss = sum(loss);
+  if (options.reduction == LossReduction::Mean)
+    loss = elementwise(graph, Op::Div, {loss, sum(weights)});
+  return convert(graph, loss, x->type);
+}
+
+}  // namespace tw

@@ -1,0 +1,92 @@
+#include "ops/rotary.h"
+
+#include <numbers>
+
+#include "ir/interpreter.h"
+#include "ops/axes.h"
+
+namespace tw {
+namespace {
+
+/// YaRN leaves alone the pairs that turn this often over the original context, and stretches fully
+/// those that turn once.
+constexpr double kYarnFastTurns = 32;
+
+/// Our own logarithm, so that every machine builds the same graph.
+Expr log_of(const Expr& x) { return make_const(evaluate(make_op(Op::Log, {x}))); }
+
+/// From 0 for a pair that YaRN leaves alone to 1 for one that it stretches fully.
+Expr yarn_share(const RotaryOptions& options, double head_size, const Expr& pair) {
+  const auto pair_turning = [&](double turns) {
+    const auto context = static_cast<double>(options.original_context);
+    return log_of(context / (turns * 2 * std::numbers::pi)) * (head_size / 2) /
+           log_of(options.base);
+  };
+  const Expr first = maximum(make_op(Op::Floor, {pair_turning(kYarnFastTurns)}), 0.0);
+  const Expr last = minimum(make_op(Op::Ceil, {pair_turning(1)}), head_size - 1);
+  return minimum(maximum((pair - first) / maximum(last - first, 0.001), 0.0), 1.0);
+}
+
+/// Both features of a pair, turned by the angle at `angle` in the tables.
+std::pair<Expr, Expr> turn_pair(const Expr& first, const Expr& second, const Buffer& cosines,
+                                const Buffer& sines, const Exprs& angle) {
+  return {first * cosines[angle] - second * sines[angle],
+          first * sines[angle] + second * cosines[angle]};
+}
+
+}  // namespace
+
+Buffer rotate_heads(GraphBuilder& graph, const Buffer& x, const Buffer& cosines,
+                    const Buffer& sines, const Expr& count, bool pairs_neighbours) {
+  const Expr pairs = graph.simplify(count / 2);
+  return graph.compute(x->shape, [&](const Exprs& at) {
+    const auto turned = [&](const Expr& pair, const Expr& first, const Expr& second) {
+      return turn_pair(x[with_items(at, {3}, {first})], x[with_items(at, {3}, {second})], cosines,
+                       sines, {at[0], at[2], pair});
+    };
+    const Expr& i = at[3];
+    const Expr value = pairs_neighbours ? select(lt(i % 2, 1), turned(i / 2, i, i + 1).first,
+                                                 turned(i / 2, i - 1, i).second)
+                                        : select(lt(i, pairs), turned(i, i, i + pairs).first,
+                                                 turned(i - pairs, i - pairs, i).second);
+    return count == x->shape[3] ? value : select(lt(i, count), value, x[at]);
+  });
+}
+
+Expr Turns::apply(const Row& head, const Expr& token, const Expr& side, const Expr& pair) const {
+  const auto [first, second] =
+      turn_pair(head(pairs_neighbours ? pair * 2 : pair),
+                head(pairs_neighbours ? pair * 2 + 1 : pair + cosines->shape[1]), cosines, sines,
+                {token, pair});
+  return select(eq(side, 0), first, second);
+}
+
+Rotary::Rotary(GraphBuilder& graph, const RotaryOptions& options, int64_t head_size,
+               const Buffer& divisors)
+    : magnitude_(options.is_used ? options.magnitude : 1),
+      pairs_neighbours_(options.pairs_neighbours) {
+  const int64_t pairs = head_size / 2;
+  if (options.is_used && options.is_yarn && options.stretch > 1)
+    magnitude_ = magnitude_ * (1.0 + 0.1 * log_of(options.stretch));
+  frequencies_ = graph.compute({pairs}, [&](const Exprs& at) {
+    const Expr pair = cast(kFloat64, at[0]);
+    Expr frequency = make_op(Op::Exp, {-pair / static_cast<double>(pairs) * log_of(options.base)});
+    if (divisors) frequency = frequency / cast(kFloat64, divisors[at]);
+    const Expr share =
+        options.is_yarn ? yarn_share(options, static_cast<double>(head_size), pair) : 1.0;
+    return cast(kFloat32,
+                options.is_used ? frequency * (1.0 - share + share / options.stretch) : 0.0);
+  });
+}
+
+Turns Rotary::turns(GraphBuilder& graph, const Expr& position, const Expr& tokens) const {
+  const auto table = [&](Op function) {
+    return graph.compute({tokens, frequencies_->shape[0]}, [&](const Exprs& at) {
+      const Expr angle = cast(kFloat32, position + at[0]) * frequencies_[{at[1]}];
+      return make_op(function, {angle}) * magnitude_;
+    });
+  };
+  return {table(Op::Cos), table(Op::Sin), pairs_neighbours_};
+}
+
+}  // namespace tw

@@ -1,0 +1,54 @@
+#pragma once
+
+// Rotary position embedding (RoPE): each pair of a head's features turns by an angle that grows
+// with the token's position.
+
+#include "ops/stage_group.h"
+
+namespace tw {
+
+/// Turns the first `count` features of each head of `x`, which is (batch, heads, positions,
+/// features). The tables are (batch, positions, count / 2). Feature 2i turns with 2i + 1 if
+/// `pairs_neighbours`, and otherwise feature i with i + count / 2.
+Buffer rotate_heads(GraphBuilder& graph, const Buffer& x, const Buffer& cosines,
+                    const Buffer& sines, const Expr& count, bool pairs_neighbours);
+
+/// The turn of each pair of features, for each token of one call. The tables are (tokens, pairs).
+struct Turns {
+  Buffer cosines;
+  Buffer sines;
+  bool pairs_neighbours = false;
+
+  /// The first (`side` 0) or second feature of a pair of `head`, once it is turned.
+  Expr apply(const Row& head, const Expr& token, const Expr& side, const Expr& pair) const;
+};
+
+struct RotaryOptions {
+  /// If not, every angle is zero.
+  bool is_used = true;
+  bool pairs_neighbours = true;
+  double base = 0;
+  /// By how much the context is stretched, linearly or by YaRN.
+  double stretch = 1;
+  bool is_yarn = false;
+  double magnitude = 1;
+  int64_t original_context = 0;
+};
+
+/// Works out the angles from the positions, for a model that has no tables of them.
+class Rotary {
+ public:
+  /// Adds constant work that finds each pair's frequency. `divisors` has one for each, or is null.
+  Rotary(GraphBuilder& graph, const RotaryOptions& options, int64_t head_size,
+         const Buffer& divisors);
+
+  /// For `tokens` tokens, of which the first is at `position`.
+  Turns turns(GraphBuilder& graph, const Expr& position, const Expr& tokens) const;
+
+ private:
+  Buffer frequencies_;
+  Expr magnitude_;
+  bool pairs_neighbours_;
+};
+
+}  // namespace tw
