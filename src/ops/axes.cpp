@@ -25,18 +25,25 @@ Axes axis_range(size_t begin, size_t end) {
   return axes;
 }
 
+Axes other_axes(const Axes& axes, size_t rank) {
+  return filter(axis_range(0, rank), [&](size_t axis) { return !contains(axes, axis); });
+}
+
 Exprs take(const Exprs& items, const Axes& axes) {
   return map(axes, [&](size_t axis) { return items[axis]; });
 }
 
 Exprs drop(const Exprs& items, const Axes& axes) {
-  return take(items, filter(axis_range(0, items.size()),
-                            [&](size_t axis) { return !contains(axes, axis); }));
+  return take(items, other_axes(axes, items.size()));
 }
 
 Exprs with_items(Exprs items, const Axes& axes, const Exprs& values) {
   for (size_t i = 0; i < axes.size(); ++i) items[axes[i]] = values[i];
   return items;
+}
+
+Exprs insert_at(const Exprs& items, size_t axis, const Expr& item) {
+  return concat(concat(slice(items, 0, axis), {item}), slice(items, axis));
 }
 
 void require_rank(const Buffer& value, size_t least, size_t most, std::string_view what) {

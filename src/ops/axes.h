@@ -13,11 +13,14 @@ size_t resolve_axis(int64_t axis, size_t rank);
 /// The same for a list, which may not repeat an axis.
 Axes resolve_axes(const Dims& axes, size_t rank);
 Axes axis_range(size_t begin, size_t end);
+/// Those of `rank` axes that are not among `axes`, in order.
+Axes other_axes(const Axes& axes, size_t rank);
 
 Exprs take(const Exprs& items, const Axes& axes);
 Exprs drop(const Exprs& items, const Axes& axes);
 /// `items`, with `values` put at `axes` in place of what was there.
 Exprs with_items(Exprs items, const Axes& axes, const Exprs& values);
+Exprs insert_at(const Exprs& items, size_t axis, const Expr& item);
 
 void require_rank(const Buffer& value, size_t least, size_t most, std::string_view what);
 void require_shape(GraphBuilder& graph, const Buffer& value, const Exprs& shape,

@@ -26,6 +26,15 @@ Buffer integer_power(GraphBuilder& graph, const Buffer& base, const Buffer& expo
                       });
 }
 
+/// The sum in the accumulator's type.
+Buffer wide_sum(GraphBuilder& graph, const std::vector<Buffer>& inputs) {
+  require_same_type(inputs);
+  Buffer sum = convert(graph, inputs[0], accumulator_type(inputs[0]->type));
+  for (const Buffer& next : slice(inputs, 1))
+    sum = elementwise(graph, Op::Add, {sum, convert(graph, next, sum->type)});
+  return sum;
+}
+
 }  // namespace
 
 Buffer elementwise(GraphBuilder& graph, const std::vector<Buffer>& inputs, const Formula& formula) {
@@ -43,12 +52,61 @@ Buffer elementwise(GraphBuilder& graph, Op op, const std::vector<Buffer>& inputs
   return elementwise(graph, inputs, [&](const Exprs& x) { return make_op(op, x); });
 }
 
+Buffer elementwise_widened(GraphBuilder& graph, const std::vector<Buffer>& inputs,
+                           const Formula& formula) {
+  require_same_type(inputs);
+  const DType type = inputs[0]->type;
+  return elementwise(graph, inputs, [&](const Exprs& x) {
+    const Expr result =
+        formula(map(x, [&](const Expr& each) { return cast(accumulator_type(type), each); }));
+    return result.type().is_float() ? cast(type, result) : result;
+  });
+}
+
 Buffer along_axis(GraphBuilder& graph, Op op, const Buffer& x, const Buffer& per_channel,
                   size_t axis) {
   require_rank(per_channel, 1, 1, "a per-channel input");
   graph.unify(x->shape[axis], per_channel->shape[0], "the numbers of channels");
   return graph.compute(x->shape, [&](const Exprs& at) {
     return make_op(op, {x[at], cast(x->type, per_channel[{at[axis]}])});
+  });
+}
+
+Buffer combine_all(GraphBuilder& graph, Op op, const std::vector<Buffer>& inputs) {
+  Buffer result = inputs[0];
+  for (const Buffer& next : slice(inputs, 1)) result = elementwise(graph, op, {result, next});
+  return result;
+}
+
+Buffer sum_of_all(GraphBuilder& graph, const std::vector<Buffer>& inputs) {
+  return convert(graph, wide_sum(graph, inputs), inputs[0]->type);
+}
+
+Buffer mean_of_all(GraphBuilder& graph, const std::vector<Buffer>& inputs) {
+  require_floats(inputs[0]);
+  const Buffer sum = wide_sum(graph, inputs);
+  const Buffer share =
+      elementwise(graph, {sum}, [&](const Exprs& x) { return x[0] / inputs.size(); });
+  return convert(graph, share, inputs[0]->type);
+}
+
+Buffer where(GraphBuilder& graph, const Buffer& condition, const Buffer& if_true,
+             const Buffer& if_false) {
+  require_same_type({if_true, if_false});
+  return elementwise(graph, {condition, if_true, if_false},
+                     [](const Exprs& x) { return select(x[0], x[1], x[2]); });
+}
+
+Buffer clip(GraphBuilder& graph, const Buffer& x, const Expr& low, const Expr& high) {
+  return elementwise_widened(graph, {x}, [&](const Exprs& v) {
+    return clamp(v[0], cast(v[0].type(), low), cast(v[0].type(), high));
+  });
+}
+
+Buffer reinterpret_elements(GraphBuilder& graph, const Buffer& x, DType type) {
+  return elementwise(graph, {x}, [&](const Exprs& v) {
+    const Expr bits = x->type.is_bool() ? cast(kUInt8, v[0]) : v[0];
+    return cast(type, reinterpret(type.is_bool() ? kUInt8 : type, bits));
   });
 }
 

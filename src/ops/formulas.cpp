@@ -3,14 +3,14 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/reductions.h"
+
 namespace tw {
 namespace {
 
 constexpr double kLargestExpandedPower = 8;
 /// Beside the square of a larger number, 1 is lost even in float64.
 constexpr double kHuge = 0x1p28;
-
-Expr log_one_plus(const Expr& x) { return make_op(Op::Log1p, {x}); }
 
 /// Extends a function of |x| to an odd one.
 Expr odd(const Expr& x, const Expr& of_magnitude) {
@@ -27,13 +27,31 @@ Expr repeated_product(const Expr& base, int count) {
 
 }  // namespace
 
-Expr softplus(const Expr& x) { return maximum(x, 0) + log_one_plus(exponential(-absolute(x))); }
+Expr sign_of(const Expr& x) {
+  return select(lt(0, x), make_const(x.type(), 1), select(lt(x, 0), make_const(x.type(), -1), x));
+}
 
-Expr gelu(const Expr& x, bool approximate) {
-  if (!approximate) return x * 0.5 * (make_op(Op::Erf, {x * (1 / std::numbers::sqrt2)}) + 1.0);
-  // (1 + tanh(u)) / 2 is sigmoid(2 u), which is cheaper and does not cancel.
-  constexpr double kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * sigmoid(x * multiply_add(x * x, kSlope * 0.044715, kSlope));
+Expr error_function(const Expr& x) {
+  return cast(x.type(), make_op(Op::Erf, {cast(real_type(x.type()), x)}));
+}
+
+Expr quotient(const Expr& x, const Expr& y) {
+  return make_op(x.type().is_float() ? Op::Div : Op::TruncDiv, {x, y});
+}
+
+Expr truncated_remainder(const Expr& x, const Expr& y) {
+  return make_op(x.type().is_float() ? Op::Fmod : Op::TruncMod, {x, y});
+}
+
+Expr floor_remainder(const Expr& x, const Expr& y) {
+  if (!x.type().is_float()) return make_op(Op::FloorMod, {x, y});
+  const Expr rest = make_op(Op::Fmod, {x, y});
+  return select(eq(rest, 0), odd(y, make_const(x.type(), 0)),
+                select(ne(lt(rest, 0), lt(y, 0)), rest + y, rest));
+}
+
+Expr is_infinite(const Expr& x, bool positive, bool negative) {
+  return (Expr(positive) & eq(x, INFINITY)) | (Expr(negative) & eq(x, -INFINITY));
 }
 
 Expr power(const Expr& base, const Expr& exponent) {
@@ -53,12 +71,6 @@ Expr power(const Expr& base, const Expr& exponent) {
 Expr magnitude_power(const Expr& x, int64_t p) { return power(p % 2 == 0 ? x : absolute(x), p); }
 
 Expr root(const Expr& x, int64_t p) { return power(x, 1 / static_cast<double>(p)); }
-
-Expr floor_remainder(const Expr& x, const Expr& y) {
-  const Expr rest = make_op(Op::Fmod, {x, y});
-  return select(eq(rest, 0), odd(y, make_const(x.type(), 0)),
-                select(ne(lt(rest, 0), lt(y, 0)), rest + y, rest));
-}
 
 Expr tangent(const Expr& x) { return make_op(Op::Sin, {x}) / make_op(Op::Cos, {x}); }
 

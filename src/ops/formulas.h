@@ -1,6 +1,7 @@
 #pragma once
 
-// Functions of one element that are built from the math routines. They take float32 or float64.
+// Functions of one element that are built from the math routines. They take float32 or float64,
+// unless they say otherwise.
 
 #include "ir/expr.h"
 
@@ -10,24 +11,33 @@ inline Expr absolute(const Expr& x) { return make_op(Op::Abs, {x}); }
 inline Expr square_root(const Expr& x) { return make_op(Op::Sqrt, {x}); }
 inline Expr exponential(const Expr& x) { return make_op(Op::Exp, {x}); }
 inline Expr logarithm(const Expr& x) { return make_op(Op::Log, {x}); }
+inline Expr log_one_plus(const Expr& x) { return make_op(Op::Log1p, {x}); }
+inline Expr hyperbolic_tangent(const Expr& x) { return make_op(Op::Tanh, {x}); }
 inline Expr sigmoid(const Expr& x) { return make_op(Op::Sigmoid, {x}); }
 inline Expr round_down(const Expr& x) { return make_op(Op::Floor, {x}); }
 inline Expr round_up(const Expr& x) { return make_op(Op::Ceil, {x}); }
 inline Expr round_to_even(const Expr& x) { return make_op(Op::Round, {x}); }
-/// Takes any type of number.
+
+// These six take any type of number.
 inline Expr clamp(const Expr& x, const Expr& low, const Expr& high) {
   return minimum(maximum(x, low), high);
 }
+/// -1, 0 or 1. A zero or a NaN stays as it is.
+Expr sign_of(const Expr& x);
+Expr error_function(const Expr& x);
+/// Rounds towards zero on integers.
+Expr quotient(const Expr& x, const Expr& y);
+/// The remainder with the sign of the dividend, and that with the sign of the divisor.
+Expr truncated_remainder(const Expr& x, const Expr& y);
+Expr floor_remainder(const Expr& x, const Expr& y);
 
-Expr softplus(const Expr& x);
-Expr gelu(const Expr& x, bool approximate);
+/// Whether `x` is an infinity of one of the chosen signs.
+Expr is_infinite(const Expr& x, bool positive, bool negative);
 /// `exponent` may have any type.
 Expr power(const Expr& base, const Expr& exponent);
 /// |x|^p and its inverse, for a positive p.
 Expr magnitude_power(const Expr& x, int64_t p);
 Expr root(const Expr& x, int64_t p);
-/// The remainder with the sign of the divisor.
-Expr floor_remainder(const Expr& x, const Expr& y);
 
 Expr tangent(const Expr& x);
 Expr arcsine(const Expr& x);

@@ -1,5 +1,6 @@
 #include "ops/lists.h"
 
+#include "ops/creation.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
 #include "ops/selection.h"
@@ -43,9 +44,7 @@ Buffer extents_along(GraphBuilder& graph, const List& list, size_t axis) {
 Buffer trimmed(GraphBuilder& graph, const List& list, const Axes& axes) {
   graph.require(lt(0, list.length()), "the sequence is empty");
   return cut(graph, list.items, map(axes, [&](size_t axis) {
-               const Buffer extents = extents_along(graph, list, axis);
-               const Expr least = reduce(graph, extents, Reducer::Min, {0}, false)[{}];
-               const Expr most = reduce(graph, extents, Reducer::Max, {0}, false)[{}];
+               const auto [least, most] = extremes(graph, extents_along(graph, list, axis));
                graph.require(eq(least, most),
                              "the tensors must agree along axis {}, but have extents from {} to {}",
                              {axis, least, most});
@@ -70,8 +69,7 @@ List make_list(GraphBuilder& graph, DType type, const Exprs& shape,
       room[axis] = graph.as_size(maximum(room[axis], item->shape[axis]));
     extents = concat(std::move(extents), item->shape);
   }
-  std::vector<Buffer> rows = {
-      graph.compute(concat({0}, room), [&](const Exprs&) { return make_const(type, 0); })};
+  std::vector<Buffer> rows = {full(graph, concat({0}, room), make_const(type, 0))};
   for (const Buffer& item : items) {
     rows.push_back(graph.compute(concat({1}, room), [&](const Exprs& at) {
       return padded_element(item, slice(at, 1), ragged);
@@ -106,12 +104,20 @@ List split_into_list(GraphBuilder& graph, const Buffer& x, size_t axis, const Bu
 List slices_as_list(GraphBuilder& graph, const Buffer& x, size_t axis, bool keeps_axis) {
   const Expr& count = x->shape[axis];
   const Exprs shape = keeps_axis ? with_items(x->shape, {axis}, {1}) : drop(x->shape, {axis});
-  const Buffer moved = transpose(
-      graph, x, concat(concat({axis}, axis_range(0, axis)), axis_range(axis + 1, x.rank())));
+  const Buffer moved = move_axis_first(graph, x, axis);
   const auto extent_of = [&](const Expr&, size_t dim) { return shape[dim]; };
   return {reshape(graph, moved, concat({count}, shape)),
           extent_table(graph, count, shape.size(), extent_of),
           {}};
+}
+
+List chunks_as_list(GraphBuilder& graph, const Buffer& x, size_t axis, const Expr& each) {
+  graph.require(lt(0, each), "the length of the parts must be positive, but is {}", {each});
+  if (each.as_int() == 1) return slices_as_list(graph, x, axis, true);
+  const Expr& extent = x->shape[axis];
+  const Buffer lengths = graph.compute(
+      {-(-extent / each)}, [&](const Exprs& at) { return minimum(each, extent - at[0] * each); });
+  return split_into_list(graph, x, axis, lengths);
 }
 
 Buffer item_at(GraphBuilder& graph, const List& list, const Expr& position) {
@@ -166,8 +172,7 @@ Buffer concatenate_items(GraphBuilder& graph, const List& list, size_t axis) {
   const Buffer is_used = graph.compute({list.length() * room}, [&](const Exprs& at) {
     return lt(at[0] % room, list.extents[{at[0] / room, axis}]);
   });
-  const Buffer used = nonzero(graph, is_used);
-  return gather(graph, padded, reshape(graph, used, {used.size()}), axis);
+  return compress(graph, padded, is_used, axis);
 }
 
 }  // namespace tw

@@ -27,6 +27,8 @@ List make_list(GraphBuilder& graph, DType type, const Exprs& shape,
 List split_into_list(GraphBuilder& graph, const Buffer& x, size_t axis, const Buffer& lengths);
 /// The slices of `x` along `axis`, which they keep at an extent of 1, or lose.
 List slices_as_list(GraphBuilder& graph, const Buffer& x, size_t axis, bool keeps_axis);
+/// Cuts `x` along `axis` into parts of the length `each`. The last may be shorter.
+List chunks_as_list(GraphBuilder& graph, const Buffer& x, size_t axis, const Expr& each);
 
 // Positions must be in range. Inserting and erasing copy the whole list.
 Buffer item_at(GraphBuilder& graph, const List& list, const Expr& position);

@@ -51,11 +51,58 @@ Buffer reshape(GraphBuilder& graph, const Buffer& x, Exprs shape) {
                        [&](const Exprs& at) { return x[reshaped_index(x->shape, shape, at)]; });
 }
 
+Buffer reshape_inferring(GraphBuilder& graph, const Buffer& x, Exprs shape) {
+  const auto is_open = [&](const Expr& e) { return !e.as_int() && !graph.prove(le(0, e)); };
+  if (contains(shape, -1) || std::ranges::none_of(shape, is_open)) {
+    std::ranges::replace(shape, Expr(-1), Expr());
+    return reshape(graph, x, shape);
+  }
+  Expr inferred_count = 0;
+  Expr given = 1;
+  for (const Expr& extent : shape) {
+    inferred_count = inferred_count + select(eq(extent, -1), 1, 0);
+    given = given * select(eq(extent, -1), 1, extent);
+  }
+  graph.require(le(inferred_count, 1), "only one extent of a shape can be inferred");
+  const Expr inferred = graph.read_size(x.size() / given);
+  return reshape(graph, x, graph.checked_shape(map(shape, [&](const Expr& extent) {
+    return select(eq(extent, -1), inferred, extent);
+  })));
+}
+
+Buffer as_vector(GraphBuilder& graph, const Buffer& x) { return reshape(graph, x, {x.size()}); }
+
+Buffer squeeze(GraphBuilder& graph, const Buffer& x, const Axes& axes) {
+  for (const size_t axis : axes)
+    graph.require(eq(x->shape[axis], 1), "cannot squeeze axis {}, whose extent is {}",
+                  {axis, x->shape[axis]});
+  const Axes kept = other_axes(axes, x.rank());
+  return graph.compute(take(x->shape, kept), [&](const Exprs& at) {
+    return x[with_items(Exprs(x.rank(), 0), kept, at)];
+  });
+}
+
+Buffer unsqueeze(GraphBuilder& graph, const Buffer& x, const Axes& axes) {
+  const size_t rank = x.rank() + axes.size();
+  const Axes kept = other_axes(axes, rank);
+  return graph.compute(with_items(Exprs(rank, 1), kept, x->shape),
+                       [&](const Exprs& at) { return x[take(at, kept)]; });
+}
+
 Buffer transpose(GraphBuilder& graph, const Buffer& x, const Axes& order) {
   if (order.size() != x.rank())
     fail("the permutation has {} axes, but the input has {}", order.size(), x.rank());
   return graph.compute(take(x->shape, order),
                        [&](const Exprs& at) { return x[with_items(at, order, at)]; });
+}
+
+Buffer transpose_matrices(GraphBuilder& graph, const Buffer& x) {
+  if (x.rank() < 2) return x;
+  return transpose(graph, x, concat(axis_range(0, x.rank() - 2), {x.rank() - 1, x.rank() - 2}));
+}
+
+Buffer move_axis_first(GraphBuilder& graph, const Buffer& x, size_t axis) {
+  return transpose(graph, x, concat({axis}, other_axes({axis}, x.rank())));
 }
 
 Buffer expand(GraphBuilder& graph, const Buffer& x, const Exprs& shape) {
@@ -88,6 +135,13 @@ Buffer concatenate(GraphBuilder& graph, const std::vector<Buffer>& parts, size_t
   return graph.compute(shape, [&](const Exprs& at) {
     return choose_part(filled, starts, axis, at, 0, filled.size());
   });
+}
+
+Buffer stack(GraphBuilder& graph, const std::vector<Buffer>& parts, size_t axis) {
+  const auto with_axis = [&](const Buffer& part) {
+    return reshape(graph, part, insert_at(part->shape, axis, 1));
+  };
+  return concatenate(graph, map(parts, with_axis), axis);
 }
 
 Buffer cut(GraphBuilder& graph, const Buffer& x, const std::vector<Cut>& cuts) {
@@ -125,15 +179,32 @@ Buffer checked_indices(GraphBuilder& graph, const Buffer& indices, const Expr& e
   if (!indices->type.is_integer()) fail("indices must be integers, not {}", indices->type.name());
   const Buffer wide =
       graph.compute(indices->shape, [&](const Exprs& at) { return cast(kIndex, indices[at]); });
-  // Of no indices, the least is the highest number and the greatest is the lowest, so both pass.
-  const Expr least = reduce(graph, wide, Reducer::Min, axis_range(0, wide.rank()), false)[{}];
-  const Expr most = reduce(graph, wide, Reducer::Max, axis_range(0, wide.rank()), false)[{}];
+  const auto [least, most] = extremes(graph, wide);
   graph.require(le(-extent, least) & lt(most, extent),
                 "index {} is out of range for an axis of {} elements",
                 {select(lt(most, extent), least, most), extent});
   return graph.compute(wide->shape, [&](const Exprs& at) {
     return select(lt(wide[at], 0), wide[at] + extent, wide[at]);
   });
+}
+
+std::vector<Buffer> checked_coordinates(GraphBuilder& graph, const Buffer& indices,
+                                        const Exprs& extents) {
+  const Exprs points = slice(indices->shape, 0, indices.rank() - 1);
+  return map(axis_range(0, extents.size()), [&](size_t dim) {
+    const Buffer column =
+        graph.compute(points, [&](const Exprs& at) { return indices[concat(at, {dim})]; });
+    return checked_indices(graph, column, extents[dim]);
+  });
+}
+
+Buffer checked_lengths(GraphBuilder& graph, const Buffer& lengths, const Expr& limit,
+                       const std::string& message) {
+  Buffer wide = convert(graph, lengths, kIndex);
+  const auto [least, most] = extremes(graph, wide);
+  graph.require(le(0, least) & le(most, limit), message,
+                {select(lt(least, 0), least, most), limit});
+  return wide;
 }
 
 Buffer gather(GraphBuilder& graph, const Buffer& x, const Buffer& indices, size_t axis) {
@@ -158,6 +229,24 @@ Buffer gather_elements(GraphBuilder& graph, const Buffer& x, const Buffer& indic
   const Buffer chosen = checked_indices(graph, indices, x->shape[axis]);
   return graph.compute(chosen->shape,
                        [&](const Exprs& at) { return x[with_items(at, {axis}, {chosen[at]})]; });
+}
+
+Buffer gather_slices(GraphBuilder& graph, const Buffer& x, const Buffer& indices,
+                     size_t batch_rank) {
+  const Exprs points = slice(indices->shape, 0, indices.rank() - 1);
+  const int64_t depth = indices->shape.back().as_int().value_or(-1);
+  const size_t end = batch_rank + static_cast<size_t>(depth);
+  if (depth < 0 || end > x.rank())
+    fail("the last extent of the indices must be fixed, and at most the rank of a batch's data");
+  for (size_t dim = 0; dim < batch_rank; ++dim)
+    graph.unify(x->shape[dim], points[dim], "the batch extents");
+  const std::vector<Buffer> coordinates =
+      checked_coordinates(graph, indices, slice(x->shape, batch_rank, end));
+  return graph.compute(concat(points, slice(x->shape, end)), [&](const Exprs& at) {
+    const Exprs point = slice(at, 0, points.size());
+    const Exprs chosen = map(coordinates, [&](const Buffer& column) { return column[point]; });
+    return x[concat(concat(slice(at, 0, batch_rank), chosen), slice(at, points.size()))];
+  });
 }
 
 }  // namespace tw

@@ -1,5 +1,7 @@
 #include "ops/recurrent.h"
 
+#include "ops/movement.h"
+
 namespace tw {
 namespace {
 
@@ -127,6 +129,12 @@ std::vector<Buffer> recur(GraphBuilder& graph, const Buffer& x, const Recurrence
     return select(lt(at[0], cast(kIndex, layer.lengths[{at[1]}])), value, make_const(x->type, 0));
   });
   return concat({all}, last.carried);
+}
+
+Buffer join_directions(GraphBuilder& graph, const std::vector<Buffer>& parts, bool is_batch_first) {
+  const size_t axis = parts[0].rank() - 2;
+  const Buffer joined = stack(graph, parts, axis);
+  return is_batch_first ? move_axis_first(graph, joined, axis + 1) : joined;
 }
 
 }  // namespace tw

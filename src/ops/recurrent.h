@@ -10,7 +10,8 @@ using Activation = std::function<Expr(const Expr&)>;
 
 enum class Cell : std::uint8_t { Plain, Gru, Lstm };
 
-/// One direction of a layer. Its gates are in ONNX's order, and all tensors have one type.
+/// One direction of a layer. All tensors have one type. A GRU's gates are in the order update,
+/// reset, candidate, and an LSTM's in the order input, output, forget, candidate.
 struct Recurrence {
   Cell cell = Cell::Plain;
   /// (gates * hidden, input), (gates * hidden, hidden) and (2 * gates * hidden).
@@ -39,5 +40,9 @@ struct Recurrence {
 /// Takes (time, batch, input). Gives each step's hidden state, (time, batch, hidden), and then the
 /// last states.
 std::vector<Buffer> recur(GraphBuilder& graph, const Buffer& x, const Recurrence& layer);
+
+/// Puts one result of each direction side by side, along a new axis before the batch's. The batch's
+/// axis may then be moved to the front.
+Buffer join_directions(GraphBuilder& graph, const std::vector<Buffer>& parts, bool is_batch_first);
 
 }  // namespace tw

@@ -37,8 +37,7 @@ Buffer reduce(GraphBuilder& graph, const Buffer& x, Reducer reducer, Axes axes, 
   if (axes.empty())
     return graph.compute(x->shape, [&](const Exprs& at) { return cast(x->type, term_at(at)); });
   std::ranges::sort(axes);
-  const Axes others =
-      filter(axis_range(0, x.rank()), [&](size_t axis) { return !contains(axes, axis); });
+  const Axes others = other_axes(axes, x.rank());
   const Exprs shape =
       keep_dims ? with_items(x->shape, axes, Exprs(axes.size(), 1)) : take(x->shape, others);
   const Buffer total =
@@ -53,10 +52,8 @@ Buffer mean(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_di
   const Buffer total =
       reduce(graph, convert(graph, x, accumulator_type(x->type)), Reducer::Sum, axes, keep_dims);
   const Expr count = cast(total->type, product(take(x->shape, axes)));
-  return graph.compute(total->shape, [&](const Exprs& at) {
-    return cast(x->type,
-                make_op(count.type().is_float() ? Op::Div : Op::TruncDiv, {total[at], count}));
-  });
+  return graph.compute(total->shape,
+                       [&](const Exprs& at) { return cast(x->type, quotient(total[at], count)); });
 }
 
 Buffer norm(GraphBuilder& graph, const Buffer& x, int64_t p, const Axes& axes, bool keep_dims) {
@@ -65,6 +62,17 @@ Buffer norm(GraphBuilder& graph, const Buffer& x, int64_t p, const Axes& axes, b
   const Buffer total = reduce(graph, convert(graph, x, real_type(x->type)), Reducer::Sum, axes,
                               keep_dims, [&](const Expr& v) { return magnitude_power(v, p); });
   return elementwise(graph, {total}, [&](const Exprs& v) { return cast(x->type, root(v[0], p)); });
+}
+
+Buffer sum_of_squares(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims) {
+  return reduce(graph, x, Reducer::Sum, axes, keep_dims, [](const Expr& v) { return v * v; });
+}
+
+Buffer log_sum(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims) {
+  const Buffer total =
+      reduce(graph, convert(graph, x, real_type(x->type)), Reducer::Sum, axes, keep_dims);
+  return elementwise(graph, {total},
+                     [&](const Exprs& v) { return cast(x->type, logarithm(v[0])); });
 }
 
 Buffer log_sum_exp(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims) {
@@ -77,6 +85,12 @@ Buffer log_sum_exp(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool 
   const Buffer result = elementwise(
       graph, {total, shift}, [&](const Exprs& v) { return cast(x->type, logarithm(v[0]) + v[1]); });
   return finish(graph, result, axes, keep_dims);
+}
+
+std::pair<Expr, Expr> extremes(GraphBuilder& graph, const Buffer& x) {
+  const Axes all = axis_range(0, x.rank());
+  return {reduce(graph, x, Reducer::Min, all, false)[{}],
+          reduce(graph, x, Reducer::Max, all, false)[{}]};
 }
 
 Buffer position_of(GraphBuilder& graph, const Buffer& x, Reducer extreme, size_t axis,
@@ -112,7 +126,7 @@ Buffer log_softmax(GraphBuilder& graph, const Buffer& x, const Axes& axes) {
 Buffer softmax(GraphBuilder& graph, const Buffer& x, const Axes& axes) {
   const Buffer wide = convert(graph, x, accumulator_type(x->type));
   const Buffer peak = reduce(graph, wide, Reducer::Max, axes, true);
-  // ONNX defines each step in the input's type.
+  // Each step is rounded to the input's type.
   const auto rounded = [&](const Expr& v) { return cast(wide->type, cast(x->type, v)); };
   const Buffer weights = elementwise(graph, {wide, peak}, [&](const Exprs& v) {
     return rounded(make_op(Op::Exp, {rounded(v[0] - v[1])}));
@@ -130,8 +144,7 @@ Buffer softmax(GraphBuilder& graph, const Buffer& x, const Axes& axes) {
 
 Buffer inverse_root_mean_square(GraphBuilder& graph, const Buffer& x, const Axes& axes,
                                 double epsilon) {
-  const Buffer squares =
-      reduce(graph, x, Reducer::Sum, axes, true, [](const Expr& v) { return v * v; });
+  const Buffer squares = sum_of_squares(graph, x, axes, true);
   const Expr count = cast(x->type, product(take(x->shape, axes)));
   return elementwise(graph, {squares},
                      [&](const Exprs& v) { return 1.0 / square_root(v[0] / count + epsilon); });

@@ -18,7 +18,11 @@ Buffer reduce(GraphBuilder& graph, const Buffer& x, Reducer reducer, Axes axes, 
 Buffer mean(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims);
 /// The `p`th root of the sum of the magnitudes to the power `p`.
 Buffer norm(GraphBuilder& graph, const Buffer& x, int64_t p, const Axes& axes, bool keep_dims);
+Buffer sum_of_squares(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims);
+Buffer log_sum(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims);
 Buffer log_sum_exp(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims);
+/// The least and the greatest element. Of none, they are the highest and the lowest number.
+std::pair<Expr, Expr> extremes(GraphBuilder& graph, const Buffer& x);
 /// The index of the first, or last, least or greatest element along `axis`. A NaN counts as both.
 Buffer position_of(GraphBuilder& graph, const Buffer& x, Reducer extreme, size_t axis,
                    bool keep_dims, bool last);

@@ -1,5 +1,6 @@
 #include "ops/selection.h"
 
+#include "ops/creation.h"
 #include "ops/movement.h"
 #include "ops/procedure.h"
 #include "ops/reductions.h"
@@ -129,7 +130,7 @@ Buffer nonzero(GraphBuilder& graph, const Buffer& x) {
   const Buffer count = graph.reduce({}, Reducer::Sum, x->shape, [&](const Exprs&, const Exprs& at) {
     return cast(kIndex, is_set(x[at]));
   });
-  if (x.rank() == 0) return graph.compute({0, count[{}]}, [](const Exprs&) { return Expr(0); });
+  if (x.rank() == 0) return full(graph, {0, count[{}]}, 0);
   Buffer result = graph.declare(kIndex, {x.rank(), count[{}]});
   Procedure code;
   const Expr next = code.variable(0);
@@ -144,24 +145,33 @@ Buffer nonzero(GraphBuilder& graph, const Buffer& x) {
   return result;
 }
 
-Buffer top_positions(GraphBuilder& graph, const Buffer& x, size_t axis, const Expr& count,
-                     bool greatest) {
+Buffer compress(GraphBuilder& graph, const Buffer& x, const Buffer& condition, size_t axis) {
+  require_rank(condition, 1, 1, "the condition");
+  return gather(graph, x, as_vector(graph, nonzero(graph, condition)), axis);
+}
+
+Ranked top_k(GraphBuilder& graph, const Buffer& x, size_t axis, const Expr& count, bool greatest) {
   const Expr& total = x->shape[axis];
   graph.require(le(0, count) & le(count, total), "cannot take {} of {} elements", {count, total});
-  Buffer result = graph.declare(kIndex, with_items(x->shape, {axis}, {count}));
+  const Buffer positions = graph.declare(kIndex, with_items(x->shape, {axis}, {count}));
   Procedure code;
   code.for_each(with_items(x->shape, {axis}, {1}), [&](const Exprs& row) {
     const auto along = [&](const Buffer& values) -> SortKeys {
       return [&](const Expr& position) { return values[with_items(row, {axis}, {position})]; };
     };
-    Heap{code, along(result), by_key(along(x), greatest)}.sort_first(itself, result->shape[axis],
-                                                                     total);
+    Heap{code, along(positions), by_key(along(x), greatest)}.sort_first(
+        itself, positions->shape[axis], total);
   });
   graph.kernel(std::move(code).finish());
-  return result;
+  const Buffer values = graph.compute(positions->shape, [&](const Exprs& at) {
+    return x[with_items(at, {axis}, {positions[at]})];
+  });
+  return {values, positions};
 }
 
-Groups group_rows(GraphBuilder& graph, const Buffer& rows, bool is_sorted) {
+Groups group_slices(GraphBuilder& graph, const Buffer& x, size_t axis, bool is_sorted) {
+  const Buffer rows = reshape(graph, move_axis_first(graph, x, axis),
+                              {x->shape[axis], product(drop(x->shape, {axis}))});
   const Expr& total = rows->shape[0];
   const auto vector = [&] { return graph.declare(kIndex, {total}); };
   const Buffer order = vector();
@@ -172,10 +182,10 @@ Groups group_rows(GraphBuilder& graph, const Buffer& rows, bool is_sorted) {
   const auto compare = [&](const Expr& a, const Expr& b) {
     Expr sign = code.variable(0);
     code.repeat(rows->shape[1], [&](const Var& column) {
-      const Expr x = rows[{a, column}];
-      const Expr y = rows[{b, column}];
+      const Expr u = rows[{a, column}];
+      const Expr v = rows[{b, column}];
       code.when(eq(sign, 0),
-                [&] { code.set(sign, cast(kIndex, is_less(y, x)) - cast(kIndex, is_less(x, y))); });
+                [&] { code.set(sign, cast(kIndex, is_less(v, u)) - cast(kIndex, is_less(u, v))); });
     });
     return sign;
   };

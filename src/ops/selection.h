@@ -9,20 +9,25 @@ namespace tw {
 
 /// The coordinates of the elements that are not zero, as (rank, count).
 Buffer nonzero(GraphBuilder& graph, const Buffer& x);
+/// The slices along `axis` for which the vector `condition` is not zero.
+Buffer compress(GraphBuilder& graph, const Buffer& x, const Buffer& condition, size_t axis);
 
-/// The positions along `axis` of the `count` greatest or least elements, in order.
-Buffer top_positions(GraphBuilder& graph, const Buffer& x, size_t axis, const Expr& count,
-                     bool greatest);
+struct Ranked {
+  Buffer values;
+  Buffer positions;
+};
+/// The `count` greatest or least elements along `axis`, in order.
+Ranked top_k(GraphBuilder& graph, const Buffer& x, size_t axis, const Expr& count, bool greatest);
 
 struct Groups {
-  /// Each group's first row.
+  /// Each group's first member.
   Buffer firsts;
-  /// Each row's group.
+  /// Each member's group.
   Buffer membership;
   Buffer sizes;
 };
-/// Groups the equal rows of a matrix, in ascending order or else in order of appearance.
-Groups group_rows(GraphBuilder& graph, const Buffer& rows, bool is_sorted);
+/// Groups the equal slices along `axis`, in ascending order or else in order of appearance.
+Groups group_slices(GraphBuilder& graph, const Buffer& x, size_t axis, bool is_sorted);
 
 struct Suppression {
   /// For each class of each batch entry.

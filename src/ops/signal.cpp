@@ -1,6 +1,8 @@
 #include "ops/signal.h"
 
 #include "ir/printer.h"
+#include "ops/creation.h"
+#include "ops/formulas.h"
 #include "ops/fourier.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
@@ -48,8 +50,7 @@ Buffer whole_window(GraphBuilder& graph, const Framing& framing, DType type) {
   graph.require(le(1, framing.length), "the frame length must be positive, but is {}",
                 {framing.length});
   graph.require(le(1, framing.step), "the frame step must be positive, but is {}", {framing.step});
-  if (!framing.window)
-    return graph.compute({framing.length}, [&](const Exprs&) { return make_const(type, 1); });
+  if (!framing.window) return full(graph, {framing.length}, make_const(type, 1));
   require_rank(framing.window, 1, 1, "the window");
   const Expr& given = framing.window->shape[0];
   graph.require(le(given, framing.length), "the window has {} samples, but a frame only {}",
@@ -162,6 +163,40 @@ Buffer inverse_stft(GraphBuilder& graph, const Buffer& spectrum, const Framing& 
     const Expr value = sum[concat({at[0]}, place)] / (weight * cast(type, length));
     return cast(spectrum->type, select(graph.simplify(lt(position, covered)),
                                        select(lt(weight, kLeastEnergy), zero, value), zero));
+  });
+}
+
+Buffer cosine_window(GraphBuilder& graph, DType type, const Expr& size,
+                     const std::vector<double>& weights, bool is_periodic) {
+  const Expr period = is_periodic ? size : size - 1;
+  return graph.compute({size}, [&](const Exprs& at) {
+    Expr sum = weights[0];
+    for (size_t k = 1; k < weights.size(); ++k)
+      sum = sum + unit_root(kFloat64, at[0] * k, period).re * weights[k];
+    return cast(type, sum);
+  });
+}
+
+Buffer mel_filters(GraphBuilder& graph, DType type, const MelBands& bands) {
+  const auto real = [](const Expr& value) { return cast(kFloat64, value); };
+  const Expr rate = real(bands.sample_rate);
+  const Expr lowest = real(bands.lowest);
+  const Expr highest = real(bands.highest);
+  graph.require(le(0.0, lowest) & le(lowest, highest) & le(highest * 2.0, rate) & lt(0.0, rate),
+                "the edges must be in order, from 0 to half the sample rate");
+  // The mel scale is this up to a factor, which cancels.
+  const auto pitch = [](const Expr& hertz) { return logarithm(hertz / 700.0 + 1.0); };
+  const Buffer corners = graph.compute({bands.count + 2}, [&](const Exprs& at) {
+    const Expr rise = (pitch(highest) - pitch(lowest)) / real(bands.count + 2) * real(at[0]);
+    const Expr hertz = (lowest + 700.0) * exponential(rise) - 700.0;
+    return round_down(real(bands.length + 1) * hertz / rate);
+  });
+  return graph.compute({bands.length / 2 + 1, bands.count}, [&](const Exprs& at) {
+    const Expr bin = real(at[0]);
+    const Expr peak = corners[{at[1] + 1}];
+    const Expr foot = select(lt(bin, peak), corners[{at[1]}], corners[{at[1] + 2}]);
+    const Expr slope = select(eq(foot, peak), 0.0, maximum((bin - foot) / (peak - foot), 0.0));
+    return cast(type, select(eq(bin, peak), 1.0, slope));
   });
 }
 

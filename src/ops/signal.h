@@ -27,4 +27,22 @@ Buffer stft(GraphBuilder& graph, const Buffer& signal, const Framing& framing);
 Buffer inverse_stft(GraphBuilder& graph, const Buffer& spectrum, const Framing& framing,
                     bool centred, Expr samples);
 
+/// The sum over k of `weights[k] cos(2 pi k n / period)`. The period is `size` if the window is
+/// periodic, and one less if it is symmetric.
+Buffer cosine_window(GraphBuilder& graph, DType type, const Expr& size,
+                     const std::vector<double>& weights, bool is_periodic);
+
+struct MelBands {
+  Expr count;
+  /// That of the transform whose bins are weighed.
+  Expr length;
+  /// These three are in hertz, and may have any type.
+  Expr sample_rate;
+  Expr lowest;
+  Expr highest;
+};
+/// Triangular filters, evenly spaced on the mel scale, whose corners lie on whole bins. The result
+/// is (length / 2 + 1, count).
+Buffer mel_filters(GraphBuilder& graph, DType type, const MelBands& bands);
+
 }  // namespace tw

@@ -1,19 +1,22 @@
 #include "ops/transposed.h"
 
+#include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
+#include "ops/updates.h"
 
 namespace tw {
+namespace {
 
 // Output positions that are equal modulo the stride use the same taps, so each such phase is a
 // plain convolution with a shorter kernel. All phases are computed as channels of one, then
-// interleaved.
-Buffer convolve_transposed(GraphBuilder& graph, const Buffer& x, const Buffer& weights,
-                           const Buffer& bias, const Window& window, int64_t groups,
-                           const Exprs& before, const Exprs& space) {
+// interleaved. The result has the extents `space`, and starts `before` elements into the uncropped
+// one.
+Buffer convolve_by_phases(GraphBuilder& graph, const Buffer& x, const Buffer& weights,
+                          const Buffer& bias, const Window& window, int64_t groups,
+                          const Exprs& before, const Exprs& space) {
   require_rank(weights, x.rank(), x.rank(), "the weights");
-  validate(window, x.rank() - 2);
   const Expr inputs = graph.unify(x->shape[1], weights->shape[0], "the numbers of input channels");
   graph.require(Expr(groups > 0) & eq(inputs % groups, 0),
                 "{} input channels do not divide into {} groups", {inputs, groups});
@@ -75,6 +78,34 @@ Buffer convolve_transposed(GraphBuilder& graph, const Buffer& x, const Buffer& w
   });
 }
 
+}  // namespace
+
+Buffer convolve_transposed(GraphBuilder& graph, const Buffer& x, const Buffer& weights,
+                           const Buffer& bias, const Window& window, int64_t groups,
+                           const Spread& spread) {
+  require_rank(x, 3, SIZE_MAX, "the input");
+  const size_t count = x.rank() - 2;
+  validate(window, count);
+  require_extents(graph, {spread.extra.begin(), spread.extra.end()});
+  Exprs before;
+  Exprs space;
+  for (size_t dim = 0; dim < count; ++dim) {
+    const Expr stretched = x->shape[dim + 2] * window.strides[dim];
+    const Expr covered = stretched - window.strides[dim] +
+                         (window.kernel[dim] - 1) * window.dilations[dim] + 1 + spread.extra[dim];
+    if (spread.space.empty() && window.padding == Padding::Explicit) {
+      before.emplace_back(window.before[dim]);
+      space.push_back(graph.simplify(covered - window.before[dim] - window.after[dim]));
+      continue;
+    }
+    space.push_back(spread.space.empty() ? stretched : spread.space[dim]);
+    const Expr excess = maximum(covered - space.back(), 0);
+    before.push_back(
+        graph.simplify(window.padding == Padding::SameUpper ? excess / 2 : excess - excess / 2));
+  }
+  return convolve_by_phases(graph, x, weights, bias, window, groups, before, space);
+}
+
 Buffer fold_columns(GraphBuilder& graph, const Buffer& columns, const Window& window,
                     const Exprs& space) {
   require_rank(columns, 3, 3, "the input");
@@ -101,6 +132,25 @@ Buffer fold_columns(GraphBuilder& graph, const Buffer& columns, const Window& wi
                       0);
       });
   return convert(graph, total, columns->type);
+}
+
+Exprs unpooled_shape(const Buffer& x, const Window& window) {
+  Exprs shape = x->shape;
+  for (size_t dim = 0; dim + 2 < x.rank(); ++dim) {
+    shape[dim + 2] = (shape[dim + 2] - 1) * window.strides[dim] + window.kernel[dim] -
+                     window.before[dim] - window.after[dim];
+  }
+  return shape;
+}
+
+Buffer max_unpool(GraphBuilder& graph, const Buffer& peaks, const Buffer& positions,
+                  const Exprs& shape) {
+  require_extents(graph, shape);
+  const Exprs checked = graph.checked_shape(shape);
+  const Buffer zeros = full(graph, {product(checked)}, make_const(peaks->type, 0));
+  const Buffer values = as_vector(graph, peaks);
+  const Buffer places = reshape(graph, positions, {peaks.size()});
+  return reshape(graph, scatter_elements(graph, zeros, places, values, 0, Merge::Replace), checked);
 }
 
 }  // namespace tw

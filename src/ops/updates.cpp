@@ -1,5 +1,11 @@
 #include "ops/updates.h"
 
+#include <cmath>
+#include <numbers>
+
+#include "ops/activations.h"
+#include "ops/creation.h"
+#include "ops/formulas.h"
 #include "ops/movement.h"
 #include "ops/procedure.h"
 #include "ops/reductions.h"
@@ -28,7 +34,7 @@ Buffer scatter_mean(GraphBuilder& graph, const Buffer& x, const Buffer& updates,
   if (x->type.is_bool()) fail("there is no mean of bools");
   const DType wide = x->type.is_float() ? kFloat64 : (x->type.bytes() == 8 ? x->type : kInt64);
   const auto ones = [&](const Buffer& like) {
-    return graph.compute(like->shape, [&](const Exprs&) { return make_const(wide, 1); });
+    return full(graph, like->shape, make_const(wide, 1));
   };
   const Buffer counts = scatter(graph, ones(x), ones(updates), Merge::Sum, target);
   const auto total = [&](Op op) {
@@ -89,6 +95,23 @@ Buffer accumulate(GraphBuilder& graph, const Buffer& x, size_t axis, Reducer red
   return convert(graph, result, x->type);
 }
 
+// In float64, since each step's rounding stays in all later ones.
+Buffer accumulate_log_sum_exp(GraphBuilder& graph, const Buffer& x, size_t axis) {
+  require_floats(x);
+  const Buffer y = graph.declare(kFloat64, x->shape);
+  Procedure code;
+  code.for_each(x->shape, [&](const Exprs& at) {
+    const Expr a = code.variable(
+        select(lt(at[axis], 1), -INFINITY, y[with_items(at, {axis}, {at[axis] - 1})]));
+    const Expr b = cast(kFloat64, x[at]);
+    // Equal infinities have no difference.
+    code.set(y[at],
+             maximum(a, b) + select(eq(a, b), std::numbers::ln2, softplus(-absolute(a - b))));
+  });
+  graph.kernel(std::move(code).finish());
+  return convert(graph, y, x->type);
+}
+
 Buffer scatter_elements(GraphBuilder& graph, const Buffer& x, const Buffer& indices,
                         const Buffer& updates, size_t axis, Merge how) {
   require_rank(indices, x.rank(), x.rank(), "the indices");
@@ -113,11 +136,8 @@ Buffer scatter_slices(GraphBuilder& graph, const Buffer& x, const Buffer& indice
   const Exprs points = slice(indices->shape, 0, indices.rank() - 1);
   require_shape(graph, updates, concat(points, slice(x->shape, static_cast<size_t>(depth))),
                 "the updates");
-  const auto coordinates = map(axis_range(0, static_cast<size_t>(depth)), [&](size_t dim) {
-    const Buffer column =
-        graph.compute(points, [&](const Exprs& at) { return indices[concat(at, {dim})]; });
-    return checked_indices(graph, column, x->shape[dim]);
-  });
+  const std::vector<Buffer> coordinates =
+      checked_coordinates(graph, indices, slice(x->shape, 0, static_cast<size_t>(depth)));
   return scatter(graph, x, updates, how, [&](const Exprs& at) {
     const Exprs point = slice(at, 0, points.size());
     return concat(map(coordinates, [&](const Buffer& column) { return column[point]; }),
@@ -136,8 +156,7 @@ Buffer scatter_runs(GraphBuilder& graph, const Buffer& x, const Buffer& starts,
   require_rank(starts, 1, 1, "the write indices");
   if (starts->type != kIndex) fail("the write indices must be int64, not {}", starts->type.name());
   graph.unify(starts->shape[0], x->shape[0], "the batch and the number of write indices");
-  const Expr least = reduce(graph, starts, Reducer::Min, {0}, false)[{}];
-  const Expr most = reduce(graph, starts, Reducer::Max, {0}, false)[{}];
+  const auto [least, most] = extremes(graph, starts);
   graph.require(le(0, least) & (le(most, room - length) | wraps),
                 "{} updates from index {} on do not fit in an extent of {}",
                 {length, select(lt(least, 0), least, most), room});

@@ -9,6 +9,8 @@ namespace tw {
 /// Running sums or products along `axis`. An exclusive one leaves out the element itself.
 Buffer accumulate(GraphBuilder& graph, const Buffer& x, size_t axis, Reducer reducer,
                   bool is_exclusive, bool is_reversed);
+/// The logarithms of the running sums of exp(x) along `axis`.
+Buffer accumulate_log_sum_exp(GraphBuilder& graph, const Buffer& x, size_t axis);
 
 /// How an element and the updates that reach it become one. An integer mean rounds down.
 enum class Merge : std::uint8_t { Replace, Sum, Product, Min, Max, Mean };

@@ -157,6 +157,14 @@ Buffer peak_positions(GraphBuilder& graph, const Buffer& x, const Buffer& peaks,
       });
 }
 
+Buffer column_major_positions(GraphBuilder& graph, const Buffer& positions, const Exprs& shape) {
+  Axes order = axis_range(0, shape.size());
+  std::reverse(order.begin() + 2, order.end());
+  return elementwise(graph, {positions}, [&](const Exprs& v) {
+    return flatten_index(take(unflatten_index(v[0], shape), order), take(shape, order));
+  });
+}
+
 Buffer norm_pool(GraphBuilder& graph, const Buffer& x, const Window& window, int64_t p) {
   require_floats(x);
   if (p < 1) fail("'p' must be positive, but is {}", p);

@@ -40,6 +40,8 @@ Buffer max_pool(GraphBuilder& graph, const Buffer& x, const Window& window);
 /// Where in the flattened `x` each of the `peaks` that `max_pool` found first occurs.
 Buffer peak_positions(GraphBuilder& graph, const Buffer& x, const Buffer& peaks,
                       const Window& window);
+/// Renumbers those positions, in an `x` of this shape, with the first spatial axis as the fastest.
+Buffer column_major_positions(GraphBuilder& graph, const Buffer& positions, const Exprs& shape);
 Buffer norm_pool(GraphBuilder& graph, const Buffer& x, const Window& window, int64_t p);
 Buffer average_pool(GraphBuilder& graph, const Buffer& x, const Window& window, bool count_padding);
 

@@ -1,7 +1,9 @@
 // If, Loop and Scan.
 
 #include "import/onnx/scope.h"
+#include "ops/creation.h"
 #include "ops/movement.h"
+#include "ops/scan.h"
 
 namespace tw::onnx {
 namespace {
@@ -73,8 +75,7 @@ Values empty_stacks(GraphBuilder& graph, const Values& carried, const LoopStep& 
     const Exprs shape = map(part->shape, [&](const Expr& extent) {
       return extent->newest_var < first_inner_id ? extent : 0;
     });
-    return Value::of(
-        graph.compute(concat({0}, shape), [&](const Exprs&) { return make_const(part->type, 0); }));
+    return Value::of(full(graph, concat({0}, shape), make_const(part->type, 0)));
   });
 }
 
@@ -103,12 +104,6 @@ Values loop(NodeView& node, const Values& inputs, const Scope& scope) {
   return repeat(node, count, starts, initial, step);
 }
 
-/// How one input of a Scan is taken apart, or one output is put together.
-struct ScanAxis {
-  int64_t axis = 0;
-  bool is_reversed = false;
-};
-
 std::vector<ScanAxis> scan_axes(NodeView& node, const std::string& axes_name,
                                 const std::string& directions_name, size_t count) {
   const Dims axes = node.integers(axes_name, Dims(count, 0));
@@ -116,46 +111,6 @@ std::vector<ScanAxis> scan_axes(NodeView& node, const std::string& axes_name,
   if (axes.size() != count || directions.size() != count)
     fail("'{}' and '{}' must have {} entries", axes_name, directions_name, count);
   return map(axis_range(0, count), [&](size_t i) { return ScanAxis{axes[i], directions[i] != 0}; });
-}
-
-using TensorFunction =
-    std::function<std::vector<Buffer>(const Var& index, const std::vector<Buffer>&)>;
-
-/// `inputs` are the states and then the scanned tensors, and so are the arguments of `body`.
-std::vector<Buffer> scan_tensors(GraphBuilder& graph, const std::vector<Buffer>& inputs,
-                                 const std::vector<ScanAxis>& ins,
-                                 const std::vector<ScanAxis>& outs, const TensorFunction& body) {
-  const size_t states = inputs.size() - ins.size();
-  const std::vector<Buffer> scanned = slice(inputs, states);
-  const Axes axes = map(axis_range(0, ins.size()),
-                        [&](size_t i) { return resolve_axis(ins[i].axis, scanned[i].rank()); });
-  Expr length = scanned[0]->shape[axes[0]];
-  for (size_t i = 0; i < ins.size(); ++i)
-    length = graph.unify(length, scanned[i]->shape[axes[i]], "the lengths of the scanned inputs");
-  const auto position = [&](const ScanAxis& how, const Expr& index) {
-    return how.is_reversed ? length - 1 - index : index;
-  };
-  const auto step = [&](const Var& index, std::vector<Buffer> arguments) {
-    for (size_t i = 0; i < ins.size(); ++i) {
-      arguments.push_back(graph.compute(drop(scanned[i]->shape, {axes[i]}), [&](Exprs at) {
-        at.insert(at.begin() + static_cast<std::ptrdiff_t>(axes[i]), position(ins[i], index));
-        return scanned[i][at];
-      }));
-    }
-    const std::vector<Buffer> results = body(index, arguments);
-    return Iteration{slice(results, 0, states), slice(results, states)};
-  };
-  Iteration last = graph.loop(length, true, slice(inputs, 0, states), step);
-  for (size_t i = 0; i < outs.size(); ++i) {
-    const Buffer& whole = last.stacked[i];
-    const size_t axis = resolve_axis(outs[i].axis, whole.rank());
-    Exprs shape = slice(whole->shape, 1);
-    shape.insert(shape.begin() + static_cast<std::ptrdiff_t>(axis), length);
-    last.carried.push_back(graph.compute(shape, [&](const Exprs& at) {
-      return whole[concat({position(outs[i], at[axis])}, drop(at, {axis}))];
-    }));
-  }
-  return last.carried;
 }
 
 Values scan(NodeView& node, const Values& inputs, const Scope& scope) {

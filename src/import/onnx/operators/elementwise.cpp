@@ -1,8 +1,7 @@
 // Arithmetic, logic, comparisons and casts.
 
-#include <cmath>
-
 #include "import/onnx/operators/formulas.h"
+#include "ops/creation.h"
 #include "ops/formulas.h"
 #include "ops/reductions.h"
 
@@ -11,14 +10,8 @@ namespace {
 
 using X = const Expr&;
 
-/// Combines any number of inputs from left to right.
-NodeImporter chain(Op op) {
-  return [op](NodeView& node) {
-    Buffer result = node.input(0);
-    for (const Buffer& next : slice(node.inputs(), 1))
-      result = elementwise(node.graph, op, {result, next});
-    return result;
-  };
+NodeImporter of_all(Op op) {
+  return [op](NodeView& node) { return combine_all(node.graph, op, node.inputs()); };
 }
 
 NodeImporter of_two(Op op) {
@@ -38,22 +31,7 @@ NodeImporter logical(const NodeImporter& translate, bool is_bitwise = false) {
 
 NodeImporter bitwise(const NodeImporter& translate) { return logical(translate, true); }
 
-NodeImporter total(bool is_mean) {
-  return [is_mean](NodeView& node) {
-    const std::vector<Buffer> inputs = node.inputs();
-    require_same_type(inputs);
-    if (is_mean) require_floats(inputs[0]);
-    const DType type = inputs[0]->type;
-    Buffer sum = convert(node.graph, inputs[0], accumulator_type(type));
-    for (const Buffer& next : slice(inputs, 1))
-      sum = elementwise(node.graph, Op::Add, {sum, convert(node.graph, next, sum->type)});
-    if (is_mean)
-      sum = elementwise(node.graph, {sum}, [&](const Exprs& x) { return x[0] / inputs.size(); });
-    return convert(node.graph, sum, type);
-  };
-}
-
-Outputs clip(NodeView& node) {
+Outputs clip_of(NodeView& node) {
   const DType type = node.input(0)->type;
   const auto bound = [&](const char* name, size_t position, Scalar extreme) {
     if (node.has(name)) return make_const(accumulator_type(type), node.real(name));
@@ -64,16 +42,11 @@ Outputs clip(NodeView& node) {
   };
   const Expr low = bound("min", 1, Scalar::lowest(type));
   const Expr high = bound("max", 2, Scalar::highest(type));
-  return apply_unary(
-      node, [&](X x) { return minimum(maximum(x, cast(x.type(), low)), cast(x.type(), high)); });
+  return clip(node.graph, node.input(0), low, high);
 }
 
 Outputs modulo(NodeView& node) {
-  const bool truncates = node.integer("fmod", 0) != 0;
-  return apply_binary(node, [&](X a, X b) {
-    if (!a.type().is_float()) return make_op(truncates ? Op::TruncMod : Op::FloorMod, {a, b});
-    return truncates ? make_op(Op::Fmod, {a, b}) : floor_remainder(a, b);
-  });
+  return apply_binary(node, node.integer("fmod", 0) != 0 ? truncated_remainder : floor_remainder);
 }
 
 Outputs bit_shift(NodeView& node) {
@@ -82,26 +55,15 @@ Outputs bit_shift(NodeView& node) {
   return elementwise(node.graph, op, {node.input(0), node.input(1)});
 }
 
-Outputs is_infinite(NodeView& node) {
-  const Expr positive = node.integer("detect_positive", 1) != 0;
-  const Expr negative = node.integer("detect_negative", 1) != 0;
+Outputs detect_infinities(NodeView& node) {
+  const bool positive = node.integer("detect_positive", 1) != 0;
+  const bool negative = node.integer("detect_negative", 1) != 0;
   require_floats(node.input(0));
-  return apply_unary(
-      node, [&](X x) { return (positive & eq(x, INFINITY)) | (negative & eq(x, -INFINITY)); });
+  return apply_unary(node, [&](X x) { return is_infinite(x, positive, negative); });
 }
 
-Expr sign(X x) {
-  return select(lt(0, x), make_const(x.type(), 1), select(lt(x, 0), make_const(x.type(), -1), x));
-}
-
-Expr error_function(X x) {
-  return cast(x.type(), make_op(Op::Erf, {cast(real_type(x.type()), x)}));
-}
-
-Outputs where(NodeView& node) {
-  require_same_type({node.input(1), node.input(2)});
-  return elementwise(node.graph, {node.input(0), node.input(1), node.input(2)},
-                     [](const Exprs& x) { return select(x[0], x[1], x[2]); });
+Outputs where_of(NodeView& node) {
+  return where(node.graph, node.input(0), node.input(1), node.input(2));
 }
 
 Buffer cast_to(NodeView& node, DType type) {
@@ -112,11 +74,7 @@ Buffer cast_to(NodeView& node, DType type) {
 }
 
 Outputs bit_cast(NodeView& node) {
-  const DType type = element_type(node.integer("to"));
-  return elementwise(node.graph, {node.input(0)}, [&](const Exprs& x) {
-    const Expr bits = x[0].type().is_bool() ? cast(kUInt8, x[0]) : x[0];
-    return cast(type, reinterpret(type.is_bool() ? kUInt8 : type, bits));
-  });
+  return reinterpret_elements(node.graph, node.input(0), element_type(node.integer("to")));
 }
 
 Outputs dropout(NodeView& node) {
@@ -124,9 +82,7 @@ Outputs dropout(NodeView& node) {
   node.ignore("seed");
   if (node.has_input(2)) node.graph.require(~node.scalar(2), "training mode is not supported");
   const DType mask = node.opset < 10 ? node.input(0)->type : kBool;
-  return std::vector{node.input(0), node.graph.compute(node.input(0)->shape, [&](const Exprs&) {
-                       return make_const(mask, 1);
-                     })};
+  return std::vector{node.input(0), full(node.graph, node.input(0)->shape, make_const(mask, 1))};
 }
 
 }  // namespace
@@ -151,12 +107,10 @@ OperatorTable elementwise_operators() {
       {"Cast", [](NodeView& node) { return cast_to(node, element_type(node.integer("to"))); }},
       {"CastLike", [](NodeView& node) { return cast_to(node, node.input(1)->type); }},
       {"Ceil", unary(Op::Ceil)},
-      {"Clip", clip},
+      {"Clip", clip_of},
       {"Cos", unary(Op::Cos)},
       {"Cosh", with_floats(hyperbolic_cosine)},
-      {"Div", binary([](X a, X b) {
-         return make_op(a.type().is_float() ? Op::Div : Op::TruncDiv, {a, b});
-       })},
+      {"Div", binary(quotient)},
       {"Dropout", dropout},
       {"Equal", binary(eq)},
       {"Erf", unary(error_function)},
@@ -166,15 +120,15 @@ OperatorTable elementwise_operators() {
       {"Greater", binary([](X a, X b) { return lt(b, a); })},
       {"GreaterOrEqual", binary([](X a, X b) { return le(b, a); })},
       {"Identity", [](NodeView& node) { return node.input(0); }},
-      {"IsInf", is_infinite},
+      {"IsInf", detect_infinities},
       {"IsNaN", unary([](X x) { return ne(x, x); })},
       {"Less", binary(lt)},
       {"LessOrEqual", binary(le)},
       {"Log", unary(Op::Log)},
       {"Log1p", unary(Op::Log1p)},
-      {"Max", chain(Op::Max)},
-      {"Mean", total(true)},
-      {"Min", chain(Op::Min)},
+      {"Max", of_all(Op::Max)},
+      {"Mean", [](NodeView& node) { return mean_of_all(node.graph, node.inputs()); }},
+      {"Min", of_all(Op::Min)},
       {"Mod", modulo},
       {"Mul", of_two(Op::Mul)},
       {"Neg", unary(Op::Neg)},
@@ -183,15 +137,15 @@ OperatorTable elementwise_operators() {
       {"Pow", [](NodeView& node) { return raise(node.graph, node.input(0), node.input(1)); }},
       {"Reciprocal", with_floats([](X x) { return 1.0 / x; })},
       {"Round", unary(Op::Round)},
-      {"Sign", unary(sign)},
+      {"Sign", unary(sign_of)},
       {"Sin", unary(Op::Sin)},
       {"Sinh", with_floats(hyperbolic_sine)},
       {"Sqrt", unary(Op::Sqrt)},
       {"Sub", of_two(Op::Sub)},
-      {"Sum", total(false)},
+      {"Sum", [](NodeView& node) { return sum_of_all(node.graph, node.inputs()); }},
       {"Tan", unary(tangent)},
       {"Tanh", unary(Op::Tanh)},
-      {"Where", where},
+      {"Where", where_of},
       {"Xor", logical(of_two(Op::Xor))},
   };
 }

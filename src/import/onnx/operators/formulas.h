@@ -10,7 +10,7 @@ namespace tw::onnx {
 using Unary = std::function<Expr(const Expr&)>;
 using Binary = std::function<Expr(const Expr&, const Expr&)>;
 
-/// These work in float32 on float16, so that a formula of several steps rounds once.
+/// These apply `elementwise_widened` to the first input, or to the first two.
 Buffer apply_unary(NodeView& node, const Unary& formula);
 Buffer apply_binary(NodeView& node, const Binary& formula);
 NodeImporter unary(const Unary& formula);

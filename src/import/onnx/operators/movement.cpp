@@ -1,12 +1,10 @@
 #include "ops/movement.h"
 
 #include "import/onnx/operator.h"
+#include "ops/slicing.h"
 
 namespace tw::onnx {
 namespace {
-
-/// No axis is this long, so a slice bound beyond it means "to the end".
-constexpr int64_t kBeyondAnyAxis = int64_t{1} << 48;
 
 size_t axis_of(NodeView& node, std::optional<int64_t> fallback) {
   return resolve_axis(node.integer("axis", fallback), node.input(0).rank());
@@ -39,22 +37,7 @@ Outputs reshape_to(NodeView& node) {
     for (size_t dim = 0; dim < shape.size(); ++dim)
       shape[dim] = copy_if_zero(graph, shape[dim], x, dim);
   }
-  const auto is_open = [&](const Expr& e) { return !e.as_int() && !graph.prove(le(0, e)); };
-  if (contains(shape, -1) || std::ranges::none_of(shape, is_open)) {
-    std::ranges::replace(shape, Expr(-1), Expr());
-    return reshape(graph, x, shape);
-  }
-  Expr inferred_count = 0;
-  Expr given = 1;
-  for (const Expr& extent : shape) {
-    inferred_count = inferred_count + select(eq(extent, -1), 1, 0);
-    given = given * select(eq(extent, -1), 1, extent);
-  }
-  graph.require(le(inferred_count, 1), "only one extent of a shape can be inferred");
-  const Expr inferred = graph.read_size(x.size() / given);
-  return reshape(graph, x, graph.checked_shape(map(shape, [&](const Expr& extent) {
-    return select(eq(extent, -1), inferred, extent);
-  })));
+  return reshape_inferring(graph, x, shape);
 }
 
 Outputs flatten_to_matrix(NodeView& node) {
@@ -65,7 +48,7 @@ Outputs flatten_to_matrix(NodeView& node) {
                  {product(slice(x->shape, 0, split)), product(slice(x->shape, split))});
 }
 
-Outputs squeeze(NodeView& node) {
+Outputs squeeze_of(NodeView& node) {
   const Buffer& x = node.input(0);
   const std::optional<Dims> given = node.constants("axes", 1);
   const auto is_one = [&](size_t axis) {
@@ -77,25 +60,14 @@ Outputs squeeze(NodeView& node) {
   for (size_t axis = 0; !given && axis < x.rank(); ++axis) {
     if (is_one(axis)) axes.push_back(axis);
   }
-  for (const size_t axis : axes)
-    node.graph.require(eq(x->shape[axis], 1), "cannot squeeze axis {}, whose extent is {}",
-                       {axis, x->shape[axis]});
-  const Axes kept =
-      filter(axis_range(0, x.rank()), [&](size_t axis) { return !contains(axes, axis); });
-  return node.graph.compute(take(x->shape, kept), [&](const Exprs& at) {
-    return x[with_items(Exprs(x.rank(), 0), kept, at)];
-  });
+  return squeeze(node.graph, x, axes);
 }
 
-Outputs unsqueeze(NodeView& node) {
+Outputs unsqueeze_of(NodeView& node) {
   const Buffer& x = node.input(0);
   const std::optional<Dims> given = node.constants("axes", 1);
   if (!given) fail("the axes are missing");
-  const size_t rank = x.rank() + given->size();
-  const Axes axes = resolve_axes(*given, rank);
-  const Axes kept = filter(axis_range(0, rank), [&](size_t axis) { return !contains(axes, axis); });
-  return node.graph.compute(with_items(Exprs(rank, 1), kept, x->shape),
-                            [&](const Exprs& at) { return x[take(at, kept)]; });
+  return unsqueeze(node.graph, x, resolve_axes(*given, x.rank() + given->size()));
 }
 
 Outputs permute(NodeView& node) {
@@ -109,45 +81,14 @@ Outputs permute(NodeView& node) {
 Outputs split(NodeView& node) {
   const Buffer& x = node.input(0);
   const size_t axis = axis_of(node, 0);
-  const Expr& extent = x->shape[axis];
   const auto count = static_cast<int64_t>(node.output_count());
   if (count == 0 || node.integer("num_outputs", count) != count)
     fail("'num_outputs' must be the number of outputs");
   Exprs lengths = node.sizes("split", 1).value_or(Exprs());
-  if (lengths.empty()) {
-    const Expr each = ceil_div(extent, count);
-    for (int64_t i = 0; i < count; ++i) lengths.push_back(i + 1 < count ? each : extent - each * i);
-  }
+  if (lengths.empty()) lengths = even_lengths(x->shape[axis], count);
   if (std::ssize(lengths) != count)
     fail("there are {} lengths for {} outputs", lengths.size(), count);
-  Exprs starts = {0};
-  for (const Expr& length : lengths) {
-    node.graph.require(le(0, length) & le(length, extent),
-                       "a part of length {} does not fit in an extent of {}", {length, extent});
-    starts.push_back(starts.back() + length);
-  }
-  node.graph.require(eq(starts.back(), extent), "the parts add up to {}, but the extent is {}",
-                     {starts.back(), extent});
-  return map(axis_range(0, lengths.size()),
-             [&](size_t i) { return cut(node.graph, x, {{axis, starts[i], lengths[i]}}); });
-}
-
-Cut slice_axis(const GraphBuilder& graph, size_t axis, const Expr& extent, const Expr& start,
-               const Expr& end, const Expr& step) {
-  const Expr forward = lt(0, step);
-  const Expr lowest = select(forward, 0, -1);
-  const auto place = [&](const Expr& bound, const Expr& low, const Expr& high) {
-    if (bound.as_int() >= kBeyondAnyAxis) return high;
-    if (bound.as_int().value_or(0) <= -kBeyondAnyAxis) return minimum(low, high);
-    return minimum(maximum(select(lt(bound, 0), bound + extent, bound), low), high);
-  };
-  const Expr first = graph.simplify(place(start, 0, extent + lowest));
-  const Expr last = graph.simplify(place(end, lowest, extent + lowest));
-  const Expr stride = minimum(maximum(step, -kBeyondAnyAxis), kBeyondAnyAxis);
-  return {
-      axis, first,
-      maximum(select(forward, ceil_div(last - first, stride), ceil_div(first - last, -stride)), 0),
-      stride};
+  return split_along(node.graph, x, axis, lengths);
 }
 
 Outputs slice_of(NodeView& node) {
@@ -162,11 +103,10 @@ Outputs slice_of(NodeView& node) {
   if (starts->size() != axes.size() || ends->size() != axes.size() || steps.size() != axes.size()) {
     fail("the starts, ends, axes and steps must have one length");
   }
-  return cut(node.graph, x, map(axis_range(0, axes.size()), [&](size_t i) {
-               node.graph.require(ne(steps[i], 0), "a step is zero");
-               return slice_axis(node.graph, axes[i], x->shape[axes[i]], (*starts)[i], (*ends)[i],
-                                 steps[i]);
-             }));
+  const auto along = [&](size_t i) {
+    return AxisSlice{axes[i], (*starts)[i], (*ends)[i], steps[i]};
+  };
+  return strided_slice(node.graph, x, map(axis_range(0, axes.size()), along));
 }
 
 }  // namespace
@@ -191,9 +131,9 @@ OperatorTable movement_operators() {
       {"Reshape", reshape_to},
       {"Slice", slice_of},
       {"Split", split},
-      {"Squeeze", squeeze},
+      {"Squeeze", squeeze_of},
       {"Transpose", permute},
-      {"Unsqueeze", unsqueeze},
+      {"Unsqueeze", unsqueeze_of},
   };
 }
 

@@ -1,14 +1,12 @@
 // Operators that accumulate, scatter, sort or select.
 
-#include "import/onnx/operator.h"
+#include "import/onnx/operators/formulas.h"
 #include "ops/movement.h"
 #include "ops/selection.h"
 #include "ops/updates.h"
 
 namespace tw::onnx {
 namespace {
-
-Buffer flattened(GraphBuilder& graph, const Buffer& x) { return reshape(graph, x, {x.size()}); }
 
 NodeImporter running(Reducer reducer) {
   return [=](NodeView& node) {
@@ -20,11 +18,9 @@ NodeImporter running(Reducer reducer) {
 }
 
 Merge reduction_of(NodeView& node) {
-  const std::string name = node.text("reduction", "none");
   // In the order of Merge.
-  const std::vector<std::string> names = {"none", "add", "mul", "min", "max", "mean"};
-  if (!contains(names, name)) fail("'reduction' must be one of {}, not '{}'", join(names), name);
-  return static_cast<Merge>(index_of(names, name));
+  return static_cast<Merge>(
+      choice_of(node, "reduction", {"none", "add", "mul", "min", "max", "mean"}));
 }
 
 Outputs scatter_along(NodeView& node) {
@@ -46,37 +42,30 @@ Outputs update_cache(NodeView& node) {
 /// The tensor and its axis, for operators that flatten it if they are given no axis.
 std::pair<Buffer, size_t> input_and_axis(NodeView& node) {
   const Buffer& x = node.input(0);
-  if (!node.has("axis")) return {flattened(node.graph, x), 0};
+  if (!node.has("axis")) return {as_vector(node.graph, x), 0};
   return {x, resolve_axis(node.integer("axis"), x.rank())};
 }
 
-Outputs compress(NodeView& node) {
+Outputs compress_of(NodeView& node) {
   const auto [x, axis] = input_and_axis(node);
-  require_rank(node.input(1), 1, 1, "the condition");
-  return gather(node.graph, x, flattened(node.graph, nonzero(node.graph, node.input(1))), axis);
+  return compress(node.graph, x, node.input(1), axis);
 }
 
-Outputs top_k(NodeView& node) {
+Outputs top_k_of(NodeView& node) {
   const Buffer& x = node.input(0);
   const size_t axis = resolve_axis(node.integer("axis", -1), x.rank());
   const Exprs count = node.sizes("k", 1).value_or(Exprs());
   if (count.size() != 1) fail("k must be one number");
   node.ignore("sorted");
-  const Buffer positions =
-      top_positions(node.graph, x, axis, count[0], node.integer("largest", 1) != 0);
-  const Buffer values = node.graph.compute(positions->shape, [&](const Exprs& at) {
-    return x[with_items(at, {axis}, {positions[at]})];
-  });
+  const auto [values, positions] =
+      top_k(node.graph, x, axis, count[0], node.integer("largest", 1) != 0);
   return std::vector{values, positions};
 }
 
 Outputs unique(NodeView& node) {
   GraphBuilder& graph = node.graph;
   const auto [x, axis] = input_and_axis(node);
-  const Buffer moved = transpose(
-      graph, x, concat(concat({axis}, axis_range(0, axis)), axis_range(axis + 1, x.rank())));
-  const Buffer rows = reshape(graph, moved, {x->shape[axis], product(drop(x->shape, {axis}))});
-  const Groups groups = group_rows(graph, rows, node.integer("sorted", 1) != 0);
+  const Groups groups = group_slices(graph, x, axis, node.integer("sorted", 1) != 0);
   return std::vector{gather(graph, x, groups.firsts, axis), groups.firsts, groups.membership,
                      groups.sizes};
 }
@@ -95,7 +84,7 @@ Outputs non_max_suppression(NodeView& node) {
 
 OperatorTable ordered_operators() {
   return {
-      {"Compress", compress},
+      {"Compress", compress_of},
       {"CumProd", running(Reducer::Product)},
       {"CumSum", running(Reducer::Sum)},
       {"NonMaxSuppression", non_max_suppression},
@@ -108,7 +97,7 @@ OperatorTable ordered_operators() {
                                reduction_of(node));
        }},
       {"TensorScatter", update_cache},
-      {"TopK", top_k},
+      {"TopK", top_k_of},
       {"Unique", unique},
   };
 }

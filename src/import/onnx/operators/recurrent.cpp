@@ -3,10 +3,12 @@
 #include "ops/recurrent.h"
 
 #include "import/onnx/operator.h"
-#include "ops/elementwise.h"
+#include "ops/activations.h"
+#include "ops/creation.h"
 #include "ops/formulas.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
+#include "ops/slicing.h"
 
 namespace tw::onnx {
 namespace {
@@ -22,31 +24,25 @@ class ActivationReader {
 
   Activation read(std::string name) {
     for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
-    if (name == "sigmoid") return [](X x) { return sigmoid(x); };
-    if (name == "tanh") return [](X x) { return make_op(Op::Tanh, {x}); };
-    if (name == "relu") return [](X x) { return maximum(x, 0); };
-    if (name == "softsign") return [](X x) { return x / (1 + make_op(Op::Abs, {x})); };
+    if (name == "sigmoid") return sigmoid;
+    if (name == "tanh") return hyperbolic_tangent;
+    if (name == "relu") return relu;
+    if (name == "softsign") return [](X x) { return x / (1 + absolute(x)); };
     if (name == "softplus") return softplus;
-    if (name == "leakyrelu")
-      return [a = take(alphas_, 0.01)](X x) { return select(lt(x, 0), x * a, x); };
+    if (name == "leakyrelu") return [a = take(alphas_, 0.01)](X x) { return leaky_relu(x, a); };
     if (name == "thresholdedrelu")
-      return [a = take(alphas_, 1)](X x) { return select(lt(a, x), x, make_const(x.type(), 0)); };
-    if (name == "elu") {
-      return [a = take(alphas_, 1)](X x) {
-        return select(lt(x, 0), (make_op(Op::Exp, {x}) - 1) * a, x);
-      };
-    }
+      return [a = take(alphas_, 1)](X x) { return thresholded_relu(x, a); };
+    if (name == "elu")
+      return [a = take(alphas_, 1)](X x) { return select(lt(x, 0), (exponential(x) - 1) * a, x); };
     if (name == "affine")
       return [a = take(alphas_, 1), b = take(betas_, 0)](X x) { return x * a + b; };
     if (name == "scaledtanh") {
       return [a = take(alphas_, 1), b = take(betas_, 1)](X x) {
-        return make_op(Op::Tanh, {x * b}) * a;
+        return hyperbolic_tangent(x * b) * a;
       };
     }
     if (name != "hardsigmoid") fail("there is no activation named '{}'", name);
-    return [a = take(alphas_, 0.2), b = take(betas_, 0.5)](X x) {
-      return minimum(maximum(x * a + b, 0), 1);
-    };
+    return [a = take(alphas_, 0.2), b = take(betas_, 0.5)](X x) { return hard_sigmoid(x, a, b); };
   }
 
  private:
@@ -71,17 +67,12 @@ std::vector<Activation> read_activations(NodeView& node, const std::vector<std::
   return map(names, [&](const std::string& name) { return reader.read(name); });
 }
 
-Buffer checked_lengths(GraphBuilder& graph, const Buffer& lengths, const Buffer& x) {
+Buffer sequence_lengths(GraphBuilder& graph, const Buffer& lengths, const Buffer& x) {
   require_rank(lengths, 1, 1, "sequence_lens");
   if (!lengths->type.is_integer()) fail("sequence_lens must hold integers");
   graph.unify(lengths->shape[0], x->shape[1], "the batch and the number of sequence lengths");
-  const Buffer wide = convert(graph, lengths, kIndex);
-  const Expr least = reduce(graph, wide, Reducer::Min, {0}, false)[{}];
-  const Expr most = reduce(graph, wide, Reducer::Max, {0}, false)[{}];
-  graph.require(le(0, least) & le(most, x->shape[0]),
-                "a sequence length is {}, but the input has {} steps",
-                {select(lt(least, 0), least, most), x->shape[0]});
-  return wide;
+  return checked_lengths(graph, lengths, x->shape[0],
+                         "a sequence length is {}, but the input has {} steps");
 }
 
 /// One direction's part of an input whose other extents must be `shape`. An absent one is zeros.
@@ -89,39 +80,22 @@ Buffer part_of(NodeView& node, size_t position, const Exprs& shape, size_t axis,
                size_t directions) {
   GraphBuilder& graph = node.graph;
   const DType type = accumulator_type(node.input(0)->type);
-  if (!node.has_input(position))
-    return graph.compute(shape, [&](const Exprs&) { return make_const(type, 0); });
+  if (!node.has_input(position)) return full(graph, shape, make_const(type, 0));
   const Buffer& whole = node.input(position);
-  const auto with = [&](const Exprs& items, const Expr& item) {
-    return concat(concat(slice(items, 0, axis), {item}), slice(items, axis));
-  };
   require_same_type({node.input(0), whole});
   require_rank(whole, shape.size() + 1, shape.size() + 1, fmt::format("input {}", position));
   for (size_t dim = 0; dim < whole.rank(); ++dim) {
-    graph.unify(whole->shape[dim], with(shape, directions)[dim],
+    graph.unify(whole->shape[dim], insert_at(shape, axis, directions)[dim],
                 fmt::format("extent {} of input {} and that of the layer", dim, position));
   }
-  return graph.compute(shape,
-                       [&](const Exprs& at) { return cast(type, whole[with(at, direction)]); });
-}
-
-/// Puts the directions' results side by side, before their batch axis.
-Buffer join_directions(GraphBuilder& graph, const std::vector<Buffer>& parts, bool is_batch_first) {
-  const size_t axis = parts[0].rank() - 2;
-  const auto with_axis = [&](const Buffer& part) {
-    return reshape(graph, part,
-                   concat(concat(slice(part->shape, 0, axis), {1}), slice(part->shape, axis)));
-  };
-  Buffer joined = concatenate(graph, map(parts, with_axis), axis);
-  if (!is_batch_first) return joined;
-  return transpose(graph, joined, axis == 0 ? Axes{1, 0, 2} : Axes{2, 0, 1, 3});
+  return slice_at(graph, whole, axis, direction, type);
 }
 
 Outputs recurrent(NodeView& node, Recurrence layer, int gates,
                   const std::vector<std::string>& usual_activations) {
   GraphBuilder& graph = node.graph;
   const DType type = node.input(0)->type;
-  if (!type.is_float()) fail("the input must hold floats, not {}", type.name());
+  require_floats(node.input(0));
   for (const size_t position : {0, 1, 2})
     require_rank(node.input(position), 3, 3, fmt::format("input {}", position));
   const std::string direction = node.text("direction", "forward");
@@ -135,7 +109,7 @@ Outputs recurrent(NodeView& node, Recurrence layer, int gates,
   if (node.has("hidden_size"))
     hidden = graph.unify(node.integer("hidden_size"), hidden, "'hidden_size' and R's last extent");
   if (node.has("clip")) layer.clip = node.real("clip");
-  if (node.has_input(4)) layer.lengths = checked_lengths(graph, node.input(4), x);
+  if (node.has_input(4)) layer.lengths = sequence_lengths(graph, node.input(4), x);
   const std::vector<Activation> activations = read_activations(node, usual_activations, directions);
 
   std::vector<std::vector<Buffer>> results(layer.cell == Cell::Lstm ? 3 : 2);

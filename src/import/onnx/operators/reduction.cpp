@@ -1,11 +1,6 @@
-#include <cmath>
-#include <numbers>
-
 #include "import/onnx/operator.h"
-#include "ops/elementwise.h"
-#include "ops/formulas.h"
-#include "ops/procedure.h"
 #include "ops/reductions.h"
+#include "ops/updates.h"
 
 namespace tw::onnx {
 namespace {
@@ -42,34 +37,9 @@ Reduce norm_of(int64_t p) {
   };
 }
 
-Buffer sum_of_squares(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims) {
-  return reduce(graph, x, Reducer::Sum, axes, keep_dims, [](const Expr& v) { return v * v; });
-}
-
-Buffer log_sum(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims) {
-  const Buffer total =
-      reduce(graph, convert(graph, x, real_type(x->type)), Reducer::Sum, axes, keep_dims);
-  return elementwise(graph, {total},
-                     [&](const Exprs& v) { return cast(x->type, logarithm(v[0])); });
-}
-
-/// In float64, since each step's rounding stays in all later ones.
 Outputs running_log_sum_exp(NodeView& node) {
   const Buffer& x = node.input(0);
-  require_floats(x);
-  const size_t axis = resolve_axis(node.integer("axis", 0), x.rank());
-  const Buffer y = node.graph.declare(kFloat64, x->shape);
-  Procedure code;
-  code.for_each(x->shape, [&](const Exprs& at) {
-    const Expr a = code.variable(
-        select(lt(at[axis], 1), -INFINITY, y[with_items(at, {axis}, {at[axis] - 1})]));
-    const Expr b = cast(kFloat64, x[at]);
-    // Equal infinities have no difference.
-    code.set(y[at],
-             maximum(a, b) + select(eq(a, b), std::numbers::ln2, softplus(-absolute(a - b))));
-  });
-  node.graph.kernel(std::move(code).finish());
-  return convert(node.graph, y, x->type);
+  return accumulate_log_sum_exp(node.graph, x, resolve_axis(node.integer("axis", 0), x.rank()));
 }
 
 NodeImporter position(Reducer extreme) {

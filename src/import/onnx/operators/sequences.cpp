@@ -102,13 +102,7 @@ List split_at_run_time(NodeView& node, size_t axis, bool drops_axis) {
   const Buffer& given = node.input(1);
   require_rank(given, 0, 1, "'split'");
   if (given.rank() == 1) return split_into_list(graph, x, axis, convert(graph, given, kIndex));
-  const Expr each = cast(kIndex, node.scalar(1));
-  graph.require(lt(0, each), "the length of the parts must be positive, but is {}", {each});
-  if (each.as_int() == 1) return slices_as_list(graph, x, axis, true);
-  const Expr& extent = x->shape[axis];
-  const Buffer lengths = graph.compute(
-      {-(-extent / each)}, [&](const Exprs& at) { return minimum(each, extent - at[0] * each); });
-  return split_into_list(graph, x, axis, lengths);
+  return chunks_as_list(graph, x, axis, cast(kIndex, node.scalar(1)));
 }
 
 Values split_to_sequence(NodeView& node, const Values& /*inputs*/, const Scope& /*scope*/) {
@@ -151,13 +145,8 @@ Values concat_from_sequence(NodeView& node, const Values& inputs, const Scope& /
     const auto join = stacks ? stack_items : concatenate_items;
     return {Value::of(join(node.graph, sequence.list(node.graph), axis))};
   }
-  std::vector<Buffer> items = sequence.items();
-  for (Buffer& item : items) {
-    if (!stacks) break;
-    item = reshape(node.graph, item,
-                   concat(concat(slice(item->shape, 0, axis), {1}), slice(item->shape, axis)));
-  }
-  return {Value::of(concatenate(node.graph, items, axis))};
+  const auto join = stacks ? stack : concatenate;
+  return {Value::of(join(node.graph, sequence.items(), axis))};
 }
 
 Values sequence_map(NodeView& node, const Values& inputs, const Scope& scope) {

@@ -3,7 +3,6 @@
 #include "ops/signal.h"
 
 #include "import/onnx/operator.h"
-#include "ops/butterflies.h"
 #include "ops/movement.h"
 
 namespace tw::onnx {
@@ -75,59 +74,30 @@ Outputs inverse_short_time_transform(NodeView& node) {
                       size_at(node, 4));
 }
 
-/// The sum over k of `weights[k] cos(2 pi k n / period)`.
-Outputs cosine_window(NodeView& node, const std::vector<double>& weights) {
-  const Expr size = required_size_at(node, 0);
-  const Expr period = node.integer("periodic", 1) != 0 ? size : size - 1;
-  const DType type = output_type(node);
-  return node.graph.compute({size}, [&](const Exprs& at) {
-    Expr sum = weights[0];
-    for (size_t k = 1; k < weights.size(); ++k)
-      sum = sum + unit_root(kFloat64, at[0] * k, period).re * weights[k];
-    return cast(type, sum);
-  });
+Outputs window_with(NodeView& node, const std::vector<double>& weights) {
+  return cosine_window(node.graph, output_type(node), required_size_at(node, 0), weights,
+                       node.integer("periodic", 1) != 0);
 }
 
 Outputs hamming_window(NodeView& node) {
-  if (node.opset < 29) return cosine_window(node, {25.0 / 46, -21.0 / 46});
-  return cosine_window(node, {node.real("alpha", 0.54), -node.real("beta", 0.46)});
+  if (node.opset < 29) return window_with(node, {25.0 / 46, -21.0 / 46});
+  return window_with(node, {node.real("alpha", 0.54), -node.real("beta", 0.46)});
 }
 
 Outputs mel_weights(NodeView& node) {
-  GraphBuilder& graph = node.graph;
-  const Expr filters = required_size_at(node, 0);
-  const Expr length = required_size_at(node, 1);
-  const auto real = [](const Expr& value) { return cast(kFloat64, value); };
-  const Expr rate = real(node.scalar(2));
-  const Expr lowest = real(node.scalar(3));
-  const Expr highest = real(node.scalar(4));
-  graph.require(le(0.0, lowest) & le(lowest, highest) & le(highest * 2.0, rate) & lt(0.0, rate),
-                "the edges must be in order, from 0 to half the sample rate");
-  // The mel scale is this up to a factor, which cancels.
-  const auto pitch = [](const Expr& hertz) { return make_op(Op::Log, {hertz / 700.0 + 1.0}); };
-  const Buffer corners = graph.compute({filters + 2}, [&](const Exprs& at) {
-    const Expr rise = (pitch(highest) - pitch(lowest)) / real(filters + 2) * real(at[0]);
-    const Expr hertz = (lowest + 700.0) * make_op(Op::Exp, {rise}) - 700.0;
-    return make_op(Op::Floor, {real(length + 1) * hertz / rate});
-  });
-  const DType type = output_type(node);
-  return graph.compute({length / 2 + 1, filters}, [&](const Exprs& at) {
-    const Expr bin = real(at[0]);
-    const Expr peak = corners[{at[1] + 1}];
-    const Expr foot = select(lt(bin, peak), corners[{at[1]}], corners[{at[1] + 2}]);
-    const Expr slope = select(eq(foot, peak), 0.0, maximum((bin - foot) / (peak - foot), 0.0));
-    return cast(type, select(eq(bin, peak), 1.0, slope));
-  });
+  const MelBands bands{required_size_at(node, 0), required_size_at(node, 1), node.scalar(2),
+                       node.scalar(3), node.scalar(4)};
+  return mel_filters(node.graph, output_type(node), bands);
 }
 
 }  // namespace
 
 OperatorTable signal_operators() {
   return {
-      {"BlackmanWindow", [](NodeView& node) { return cosine_window(node, {0.42, -0.5, 0.08}); }},
+      {"BlackmanWindow", [](NodeView& node) { return window_with(node, {0.42, -0.5, 0.08}); }},
       {"DFT", fourier_transform},
       {"HammingWindow", hamming_window},
-      {"HannWindow", [](NodeView& node) { return cosine_window(node, {0.5, -0.5}); }},
+      {"HannWindow", [](NodeView& node) { return window_with(node, {0.5, -0.5}); }},
       {"MelWeightMatrix", mel_weights},
       {"STFT", short_time_transform},
       {"tilewright::ISTFT", inverse_short_time_transform},

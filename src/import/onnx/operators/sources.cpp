@@ -1,7 +1,7 @@
 // Operators that make tensors out of attributes and sizes.
 
 #include "import/onnx/operator.h"
-#include "ops/reductions.h"
+#include "ops/creation.h"
 
 namespace tw::onnx {
 namespace {
@@ -27,8 +27,7 @@ Outputs constant_of_shape(NodeView& node) {
   const Exprs shape = node.graph.read_sizes(node.input(0));
   for (const Expr& extent : shape)
     node.graph.require(le(0, extent), "an extent of the shape is {}", {extent});
-  return node.graph.compute(
-      shape, [&](const Exprs&) { return make_const(Scalar::read(value.type(), value.data())); });
+  return full(node.graph, shape, make_const(Scalar::read(value.type(), value.data())));
 }
 
 Outputs shape_of(NodeView& node) {
@@ -41,32 +40,13 @@ Outputs shape_of(NodeView& node) {
       slice(shape, edge(node.integer("start", 0)), edge(node.integer("end", INT64_MAX))));
 }
 
-/// (limit - start) / step, rounded up. The distance may need all 64 bits.
-Expr whole_steps(const Expr& start, const Expr& limit, const Expr& step) {
-  const auto is_modest = [](const Expr& e) { return Analyzer().fits(Polynomial::of(e)); };
-  if (is_modest(start) && is_modest(limit)) return -((start - limit) / step);
-  const Expr rises = lt(0, step);
-  const Expr distance = cast(kUInt64, select(rises, limit - start, start - limit));
-  const Expr count = (distance - 1) / cast(kUInt64, make_op(Op::Abs, {step})) + 1;
-  return select(select(rises, lt(start, limit), lt(limit, start)),
-                cast(kIndex, minimum(count, INT64_MAX)), 0);
-}
-
 Outputs range(NodeView& node) {
   require_same_type({node.input(0), node.input(1), node.input(2)});
   node.ignore("stash_type");
-  const DType type = node.input(0)->type;
-  const Expr start = cast(accumulator_type(type), node.scalar(0));
-  const Expr limit = cast(start.type(), node.scalar(1));
-  const Expr step = cast(start.type(), node.scalar(2));
-  node.graph.require(ne(step, 0), "the step is zero");
-  const Expr steps = start.type().is_float() ? make_op(Op::Ceil, {(limit - start) / step})
-                                             : whole_steps(cast(kIndex, start), cast(kIndex, limit),
-                                                           cast(kIndex, step));
-  const Expr count = node.graph.simplify(cast(kIndex, steps));
-  return node.graph.compute(
-      {maximum(count->has_data ? node.graph.read_size(count) : count, 0)},
-      [&](const Exprs& at) { return cast(type, start + cast(start.type(), at[0]) * step); });
+  const Expr start = node.scalar(0);
+  const Expr limit = node.scalar(1);
+  const Expr step = node.scalar(2);
+  return arange(node.graph, node.input(0)->type, start, limit, step);
 }
 
 }  // namespace

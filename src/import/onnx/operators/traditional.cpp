@@ -1,37 +1,15 @@
 // Feature extraction for traditional machine learning.
 
-#include <utility>
-
 #include "import/onnx/operators/formulas.h"
 #include "ops/movement.h"
+#include "ops/ngrams.h"
 
 namespace tw::onnx {
 namespace {
 
 constexpr int64_t kMostFeatures = int64_t{1} << 28;
 
-Buffer table_of(GraphBuilder& graph, const Dims& values, const Dims& dims) {
-  return graph.literal(kInt64, dims, {values.begin(), values.end()});
-}
-
-/// How often each row of `grams` occurs in each row of `tokens`, with up to `skips` between items.
-Buffer count_grams(GraphBuilder& graph, const Buffer& tokens, const Buffer& grams, int64_t skips) {
-  const Expr& length = tokens->shape[1];
-  const int64_t size = grams->shape[1].as_int().value();
-  return graph.reduce({tokens->shape[0], grams->shape[0]}, Reducer::Sum,
-                      {size == 1 ? 1 : minimum(skips, length) + 1, length},
-                      [&](const Exprs& at, const Exprs& step) {
-                        const auto place = [&](int64_t i) { return step[1] + (step[0] + 1) * i; };
-                        Expr matches = lt(place(size - 1), length);
-                        for (int64_t i = 0; i < size; ++i) {
-                          const Expr token = tokens[{at[0], minimum(place(i), length - 1)}];
-                          matches = matches & eq(cast(kInt64, token), grams[{at[1], i}]);
-                        }
-                        return cast(kFloat32, matches);
-                      });
-}
-
-Outputs tf_idf(NodeView& node) {
+Outputs vectorize_tokens(NodeView& node) {
   GraphBuilder& graph = node.graph;
   const Buffer& x = node.input(0);
   require_rank(x, 1, 2, "the input");
@@ -45,8 +23,7 @@ Outputs tf_idf(NodeView& node) {
     fail("the counts must rise through the pool, and no index or skip may be negative");
   }
   const int64_t width = std::ranges::max(columns) + 1;
-  Buffer counts = graph.compute({tokens->shape[0], width},
-                                [](const Exprs&) { return make_const(kFloat32, 0); });
+  std::vector<Ngrams> vocabulary;
   size_t seen = 0;
   for (size_t size = 1; size < starts.size(); ++size) {
     const Dims items = slice(pool, starts[size - 1], starts[size]);
@@ -56,27 +33,15 @@ Outputs tf_idf(NodeView& node) {
     const auto n = static_cast<int64_t>(size);
     if (n < node.integer("min_gram_length") || n > node.integer("max_gram_length") || own.empty())
       continue;
-    const Buffer found =
-        count_grams(graph, tokens, table_of(graph, items, {std::ssize(own), n}), skips);
-    Dims sources(static_cast<size_t>(width), -1);
-    for (size_t i = 0; i < own.size(); ++i) {
-      if (std::exchange(sources[own[i]], i) >= 0) fail("two n-grams have the index {}", own[i]);
-    }
-    const Buffer source = table_of(graph, sources, {width});
-    counts = graph.compute(counts->shape, [&](const Exprs& at) {
-      const Expr row = source[{at[1]}];
-      return counts[at] + select(lt(row, 0), 0, found[{at[0], maximum(row, 0)}]);
-    });
+    vocabulary.push_back({n, items, own});
   }
   const std::vector<float> given = node.reals("weights", std::vector<float>(columns.size(), 1));
   if (given.size() != columns.size()) fail("there must be one weight for each n-gram");
-  Exprs by_column(static_cast<size_t>(width), 1.0);
+  std::vector<float> by_column(static_cast<size_t>(width), 1);
   for (size_t i = 0; i < given.size(); ++i) by_column[columns[i]] = given[i];
-  const size_t mode = choice_of(node, "mode", {"TF", "IDF", "TFIDF"});
-  const Buffer y = elementwise(
-      graph, {counts, graph.literal(kFloat32, {width}, by_column)}, [&](const Exprs& v) {
-        return mode == 0 ? v[0] : (mode == 1 ? minimum(v[0], 1) : v[0]) * v[1];
-      });
+  // In the order of TermWeighting.
+  const auto mode = static_cast<TermWeighting>(choice_of(node, "mode", {"TF", "IDF", "TFIDF"}));
+  const Buffer y = tf_idf(graph, tokens, vocabulary, skips, by_column, mode);
   return x.rank() == 2 ? y : reshape(graph, y, {width});
 }
 
@@ -84,8 +49,7 @@ Outputs extract_features(NodeView& node) {
   const Buffer& given = node.input(0);
   require_rank(given, 1, SIZE_MAX, "the input");
   const Buffer x = given.rank() > 1 ? given : reshape(node.graph, given, {1, given->shape[0]});
-  return gather(node.graph, x, reshape(node.graph, node.input(1), {node.input(1).size()}),
-                x.rank() - 1);
+  return gather(node.graph, x, as_vector(node.graph, node.input(1)), x.rank() - 1);
 }
 
 Outputs binarize(NodeView& node) {
@@ -97,7 +61,7 @@ Outputs binarize(NodeView& node) {
 }  // namespace
 
 OperatorTable traditional_operators() {
-  return {{"TfIdfVectorizer", tf_idf},
+  return {{"TfIdfVectorizer", vectorize_tokens},
           {"ai.onnx.ml::ArrayFeatureExtractor", extract_features},
           {"ai.onnx.ml::Binarizer", binarize}};
 }
