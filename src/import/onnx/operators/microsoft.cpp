@@ -2,6 +2,7 @@
 // again, since fusion is the compiler's work.
 
 #include "import/onnx/operator.h"
+#include "ops/activations.h"
 #include "ops/attention/attention.h"
 #include "ops/elementwise.h"
 #include "ops/formulas.h"
