@@ -24,12 +24,19 @@ Expr rms_factor(const Expr& squares, const Expr& count, double epsilon) {
 /// The same along `axes`, which are kept.
 Buffer rms_factors(GraphBuilder& graph, const Buffer& x, const Axes& axes, double epsilon) {
   const Expr count = product(take(x->shape, axes));
-  return elementwise(
-      graph, {reduce(graph, x, Reducer::Sum, axes, true, [](const Expr& v) { return v * v; })},
-      [&](const Exprs& v) { return rms_factor(v[0], count, epsilon); });
+  return elementwise(graph, {sum_of_squares(graph, x, axes, true)},
+                     [&](const Exprs& v) { return rms_factor(v[0], count, epsilon); });
 }
 
 }  // namespace
+
+Standardized standardize(GraphBuilder& graph, const Buffer& x, const Axes& axes, double epsilon) {
+  const Buffer wide = in_accumulator_type(graph, x);
+  const Buffer centre = mean(graph, wide, axes, true);
+  const Buffer centred = elementwise(graph, Op::Sub, {wide, centre});
+  const Buffer scale = rms_factors(graph, centred, axes, epsilon);
+  return {convert(graph, elementwise(graph, Op::Mul, {centred, scale}), x->type), centre, scale};
+}
 
 Buffer batch_norm(GraphBuilder& graph, const Buffer& x, const ScaleAndShift& weights,
                   const Buffer& mean, const Buffer& variance, double epsilon, bool per_channel) {

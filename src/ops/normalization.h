@@ -8,6 +8,15 @@
 
 namespace tw {
 
+struct Standardized {
+  /// (x - mean) * inverse_deviation
+  Buffer value;
+  /// These two keep the reduced dimensions, at extent 1.
+  Buffer mean;
+  Buffer inverse_deviation;
+};
+Standardized standardize(GraphBuilder& graph, const Buffer& x, const Axes& axes, double epsilon);
+
 /// What normalised values are multiplied by, and what is then added.
 struct ScaleAndShift {
   Buffer scale;

@@ -142,20 +142,4 @@ Buffer softmax(GraphBuilder& graph, const Buffer& x, const Axes& axes) {
   return elementwise(graph, Op::Mul, {weights, scale});
 }
 
-Buffer inverse_root_mean_square(GraphBuilder& graph, const Buffer& x, const Axes& axes,
-                                double epsilon) {
-  const Buffer squares = sum_of_squares(graph, x, axes, true);
-  const Expr count = cast(x->type, product(take(x->shape, axes)));
-  return elementwise(graph, {squares},
-                     [&](const Exprs& v) { return 1.0 / square_root(v[0] / count + epsilon); });
-}
-
-Standardized standardize(GraphBuilder& graph, const Buffer& x, const Axes& axes, double epsilon) {
-  const Buffer wide = convert(graph, x, accumulator_type(x->type));
-  const Buffer centre = mean(graph, wide, axes, true);
-  const Buffer centred = elementwise(graph, Op::Sub, {wide, centre});
-  const Buffer scale = inverse_root_mean_square(graph, centred, axes, epsilon);
-  return {convert(graph, elementwise(graph, Op::Mul, {centred, scale}), x->type), centre, scale};
-}
-
 }  // namespace tw

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reductions along axes, and the normalisations that are built on them.
+// Reductions along axes, and softmax.
 
 #include "ops/axes.h"
 
@@ -29,18 +29,5 @@ Buffer position_of(GraphBuilder& graph, const Buffer& x, Reducer extreme, size_t
 
 Buffer softmax(GraphBuilder& graph, const Buffer& x, const Axes& axes);
 Buffer log_softmax(GraphBuilder& graph, const Buffer& x, const Axes& axes);
-
-/// 1 / sqrt(mean(x^2) + epsilon), with the reduced dimensions kept.
-Buffer inverse_root_mean_square(GraphBuilder& graph, const Buffer& x, const Axes& axes,
-                                double epsilon);
-
-struct Standardized {
-  /// (x - mean) * inverse_deviation
-  Buffer value;
-  /// These two keep the reduced dimensions, at extent 1.
-  Buffer mean;
-  Buffer inverse_deviation;
-};
-Standardized standardize(GraphBuilder& graph, const Buffer& x, const Axes& axes, double epsilon);
 
 }  // namespace tw

@@ -7,6 +7,7 @@
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/normalization.h"
 #include "ops/quantized/projection.h"
 #include "ops/reductions.h"
 #include "ops/windows.h"
