@@ -2,6 +2,7 @@
 #include <cstdio>
 
 #include "commands.h"
+#include "entry.h"
 
 namespace {
 
@@ -134,7 +135,7 @@ int parse_and_run(int argc, char** argv) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int tilewright_main(int argc, char** argv) {
   try {
     return parse_and_run(argc, argv);
   } catch (const std::bad_alloc&) {
