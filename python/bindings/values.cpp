@@ -4,7 +4,7 @@ namespace tw::python {
 
 void fail_expected(std::string_view expected, nb::handle found) {
   constexpr size_t kLongestShown = 40;
-  const std::string_view type = Py_TYPE(found.ptr())->tp_name;
+  const std::string type = nb::inst_name(found).c_str();
   const std::string text = nb::repr(found).c_str();
   if (text.size() > kLongestShown) fail("expected {}, but got a {}", expected, type);
   fail("expected {}, but got {}", expected, text);
@@ -32,7 +32,7 @@ Scalar to_scalar(nb::handle number, DType type, std::string_view name) {
     const Scalar value = Scalar::of(type, static_cast<int64_t>(bits));
     if (PyErr_Occurred() == nullptr && value.bits == bits) return value;
   } else if (type.is_bool() &&
-             std::string_view(Py_TYPE(number.ptr())->tp_name).starts_with("numpy.bool")) {
+             std::string_view(nb::inst_name(number).c_str()).starts_with("numpy.bool")) {
     PyErr_Clear();
     return Scalar::of(type, int64_t{PyObject_IsTrue(number.ptr())});
   }
