@@ -1,6 +1,5 @@
 #include "device/device.h"
 
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -43,19 +42,11 @@ Device& Device::open(const Gpu& gpu) {
   return *device;
 }
 
-DriverLibrary::DriverLibrary(const std::vector<std::string>& files, std::string_view advice) {
-  for (const std::string& file : files) {
-    file_ = file;
-    handle_ = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (handle_ != nullptr) return;
-  }
-  fail("cannot load {}. {}", join(files, " or "), advice);
-}
-
-void* DriverLibrary::address_of(const char* name) const {
-  void* address = dlsym(handle_, name);
-  if (address == nullptr) fail("{} has no function {}. It may be too old", file_, name);
-  return address;
+void Driver::check(const char* function, int status) const {
+  if (status == 0) return;
+  const char* meaning = explain(library, status);
+  fail("{}'s {} failed with error {}{}", name, function, status,
+       meaning != nullptr ? fmt::format(": {}", meaning) : "");
 }
 
 std::optional<size_t> chosen_device(const std::vector<std::string>& names) {

@@ -5,28 +5,38 @@
 #include <optional>
 
 #include "device/device.h"
+#include "support/shared_library.h"
 
 namespace tw {
 
 std::unique_ptr<Device> open_opencl();
 std::unique_ptr<Device> open_cuda();
 
-/// A shared library, which stays loaded.
-class DriverLibrary {
- public:
-  /// Loads the first of the files that the system finds. If none, fails with the `advice`.
-  DriverLibrary(const std::vector<std::string>& files, std::string_view advice);
+/// A library whose functions report a status, which is 0 for success.
+struct Driver {
+  std::string name;
+  SharedLibrary library;
+  /// What a status means, or null.
+  const char* (*explain)(const SharedLibrary& library, int status);
 
-  template <class Function>
-  Function* find(const char* name) const {
-    return reinterpret_cast<Function*>(address_of(name));
-  }
+  void check(const char* function, int status) const;
+};
+
+/// A function of a driver that returns its status.
+template <class... Args>
+class Entry {
+ public:
+  Entry(const Driver& driver, const char* name)
+      : unchecked(driver.library.find<int(Args...)>(name)), driver_(&driver), name_(name) {}
+
+  void operator()(Args... args) const { check(unchecked(args...)); }
+  void check(int status) const { driver_->check(name_, status); }
+
+  int (*unchecked)(Args...);
 
  private:
-  void* address_of(const char* name) const;
-
-  std::string file_;
-  void* handle_ = nullptr;
+  const Driver* driver_;
+  const char* name_;
 };
 
 /// The position among `names` that TILEWRIGHT_DEVICE gives, if it is set.

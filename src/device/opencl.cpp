@@ -21,44 +21,28 @@ constexpr Count kDeviceName = 0x102B;
 constexpr Count kDeviceVersion = 0x102F;
 constexpr Count kBuildLog = 0x1183;
 
-void check(const char* function, Status status) {
-  if (status == 0) return;
-  std::string_view meaning;
-  if (status == -4 || status == -6) meaning = ": out of memory";
-  if (status == -5) meaning = ": out of resources, or an access out of bounds";
+const char* explain_opencl(const SharedLibrary& /*library*/, Status status) {
+  if (status == -4 || status == -6) return "out of memory";
+  if (status == -5) return "out of resources, or an access out of bounds";
   if (status == -54 || status == -55)
-    meaning = ": the device does not allow blocks of this many threads";
-  fail("OpenCL's {} failed with error {}{}", function, status, meaning);
+    return "the device does not allow blocks of this many threads";
+  return nullptr;
 }
 
-/// An entry point that returns a status.
-template <class... Args>
-class Entry {
- public:
-  Entry(const DriverLibrary& library, const char* name)
-      : unchecked(library.find<Status(Args...)>(name)), name_(name) {}
-
-  void operator()(Args... args) const { check(name_, unchecked(args...)); }
-
-  Status (*unchecked)(Args...);
-
- private:
-  const char* name_;
-};
-
-/// One that returns a new object, and its status through a last argument.
+/// A function that returns a new object, and its status through a last argument.
 template <class... Args>
 class Maker {
  public:
-  Maker(const DriverLibrary& library, const char* name, const char* releaser)
-      : make_(library.find<ClObject(Args..., Status*)>(name)),
-        release_(library.find<Status(ClObject)>(releaser)),
+  Maker(const Driver& driver, const char* name, const char* releaser)
+      : make_(driver.library.find<ClObject(Args..., Status*)>(name)),
+        release_(driver.library.find<Status(ClObject)>(releaser)),
+        driver_(&driver),
         name_(name) {}
 
   Device::Handle operator()(Args... args) const {
     Status status = 0;
     ClObject object = make_(args..., &status);
-    check(name_, status);
+    driver_->check(name_, status);
     return {object, [release = release_](ClObject old) {
               if (!is_forked_from_driver()) release(old);
             }};
@@ -67,6 +51,7 @@ class Maker {
  private:
   ClObject (*make_)(Args..., Status*);
   Status (*release_)(ClObject);
+  const Driver* driver_;
   const char* name_;
 };
 
@@ -176,36 +161,37 @@ class OpenClDevice : public Device {
 
   std::string name_of(ClObject device) const { return property(device, kDeviceName); }
 
-  DriverLibrary library_{
-      {"libOpenCL.so.1", "libOpenCL.so", "OpenCL.framework/OpenCL"},
-      "Target 'opencl' needs an OpenCL loader and a driver: on Debian, "
-      "ocl-icd-libopencl1 and your GPU's package, or pocl-opencl-icd for the CPU"};
-  Entry<Count, ClObject*, Count*> get_platforms_{library_, "clGetPlatformIDs"};
-  Entry<ClObject, Flags, Count, ClObject*, Count*> get_devices_{library_, "clGetDeviceIDs"};
-  Entry<ClObject, Count, size_t, void*, size_t*> get_device_info_{library_, "clGetDeviceInfo"};
-  Maker<const void*, Count, const ClObject*, void*, void*> make_context_{
-      library_, "clCreateContext", "clReleaseContext"};
-  Maker<ClObject, ClObject, Flags> make_queue_{library_, "clCreateCommandQueue",
+  Driver driver_{"OpenCL",
+                 {{"libOpenCL.so.1", "libOpenCL.so", "OpenCL.framework/OpenCL"},
+                  "Target 'opencl' needs an OpenCL loader and a driver: on Debian, "
+                  "ocl-icd-libopencl1 and your GPU's package, or pocl-opencl-icd for the CPU"},
+                 explain_opencl};
+  Entry<Count, ClObject*, Count*> get_platforms_{driver_, "clGetPlatformIDs"};
+  Entry<ClObject, Flags, Count, ClObject*, Count*> get_devices_{driver_, "clGetDeviceIDs"};
+  Entry<ClObject, Count, size_t, void*, size_t*> get_device_info_{driver_, "clGetDeviceInfo"};
+  Maker<const void*, Count, const ClObject*, void*, void*> make_context_{driver_, "clCreateContext",
+                                                                         "clReleaseContext"};
+  Maker<ClObject, ClObject, Flags> make_queue_{driver_, "clCreateCommandQueue",
                                                "clReleaseCommandQueue"};
   Maker<ClObject, Count, const char**, const size_t*> make_program_{
-      library_, "clCreateProgramWithSource", "clReleaseProgram"};
-  Entry<ClObject, Count, const ClObject*, const char*, void*, void*> build_{library_,
+      driver_, "clCreateProgramWithSource", "clReleaseProgram"};
+  Entry<ClObject, Count, const ClObject*, const char*, void*, void*> build_{driver_,
                                                                             "clBuildProgram"};
-  Entry<ClObject, ClObject, Count, size_t, void*, size_t*> get_build_info_{library_,
+  Entry<ClObject, ClObject, Count, size_t, void*, size_t*> get_build_info_{driver_,
                                                                            "clGetProgramBuildInfo"};
-  Maker<ClObject, const char*> make_kernel_{library_, "clCreateKernel", "clReleaseKernel"};
-  Maker<ClObject, Flags, size_t, void*> make_buffer_{library_, "clCreateBuffer",
+  Maker<ClObject, const char*> make_kernel_{driver_, "clCreateKernel", "clReleaseKernel"};
+  Maker<ClObject, Flags, size_t, void*> make_buffer_{driver_, "clCreateBuffer",
                                                      "clReleaseMemObject"};
   Entry<ClObject, ClObject, Count, size_t, size_t, const void*, Count, void*, void*> write_{
-      library_, "clEnqueueWriteBuffer"};
+      driver_, "clEnqueueWriteBuffer"};
   Entry<ClObject, ClObject, Count, size_t, size_t, void*, Count, void*, void*> read_{
-      library_, "clEnqueueReadBuffer"};
+      driver_, "clEnqueueReadBuffer"};
   Entry<ClObject, ClObject, ClObject, size_t, size_t, size_t, Count, void*, void*> copy_{
-      library_, "clEnqueueCopyBuffer"};
-  Entry<ClObject, Count, size_t, const void*> set_argument_{library_, "clSetKernelArg"};
+      driver_, "clEnqueueCopyBuffer"};
+  Entry<ClObject, Count, size_t, const void*> set_argument_{driver_, "clSetKernelArg"};
   Entry<ClObject, ClObject, Count, const size_t*, const size_t*, const size_t*, Count, void*, void*>
-      launch_{library_, "clEnqueueNDRangeKernel"};
-  Entry<ClObject> finish_{library_, "clFinish"};
+      launch_{driver_, "clEnqueueNDRangeKernel"};
+  Entry<ClObject> finish_{driver_, "clFinish"};
 
   ClObject device_ = nullptr;
   Handle context_;

@@ -1,6 +1,5 @@
 #include "support/library_copy.h"
 
-#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -31,22 +30,21 @@ int make_file_in_memory() { return -1; }
 bool is_whole(std::string_view /*file*/) { return true; }
 #endif
 
+/// Returns the path of the copy, or of the file itself where there can be no copy.
+std::string copy_library(const std::string& path, const Descriptor& copy) {
+  const Bytes file = map_file(path);
+  if (!is_whole(file.view)) fail("cannot load '{}': it is truncated or not a library", path);
+  const std::string copy_path = fmt::format("/proc/self/fd/{}", copy.number());
+  return copy.write(file.view) && access(copy_path.c_str(), R_OK) == 0 ? copy_path : path;
+}
+
 }  // namespace
 
-LibraryCopy::LibraryCopy(std::string path) : path_(std::move(path)), copy_(make_file_in_memory()) {
-  const Bytes file = map_file(path_);
-  if (!is_whole(file.view)) fail("cannot load '{}': it is truncated or not a library", path_);
-  const std::string copy_path = fmt::format("/proc/self/fd/{}", copy_.number());
-  const bool has_copy = copy_.write(file.view) && access(copy_path.c_str(), R_OK) == 0;
-  void* handle = dlopen((has_copy ? copy_path : path_).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) fail("cannot load '{}': {}", path_, dlerror());
-  handle_ = std::shared_ptr<void>(handle, dlclose);
-}
+LibraryCopy::LibraryCopy(const std::string& path)
+    : LibraryCopy(path, std::make_shared<const Descriptor>(make_file_in_memory())) {}
 
-void* LibraryCopy::symbol(const std::string& name) const {
-  void* address = dlsym(handle_.get(), name.c_str());
-  if (address == nullptr) fail("'{}' has no function '{}'", path_, name);
-  return address;
-}
+// The loader knows the copy by its descriptor's number, so that stays taken for as long.
+LibraryCopy::LibraryCopy(const std::string& path, const std::shared_ptr<const Descriptor>& copy)
+    : SharedLibrary(path, copy_library(path, *copy), copy) {}
 
 }  // namespace tw

@@ -4,23 +4,18 @@
 #include <string>
 
 #include "support/descriptor.h"
+#include "support/shared_library.h"
 
 namespace tw {
 
 /// A shared library as its file is now. The system's loader would give an older one of the same
 /// path, if that were still open, and would crash on one that is cut short.
-class LibraryCopy {
+class LibraryCopy : public SharedLibrary {
  public:
-  explicit LibraryCopy(std::string path);
-
-  /// Fails if there is none.
-  void* symbol(const std::string& name) const;
+  explicit LibraryCopy(const std::string& path);
 
  private:
-  std::string path_;
-  /// The loader knows the copy by this number, so it stays taken for as long.
-  Descriptor copy_;
-  std::shared_ptr<void> handle_;
+  LibraryCopy(const std::string& path, const std::shared_ptr<const Descriptor>& copy);
 };
 
 }  // namespace tw
