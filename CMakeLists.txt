@@ -9,6 +9,7 @@ set(TILEWRIGHT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as addre
 
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Llvm.cmake)
 include(cmake/ExportRuntime.cmake)
 
 add_subdirectory(src)

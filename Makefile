@@ -3,19 +3,24 @@
 PYTHON := .venv/bin/python
 BUILD := build/release
 CMAKE_DEFINES ?=
-PIP := $(PYTHON) -m pip --quiet --disable-pip-version-check
-PIP_BUILD := --no-build-isolation --no-deps . --config-settings=build-dir=$(BUILD) \
-	$(CMAKE_DEFINES:%=--config-settings=cmake.define.%)
+PIP_OPTIONS := --quiet --disable-pip-version-check
+BUILD_NEEDS := "scikit-build-core>=0.10" "nanobind>=2.4"
+# pip shows the build's progress only if it is verbose.
+PIP_BUILD := --verbose --disable-pip-version-check --no-build-isolation --no-deps . \
+	--config-settings=build-dir=$(BUILD) $(CMAKE_DEFINES:%=--config-settings=cmake.define.%)
+# Each Python would pick the compiler that it was built with, and then share no object file.
+COMPILERS := CC="$${CC:-cc}" CXX="$${CXX:-c++}"
+ABI3_PYTHON := build/python3.12/bin/python
 FUZZ_SECONDS ?= 1200
 
-.PHONY: install demo test sanitize fuzz lint bench wheel clean
+.PHONY: install demo test sanitize fuzz lint bench wheel check-wheel clean
 
 install:
 	@scripts/system-packages.sh build
 	@test -x .venv/bin/pip || python3 -m venv .venv
-	@$(PIP) install "scikit-build-core>=0.10" "nanobind>=2.4" "numpy>=1.26"
+	@$(PYTHON) -m pip install $(PIP_OPTIONS) $(BUILD_NEEDS) "numpy>=1.26"
 	@echo "Building Tilewright. The first build takes a few minutes."
-	@$(PIP) install $(PIP_BUILD)
+	@$(COMPILERS) $(PYTHON) -m pip install $(PIP_BUILD)
 
 # The demo has a small example of its own for when its packages cannot be fetched.
 demo: install
@@ -58,12 +63,20 @@ bench: install
 	@$(PYTHON) scripts/install_extra.py bench
 	$(PYTHON) bench/compare.py
 
-# The repair copies LLVM and the other libraries into the wheel.
+# One wheel for Python 3.12 and later, and one for the Python in .venv. They share the build folder,
+# so only the bindings are compiled twice. The repair copies in libzip and the other small libraries.
 wheel: install
 	@$(PYTHON) scripts/install_extra.py wheel
-	rm -rf build/wheel
-	$(PIP) wheel $(PIP_BUILD) --wheel-dir build/wheel
+	@scripts/python-env.sh 3.12
+	@$(ABI3_PYTHON) -m pip install $(PIP_OPTIONS) $(BUILD_NEEDS)
+	rm -rf build/wheel dist/tilewright-*.whl
+	$(COMPILERS) $(ABI3_PYTHON) -m pip wheel $(PIP_BUILD) --wheel-dir build/wheel
+	$(COMPILERS) $(PYTHON) -m pip wheel $(PIP_BUILD) --wheel-dir build/wheel
 	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair build/wheel/*.whl --wheel-dir dist
+
+# Needs ONNX=FILE and GGUF=FILE, the models for the README's examples.
+check-wheel: wheel
+	$(COMPILERS) $(PYTHON) scripts/check_wheels.py "$(ONNX)" "$(GGUF)" $(CMAKE_DEFINES:%=--define %)
 
 clean:
 	rm -rf build

@@ -1,18 +1,8 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(CLI11 REQUIRED)
-find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 find_library(LIBZIP zip REQUIRED)
 find_library(LIBPCRE2 pcre2-8 REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_path(JSON_INCLUDE_DIR nlohmann/json.hpp REQUIRED)
-
-# Exports: their runtime is bitcode of this LLVM's version, and lld links them.
-set(llvm_tools PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
-find_program(CLANGXX clang++ ${llvm_tools})
-find_program(LLVM_LINK llvm-link ${llvm_tools})
-find_library(LLD_ELF lldELF HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
-find_library(LLD_COMMON lldCommon HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
-find_package(ZLIB REQUIRED)
-find_library(LIBZSTD zstd REQUIRED)

@@ -24,8 +24,9 @@ add_test(NAME find_package
          COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${CMAKE_CURRENT_SOURCE_DIR}/install consumer
                  --build-generator ${CMAKE_GENERATOR} --build-options -DCMAKE_PREFIX_PATH=${prefix}
                  --test-command consumer)
+add_test(NAME installed_command COMMAND ${prefix}/${CMAKE_INSTALL_BINDIR}/tilewright --version)
 set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
-set_tests_properties(find_package PROPERTIES FIXTURES_REQUIRED installed)
+set_tests_properties(find_package installed_command PROPERTIES FIXTURES_REQUIRED installed)
 # It is built by that project. This tells the linter its flags.
 add_library(consumer OBJECT EXCLUDE_FROM_ALL install/consumer.cpp)
 target_link_libraries(consumer PRIVATE tilewright_api)
