@@ -6,17 +6,19 @@ cases against PyTorch on the CPU.
 """
 
 import argparse
+import importlib.util
 import io
+import json
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import onnx
 import onnx.parser
 import torch
-import torchvision
 from numpy.typing import NDArray
 from timing import take_turns
 
@@ -123,6 +125,11 @@ def cases(target: str, device: str, shrink: int) -> Iterator[Case]:
     peer = partial(torch.nn.functional.conv2d, x, w, padding=1)
     yield Case("convolution", runner(one_node(graph, w=w), target, x=x), peer, "cuDNN")
 
+    if importlib.util.find_spec("torchvision") is None:
+        print("resnet18 is left out, since torchvision is not installed", file=sys.stderr)
+        return
+    import torchvision
+
     network, x = torchvision.models.resnet18().eval(), normal(16 // shrink, 3, 224, 224)
     file = io.BytesIO()
     torch.onnx.export(network, (x.cpu(),), file, input_names=["x"], dynamo=False)
@@ -130,41 +137,55 @@ def cases(target: str, device: str, shrink: int) -> Iterator[Case]:
     yield Case("resnet18", ours, partial(network.to(device), x), "PyTorch")
 
 
-def holds(case: Case, bandwidth: float | None) -> bool:
+def measure(case: Case, bandwidth: float | None) -> dict[str, Any]:
     want = case.peer().cpu().numpy()
     error = float(np.abs(case.ours() - want).max() / np.abs(want).max())
-    row, is_fast = f"{case.name:18} error {error:.0e}", True
+    # JSON has no NaN.
+    row: dict[str, Any] = {"case": case.name, "error": error if np.isfinite(error) else None}
+    row["is_right"] = error <= TOLERANCE
     if bandwidth is not None:
         turns = [partial(gpu_seconds, case.ours), partial(gpu_seconds, case.peer)]
         (seconds, _), (_, ratio) = take_turns(turns)
-        row += f"  {seconds * 1e3:8.3f} ms  {ratio:.2f}x {case.peer_name}"
+        row |= {"seconds": seconds, "peer": case.peer_name, "speed": ratio}
         if case.traffic:
-            ratio = case.traffic / seconds / bandwidth
-            row += f"  {ratio:.2f} of the bandwidth"
-        is_fast = ratio >= AIM or not case.has_aim
-    print(row + ("" if is_fast else f"  below the aim of {AIM}"), flush=True)
-    return error <= TOLERANCE and is_fast
+            ratio = row["share_of_bandwidth"] = case.traffic / seconds / bandwidth
+        if case.has_aim:
+            row["meets_aim"] = ratio >= AIM
+    return row
+
+
+def describe(row: dict[str, Any]) -> str:
+    text = f"{row['case']:18} error {np.nan if row['error'] is None else row['error']:.0e}"
+    if "seconds" in row:
+        text += f"  {row['seconds'] * 1e3:8.3f} ms  {row['speed']:.2f}x {row['peer']}"
+    if "share_of_bandwidth" in row:
+        text += f"  {row['share_of_bandwidth']:.2f} of the bandwidth"
+    return text + ("" if row.get("meets_aim", True) else f"  below the aim of {AIM}")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", default="cuda")
     parser.add_argument("--values-only", action="store_true", help="on small cases, with no times")
+    parser.add_argument("--json", action="store_true", help="print each case as a line of JSON")
     args = parser.parse_args()
     torch.set_grad_enabled(False)
     torch.manual_seed(0)
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
-    if args.values_only:
-        verdicts = [holds(case, None) for case in cases(args.target, "cpu", 16)]
-        return not all(verdicts)
-    if args.target != "cuda" or not torch.cuda.is_available():
-        sys.exit("times need target 'cuda', an NVIDIA GPU and a build of PyTorch for it")
-    source = torch.randn(1 << 27, device="cuda")
-    bandwidth = 2 * source.nbytes / gpu_seconds(partial(torch.empty_like(source).copy_, source))
-    print(f"{torch.cuda.get_device_name()}: a copy moves {bandwidth / 1e9:.0f} GB/s")
-    verdicts = [holds(case, bandwidth) for case in cases("cuda", "cuda", 1)]
-    return not all(verdicts)
+    bandwidth, device, shrink = None, "cpu", 16
+    if not args.values_only:
+        if args.target != "cuda" or not torch.cuda.is_available():
+            sys.exit("times need target 'cuda', an NVIDIA GPU and a build of PyTorch for it")
+        device, shrink = "cuda", 1
+        source = torch.randn(1 << 27, device=device)
+        bandwidth = 2 * source.nbytes / gpu_seconds(partial(torch.empty_like(source).copy_, source))
+        print(f"{torch.cuda.get_device_name()}: a copy moves {bandwidth / 1e9:.0f} GB/s")
+    rows = []
+    for case in cases(args.target, device, shrink):
+        rows.append(measure(case, bandwidth))
+        print(json.dumps(rows[-1]) if args.json else describe(rows[-1]), flush=True)
+    return not all(row["is_right"] and row.get("meets_aim", True) for row in rows)
 
 
 if __name__ == "__main__":

@@ -1,25 +1,27 @@
-"""Runs kernels and models in each GPU language, on whatever stands in for a GPU here.
+"""Runs kernels and models in each GPU language, on a GPU or on whatever stands in for one here.
 
-OpenCL and WGSL go to real drivers. CUDA and Metal are compiled as C++ against the headers in gpu/,
-and CUDA by NVRTC as well.
+OpenCL and WGSL go to real drivers, and so does CUDA if there is one. Otherwise CUDA, like Metal, is
+compiled as C++ against the headers in gpu/, and by NVRTC as well.
 """
 
 import ctypes
 import importlib.util
 import re
-import subprocess
 import sys
 import tempfile
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pytest
+from gpu.mocks import build_for_cpu
 from missing import lacks
 
 import tilewright as tw
 
-HEADERS = Path(__file__).parent / "gpu"
 LANGUAGES = ["opencl", "wgsl", "cuda", "metal"]
+# The targets that Tilewright runs itself.
+DRIVERS = ["opencl", "cuda"]
 
 spec = importlib.util.spec_from_file_location(
     "run_wgsl", Path(__file__).parents[2] / "examples" / "run_wgsl.py"
@@ -28,13 +30,21 @@ run_wgsl = sys.modules["run_wgsl"] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(run_wgsl)
 
 
+def each_of(languages):
+    """Parametrizes a test. scripts/gpu-check selects a driver's tests by their mark."""
+    marks = {name: getattr(pytest.mark, name) for name in DRIVERS}
+    cases = [pytest.param(name, marks=marks.get(name, ())) for name in languages]
+    return pytest.mark.parametrize("language", cases)
+
+
 @cache
 def what_is_missing(language):
-    if language == "opencl":
+    if language in DRIVERS:
         try:
-            tw.compile(tw.parse("@T.prim_func\ndef f():\n    T.evaluate(0)"), target="opencl")
+            tw.compile(tw.parse("@T.prim_func\ndef f():\n    T.evaluate(0)"), target=language)
         except tw.Error as error:
-            return str(error) if re.search("cannot load|has no device", str(error)) else None
+            if re.search("cannot load|has no device|cuInit failed", str(error)):
+                return str(error)
     if language == "wgsl":
         if importlib.util.find_spec("wgpu") is None:
             return "the wgpu package is not installed"
@@ -46,8 +56,13 @@ def what_is_missing(language):
 
 
 def require(language):
+    """`make test` installs every driver but CUDA's."""
     if reason := what_is_missing(language):
-        lacks(reason)
+        (pytest.skip if language == "cuda" else lacks)(reason)
+
+
+def has_driver(language):
+    return language in DRIVERS and not what_is_missing(language)
 
 
 @cache
@@ -72,28 +87,6 @@ def compile_with_nvrtc(source, architecture):
     library.nvrtcGetCUBINSize(program, ctypes.byref(size))
     library.nvrtcDestroyProgram(ctypes.byref(program))
     assert status == 0 and size.value > 0, log.value.decode() + source
-
-
-def build_for_cpu(source, library):
-    """A shared library with a function `launch_NAME` for each kernel."""
-    source = re.sub(r'asm\("cvt.rn.f16.f32.*', "CVT_RN_F16_F32(bits, x);", source)
-    source = re.sub(r'asm\("cvt.f32.f16.*', "CVT_F32_F16(x, bits);", source)
-    header = "" if "metal_stdlib" in source else '#include "cuda_on_cpu.h"\n'
-    launchers = [
-        f"LAUNCHER({name})\n" for name in re.findall(r"^(?:kernel )?void (\w+)\(", source, re.M)
-    ]
-    flags = "-std=c++20 -Og -shared -fPIC -w -fsigned-char -ffp-contract=off -x c++ -"
-    # What the languages leave undefined must not be relied on.
-    checks = "-fsanitize=undefined,float-cast-overflow -fno-sanitize=shift-base"
-    checks += " -fno-sanitize-recover"
-    done = subprocess.run(
-        ["c++", *flags.split(), *checks.split(), "-I", HEADERS, "-o", library],
-        input=header + source + "".join(launchers),
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.returncode == 0, done.stderr + source
 
 
 class Emulator:
@@ -130,22 +123,20 @@ class Emulator:
         assert status == 0, "not all threads reach a barrier or a shuffle"
 
 
-def load(source, language, folder, **options):
-    """An export of the source, ready to run."""
-    tw.compile(source, **options).export(folder, target=language)
-    if language == "cuda" and nvrtc():
-        for architecture in ["sm_80", "sm_90"]:
-            compile_with_nvrtc(next(Path(folder).glob("*.cu")).read_text(), architecture)
-    return run_wgsl.Plan(Path(folder), run_wgsl.WebGpu if language == "wgsl" else Emulator)
-
-
-def kernel_on(language, source):
-    """Something to call like a `tw.Kernel`."""
-    require(language)
-    if language == "opencl":
-        return tw.compile(source, target=language)
+def exported(language, source, **options):
+    """An export of the source, ready to run. Only CUDA and Metal have an emulator."""
+    if language != "cuda":
+        require(language)
     with tempfile.TemporaryDirectory() as folder:
-        plan = load(source, language, folder)
+        tw.compile(source, **options).export(folder, target=language)
+        if language == "cuda" and nvrtc():
+            for architecture in ["sm_80", "sm_90"]:
+                compile_with_nvrtc(next(Path(folder).glob("*.cu")).read_text(), architecture)
+        return run_wgsl.Plan(Path(folder), run_wgsl.WebGpu if language == "wgsl" else Emulator)
+
+
+def exported_kernel(language, source):
+    plan = exported(language, source)
 
     def call(*arguments):
         named = dict(zip((each["name"] for each in plan.plan["inputs"]), arguments, strict=True))
@@ -155,10 +146,15 @@ def kernel_on(language, source):
     return call
 
 
+def kernel_on(language, source):
+    """Something to call like a `tw.Kernel`."""
+    if has_driver(language):
+        return tw.compile(source, target=language)
+    return exported_kernel(language, source)
+
+
 def model_on(language, source, **options):
     """Something to run like a `tw.Model`."""
-    require(language)
-    if language == "opencl":
+    if has_driver(language):
         return tw.compile(source, target=language, **options)
-    with tempfile.TemporaryDirectory() as folder:
-        return load(source, language, folder, **options)
+    return exported(language, source, **options)

@@ -5,12 +5,12 @@ import re
 import gpus
 import numpy as np
 import pytest
-from gpus import LANGUAGES, kernel_on
+from gpus import DRIVERS, LANGUAGES, each_of, kernel_on, require
 from models import assert_close, normal
 
 import tilewright as tw
 
-each_language = pytest.mark.parametrize("language", LANGUAGES)
+each_language = each_of(LANGUAGES)
 
 
 def parse(params, body):
@@ -153,16 +153,17 @@ def test_the_emulator_notices_a_missing_barrier(monkeypatch):
                 source.replace("__syncthreads();", kept, 1), path
             ),
         )
-        kernel = kernel_on("cuda", SOFTMAX)
+        kernel = gpus.exported_kernel("cuda", SOFTMAX)
         with pytest.raises(AssertionError, match=r"Not equal|not all threads reach"):
             assert_like_interpreter(kernel, SOFTMAX, normal(3, 333, scale=99), normal(3, 333))
 
 
-def test_the_largest_tile_and_a_product_with_its_own_transpose():
+@each_of(DRIVERS)
+def test_the_largest_tile_and_a_product_with_its_own_transpose(language):
     func = matmul(1300, 1300, 9, "a[j, k]")
-    assert "c_local[64]" in tw.emit(func, "opencl")
+    assert "c_local[64]" in tw.emit(func, language)
     a, c = normal(1300, 9), np.empty((1300, 1300), np.float32)
-    kernel_on("opencl", func)(a, normal(9, 1300), c)
+    kernel_on(language, func)(a, normal(9, 1300), c)
     assert_close(c, a @ a.T)
 
 
@@ -348,7 +349,9 @@ for i in T.parallel({count}):
 """
 
 
-def test_indices_are_narrowed_only_where_that_is_safe():
+@each_of(DRIVERS)
+def test_indices_are_narrowed_only_where_that_is_safe(language):
+    require(language)
     small, large = (
         parse(f'y: T.Buffer(({n},), "int64")', SPREAD.format(count=n)) for n in (2000, 3000)
     )
@@ -357,17 +360,17 @@ def test_indices_are_narrowed_only_where_that_is_safe():
     with pytest.raises(tw.Error, match="more than the 32 bits that WGSL has"):
         tw.emit(large, "wgsl")
     y = np.zeros(3000, np.int64)
-    kernel_on("opencl", large)(y)
+    kernel_on(language, large)(y)
     np.testing.assert_array_equal(y, np.arange(3000) * 1000000 // 7)
 
     start = 'n = T.int64()\ny = T.match_buffer(h, (n,), "int64")'
-    kernel = kernel_on("opencl", parse("h: T.handle", start + SPREAD.format(count="n")))
+    kernel = kernel_on(language, parse("h: T.handle", start + SPREAD.format(count="n")))
     kernel(y[:2000])
     with pytest.raises(tw.Error, match=r"in f: at these sizes an index could reach \d{10}, but"):
         kernel(y)
 
 
-@pytest.mark.parametrize("language", LANGUAGES[1:])
+@each_of(LANGUAGES[1:])
 def test_names_that_a_language_reserves(language):
     names = ["filter", "half", "float4", "thread", "tw_max", "M_PI", "__x", "exp", "sizes", "fn"]
     total = " + ".join(f"{name}[fn]" for name in names[1:7])

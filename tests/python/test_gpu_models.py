@@ -3,7 +3,6 @@
 import json
 import os
 import pickle
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from gpus import HEADERS, LANGUAGES, build_for_cpu, model_on, nvrtc, require, run_wgsl
+from gpu import mocks
+from gpus import DRIVERS, LANGUAGES, each_of, model_on, nvrtc, require, run_wgsl
 from models import assert_close, make_model, normal, reference
 
 import tilewright as tw
@@ -59,14 +59,14 @@ def assert_right(model, source, feeds):
         assert_close(got, want, 2e-5)
 
 
-@pytest.mark.parametrize("language", LANGUAGES)
+@each_of(LANGUAGES)
 def test_convolutions_of_any_size(language):
     model = model_on(language, VISION)
     for shape in [(1, 3, 5, 9), (2, 3, 22, 17)]:
         assert_right(model, VISION, {"image": normal(*shape)})
 
 
-@pytest.mark.parametrize("language", ["opencl", "wgsl", "metal"])
+@each_of(LANGUAGES)
 def test_control_flow_and_sizes_from_data(language):
     model = model_on(language, CONTROL)
     for ids, count in [([3], 1), ([8, -2, 0, 1, 4], 7)]:
@@ -75,7 +75,9 @@ def test_control_flow_and_sizes_from_data(language):
         model.run({"ids": np.array([1, 9]), "count": np.array(1)})
 
 
-def test_the_inverse_stft_undoes_the_stft():
+@each_of(DRIVERS)
+def test_the_inverse_stft_undoes_the_stft(language):
+    require(language)
     source = make_model(
         """(float[batch,n] x) => (float y) {
             padded = Pad<mode="reflect">(x, pads)
@@ -86,12 +88,14 @@ def test_the_inverse_stft_undoes_the_stft():
     )
     source.opset_import.add(domain="tilewright", version=1)
     x = normal(2, 800)
-    assert_close(model_on("opencl", source).run({"x": x})["y"], x)
+    assert_close(model_on(language, source).run({"x": x})["y"], x)
 
 
-def test_a_device_model_is_a_model_like_any_other():
+@each_of(DRIVERS)
+def test_a_device_model_is_a_model_like_any_other(language):
+    require(language)
     source = make_model("(float[n] x) => (float[n] y) { y = Mul(x, two) }", {"two": np.float32(2)})
-    model = pickle.loads(pickle.dumps(model_on("opencl", source)))
+    model = pickle.loads(pickle.dumps(model_on(language, source)))
     with ThreadPoolExecutor(4) as pool:
         results = pool.map(lambda n: model.run({"x": normal(n)})["y"], range(0, 4000, 50))
         assert all(np.array_equal(y, normal(len(y)) * 2) for y in results)
@@ -157,14 +161,12 @@ def test_cuda_without_a_driver():
 
 def test_cuda_against_a_mock_driver(tmp_path):
     """NVRTC is the real one. The driver runs the same source on the CPU."""
-    toolkit = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").resolve().parents[1]
-    if not nvrtc() or not (toolkit / "include" / "cuda.h").exists():
+    if not nvrtc() or not mocks.HAS_TOOLKIT:
         pytest.skip("the CUDA toolkit is not installed")
-    build = ["c++", "-shared", "-fPIC", "-I", toolkit / "include", HEADERS / "mock_cuda.cc"]
-    subprocess.run([*build, "-o", tmp_path / "libcuda.so.1"], check=True)
+    driver = mocks.mock_driver(tmp_path)
     onnx.save(CONTROL, tmp_path / "m.onnx")
     tw.compile(tmp_path / "m.onnx").export(tmp_path / "out", target="cuda")
-    build_for_cpu((tmp_path / "out" / "m.cu").read_text(), tmp_path / "kernels.so")
+    mocks.build_for_cpu((tmp_path / "out" / "m.cu").read_text(), tmp_path / "kernels.so")
     feeds = {"ids": np.array([8, -2, 0, 1, 4]), "count": np.array(7)}
     np.savez(tmp_path / "in.npz", **feeds)
 
@@ -175,16 +177,8 @@ model.run(np.load("in.npz"))
 os.write(2, b"again")
 np.savez("y.npz", **model.run(np.load("in.npz")))
 del model"""
-        path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("LD_LIBRARY_PATH")]))
-        kernels = str(tmp_path / "kernels.so")
-        return python(
-            code,
-            tmp_path,
-            CUDA_CACHE_DISABLE="1",
-            LD_LIBRARY_PATH=path,
-            MOCK_KERNELS=kernels,
-            MOCK_ARCHITECTURE=architecture,
-        )
+        settings = {"MOCK_KERNELS": str(tmp_path / "kernels.so"), "MOCK_ARCHITECTURE": architecture}
+        return python(code, tmp_path, CUDA_CACHE_DISABLE="1", **driver | settings)
 
     assert "cuInit failed with error 100: no CUDA-capable device" in run("0").stderr
     assert "NVRTC is too new for a GPU of architecture sm_20" in run("20").stderr

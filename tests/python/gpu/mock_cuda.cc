@@ -1,8 +1,10 @@
 // Stands in for libcuda. It is built against NVIDIA's own header, so the names and signatures are
-// the real ones. Memory is the host's, and the kernels come from the library MOCK_KERNELS.
+// the real ones. Memory is the host's, and the kernels come from a library for the CPU: the
+// one that the mock NVRTC names, or MOCK_KERNELS in place of an image from the real one.
 
 #include <cuda.h>
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -95,10 +97,14 @@ CUresult cuCtxPopCurrent(CUcontext*) {
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   const char* bytes = static_cast<const char*>(image);
-  const bool is_machine_code = std::memcmp(bytes, "\177ELF", 4) == 0;
-  if (!is_machine_code && std::strstr(bytes, ".entry") == nullptr) return CUDA_ERROR_INVALID_IMAGE;
-  std::fprintf(stderr, "loaded %s\n", is_machine_code ? "cubin" : "ptx");
-  *module = static_cast<CUmodule>(dlopen(std::getenv("MOCK_KERNELS"), RTLD_NOW));
+  const char* library = bytes;
+  if (access(bytes, R_OK) != 0) {
+    const bool is_cubin = std::memcmp(bytes, "\177ELF", 4) == 0;
+    if (!is_cubin && std::strstr(bytes, ".entry") == nullptr) return CUDA_ERROR_INVALID_IMAGE;
+    std::fprintf(stderr, "loaded %s\n", is_cubin ? "cubin" : "ptx");
+    library = std::getenv("MOCK_KERNELS");
+  }
+  *module = static_cast<CUmodule>(dlopen(library, RTLD_NOW));
   return depth == 1 && *module != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
 

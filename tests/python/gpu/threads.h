@@ -24,6 +24,7 @@ enum class State { Ready, AtBarrier, AtShuffle, Done };
 
 static uint3 block, thread;
 static unsigned current;
+static bool is_backwards = false;
 static ucontext_t scheduler, fibers[kMost];
 static State states[kMost];
 static char stacks[kMost][kStack];
@@ -78,13 +79,12 @@ inline bool run_block(const unsigned* size, bool backwards) {
 
 inline int launch(void (*kernel)(void**), void** given, const unsigned* grid,
                   const unsigned* size) {
-  static bool backwards = false;
   body = kernel;
   arguments = given;
   for (block.z = 0; block.z < grid[2]; ++block.z) {
     for (block.y = 0; block.y < grid[1]; ++block.y) {
       for (block.x = 0; block.x < grid[0]; ++block.x) {
-        if (!run_block(size, backwards = !backwards)) return 1;
+        if (!run_block(size, is_backwards = !is_backwards)) return 1;
       }
     }
   }
