@@ -13,14 +13,13 @@ find_program(LLVM_LINK llvm-link ${llvm_tools})
 
 add_library(tw_llvm INTERFACE)
 target_link_libraries(tw_llvm INTERFACE ${LLD_ELF} ${LLD_COMMON} ZLIB::ZLIB ${LIBZSTD})
-# PyTorch, Mesa or PoCL may bring another LLVM into the process, so ours exports no symbol.
-if(NOT APPLE)
-  target_link_options(tw_llvm INTERFACE LINKER:--exclude-libs=ALL)
-endif()
 
 if(TILEWRIGHT_SANITIZE)
   # In one binary, LLVM would call our instrumented copies of its inline functions.
   target_link_libraries(tw_llvm INTERFACE LLVM)
+  # Not ALL, since the sanitizer's own runtime is a static library too.
+  target_link_options(tw_llvm INTERFACE LINKER:--exclude-libs=liblldELF.a
+                      LINKER:--exclude-libs=liblldCommon.a)
   return()
 endif()
 
@@ -48,9 +47,10 @@ endforeach()
 list(TRANSFORM components PREPEND LLVM)
 target_link_libraries(tw_llvm INTERFACE tw_llvm_omitted ${components})
 
-# lld links these in a fraction of the time that GNU ld takes.
 if(NOT APPLE)
+  # PyTorch, Mesa or PoCL may bring another LLVM into the process, so ours exports no symbol.
+  target_link_options(tw_llvm INTERFACE LINKER:--exclude-libs=ALL,--gc-sections,--as-needed)
+  # lld links all of this in about a second.
   find_program(LD_LLD ld.lld ${llvm_tools})
-  target_link_options(tw_llvm INTERFACE -B${LLVM_TOOLS_BINARY_DIR} -fuse-ld=lld
-                      LINKER:--gc-sections,--as-needed)
+  target_link_options(tw_llvm INTERFACE -B${LLVM_TOOLS_BINARY_DIR} -fuse-ld=lld)
 endif()
