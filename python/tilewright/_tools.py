@@ -80,8 +80,8 @@ def _source_of(subject: Subject, options: _Options) -> _core.Source:
 def check(source: Subject, **options: Unpack[_Options]) -> Report:
     """List the inputs, the outputs and all that blocks compiling, without compiling.
 
-    `source` is what `compile` takes, the path of a GGUF file or of an export, or something compiled.
-    The options are those of `compile`, and a language model's `context`.
+    `source` is what `compile` takes, the path of a GGUF file or of an export, or something
+    compiled. The options are those of `compile`, and a language model's `context`.
     """
     return Report(*_source_of(source, options).check())
 

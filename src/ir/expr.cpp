@@ -32,17 +32,6 @@ Var make_var(std::string name, DType type, VarRole role) {
                  .role = role});
 }
 
-bool accepts(Domain domain, DType type) {
-  switch (domain) {
-    case Domain::Number: return !type.is_bool();
-    case Domain::Float: return type.is_float();
-    case Domain::Integer: return type.is_integer();
-    case Domain::Bits: return !type.is_float();
-    case Domain::Int32: return type.element() == kInt32;
-    default: return true;
-  }
-}
-
 /// The result of a binary operation on integers or bools that one constant operand decides.
 Expr fold_trivial(Op op, const Expr& a, const Expr& b) {
   const std::optional<int64_t> x = a.as_int();

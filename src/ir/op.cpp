@@ -4,6 +4,17 @@
 
 namespace tw {
 
+bool accepts(Domain domain, DType type) {
+  switch (domain) {
+    case Domain::Number: return !type.is_bool();
+    case Domain::Float: return type.is_float();
+    case Domain::Integer: return type.is_integer();
+    case Domain::Bits: return !type.is_float();
+    case Domain::Int32: return type.element() == kInt32;
+    default: return true;
+  }
+}
+
 const OpInfo& info(Op op) {
   using enum Domain;
   static const std::map<Op, OpInfo> table = {

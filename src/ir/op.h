@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "support/dtype.h"
+
 namespace tw {
 
 /// What an expression node computes. docs/numerics.md defines the corner cases.
@@ -30,6 +32,8 @@ enum class Op : std::uint8_t {
 
 /// Which element types an operation takes.
 enum class Domain : std::uint8_t { Any, Number, Float, Integer, Bits, Int32 };
+
+bool accepts(Domain domain, DType type);
 
 /// No operation takes more operands.
 inline constexpr int kMaxArity = 5;

@@ -67,6 +67,14 @@ Expr Stage::value_at(const Exprs& element) const {
   return substitute(value, values);
 }
 
+bool Stage::has_sliding_window() const {
+  const auto slides = [&](const Expr& index) {
+    return uses_any(index, axis_vars(spatial)) && uses_any(index, axis_vars(reduce));
+  };
+  return std::ranges::any_of(
+      loads_in(term()), [&](const Expr& load) { return std::ranges::any_of(load->args, slides); });
+}
+
 bool Stage::pairs_with(const Expr& load) const {
   Exprs expected(load->args.size(), 0);
   Exprs extents(load->args.size(), 1);

@@ -45,6 +45,8 @@ struct Stage {
   bool is_dense() const { return pairs_with(buffer[indices]); }
   /// The same for the indices of a load: it takes each element of its buffer for one spatial point.
   bool pairs_with(const Expr& load) const;
+  /// Whether some index of the term mixes spatial and reduce axes, as a convolution's does.
+  bool has_sliding_window() const;
 };
 
 /// Nothing, unless the block is one store with no reduce axis, or a reduction with a known reducer.

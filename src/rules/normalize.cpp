@@ -268,18 +268,8 @@ TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const C
                        to_normal(view.accumulator_indices, view.accumulator_indices));
   if (!contains(sch.func().params, Param(epilogue.buffer)))
     sch.transform_layout(epilogue.buffer, to_normal(read, epilogue.indices));
-  const auto slides = [&](const Expr& load) {
-    return std::ranges::any_of(load->args, [&](const Expr& index) {
-      return uses_any(index, axis_vars(reduction.spatial)) &&
-             uses_any(index, axis_vars(reduction.reduce));
-    });
-  };
-  TiledReduction tiled{block,
-                       reader,
-                       roles.is_contraction,
-                       std::ranges::any_of(loads_in(reduction.term()), slides),
-                       0,
-                       roles.problem};
+  TiledReduction tiled{block, reader,       roles.is_contraction, reduction.has_sliding_window(),
+                       0,     roles.problem};
   for (const Expr& load :
        roles.is_contraction ? loads_using(view.stage.term(), roles.column[0].var) : Exprs()) {
     tiled.operand_bytes += estimate(load->buffer.size()) * load.type().bytes();

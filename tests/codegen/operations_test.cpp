@@ -38,17 +38,6 @@ std::vector<Scalar> corner_values(DType type) {
   return values;
 }
 
-bool accepts(Domain domain, DType type) {
-  switch (domain) {
-    case Domain::Number: return !type.is_bool();
-    case Domain::Float: return type.is_float();
-    case Domain::Integer: return type.is_integer();
-    case Domain::Bits: return !type.is_float();
-    case Domain::Int32: return type == kInt32;
-    default: return true;
-  }
-}
-
 Exprs all_operations(const Exprs& operands) {
   const DType type = operands[0].type();
   Exprs results = {select(eq(operands[0], operands[2]), operands[1], operands[0])};

@@ -100,12 +100,7 @@ class Generator : Dice {
       const auto op = static_cast<Op>(below(static_cast<int>(Op::Ramp)));
       const OpInfo& about = info(op);
       const DType from = is_comparison(op) ? type() : of;
-      const bool allowed = about.domain == Domain::Any ||
-                           (about.domain == Domain::Number && !from.is_bool()) ||
-                           (about.domain == Domain::Float && from.is_float()) ||
-                           (about.domain == Domain::Integer && from.is_integer()) ||
-                           (about.domain == Domain::Int32 && from == kInt32) ||
-                           (about.domain == Domain::Bits && !from.is_float());
+      const bool allowed = accepts(about.domain, from);
       if (about.arity == 0 || !allowed || (is_comparison(op) && !of.is_bool())) continue;
       Exprs args(static_cast<size_t>(about.arity));
       for (Expr& arg : args) arg = expr(from, below(depth + 1));

@@ -8,7 +8,6 @@ namespace {
 
 NodeKind kind_of_reduction(const Stage& stage) {
   const std::vector<Var> spatial = axis_vars(stage.spatial);
-  const std::vector<Var> reduce = axis_vars(stage.reduce);
   const Exprs loads = loads_in(stage.term());
   if (is_product_sum(stage)) {
     // A depthwise convolution has one operand that follows every axis, and none in groups.
@@ -18,11 +17,7 @@ NodeKind kind_of_reduction(const Stage& stage) {
     };
     return std::ranges::any_of(loads, follows_all) ? NodeKind::Window : NodeKind::Contraction;
   }
-  const auto slides = [&](const Expr& index) {
-    return uses_any(index, spatial) && uses_any(index, reduce);
-  };
-  const auto is_window = [&](const Expr& load) { return std::ranges::any_of(load->args, slides); };
-  return std::ranges::any_of(loads, is_window) ? NodeKind::Window : NodeKind::Reduction;
+  return stage.has_sliding_window() ? NodeKind::Window : NodeKind::Reduction;
 }
 
 }  // namespace
