@@ -56,6 +56,37 @@ std::optional<Overrun> find_witness(const Access& access, const Analyzer& inside
   return overrun;
 }
 
+/// Tries each iteration of the short loops of fixed range, since an index with a remainder, or a
+/// guard with a hole, need not be at its worst at their ends.
+std::optional<Overrun> try_each_iteration(Access access, const Analyzer& inside, const Expr& excess,
+                                          const Overrun& overrun) {
+  constexpr int64_t kMaxIterations = 4096;
+  const Expr leaves = access.guard & le(0, excess);
+  std::vector<Var> vars;
+  Exprs starts;
+  Exprs extents;
+  int64_t count = 1;
+  for (const For& loop : access.loops) {
+    if (!uses(leaves, loop.var)) continue;
+    const int64_t extent = loop.range.extent.as_int().value_or(INT64_MAX);
+    if (!loop.range.min.as_int() || extent > kMaxIterations / count) return std::nullopt;
+    vars.push_back(loop.var);
+    starts.push_back(loop.range.min);
+    extents.push_back(loop.range.extent);
+    count *= extent;
+  }
+  for (int64_t iteration = 0; iteration < count; ++iteration) {
+    Exprs point = unflatten_index(iteration, extents);
+    for (size_t i = 0; i < point.size(); ++i) point[i] = point[i] + starts[i];
+    if (!is_true(substitute(leaves, zip_vars(vars, point)))) continue;
+    for (For& loop : access.loops) {
+      if (contains(vars, loop.var)) loop.range = {point[index_of(vars, loop.var)], 1};
+    }
+    return find_witness(access, inside, excess, overrun);
+  }
+  return std::nullopt;
+}
+
 void check_access(const Buffer& buffer, const Access& access, std::vector<Overrun>& found) {
   Analyzer inside;
   bool hangs_on_data = access.guard->has_data;
@@ -73,8 +104,9 @@ void check_access(const Buffer& buffer, const Access& access, std::vector<Overru
     for (const Expr& excess : {-1 - index, index - buffer->shape[dim]}) {
       if (inside.prove(lt(excess, 0))) continue;
       if (!hangs_on_data) {
-        if (const auto witness = find_witness(access, inside, excess, overrun))
-          found.push_back(*witness);
+        std::optional<Overrun> witness = find_witness(access, inside, excess, overrun);
+        if (!witness) witness = try_each_iteration(access, inside, excess, overrun);
+        if (witness) found.push_back(*witness);
       } else if (inside.prove(le(0, excess))) {
         found.push_back(overrun);
       }

@@ -1,7 +1,8 @@
 #pragma once
 
 // Accesses that are sure to leave their array. Machine code checks no indices, so this is the only
-// guard that a kernel has. It looks for a witness at the ends of the loops:
+// guard that a kernel has. It looks for a witness at the ends of the loops, and in every
+// iteration of short ones:
 //
 //   for i in range(n): Y[i] = X[i + 1]
 //

@@ -28,15 +28,13 @@ class ExtentNames {
     for (size_t axis = 0; axis < std::min(shape.size(), dims.size()); ++axis) {
       auto* name = std::get_if<std::string>(&shape[axis]);
       if (name == nullptr || onnx::is_anonymous(*name)) continue;
-      Dims& seen = values_[*name];
-      push_unique(seen, dims[axis]);
-      name->append(index_of(seen, dims[axis]), '\'');
+      while (values_.try_emplace(*name, dims[axis]).first->second != dims[axis]) *name += '\'';
     }
     return shape;
   }
 
  private:
-  std::map<std::string, Dims> values_;
+  std::map<std::string, int64_t> values_;
 };
 
 DeclaredShape as_declared(const Exprs& shape) {

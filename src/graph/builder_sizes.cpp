@@ -23,8 +23,13 @@ bool resembles_size(const Expr& element) {
     const auto is_cubed = [&](const Expr& atom) {
       return std::ranges::count(term.atoms, atom) > 2;
     };
+    const auto hides_a_hash = [](const Expr& atom) {
+      return std::ranges::any_of(
+          atom->args, [](const Expr& arg) { return is_index(arg) && !resembles_size(arg); });
+    };
     return term.coefficient >= -kLargestFactor && term.coefficient <= kLargestFactor &&
-           std::ranges::none_of(term.atoms, is_cubed);
+           std::ranges::none_of(term.atoms, is_cubed) &&
+           std::ranges::none_of(term.atoms, hides_a_hash);
   };
   return !p.has_wrapped() && p.constant() >= -kMaxElements && p.constant() <= kMaxElements &&
          std::ranges::all_of(p.terms(), is_modest);

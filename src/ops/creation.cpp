@@ -29,8 +29,9 @@ Buffer arange(GraphBuilder& graph, DType type, const Expr& start, const Expr& li
   const Expr end = cast(wide, limit);
   const Expr stride = cast(wide, step);
   graph.require(ne(stride, 0), "the step is zero");
+  // ONNX's shape inference divides in float64, so that 0 to 0.3 by 0.1 has four float32 elements.
   const Expr steps =
-      wide.is_float() ? make_op(Op::Ceil, {(end - first) / stride})
+      wide.is_float() ? make_op(Op::Ceil, {cast(kFloat64, end - first) / cast(kFloat64, stride)})
                       : whole_steps(cast(kIndex, first), cast(kIndex, end), cast(kIndex, stride));
   const Expr count = graph.simplify(cast(kIndex, steps));
   return graph.compute(

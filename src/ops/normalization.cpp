@@ -45,12 +45,15 @@ Buffer batch_norm(GraphBuilder& graph, const Buffer& x, const ScaleAndShift& wei
   const Buffer scale =
       elementwise(graph, {widened(weights.scale), widened(variance)},
                   [&](const Exprs& v) { return v[0] / square_root(v[1] + epsilon); });
-  const Buffer shift = elementwise(graph, {widened(weights.shift), widened(mean), scale},
-                                   [](const Exprs& v) { return v[0] - v[1] * v[2]; });
-  if (per_channel) return convert(graph, scale_channels(graph, wide, {scale, shift}), x->type);
-  require_shape(graph, shift, slice(x->shape, 1), "each parameter");
-  const Buffer y =
-      elementwise(graph, {wide, scale, shift}, [](const Exprs& v) { return v[0] * v[1] + v[2]; });
+  // The mean is not folded into the shift, where it would cancel against x * scale.
+  if (per_channel) {
+    const Buffer centred = along_axis(graph, Op::Sub, wide, mean, 1);
+    return convert(graph, scale_channels(graph, centred, {scale, weights.shift}), x->type);
+  }
+  for (const Buffer& parameter : {scale, mean, weights.shift})
+    require_shape(graph, parameter, slice(x->shape, 1), "each parameter");
+  const Buffer y = elementwise(graph, {wide, widened(mean), scale, widened(weights.shift)},
+                               [](const Exprs& v) { return (v[0] - v[1]) * v[2] + v[3]; });
   return convert(graph, y, x->type);
 }
 

@@ -54,8 +54,10 @@ Buffer unit_noise(GraphBuilder& graph, const NoiseSeed& seed, const Exprs& shape
 Buffer uniform_noise(GraphBuilder& graph, const NoiseSeed& seed, const Exprs& shape, DType type,
                      double low, double high) {
   const Buffer unit = unit_noise(graph, seed, shape, type, 0);
-  return graph.compute(shape,
-                       [&](const Exprs& at) { return cast(type, unit[at] * (high - low) + low); });
+  // In halves, since the whole span may overflow.
+  return graph.compute(shape, [&](const Exprs& at) {
+    return cast(type, (unit[at] * (high / 2 - low / 2) + low / 2) * 2.0);
+  });
 }
 
 // Box and Muller's transform.

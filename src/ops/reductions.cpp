@@ -49,8 +49,9 @@ Buffer reduce(GraphBuilder& graph, const Buffer& x, Reducer reducer, Axes axes, 
 }
 
 Buffer mean(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_dims) {
-  const Buffer total =
-      reduce(graph, convert(graph, x, accumulator_type(x->type)), Reducer::Sum, axes, keep_dims);
+  // A mean fits its type where the sum may not.
+  const DType wide = x->type.is_integer() && x->type.bits < 64 ? kInt64 : accumulator_type(x->type);
+  const Buffer total = reduce(graph, convert(graph, x, wide), Reducer::Sum, axes, keep_dims);
   const Expr count = cast(total->type, product(take(x->shape, axes)));
   return graph.compute(total->shape,
                        [&](const Exprs& at) { return cast(x->type, quotient(total[at], count)); });

@@ -1,7 +1,6 @@
 #include "ops/transposed.h"
 
 #include "ops/creation.h"
-#include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
 #include "ops/updates.h"
@@ -55,16 +54,16 @@ Buffer convolve_by_phases(GraphBuilder& graph, const Buffer& x, const Buffer& we
         }
         return select(exists, weights[source], 0);
       });
-  Buffer phases =
-      convolve(graph, pad(graph, x, lead, trail, make_const(x->type, 0)), filters, plain, groups);
+  const Buffer padded = pad(graph, x, lead, trail, make_const(x->type, 0));
+  Buffer spread;
   if (bias) {
     require_shape(graph, bias, {width * groups}, "the bias");
-    const Buffer spread = graph.compute({product(channels)}, [&](const Exprs& at) {
+    spread = graph.compute({product(channels)}, [&](const Exprs& at) {
       const Exprs parts = unflatten_index(at[0], channels);
       return bias[{groups == 1 ? parts.back() : parts[0] * width + parts.back()}];
     });
-    phases = along_axis(graph, Op::Add, phases, spread, 1);
   }
+  const Buffer phases = convolve(graph, padded, filters, plain, groups, spread);
   return graph.compute(concat({x->shape[0], width * groups}, space), [&](const Exprs& at) {
     Exprs parts = {groups == 1 ? 0 : at[1] / width};
     Exprs steps;

@@ -1,6 +1,5 @@
 #include "ops/warping.h"
 
-#include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
 
@@ -91,9 +90,7 @@ Buffer convolve_deformed(GraphBuilder& graph, const Buffer& x, const Buffer& wei
   const Exprs ones(count, 1);
   const Buffer flat = reshape(graph, convert(graph, weights, real),
                               concat({weights->shape[0], weights->shape[1] * area}, ones));
-  Buffer y = convolve(graph, columns, flat, Window::dense(ones), groups);
-  if (bias) y = along_axis(graph, Op::Add, y, bias, 1);
-  return convert(graph, y, x->type);
+  return convert(graph, convolve(graph, columns, flat, Window::dense(ones), groups, bias), x->type);
 }
 
 }  // namespace tw

@@ -109,7 +109,7 @@ Exprs window_positions(GraphBuilder& graph, const Exprs& space, const Window& wi
 }
 
 Buffer convolve(GraphBuilder& graph, const Buffer& x, const Buffer& weights, const Window& window,
-                int64_t groups) {
+                int64_t groups, const Buffer& bias) {
   require_same_type({x, weights});
   require_rank(weights, x.rank(), x.rank(), "the weights");
   const Sweep sweep = sweep_over(graph, x, window);
@@ -133,7 +133,7 @@ Buffer convolve(GraphBuilder& graph, const Buffer& x, const Buffer& weights, con
         return padded[concat({at[0], first + step.back()}, tap_index(window, at, step))] *
                filters[concat({at[1], step.back()}, slice(step, 0, step.size() - 1))];
       });
-  return convert(graph, total, x->type);
+  return convert(graph, bias ? along_axis(graph, Op::Add, total, bias, 1) : total, x->type);
 }
 
 Buffer max_pool(GraphBuilder& graph, const Buffer& x, const Window& window) {

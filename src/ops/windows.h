@@ -33,9 +33,10 @@ void validate(const Window& window, size_t count);
 /// How many places the window takes along each of the extents `space`.
 Exprs window_positions(GraphBuilder& graph, const Exprs& space, const Window& window);
 
-/// `weights` are (outputs, inputs / groups, kernel...).
+/// `weights` are (outputs, inputs / groups, kernel...). The bias is added before the sum is
+/// narrowed.
 Buffer convolve(GraphBuilder& graph, const Buffer& x, const Buffer& weights, const Window& window,
-                int64_t groups);
+                int64_t groups, const Buffer& bias = {});
 Buffer max_pool(GraphBuilder& graph, const Buffer& x, const Window& window);
 /// Where in the flattened `x` each of the `peaks` that `max_pool` found first occurs.
 Buffer peak_positions(GraphBuilder& graph, const Buffer& x, const Buffer& peaks,

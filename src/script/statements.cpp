@@ -270,13 +270,14 @@ void Translator::assign_value(const SyntaxNode& target, const ScriptValue& value
 
 void Translator::assign_local(const Mutable& local, const Typed& value, bool may_fuse) {
   const DType type = local.cell->type;
-  const DType given = value.declared;
+  // An index is computed in int64, whatever it is declared as.
+  const DType given = is_index(value.expr) && !value.bare ? kIndex : value.declared;
   const bool loses_kind =
       (given.is_float() && !type.is_float()) || (type.is_bool() && !given.is_bool());
-  const bool loses_bits = given.is_float() == type.is_float() && given.bits > type.bits;
-  if (local.untyped_at && (loses_kind || loses_bits)) {
+  const DType room = given == kFloat16 ? kFloat32 : given == kUInt32 ? kInt64 : given;
+  if (local.untyped_at && common_type({{{}, type}, {{}, room}}) != type) {
     DType& widest = local_types_.try_emplace(*local.untyped_at, type).first->second;
-    widest = common_type({{{}, widest}, {{}, given == kFloat16 ? kFloat32 : given}});
+    widest = common_type({{{}, widest}, {{}, room}});
   } else if (loses_kind && !local.is_annotated) {
     fail(
         "'{0}' is {1}, so this {2} would be cut down; expected a cast here, or '{0}' to start as "
@@ -294,7 +295,7 @@ void Translator::define_local(const SyntaxNode& target, const Typed& value, Suit
     const Buffer cell(name, widened != local_types_.end() ? widened->second : value.declared, {1},
                       "local");
     own(cell);
-    store(cell[{0}], value);
+    store(cell[{0}], typed(convert(cell->type, value)));
     return eval_.bind(
         name, {Mutable{cell, value.bare ? std::optional(target.at) : std::nullopt, is_annotated}});
   }

@@ -137,6 +137,10 @@ def test_bad_sparse_indices_are_refused(indices):
         ("y = LayerNormalization(x, tall)", "extent 0 of the scale"),
         ("y = Gemm(x, whole, x)", "must have one type"),
         ("y = And(whole, whole)", "must hold bools"),
+        ("y = Clip(whole, x)", "must have one type"),
+        ("p = Constant<value_ints=[0, 0, 1, 1]>() y = Pad(whole, p, x)", "must have one type"),
+        ("y = BitShift(whole, whole)", "'direction' is missing"),
+        ("y = Softmax<axis=0, axis=1>(x)", "the attribute 'axis' twice"),
     ],
 )
 def test_malformed_nodes_are_refused(nodes, message):

@@ -17,6 +17,7 @@ def kernel(body, x='(8,), "float32"', y='(8,), "float32"'):
         ("0", "float32", 0.25),
         ("0", "float16", 0.25),
         ("0", "int64", 2**40),
+        ("0", "uint32", 2**28 - 1),
         ("0.0", "float64", 0.1),
     ],
 )
@@ -26,6 +27,17 @@ def test_a_local_that_starts_as_a_number_takes_the_type_that_it_needs(start, dty
     x, y = np.full(8, term, dtype), np.zeros(1, dtype)
     tw.compile(kernel(body, f'(8,), "{dtype}"', f'(1,), "{dtype}"'))(x, y)
     assert y[0] == np.cumsum(x)[-1] * 2
+
+
+@pytest.mark.parametrize(
+    ("update", "want"),
+    [("best = T.max(best, X[k])", 2**32 - 1), ("best = k * 100000 * 100000", 7 * 10**10)],
+)
+def test_a_local_that_starts_negative_holds_a_uint32_or_an_index(update, want):
+    body = f"best = -1\nfor k in range(8):\n  {update}\nY[0] = best"
+    y = np.zeros(1, np.int64)
+    tw.compile(kernel(body, '(8,), "uint32"', '(1,), "int64"'))(np.full(8, 2**32 - 1, np.uint32), y)
+    assert y[0] == want
 
 
 def test_a_float_does_not_slip_into_an_integer_local():
@@ -43,6 +55,8 @@ def test_a_float_does_not_slip_into_an_integer_local():
         ("for i in range(8):\n  if X[i] > 0:\n    Y[i] = X[8]", "gets the index 8"),
         ("for i in range(8):\n  for j in range(i):\n    Y[i] += X[i + j]", "gets the index 13"),
         ("A = T.alloc_buffer((4,))\nfor i in range(8):\n  A[i // 2 + 1] = X[i]", "the index 4"),
+        ("for i in range(12):\n  Y[0] = X[(i + 2) % 10]", "gets the index 8"),
+        ("for i in range(8):\n  if i != 7:\n    Y[i + 2] = X[i]", "gets the index 8"),
     ],
 )
 def test_an_access_that_is_sure_to_leave_its_array_is_refused(body, message):

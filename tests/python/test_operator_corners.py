@@ -1,11 +1,11 @@
-"""Corners of the specification: ties, absent bounds and noise."""
+"""Corners of the specification: ties, absent bounds, noise, and the order of roundings."""
 
 import math
 from fractions import Fraction
 
 import numpy as np
 import pytest
-from models import from_nodes, i64, normal, result_of
+from models import check_nodes, f32, from_nodes, i64, normal, result_of
 
 import tilewright as tw
 
@@ -61,3 +61,49 @@ def test_each_call_and_iteration_draws_its_own_noise(nodes):
     noise = result_of(nodes, feeds, functions="draw(a) => (b) { b = RandomNormalLike(a) }")
     assert noise.shape == (3, 50)
     assert np.abs(np.corrcoef(noise) - np.eye(3)).max() < 0.5
+
+
+@pytest.mark.parametrize("operator", ["Conv", "ConvTranspose"])
+def test_a_float16_sum_meets_its_bias_before_it_is_rounded(operator):
+    weights = {"w": np.full((1, 1, 1), 300, np.float16), "b": np.array([-60000], np.float16)}
+    feeds = {"x": np.full((1, 1, 1), 300, np.float16)}
+    assert result_of(f"y = {operator}(x, w, b)", feeds, weights).item() == 30000
+
+
+def test_a_mean_of_integers_does_not_wrap():
+    feeds = {"x": np.array([2**31 - 1, 2**31 - 3], np.int32)}
+    assert result_of("y = ReduceMean(x)", feeds).item() == 2**31 - 2
+
+
+def test_a_batch_norm_subtracts_the_mean_before_it_scales():
+    weights = {"g": f32([0.7]), "b": f32([0.5]), "m": f32([1e7]), "v": f32([1])}
+    nodes = "y = BatchNormalization<epsilon=0.0>(x, g, b, m, v)"
+    got = result_of(nodes, {"x": f32([[1e7], [1e7 + 1]])}, weights)
+    np.testing.assert_allclose(got, [[0.5], [1.2]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("limit", [0.3, 0.6, 0.7, 1.0])
+def test_a_range_of_floats_has_the_length_that_onnx_runtime_gives(limit):
+    check_nodes("y = Range(a, b, c)", [{"b": f32(limit)}], {"a": f32(0), "c": f32(0.1)})
+
+
+def test_uniform_noise_may_span_all_floats():
+    got = result_of("y = RandomUniform<shape=[64], low=-3e38, high=3e38>()", {})
+    assert -3e38 <= got.min() < -1e38 < 1e38 < got.max() <= 3e38
+
+
+def test_a_loop_counter_has_the_rank_that_the_body_declares():
+    nodes = """y = Loop(n, "") <body = b (int64[1] i, bool c) => (bool d, int64[1] j) {
+                   d = Identity(c) j = Identity(i) }>"""
+    check_nodes(nodes, [{"n": i64(3)}])
+
+
+def test_a_name_for_unrelated_extents_may_have_a_primed_twin():
+    feeds = {"a": normal(2), "b": normal(3), "c": normal(4)}
+    check_nodes("y = Concat<axis=0>(a, b, c)", [feeds], dims={"a": ["n"], "b": ["n"], "c": ["n'"]})
+
+
+def test_a_hash_inside_a_size_is_data():
+    nodes = "n = Shape(x) h = Mul(n, big) d = Div(h, three) y = Mul(d, n)"
+    weights = {"big": i64([2**61 + 1]), "three": i64([3])}
+    check_nodes(nodes, [{"x": normal(n)} for n in (1, 3)], weights, dims={"x": ["n"]})

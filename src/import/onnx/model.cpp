@@ -128,7 +128,9 @@ NodeProto parse_node(Reader message, int depth) {
       case bytes_field(4): node.op_type = message.get_string(); break;
       case bytes_field(5): {
         const Reader attribute = message.get_message();
-        node.attributes[last_string(attribute, 1)] = parse_attribute(attribute, depth);
+        const std::string name = last_string(attribute, 1);
+        if (!node.attributes.emplace(name, parse_attribute(attribute, depth)).second)
+          fail("a node has the attribute '{}' twice", name);
         break;
       }
       case bytes_field(8): node.overload = message.get_string(); break;

@@ -27,6 +27,7 @@ Outputs pad_with(NodeView& node) {
   const Exprs before = with_items(none, axes, pads);
   const Exprs after = with_items(none, axes, slice(pads, axes.size()));
   node.ignore("value");
+  if (node.has_input(2)) require_same_type({x, node.input(2)});
   if (border != Border::Zero) return extend(node.graph, x, before, after, border);
   return pad(node.graph, x, before, after,
              cast(x->type, node.has_input(2) ? node.scalar(2) : node.real("value", 0)));

@@ -79,6 +79,13 @@ Values empty_stacks(GraphBuilder& graph, const Values& carried, const LoopStep& 
   });
 }
 
+/// A body may declare its counter or its condition as a vector of one element.
+Dims single_shape(const GraphProto& body, size_t input) {
+  const bool is_vector =
+      input < body.inputs.size() && body.inputs[input].shape.value_or(DeclaredShape()).size() == 1;
+  return is_vector ? Dims{1} : Dims{};
+}
+
 Values loop(NodeView& node, const Values& inputs, const Scope& scope) {
   GraphBuilder& graph = node.graph;
   const GraphProto& body = node.subgraph("body");
@@ -92,11 +99,10 @@ Values loop(NodeView& node, const Values& inputs, const Scope& scope) {
   const Expr starts = node.has_input(1) ? condition_in(graph, node.input(1)) : true;
   node.allow_inputs(inputs.size());
   const auto step = [&](const Expr& index, const Values& carried, Expr& proceed) {
-    const Values results = scope.call(
-        body,
-        concat(values_of({graph.literal(kInt64, {}, {index}), graph.literal(kBool, {}, {true})}),
-               carried),
-        node.place.in_iteration(index));
+    const Buffer counter = graph.literal(kInt64, single_shape(body, 0), {index});
+    const Buffer yes = graph.literal(kBool, single_shape(body, 1), {true});
+    const Values results = scope.call(body, concat(values_of({counter, yes}), carried),
+                                      node.place.in_iteration(index));
     // With a trip count and no condition, the specification ignores the body's.
     if (node.has_input(1) || !node.has_input(0)) proceed = condition_in(graph, results[0].tensor());
     return slice(results, 1);

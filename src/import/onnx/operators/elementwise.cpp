@@ -35,13 +35,18 @@ Outputs clip_of(NodeView& node) {
   const DType type = node.input(0)->type;
   const auto bound = [&](const char* name, size_t position, Scalar extreme) {
     if (node.has(name)) return make_const(accumulator_type(type), node.real(name));
-    if (node.has_input(position)) return node.scalar(position);
+    if (node.has_input(position)) {
+      require_same_type({node.input(0), node.input(position)});
+      return node.scalar(position);
+    }
     // The finite number next to an infinity.
     if (type.is_float()) --extreme.bits;
     return make_const(extreme);
   };
-  const Expr low = bound("min", 1, Scalar::lowest(type));
-  const Expr high = bound("max", 2, Scalar::highest(type));
+  // The bounds were float32 attributes at first.
+  const DType widest = node.opset < 11 ? accumulator_type(type) : type;
+  const Expr low = bound("min", 1, Scalar::lowest(widest));
+  const Expr high = bound("max", 2, Scalar::highest(widest));
   return clip(node.graph, node.input(0), low, high);
 }
 
@@ -50,6 +55,7 @@ Outputs modulo(NodeView& node) {
 }
 
 Outputs bit_shift(NodeView& node) {
+  if (!node.has("direction")) fail("the attribute 'direction' is missing");
   const Op op =
       choice_of(node, "direction", {"LEFT", "RIGHT"}) == 0 ? Op::ShiftLeft : Op::ShiftRight;
   return elementwise(node.graph, op, {node.input(0), node.input(1)});

@@ -2,7 +2,6 @@
 
 #include "import/onnx/operators/network.h"
 
-#include "ops/elementwise.h"
 #include "ops/transposed.h"
 
 namespace tw::onnx {
@@ -33,9 +32,10 @@ Window pooling_window(NodeView& node) {
 }
 
 Outputs conv(NodeView& node) {
-  const Buffer y = convolve(node.graph, node.input(0), node.input(1),
-                            convolution_window(node, node.input(1)), node.integer("group", 1));
-  return node.has_input(2) ? along_axis(node.graph, Op::Add, y, node.input(2), 1) : y;
+  const Buffer bias = node.has_input(2) ? node.input(2) : Buffer();
+  if (bias) require_same_type({node.input(0), bias});
+  return convolve(node.graph, node.input(0), node.input(1), convolution_window(node, node.input(1)),
+                  node.integer("group", 1), bias);
 }
 
 Outputs conv_transpose(NodeView& node) {
