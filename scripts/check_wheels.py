@@ -18,20 +18,14 @@ MOST_MIB = 45
 UNWANTED_LIBRARY = re.compile(r"^\s*(lib(?:LLVM|z3|icu|xml2|edit)\S*|\S+ => not found)", re.M)
 
 # What the README's examples leave to the reader.
-BEFORE = '''
+BEFORE = """
 import numpy as np
 
 (x,) = np.load("inputs.npz").values()
-a, b, out = np.arange(12, dtype=np.float32).reshape(3, 4)
-text = """
-@T.prim_func
-def add(a: T.Buffer((4,)), b: T.Buffer((4,)), out: T.Buffer((4,))):
-    for i in range(4):
-        out[i] = a[i] + b[i]
+a, b, c = np.random.default_rng(0).integers(0, 9, (3, 256, 256)).astype(np.float32)
 """
-'''
 AFTER = """
-assert np.array_equal(out, a + b)
+assert np.array_equal(c, a @ b)
 from_command = np.load("outputs.npz")
 assert outputs and all(np.array_equal(outputs[name], from_command[name]) for name in outputs)
 """
@@ -73,7 +67,8 @@ def check(version: str, install: list[str], models: dict[str, Path]) -> None:
         os.environ["TILEWRIGHT_CACHE"] = str(folder / "cache")
         for line in re.findall(r"^tilewright .*", examples("sh"), re.MULTILINE):
             run("sh", "-c", f'"$0"/{line}', programs, cwd=folder, text="Say yes.\n")
-        reply = run(programs / "python", "-c", BEFORE + examples("python") + AFTER, cwd=folder)
+        (folder / "readme.py").write_text(BEFORE + examples("python") + AFTER)
+        reply = run(programs / "python", "readme.py", cwd=folder)
         print(f"Python {version}, {install[-1]}: passed. It printed {reply[:60]!r}", flush=True)
 
 

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "tilewright/tools.h"
+
 namespace tilewright {
 namespace {
 
@@ -38,6 +40,13 @@ TEST_F(KernelApi, InterpretsAndPrints) {
 TEST_F(KernelApi, CompilesWithConstants) {
   compile(func, {}, {{"a", std::get<Array>(arguments[0])}})({arguments[1], arguments[2]});
   EXPECT_THAT(out, ElementsAre(30, 300));
+}
+
+TEST_F(KernelApi, ChecksShowsAndProfiles) {
+  EXPECT_EQ(check(func).outputs.at(0).name, "out");
+  EXPECT_THAT(show(func, "llvm"), HasSubstr("define void @kernel_0("));
+  const BenchOptions options = {.numbers = {{"gain", 2.0}}, .seconds = 0, .profile = true};
+  EXPECT_EQ(bench(compile(func), options).at("run").kernels.size(), 1);
 }
 
 TEST_F(KernelApi, CompilesASchedule) {

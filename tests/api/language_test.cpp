@@ -2,8 +2,10 @@
 
 #include <gmock/gmock.h>
 
+#include "llm/generation.h"
 #include "support/files.h"
 #include "support/scratch_folder.h"
+#include "tilewright/tools.h"
 
 namespace tilewright {
 namespace {
@@ -60,6 +62,27 @@ TEST(Api, RunsALanguageModel) {
   EXPECT_THAT(session.tokens(), ElementsAre(1, 3));
   EXPECT_EQ(model.embed("a").shape, Shape{32});
   EXPECT_THROW(session.feed({4}), Error);
+}
+
+TEST(Api, ChecksAndTimesALanguageModel) {
+  const tw::ScratchFolder folder;
+  const std::filesystem::path path = folder / "echo.gguf";
+  tw::write_file(path, echo_model());
+  EXPECT_TRUE(check(path).blockers.empty());
+  const auto timings = bench(LanguageModel(path), {.seconds = 0});
+  EXPECT_GT(timings.at("prompt").tokens, 0);
+  EXPECT_GT(timings.at("generation").tokens, 0);
+}
+
+// The public header can include none of ours, so it has to repeat them.
+TEST(Api, GenerationHasTheDefaultsOfTheOtherFaces) {
+  const GenerationOptions ours;
+  const tw::llm::GenerationOptions theirs;
+  const auto sampling = [](const auto& options) {
+    return std::tie(options.temperature, options.top_k, options.top_p, options.min_p, options.seed);
+  };
+  EXPECT_EQ(std::tie(ours.max_tokens, ours.json), std::tie(theirs.max_tokens, theirs.json));
+  EXPECT_EQ(sampling(ours), sampling(theirs.sampling));
 }
 
 }  // namespace

@@ -2,17 +2,18 @@
 
 #include <protozero/pbf_writer.hpp>
 
-#include "tilewright/tilewright.h"
+#include "tilewright/tools.h"
 
 namespace tilewright {
 namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::IsEmpty;
 using ::testing::ThrowsMessage;
 
-/// y = Relu(x), for float[n] x, in ONNX's wire format.
-Model relu(const Options& options = {}) {
+/// y = op(x), for float[n] x, in ONNX's wire format.
+std::string one_node_model(const std::string& op) {
   using Writer = protozero::pbf_writer;
   std::string bytes;
   {
@@ -23,7 +24,7 @@ Model relu(const Options& options = {}) {
       Writer node(graph, 1);
       node.add_string(1, "x");
       node.add_string(2, "y");
-      node.add_string(4, "Relu");
+      node.add_string(4, op);
     }
     Writer(graph, 12).add_string(1, "y");
     Writer input(graph, 11);
@@ -34,7 +35,12 @@ Model relu(const Options& options = {}) {
     Writer shape(tensor, 2);
     Writer(shape, 1).add_string(2, "n");
   }
-  return compile(std::as_bytes(std::span(bytes)), options);
+  return bytes;
+}
+
+Model relu(const Options& options = {}) {
+  const std::string file = one_node_model("Relu");
+  return compile(std::as_bytes(std::span(file)), options);
 }
 
 TEST(Api, RunsAModel) {
@@ -55,6 +61,37 @@ TEST(Api, WritesIntoTheCallersArray) {
   std::vector<float> y(2);
   relu().run({{"x", {"float32", {2}, x.data()}}}, {{"y", {"float32", {2}, y.data()}}});
   EXPECT_THAT(y, ElementsAre(4, 0));
+}
+
+TEST(Api, ChecksAndBindsACustomOperator) {
+  const std::string file = one_node_model("Twice");
+  const auto bytes = std::as_bytes(std::span(file));
+  EXPECT_THAT(check(bytes).blockers, ElementsAre(HasSubstr("Twice")));
+
+  const Options options = {.ops = {{"Twice", parse(R"(
+@T.prim_func
+def twice(a: T.handle, b: T.handle):
+    n = T.int64()
+    A = T.match_buffer(a, (n,), "float32")
+    B = T.match_buffer(b, (n,), "float32")
+    for i in range(n):
+        B[i] = A[i] * 2
+)")}}};
+  EXPECT_THAT(check({bytes, options}).blockers, IsEmpty());
+  std::vector<float> x = {4, -5};
+  std::vector<float> y(2);
+  compile(bytes, options)
+      .run({{"x", {"float32", {2}, x.data()}}}, {{"y", {"float32", {2}, y.data()}}});
+  EXPECT_THAT(y, ElementsAre(8, -10));
+}
+
+TEST(Api, ShowsAndProfilesAModel) {
+  const Model model = relu();
+  EXPECT_THAT(check(model).inputs.at(0).shape, ElementsAre(std::string("n")));
+  EXPECT_THAT(show(model), HasSubstr("Relu"));
+  const Timing timing =
+      bench(model, {.shapes = {{"x", {100}}}, .seconds = 0, .profile = true}).at("run");
+  EXPECT_THAT(timing.kernels.at(0).nodes, ElementsAre(HasSubstr("Relu")));
 }
 
 TEST(Api, ThrowsItsOwnError) {

@@ -4,6 +4,7 @@ import pickle
 import numpy as np
 import onnx
 import pytest
+from gguf_models import Model
 from models import make_model, normal
 
 import tilewright as tw
@@ -60,6 +61,16 @@ def test_a_session_and_a_loaded_export_pickle(tmp_path):
     np.testing.assert_array_equal(session.run(None, FEEDS)[0], want)
     model.export(tmp_path)
     np.testing.assert_array_equal(copy_of(tw.load(tmp_path)).run(FEEDS)["y"], want)
+
+
+def test_a_language_model_keeps_its_options_and_finds_its_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Model(layers=1).write(tmp_path / "lm.gguf")
+    lm = tw.LanguageModel("lm.gguf", context=40)
+    monkeypatch.chdir("/")
+    copy = copy_of(lm)
+    assert copy.context == 40
+    np.testing.assert_array_equal(copy.session().feed([1, 2]), lm.session().feed([1, 2]))
 
 
 @pytest.mark.parametrize("content", [b"short", bytes(10_000)])
