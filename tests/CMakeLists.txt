@@ -27,9 +27,11 @@ add_test(NAME find_package
 add_test(NAME installed_command COMMAND ${prefix}/${CMAKE_INSTALL_BINDIR}/tilewright --version)
 set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
 set_tests_properties(find_package installed_command PROPERTIES FIXTURES_REQUIRED installed)
-# It is built by that project. This tells the linter its flags.
+# The tests build these two themselves. This tells the linter their flags.
 add_library(consumer OBJECT EXCLUDE_FROM_ALL install/consumer.cpp)
 target_link_libraries(consumer PRIVATE tilewright_api)
+add_library(aarch64_runner OBJECT EXCLUDE_FROM_ALL engine/aarch64_runner.cpp)
+target_link_libraries(aarch64_runner PRIVATE tw_runtime)
 
 # The thread sanitizer needs only these, so it need not build the compiler.
 add_executable(runtime_tests EXCLUDE_FROM_ALL runtime/pool_test.cpp)

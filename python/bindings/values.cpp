@@ -11,7 +11,8 @@ void fail_expected(std::string_view expected, nb::handle found) {
 }
 
 nb::str to_str(std::string_view text) {
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
 std::vector<nb::object> items_of(nb::handle sequence) {
@@ -31,12 +32,10 @@ Scalar to_scalar(nb::handle number, DType type, std::string_view name) {
                                            : PyLong_AsUnsignedLongLong(whole.ptr());
     const Scalar value = Scalar::of(type, static_cast<int64_t>(bits));
     if (PyErr_Occurred() == nullptr && value.bits == bits) return value;
-  } else if (type.is_bool() &&
-             std::string_view(nb::inst_name(number).c_str()).starts_with("numpy.bool")) {
-    PyErr_Clear();
-    return Scalar::of(type, int64_t{PyObject_IsTrue(number.ptr())});
   }
   PyErr_Clear();
+  if (type.is_bool() && nb::isinstance(number, nb::module_::import_("numpy").attr("bool_")))
+    return Scalar::of(type, int64_t{PyObject_IsTrue(number.ptr())});
   fail_expected(fmt::format("a number that fits {} for '{}'", type.name(), name), number);
 }
 

@@ -54,7 +54,9 @@ def compile(
         if kind == _core.SourceKind.LANGUAGE_MODEL:
             raise _core.Error("a GGUF file is a language model. Open it with LanguageModel")
         if kind == _core.SourceKind.EXPORT:
-            raise _core.Error(f"'{os.fsdecode(source)}' is a folder. If it is an export, use load")
+            raise _core.Error(
+                f"'{os.fsdecode(source)}' is a folder, not a regular file. For an export, use load"
+            )
     return open_source(
         source,
         threads=threads,

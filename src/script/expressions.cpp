@@ -13,8 +13,6 @@
 namespace tw::script {
 namespace {
 
-using enum SyntaxNode::Kind;
-
 constexpr size_t kMaxItems = 1000;
 
 /// Holds a flag true for as long as it lives.
@@ -113,6 +111,7 @@ ScriptValue Evaluator::evaluate_indices(const SyntaxNode& node) {
 }
 
 ScriptValue Evaluator::dispatch(const SyntaxNode& node) {
+  using enum SyntaxNode::Kind;
   switch (node.kind) {
     case Absent: return {};
     case Number: return {read_number(node.text)};
@@ -172,7 +171,7 @@ std::optional<ScriptValue> Evaluator::lookup(const SyntaxNode& node) const {
   const std::string name = dotted_name(node);
   const ScriptValue* root = find(name.substr(0, name.find('.')));
   if (root != nullptr && root->as<Unknown>() == nullptr) {
-    return node.kind == Name ? std::optional(*root) : std::nullopt;
+    return node.kind == SyntaxNode::Kind::Name ? std::optional(*root) : std::nullopt;
   }
   if (const auto found = captured_.find(name); found != captured_.end()) {
     return from_python(found->second, node.at);
@@ -190,7 +189,7 @@ ScriptValue Evaluator::attribute(const SyntaxNode& node) {
     }
     return *value;
   }
-  if (node.kind == Name) fail("'{}' is not defined here", node.text);
+  if (node.kind == SyntaxNode::Kind::Name) fail("'{}' is not defined here", node.text);
   const ScriptValue owner = evaluate(node.items[0]);
   if (node.text == "dtype" && owner.as<Typed>() != nullptr) return {owner.number().declared.name()};
   const View& view = owner.view();
@@ -208,9 +207,9 @@ ScriptValue Evaluator::attribute(const SyntaxNode& node) {
 ScriptValues Evaluator::spread(std::span<const SyntaxNode> nodes) {
   ScriptValues values;
   for (const SyntaxNode& node : nodes) {
-    if (node.kind == Starred) {
+    if (node.kind == SyntaxNode::Kind::Starred) {
       values = concat(std::move(values), evaluate(node.items[0]).items());
-    } else if (node.kind != Keyword) {
+    } else if (node.kind != SyntaxNode::Kind::Keyword) {
       values.push_back(evaluate(node));
     }
     if (values.size() > kMaxItems) fail_at(node.at, "this expression is too large");
@@ -219,7 +218,7 @@ ScriptValues Evaluator::spread(std::span<const SyntaxNode> nodes) {
 }
 
 CallArguments Evaluator::arguments(const SyntaxNode& call) {
-  if (call.kind == Subscript) {
+  if (call.kind == SyntaxNode::Kind::Subscript) {
     // Python cannot tell `T.Buffer[(2, 3)]` from `T.Buffer[2, 3]`.
     const ScriptValue inside = evaluate(call.items[1]);
     const ScriptValues items = inside.items();
@@ -228,7 +227,7 @@ CallArguments Evaluator::arguments(const SyntaxNode& call) {
   }
   CallArguments args{call.at, spread(std::span(call.items).subspan(1))};
   for (const SyntaxNode& item : call.items) {
-    if (item.kind != Keyword) continue;
+    if (item.kind != SyntaxNode::Kind::Keyword) continue;
     if (!args.keywords.emplace(item.text, evaluate(item.items[0])).second) {
       fail_at(item.at, "argument '{}' is given twice", item.text);
     }
@@ -242,7 +241,7 @@ CallArguments Evaluator::index_arguments(const SyntaxNode& call) {
 }
 
 std::string Evaluator::callee(const SyntaxNode& node) const {
-  if (node.kind != Call && node.kind != Subscript) return "";
+  if (node.kind != SyntaxNode::Kind::Call && node.kind != SyntaxNode::Kind::Subscript) return "";
   const std::optional<ScriptValue> value = lookup(node.items[0]);
   return value && value->as<Builtin>() != nullptr ? value->as<Builtin>()->name : "";
 }
@@ -261,8 +260,9 @@ ScriptValue Evaluator::subscript(const SyntaxNode& node) {
   const ScriptValue source = evaluate(node.items[0]);
   const SyntaxNode& inside = node.items[1];
   if (const auto* items = source.as<ScriptValues>()) return pick(*items, evaluate(inside));
-  const auto parts = inside.kind == Tuple ? std::span(inside.items) : std::span(&inside, 1);
-  if (std::ranges::find(parts, Slice, &SyntaxNode::kind) == parts.end()) {
+  const auto parts =
+      inside.kind == SyntaxNode::Kind::Tuple ? std::span(inside.items) : std::span(&inside, 1);
+  if (std::ranges::find(parts, SyntaxNode::Kind::Slice, &SyntaxNode::kind) == parts.end()) {
     return {typed(element(source, evaluate_indices(inside)))};
   }
   Region region{source.view(), {}};
@@ -277,8 +277,9 @@ ScriptValue Evaluator::subscript(const SyntaxNode& node) {
   for (size_t i = 0; i < parts.size(); ++i) {
     const SyntaxNode& part = parts[i];
     region.ranges.push_back(
-        part.kind == Slice ? range_between(bound(part.items[0], 0), bound(part.items[1], shape[i]))
-                           : Range{bound(part, 0), 1});
+        part.kind == SyntaxNode::Kind::Slice
+            ? range_between(bound(part.items[0], 0), bound(part.items[1], shape[i]))
+            : Range{bound(part, 0), 1});
   }
   return {region};
 }
@@ -307,7 +308,7 @@ ScriptValue Evaluator::call(const SyntaxNode& node) {
   const SyntaxNode& function = node.items[0];
   const std::string name = callee(node);
   if (!name.empty()) return builtin_call(name, node);
-  if (function.kind == Attribute && function.text == "astype") {
+  if (function.kind == SyntaxNode::Kind::Attribute && function.text == "astype") {
     return {converted(arguments(node).match({"dtype"}, 1)[0].dtype(), evaluate(function.items[0]))};
   }
   evaluate(function).expected("a function of the script module");

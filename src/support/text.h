@@ -19,9 +19,9 @@ inline std::string replace_all(std::string_view text, std::string_view from, std
 template <class T>
 std::optional<T> parse_number(std::string_view text) {
   T value{};
-  const char* end = text.data() + text.size();
-  const auto [next, error] = std::from_chars(text.data(), end, value);
-  return error == std::errc() && next == end ? std::optional(value) : std::nullopt;
+  const auto [next, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && next == text.data() + text.size() ? std::optional(value)
+                                                                   : std::nullopt;
 }
 
 }  // namespace tw

@@ -132,3 +132,9 @@ TEST_F(OnOpenCl, TheRulesKeepTheResultOfRandomPrograms) {
 
 }  // namespace
 }  // namespace tw::testing
+
+// PoCL never frees its compiler's passes. LeakSanitizer looks this function up by name.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppressions() {
+  return "leak:libpocl";
+}

@@ -108,8 +108,11 @@ def test_a_model_runs_again_after_a_fork(make):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
 @pytest.mark.programs("qemu-x86_64")
 def test_an_old_cpu_gets_its_own_code_or_a_message(program, files):
+    # The wheel's command is a script, and qemu runs only machine code.
+    start = [sys.executable, program] if program.read_bytes().startswith(b"#!") else [program]
+
     def run(*options):
-        command = ["qemu-x86_64", "-cpu", "Nehalem", program, "run", "model.onnx", "x.npy"]
+        command = ["qemu-x86_64", "-cpu", "Nehalem", *start, "run", "model.onnx", "x.npy"]
         return subprocess.run([*command, *options], cwd=files, capture_output=True, check=False)
 
     assert b"this CPU lacks AVX2, FMA" in run("--target", "x86-64-v3").stderr
