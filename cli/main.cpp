@@ -10,6 +10,11 @@ using tw::cli::CommandLine;
 
 using Action = void (*)(const CommandLine&);
 
+void add_context(CLI::App& command, CommandLine& args) {
+  command.add_option("--context", args.options.context,
+                     "The most tokens in a language model's text (default: the model's)");
+}
+
 CLI::App* add_command(CLI::App& app, const char* name, const char* about, CommandLine& args,
                       Action action) {
   CLI::App* command = app.add_subcommand(name, about);
@@ -68,8 +73,7 @@ CLI::App* add_text_command(CLI::App& app, const char* name, const char* about, C
                       "How many threads to run on (default: all available)");
   command->add_option("--target", args.options.target, "cpu, x86-64-v3 or x86-64-v4")
       ->capture_default_str();
-  command->add_option("--context", args.options.context,
-                      "The most tokens in a text (default: the model's)");
+  add_context(*command, args);
   command->add_option("-n,--max-tokens", max_tokens, "The most tokens to write")
       ->capture_default_str();
   command->add_option("--temperature", sampling.temperature, "0 takes the likeliest token")
@@ -110,13 +114,15 @@ int parse_and_run(int argc, char** argv) {
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
 
-  add_command(app, "check", "List a model's inputs and outputs, and all that blocks compiling it",
-              args, tw::cli::check_command);
+  CLI::App* check = add_command(
+      app, "check", "List a model's inputs and outputs, and all that blocks compiling it", args,
+      tw::cli::check_command);
 
   CLI::App* show = add_command(app, "show", "Print a model at some stage of compilation", args,
                                tw::cli::show_command);
   show->add_option("--stage", args.stage, "What to print (default: graph, or a GPU's source)")
       ->check(CLI::IsMember(tw::stage_names()));
+  for (CLI::App* command : {bench, check, show}) add_context(*command, args);
 
   add_export(app, args);
   add_text_command(app, "generate", "Continue a text with a language model", args,

@@ -16,9 +16,9 @@ using llm::LanguageModel;
 
 using Unlocked = nb::call_guard<Interruptible>;
 
-void load_language_model(LanguageModel* self, const nb::bytes& path, const std::string& target,
+void load_language_model(LanguageModel* self, nb::handle path, const std::string& target,
                          std::optional<int64_t> threads, std::optional<int64_t> context) {
-  const std::string name(view_of(path));
+  const std::string name = to_path(path);
   const Interruptible unlocked;
   new (self) LanguageModel(name, {.target = target, .threads = threads, .context = context});
 }

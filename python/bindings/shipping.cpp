@@ -1,6 +1,5 @@
 // Exports and pickles: the ways in which a compiled thing leaves its process.
 
-#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -18,7 +17,7 @@ namespace {
 
 void export_compiled(const Compiled& compiled, nb::handle folder, nb::handle target,
                      nb::handle name) {
-  const auto path = expect<std::filesystem::path>(folder, "the path of a folder");
+  const std::string path = to_path(folder);
   ExportOptions options;
   if (!name.is_none()) options.name = expect<std::string>(name, "a string as the name");
   if (nb::isinstance<nb::str>(target)) {
@@ -33,7 +32,7 @@ void export_compiled(const Compiled& compiled, nb::handle folder, nb::handle tar
 nb::object load(nb::handle folder, nb::handle threads) {
   Options options;
   if (!threads.is_none()) options.threads = expect<int64_t>(threads, "a whole number of threads");
-  const auto path = expect<std::filesystem::path>(folder, "the path of a folder");
+  const std::string path = to_path(folder);
   return compile_to_python({std::make_shared<ExportSource>(path), options});
 }
 

@@ -17,8 +17,8 @@
 namespace tw::python {
 namespace {
 
-SourceAndOptions open_path(const nb::bytes& path, const Options& options) {
-  const std::string name(view_of(path));
+SourceAndOptions open_path(nb::handle path, const Options& options) {
+  const std::string name = to_path(path);
   return {interruptibly([&] { return open(name, llm::open_gguf); }), options};
 }
 
@@ -57,7 +57,7 @@ nb::list describe_kernels(const std::vector<KernelTime>& kernels) {
 
 nb::list bench_compiled(const Compiled& compiled, nb::handle arrays,
                         std::map<std::string, std::string> numbers, nb::handle shapes,
-                        nb::handle seconds, bool profile, const nb::bytes& trace) {
+                        nb::handle seconds, bool profile, nb::handle trace) {
   GivenArguments given{.shapes = expect<std::map<std::string, Dims>>(
                            shapes, "shapes as a dict from input names to tuples of whole numbers"),
                        .numbers = std::move(numbers)};
@@ -66,7 +66,7 @@ nb::list bench_compiled(const Compiled& compiled, nb::handle arrays,
         {std::string(name), BorrowedArray::to_read(array, "input", name).view().copy()});
   });
   const BenchOptions options{expect<double>(seconds, "a number of seconds"), profile};
-  const std::string trace_file(view_of(trace));
+  const std::string trace_file = to_path(trace);
   nb::list results;
   for (const Benchmark& result :
        interruptibly([&] { return bench(compiled, given, options, trace_file); })) {
@@ -115,7 +115,7 @@ void bind_sources(nb::module_& module) {
       .value("KERNEL", SourceKind::Kernel)
       .value("LANGUAGE_MODEL", SourceKind::LanguageModel)
       .value("EXPORT", SourceKind::Export);
-  module.def("kind_of", [](const nb::bytes& path) { return kind_of(std::string(view_of(path))); });
+  module.def("kind_of", [](nb::handle path) { return kind_of(to_path(path)); });
 
   nb::class_<SourceAndOptions>(module, "Source")
       .def("check", check_source)

@@ -1,5 +1,7 @@
 #include "values.h"
 
+#include <nanobind/stl/filesystem.h>
+
 namespace tw::python {
 
 void fail_expected(std::string_view expected, nb::handle found) {
@@ -14,6 +16,8 @@ nb::str to_str(std::string_view text) {
   return nb::steal<nb::str>(
       PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
+
+std::string to_path(nb::handle path) { return expect<std::filesystem::path>(path, "a valid path"); }
 
 std::vector<nb::object> items_of(nb::handle sequence) {
   if (!nb::isinstance<nb::list>(sequence) && !nb::isinstance<nb::tuple>(sequence))

@@ -24,6 +24,9 @@ inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(),
 /// A name in a damaged file need not be UTF-8, and must not hide the text that quotes it.
 nb::str to_str(std::string_view text);
 
+/// A string, bytes or an os.PathLike, as `os.fsencode` gives it. It must hold no NUL.
+std::string to_path(nb::handle path);
+
 /// The items of a list or a tuple.
 std::vector<nb::object> items_of(nb::handle sequence);
 

@@ -50,9 +50,12 @@ def compile(
     kernel's signature.
     """
     if isinstance(source, str | os.PathLike):
-        kind = _core.kind_of(os.fsencode(source))
+        kind = _core.kind_of(source)
         if kind == _core.SourceKind.LANGUAGE_MODEL:
-            raise _core.Error("a GGUF file is a language model. Open it with LanguageModel")
+            raise _core.Error(
+                f"'{os.fsdecode(source)}' is named or marked as a GGUF file. "
+                "Open it with LanguageModel"
+            )
         if kind == _core.SourceKind.EXPORT:
             raise _core.Error(
                 f"'{os.fsdecode(source)}' is a folder, not a regular file. For an export, use load"

@@ -19,6 +19,8 @@ def parse(source: str | os.PathLike[str], *, function: str | None = None) -> _co
         return _core.parse(source.encode(errors="replace"), b"<script>", 1, function or "", {})
     try:
         text = Path(source).read_bytes()
+    except ValueError:
+        raise _core.Error(f"expected a valid path, but got {source!r}") from None
     except OSError as error:
         raise _core.Error(f"cannot read '{os.fspath(source)}': {error.strerror}") from None
     return _core.parse(text, os.fsencode(source), 1, function or "", {})

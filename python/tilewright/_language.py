@@ -87,7 +87,7 @@ class LanguageModel:
         context: int | None = None,
     ) -> None:
         with _expecting("give a path, a string for target, whole numbers for threads and context"):
-            self._model = _core.LanguageModel(os.fsencode(path), target, threads, context)
+            self._model = _core.LanguageModel(path, target, threads, context)
 
     def __reduce__(self) -> str | tuple[object, ...]:
         return self._model.compiled().__reduce__()

@@ -47,7 +47,7 @@ def make_options(
 
 def is_kernel(source: object) -> bool:
     if isinstance(source, str | os.PathLike):
-        return _core.kind_of(os.fsencode(source)) == _core.SourceKind.KERNEL
+        return _core.kind_of(source) == _core.SourceKind.KERNEL
     return isinstance(source, _core.PrimFunc | _core.Schedule | _core.Kernel)
 
 
@@ -73,8 +73,10 @@ def open_source(
         raise _core.Error("constants= needs a PrimFunc. Read the file with parse")
     if constants is not None:
         raise _core.Error("constants= is for kernels. A model's constants are its initializers")
+    if isinstance(source, str) and "@T.prim_func" in source:
+        raise _core.Error("a string is a path here. Read a script's text with parse")
     if isinstance(source, str | os.PathLike):
-        return _core.open_path(os.fsencode(source), options)
+        return _core.open_path(source, options)
     if isinstance(source, bytes | bytearray | memoryview):
         return _core.open_onnx(bytes(source), {}, b"", options)
     if isinstance(source, _ModelProto):

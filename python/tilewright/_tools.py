@@ -125,7 +125,7 @@ def bench(
     }
     arrays = {name: value for name, value in arrays.items() if name not in scalars}
     results = _core.bench(
-        compiled, arrays, scalars, shapes or {}, seconds, bool(profile), os.fsencode(trace or "")
+        compiled, arrays, scalars, shapes or {}, seconds, bool(profile), trace or ""
     )
     return {
         workload: Timing(tokens, runs, median, fastest, [KernelTime(*row) for row in rows])

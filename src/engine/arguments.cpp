@@ -44,8 +44,11 @@ void solve_sizes(const Function& func, const std::map<std::string, Dims>& shapes
   const std::vector<std::string> names = map(params, [](const Buffer& b) { return b->name; });
   std::vector<Buffer> known;
   for (const auto& [name, dims] : shapes) {
-    if (!contains(names, name))
+    if (!contains(names, name)) {
+      if (contains(map(symbols(func), [](const Var& var) { return var->name; }), name))
+        fail("'{}' must be a number, not an array", name);
       fail("'{}' has no array named '{}'. It has: {}", func.name, name, join(names));
+    }
     const Buffer& param = params[index_of(names, name)];
     if (dims.size() != param.rank()) {
       fail("'{}' must have shape {}, but has shape {}", name, format_shape(param->shape),

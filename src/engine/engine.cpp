@@ -78,7 +78,8 @@ std::vector<Benchmark> bench(const Compiled& compiled, const GivenArguments& giv
 
 void export_to(const Source& source, const Options& options, const std::string& folder,
                const ExportOptions& how) {
-  require_stateless(source);
+  if (source.kind() == SourceKind::LanguageModel)
+    fail("'{}' is a language model, and those cannot be exported", source.name());
   ExportContent content{.name = choose_name(source, how.name),
                         .targets = choose_targets(options, how.targets)};
   if (source.prototype() != nullptr) content.prototype = *source.prototype();

@@ -15,8 +15,8 @@ Prototype read_prototype(const ExportedLibrary& library) {
   return {header, signature};
 }
 
-[[noreturn]] void refuse_as_compiled() {
-  fail("an export is already compiled, and has no profile. Give the model that it was made from");
+[[noreturn]] void refuse_as_compiled(std::string_view consequence) {
+  fail("an export is already compiled, {}. Give the model that it was made from", consequence);
 }
 
 }  // namespace
@@ -41,14 +41,16 @@ Graph ExportSource::graph(const Options& /*options*/) const {
 }
 
 std::shared_ptr<const Model> ExportSource::load(const Options& options) const {
-  if (options.target != "cpu" || !options.winograd || !options.ops.empty()) refuse_as_compiled();
+  if (options.target != "cpu") refuse_as_compiled("so it takes no target");
+  if (!options.winograd) refuse_as_compiled("so Winograd cannot be turned off");
+  if (!options.ops.empty()) refuse_as_compiled("so no operator can be bound");
   return library_.load(make_target(options).threads);
 }
 
 std::vector<Benchmark> ExportSource::bench(const std::shared_ptr<const Model>& model,
                                            const Options& options, const GivenArguments& given,
                                            const BenchOptions& how) const {
-  if (how.profile) refuse_as_compiled();
+  if (how.profile) refuse_as_compiled("and has no profile");
   return Source::bench(model, options, given, how);
 }
 

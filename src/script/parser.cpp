@@ -140,7 +140,7 @@ std::vector<Function> parse(std::string_view raw, const ParseOptions& options, b
       const auto mains =
           filter(found, [](const FunctionCandidate& x) { return x.name() == "main"; });
       if (mains.size() != 1) {
-        fail("{}: there are several functions; choose one of ({})", options.file,
+        fail("{}: there are several functions; choose one of ({}), or call one main", options.file,
              list_names(found));
       }
       found = mains;

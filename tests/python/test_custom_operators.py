@@ -79,6 +79,19 @@ def test_one_function_serves_several_nodes_and_sizes():
         assert_close(compiled.run({"x": x})["y"], d / (1 + abs(d)))
 
 
+@pytest.mark.parametrize("name", ["Relu", "::Relu", "ai.onnx::Relu"])
+def test_a_binding_replaces_a_built_in_under_any_spelling_of_its_domain(name):
+    negate = tw.parse("""
+@T.prim_func
+def negate(X: T.Buffer((5,), "float32"), Y: T.Buffer((5,), "float32")):
+    for i in range(5):
+        Y[i] = -X[i]
+""")
+    model = make_model("(float[5] x) => (float[5] y) { y = Relu(x) }")
+    x = normal(5)
+    np.testing.assert_array_equal(tw.compile(model, ops={name: negate}).run({"x": x})["y"], -x)
+
+
 def test_an_element_wise_function_fuses_into_the_convolution(command):
     model = convolution_then("y = my.Squash<limit=2.0>(c)")
     options = ["--op", "my::Squash=squash.py", "--shape", "x=1,8,9,9", "--seconds", "0"]

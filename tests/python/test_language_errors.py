@@ -26,6 +26,7 @@ def test_a_file_cut_short_anywhere(tmp_path):
     ("content", "message"),
     [
         (b"", "not a GGUF file"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"GGUF" + struct.pack("<I", 1), "GGUF version 1"),
         (b"GGUF" + struct.pack(">I", 3), "big-endian"),
         (b"GGUF" + struct.pack("<IQQ", 3, 0, 0), "has no 'general.architecture'"),

@@ -69,6 +69,8 @@ def test_an_export_is_checked_and_timed_but_has_no_stages():
     assert tw.bench("out", INPUTS["m.onnx"], seconds=0)["run"].runs > 0
     with pytest.raises(tw.Error, match="export"):
         tw.show("out")
+    with pytest.raises(tw.Error, match="takes no target"):
+        tw.bench("out", target="x86-64-v3")
 
 
 def test_every_face_tells_a_files_kind_alike(tmp_path, tilewright):
@@ -87,8 +89,29 @@ def test_every_face_tells_a_files_kind_alike(tmp_path, tilewright):
         (lambda: tw.show(tw.compile("m.onnx"), threads=1), "compiled already"),
         (lambda: tw.bench("m.onnx", [normal(3, 64)]), "must be a dict"),
         (lambda: tw.compile("lm.gguf"), "Open it with LanguageModel"),
+        (lambda: tw.compile(KERNEL), "text with parse"),
+        (lambda: tw.bench("k.py", {"gain": np.ones((), np.float32)}), "must be a number"),
     ],
 )
 def test_misuse_is_named(call, message):
     with pytest.raises(tw.Error, match=message):
         call()
+
+
+@pytest.mark.parametrize("ending", ["\0x", "\ud800"])
+def test_a_path_that_no_file_can_have_is_not_cut_short(ending, tmp_path):
+    for call in [
+        lambda: tw.compile("m.onnx" + ending),
+        lambda: tw.check("m.onnx" + ending),
+        lambda: tw.parse(tmp_path / ("k.py" + ending)),
+        lambda: tw.LanguageModel("lm.gguf" + ending),
+        lambda: tw.bench("k.py", INPUTS["k.py"], seconds=0, trace="t" + ending),
+    ]:
+        with pytest.raises(tw.Error, match="valid path"):
+            call()
+
+
+def test_the_command_takes_a_language_models_context_but_cannot_export_it(tilewright):
+    assert tilewright("check lm.gguf --context 7") == str(tw.check("lm.gguf", context=7))
+    assert tilewright("check lm.gguf --context 7") != tilewright("check lm.gguf")
+    assert "cannot be exported" in tilewright("export lm.gguf -o out", status=1)

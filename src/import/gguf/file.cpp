@@ -5,6 +5,7 @@
 
 #include "import/gguf/formats.h"
 #include "support/error.h"
+#include "support/foreign_format.h"
 
 namespace tw::gguf {
 namespace {
@@ -83,8 +84,10 @@ class Cursor {
 };
 
 void read_version(Cursor& cursor) {
-  if (!cursor.rest().starts_with(kMagic))
-    fail("it is not a GGUF file: it does not start with GGUF");
+  if (!cursor.rest().starts_with(kMagic)) {
+    const std::string_view format = foreign_format(cursor.rest());
+    fail("it is not a GGUF file: {}", format.empty() ? "it does not start with GGUF" : format);
+  }
   cursor.take(kMagic.size());
   const auto version = cursor.number<uint32_t>();
   if (version > UINT16_MAX) fail("it is a big-endian GGUF file, and only little-endian ones work");

@@ -179,7 +179,11 @@ std::vector<ValueInfo> inputs_with_defaults(const ModelProto& model) {
 
 OperatorTable operators_with(const CustomOperators& custom) {
   OperatorTable table = operators();
-  for (const auto& [name, func] : custom) table[name] = custom_operator(func);
+  for (const auto& [name, func] : custom) {
+    // The default domain has two spellings, and the table's names leave it out.
+    const bool spells_default = name.starts_with("ai.onnx::") || name.starts_with("::");
+    table[spells_default ? name.substr(name.find("::") + 2) : name] = custom_operator(func);
+  }
   return table;
 }
 

@@ -8,6 +8,7 @@
 #include "import/onnx/node_order.h"
 #include "import/onnx/wire.h"
 #include "support/error.h"
+#include "support/foreign_format.h"
 
 namespace tw::onnx {
 namespace {
@@ -184,20 +185,6 @@ void add_function(ModelProto& model, const Reader& message) {
     function.defaults[last_string(attribute, 1)] = parse_attribute(attribute, 0);
   });
   model.opsets.emplace(domain, 1);
-}
-
-/// A hint for files that people often pass by mistake.
-std::string_view foreign_format(std::string_view bytes) {
-  if (bytes.empty()) return "it is empty";
-  if (bytes.starts_with("PK\x03\x04"))
-    return "it is a zip archive, such as a PyTorch checkpoint or an .npz file";
-  if (bytes.starts_with("\x93NUMPY")) return "it is a NumPy array";
-  if (bytes.starts_with("GGUF")) return "it is a GGUF file";
-  if (bytes.starts_with("version https://git-lfs"))
-    return "it is a Git LFS pointer; run 'git lfs pull' to fetch the model";
-  if (bytes.size() > 9 && bytes.substr(6, 4) == std::string_view("\0\0{\"", 4))
-    return "it is a safetensors file, which has weights but no graph";
-  return {};
 }
 
 ModelProto parse(Files files, const std::string& what) {
