@@ -13,7 +13,7 @@ COMPILERS := CC="$${CC:-cc}" CXX="$${CXX:-c++}"
 ABI3_PYTHON := build/python3.12/bin/python
 FUZZ_SECONDS ?= 1200
 
-.PHONY: install demo test sanitize fuzz lint bench wheel check-wheel clean
+.PHONY: install demo test test-peers sanitize fuzz lint bench wheel check-wheel clean
 
 install:
 	@scripts/system-packages.sh build
@@ -34,6 +34,11 @@ test: install
 	cmake --build $(BUILD)
 	ctest --test-dir $(BUILD) --output-on-failure --parallel 2
 	$(PYTHON) -m pytest
+
+# These peers take gigabytes and many minutes to install, so `make test` skips what needs them.
+test-peers: install
+	@$(PYTHON) scripts/install_extra.py test llama tvm torch
+	$(PYTHON) -m pytest $$(grep -l importorskip tests/python/test_*.py)
 
 # This build is slow, so it gets fewer random schedules, and compiles each model for one target.
 sanitize:
