@@ -180,9 +180,11 @@ std::vector<ValueInfo> inputs_with_defaults(const ModelProto& model) {
 OperatorTable operators_with(const CustomOperators& custom) {
   OperatorTable table = operators();
   for (const auto& [name, func] : custom) {
-    // The default domain has two spellings, and the table's names leave it out.
-    const bool spells_default = name.starts_with("ai.onnx::") || name.starts_with("::");
-    table[spells_default ? name.substr(name.find("::") + 2) : name] = custom_operator(func);
+    // The table's names leave the default domain out.
+    const size_t colons = name.find("::");
+    const bool spells_default =
+        colons != std::string::npos && domain_name(name.substr(0, colons)).empty();
+    table[spells_default ? name.substr(colons + 2) : name] = custom_operator(func);
   }
   return table;
 }

@@ -35,8 +35,6 @@ std::optional<int64_t> last_integer(Reader message, std::uint32_t number) {
   return value;
 }
 
-std::string domain_name(const std::string& written) { return written == "ai.onnx" ? "" : written; }
-
 TensorProto parse_tensor(std::string_view encoded) {
   return {last_string(Reader(encoded.data(), encoded.size()), 8), encoded};
 }
@@ -218,6 +216,8 @@ ModelProto parse(Files files, const std::string& what) {
 }
 
 }  // namespace
+
+std::string domain_name(const std::string& written) { return written == "ai.onnx" ? "" : written; }
 
 ModelProto read_model(const std::string& path) {
   ModelProto model =

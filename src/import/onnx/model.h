@@ -89,6 +89,9 @@ struct ModelProto {
   std::map<std::array<std::string, 3>, FunctionProto> functions;
 };
 
+/// The default domain has two spellings, and is kept as the empty one.
+std::string domain_name(const std::string& written);
+
 /// Maps the file and its external data.
 ModelProto read_model(const std::string& path);
 ModelProto parse_model(Files files);
