@@ -32,7 +32,7 @@ DeclaredArray to_declared(const tw::Buffer& value) {
 Timing to_timing(const tw::Benchmark& result) {
   const auto convert = [](const tw::KernelTime& each) {
     return KernelTime{tw::kernel_symbol(each.call.kernel), each.call.origins, each.seconds,
-                      each.flops};
+                      each.flops, each.stages};
   };
   return {result.tokens, result.runs, result.seconds, result.fastest_seconds,
           tw::map(result.kernels, convert)};
@@ -87,6 +87,9 @@ std::string show(const Source& source, std::string_view stage) {
     return tw::show(*held.source, held.options, stage);
   });
 }
+
+std::string Model::explain() const { return show(*this, "why"); }
+std::string Kernel::explain() const { return show(*this, "why"); }
 
 std::map<std::string, Timing> bench(const Source& source, const BenchOptions& options) {
   return guarded([&] {

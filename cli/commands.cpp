@@ -4,8 +4,13 @@ namespace tw::cli {
 namespace {
 
 Compiled compile_with_progress(const SourcePtr& source, const Options& options) {
-  const ProgressWatcher watcher;
-  return compile(source, options);
+  Compiled compiled = [&] {
+    const ProgressWatcher watcher;
+    return compile(source, options);
+  }();
+  for (const std::string& warning : compiled.model->interface().warnings)
+    fmt::print(stderr, "warning: {}\n", warning);
+  return compiled;
 }
 
 std::string summary(const NamedTensor& array) {
@@ -36,6 +41,9 @@ void print_calls(const Benchmark& result, double compiling, int threads) {
     fmt::print("{:9.3f} {:5.1f}% {:>8}  {:<11} {}\n", each.seconds * 1e3,
                each.seconds / result.seconds * 100, rate, kernel_symbol(each.call.kernel),
                join(each.call.origins));
+    for (const auto& [name, seconds] : each.stages)
+      fmt::print("{:9.3f} {:5.1f}% {:>8}    stage     {}\n", seconds * 1e3,
+                 seconds / result.seconds * 100, "", name);
   }
   fmt::print(
       "compiled in {:.2f} s; median {:.3f} ms and fastest {:.3f} ms of {} runs with --threads {}\n",

@@ -35,6 +35,8 @@ void interpret(const PrimFunc& func, const Arguments& arguments);
 class Kernel : public detail::Handle {
  public:
   void operator()(const Arguments& arguments) const;
+  /// What the rules chose and refused for each kernel, and any warning of heavy scalar work.
+  std::string explain() const;
   void export_to(const std::filesystem::path& folder, const ExportOptions& options = {}) const;
 };
 

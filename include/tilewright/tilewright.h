@@ -89,6 +89,8 @@ class Model : public detail::Handle {
   /// Returns the outputs in the model's order. Those named in `out` are written there.
   std::vector<NamedArray> run(const std::vector<NamedArray>& inputs,
                               const std::vector<NamedArray>& out = {}) const;
+  /// What the rules chose and refused for each kernel, and any warning of heavy scalar work.
+  std::string explain() const;
   /// Writes a folder with a C library, its header and its weights.
   void export_to(const std::filesystem::path& folder, const ExportOptions& options = {}) const;
 };

@@ -72,6 +72,9 @@ struct KernelTime {
   double seconds = 0;
   /// Zero if unknown.
   double flops = 0;
+  /// If it has several stages: the result and the seconds of each. They are sampled, so a short one
+  /// may be missing.
+  std::vector<std::pair<std::string, double>> stages = {};
 };
 
 struct Timing {

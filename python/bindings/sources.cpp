@@ -50,7 +50,11 @@ nb::list describe_kernels(const std::vector<KernelTime>& kernels) {
   for (const KernelTime& each : kernels) {
     nb::list nodes;
     for (const std::string& origin : each.call.origins) nodes.append(to_str(origin));
-    rows.append(nb::make_tuple(kernel_symbol(each.call.kernel), nodes, each.seconds, each.flops));
+    nb::list stages;
+    for (const auto& [name, seconds] : each.stages)
+      stages.append(nb::make_tuple(to_str(name), seconds));
+    rows.append(
+        nb::make_tuple(kernel_symbol(each.call.kernel), nodes, each.seconds, each.flops, stages));
   }
   return rows;
 }
@@ -80,6 +84,8 @@ nb::list bench_compiled(const Compiled& compiled, nb::handle arrays,
 
 nb::object compile_to_python(const SourceAndOptions& opened) {
   const Compiled compiled = interruptibly([&] { return compile(opened.source, opened.options); });
+  for (const std::string& warning : compiled.model->interface().warnings)
+    nb::module_::import_("tilewright._warnings").attr("warn_of_cliff")(to_str(warning));
   if (opened.source->kind() == SourceKind::LanguageModel) return nb::cast(compiled);
   if (opened.source->prototype() != nullptr) return nb::cast(CompiledKernel{compiled});
   return nb::cast(CompiledModel{compiled});
@@ -125,7 +131,14 @@ void bind_sources(nb::module_& module) {
   module.def("open_onnx", open_onnx);
   module.def("operator_names", OnnxSource::operator_names);
 
-  nb::class_<Compiled>(module, "Compiled");
+  nb::class_<Compiled>(module, "Compiled")
+      .def(
+          "explain",
+          [](const Compiled& compiled) {
+            return to_str(
+                interruptibly([&] { return show(*compiled.source, compiled.options, "why"); }));
+          },
+          "What the rules chose and refused for each kernel, as text.");
   module.def("source_of", [](const Compiled& compiled) {
     return SourceAndOptions{compiled.source, compiled.options};
   });

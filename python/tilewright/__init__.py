@@ -25,6 +25,7 @@ from tilewright._session import (
     get_available_providers,
 )
 from tilewright._tools import bench, check, show
+from tilewright._warnings import PerformanceWarning
 
 __all__ = [
     "Error",
@@ -34,6 +35,7 @@ __all__ = [
     "Kernel",
     "LanguageModel",
     "Model",
+    "PerformanceWarning",
     "PrimFunc",
     "Schedule",
     "ScheduleError",

@@ -28,6 +28,7 @@ class SourceKind(enum.Enum):
     LANGUAGE_MODEL = 2
     EXPORT = 3
 
+_KernelRow = tuple[str, list[str], float, float, list[tuple[str, float]]]
 _Declared = list[tuple[str, str, list[int | str]]]
 
 class Source:
@@ -36,7 +37,8 @@ class Source:
     # A Model or a Kernel, as the source has it.
     def compile(self) -> Model | Any: ...
 
-class Compiled: ...
+class Compiled:
+    def explain(self) -> str: ...
 
 def kind_of(path: _Path, /) -> SourceKind: ...
 def open_path(path: _Path, options: Options, /) -> Source: ...
@@ -52,7 +54,7 @@ def bench(
     seconds: float,
     profile: bool,
     trace: _Path,
-) -> list[tuple[str, int, int, float, float, list[tuple[str, list[str], float, float]]]]: ...
+) -> list[tuple[str, int, int, float, float, list[_KernelRow]]]: ...
 
 class Model(Compiled):
     @property

@@ -3,7 +3,7 @@
 import numbers
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypedDict, Unpack
 
 from numpy.typing import ArrayLike
@@ -40,12 +40,17 @@ class Report:
 
 @dataclass(frozen=True)
 class KernelTime:
-    """A row of a profile: a kernel as `show` calls it, and the nodes fused into it."""
+    """A row of a profile: a kernel as `show` calls it, and the nodes fused into it.
+
+    If it has several `stages`, each comes as the name of its result and its seconds. They are
+    sampled, so a short one may be missing.
+    """
 
     name: str
     nodes: list[str]
     seconds: float
     flops: float
+    stages: list[tuple[str, float]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,8 @@ def check(source: Subject, **options: Unpack[_Options]) -> Report:
 def show(source: Subject, stage: str | None = None, **options: Unpack[_Options]) -> str:
     """The source at a stage: "graph", "plan", "schedule", "lowered", "llvm", "asm" or "source".
 
-    The last is for a GPU, and its default; a CPU's is the graph. The rest is as for `check`.
+    The last is for a GPU, and its default; a CPU's is the graph. "why" gives what the rules chose
+    and refused. The rest is as for `check`.
     """
     return _source_of(source, options).show("" if stage is None else stage)
 

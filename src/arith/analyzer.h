@@ -78,6 +78,7 @@ class Analyzer {
   bool can_divide(const Polynomial& p, const Polynomial& divisor) const;
   Polynomial divide(const Polynomial& p, const Polynomial& divisor) const;
   Polynomial remainder(const Polynomial& p, const Polynomial& divisor) const;
+  Polynomial whole_multiple(const Expr& atom, const Polynomial& divisor) const;
   Polynomial merge_remainders(Polynomial p) const;
   struct Digits;
   std::optional<Digits> split_digits(const Polynomial& p, int64_t multiple) const;

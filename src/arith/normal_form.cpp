@@ -24,12 +24,19 @@ int count_divisions(const Polynomial& p) {
   return count;
 }
 
-/// The term of `p` that is a quotient by a positive constant, times `sign`.
+/// The greatest common divisor of the coefficients.
+int64_t content_of(const Polynomial& p) {
+  int64_t content = p.constant();
+  for (const Term& term : p.terms()) content = std::gcd(content, term.coefficient);
+  return content;
+}
+
+/// The term of `p` that is a quotient, times `sign`.
 Expr lone_quotient(const Polynomial& p, int64_t sign) {
   for (const Term& term : p.terms()) {
     const Expr& atom = term.atoms[0];
     if (term.coefficient == sign && term.atoms.size() == 1 && atom.op() == Op::FloorDiv &&
-        is_index(atom) && atom.arg(1).as_int() > 0) {
+        is_index(atom)) {
       return atom;
     }
   }
@@ -90,9 +97,12 @@ Polynomial Analyzer::divide(const Polynomial& p, const Polynomial& divisor) cons
       return whole + divide(digits->high, by / digits->base);
     }
   }
+  // Constants are divided out first, so that a // (8 * n) and a // 8 % n have the same digits.
+  if (const int64_t content = content_of(divisor); content > 1 && !divisor.is_constant())
+    return whole + divide(divide(rest, content), divisor.quotient(content));
   // (a // b + c) // d is (a + c * b) // (b * d).
   const Expr inner = rest.without_constant().as_atom();
-  if (inner && inner.op() == Op::FloorDiv) {
+  if (inner && inner.op() == Op::FloorDiv && (divisor.is_constant() || !inner.arg(1).as_int())) {
     const Polynomial first = Polynomial::of(inner.arg(1));
     const Bounds size = bounds(first);
     const Polynomial dividend = Polynomial::of(inner.arg(0)) + first * rest.constant();
@@ -100,7 +110,19 @@ Polynomial Analyzer::divide(const Polynomial& p, const Polynomial& divisor) cons
         can_divide(dividend, first * divisor))
       return whole + divide(dividend, first * divisor);
   }
+  // a % (b * d) // d is a // d % b, the form in which the digits of a fused index add up again.
+  if (const Polynomial above = rest.as_atom() ? whole_multiple(inner, divisor) : 0; above != 0)
+    return whole + remainder(divide(Polynomial::of(inner.arg(0)), divisor), above);
   return whole + atom_of(Op::FloorDiv, rest, divisor);
+}
+
+/// `b` if the atom is a remainder by `b * divisor` for a positive `b`, and otherwise 0.
+Polynomial Analyzer::whole_multiple(const Expr& atom, const Polynomial& divisor) const {
+  if (!atom || atom.op() != Op::FloorMod || atom->has_data) return 0;
+  const Polynomial modulus = Polynomial::of(atom.arg(1));
+  const Polynomial times = modulus.quotient(divisor);
+  const bool is_exact = times * divisor == modulus && bounds(times).low > 0;
+  return is_exact && can_divide(Polynomial::of(atom.arg(0)), modulus) ? times : 0;
 }
 
 Polynomial Analyzer::remainder(const Polynomial& p, const Polynomial& divisor) const {
@@ -114,11 +136,9 @@ Polynomial Analyzer::remainder(const Polynomial& p, const Polynomial& divisor) c
     if (const std::optional<Digits> digits = split_digits(rest, by)) {
       return remainder(digits->high, by / digits->base) * digits->base + digits->low;
     }
-    const Expr inner = rest.as_atom();
-    if (inner && inner.op() == Op::FloorMod && inner.arg(1).as_int().value_or(1) % by == 0) {
-      return remainder(Polynomial::of(inner.arg(0)), divisor);
-    }
   }
+  if (const Expr inner = rest.as_atom(); whole_multiple(inner, divisor) != 0)
+    return remainder(Polynomial::of(inner.arg(0)), divisor);
   return atom_of(Op::FloorMod, rest, divisor);
 }
 
@@ -188,6 +208,8 @@ Polynomial Analyzer::tighten(Polynomial p) const {
     if (!quotient) continue;
     const Polynomial a = Polynomial::of(quotient.arg(0));
     const Polynomial b = Polynomial::of(quotient.arg(1));
+    // An open divisor would only make a longer test, unless it drops out.
+    if (bounds(b).low <= 0 || (!b.is_constant() && p.constant() != (sign > 0 ? 0 : -1))) continue;
     const Polynomial scaled = sign > 0 ? a + b * p.constant() : b * (p.constant() + 1) - 1 - a;
     if (fits(scaled)) return tighten(scaled);
   }

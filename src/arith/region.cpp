@@ -63,8 +63,15 @@ class Relaxer {
     if (!is_index(index)) return std::nullopt;
     const Polynomial p = inner_.normalize(index);
     Interval sum{p.constant(), p.constant(), 0};
+    // An atom's terms are relaxed together: `i * n - i` grows with `i`, though one of them falls.
+    std::map<Exprs, Polynomial> factors;
     for (const Term& term : p.terms()) {
-      const std::optional<Interval> part = relax_term(term);
+      const Exprs moving = filter(term.atoms, [&](const Expr& atom) { return varies(atom); });
+      const Exprs fixed = filter(term.atoms, [&](const Expr& atom) { return !varies(atom); });
+      factors[moving] = factors[moving] + Polynomial::of(product(fixed) * term.coefficient);
+    }
+    for (const auto& [moving, factor] : factors) {
+      const std::optional<Interval> part = relax_term(moving, factor.to_expr());
       if (!part) return std::nullopt;
       sum = {sum.min + part->min, sum.max + part->max, sum.span + part->span};
     }
@@ -81,11 +88,7 @@ class Relaxer {
     return result;
   }
 
-  std::optional<Interval> relax_term(const Term& term) const {
-    const Exprs moving = filter(term.atoms, [&](const Expr& atom) { return varies(atom); });
-    const Expr factor =
-        product(filter(term.atoms, [&](const Expr& atom) { return !varies(atom); })) *
-        term.coefficient;
+  std::optional<Interval> relax_term(const Exprs& moving, const Expr& factor) const {
     if (moving.empty()) return Interval{factor, factor, 0};
     const std::optional<Interval> part = moving.size() == 1 ? relax_atom(moving[0]) : std::nullopt;
     if (!part) return std::nullopt;

@@ -1,11 +1,13 @@
 #include "cache/cache.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <cstdlib>
 #include <ctime>
 #include <filesystem>
 #include <fstream>
+#include <utility>
 
 #include "cache/build_id.h"
 #include "program/program_file.h"
@@ -19,6 +21,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kSuffix = ".twcache";
 constexpr uint64_t kMegabyte = 1 << 20;
+constexpr uint64_t kLargestKernel = 16 * kMegabyte;
 constexpr uint64_t kDefaultMegabytes = 16384;
 
 std::string environment(const char* name) {
@@ -45,6 +48,9 @@ uint64_t capacity_megabytes() {
 /// Even a tiny entry counts as one, which bounds the number of files too.
 uint64_t megabytes_for(uint64_t bytes) { return bytes / kMegabyte + 1; }
 
+/// Kernels take some tens of kilobytes each, and have a folder of their own.
+fs::path kernel_folder() { return cache_folder() / "kernels"; }
+
 /// Removes the least recently used entries until the rest fits. Other processes may be doing the
 /// same, so a file may vanish at any time.
 void evict(const fs::path& folder, uint64_t capacity) {
@@ -68,16 +74,36 @@ void evict(const fs::path& folder, uint64_t capacity) {
   }
 }
 
+void change_folder(const fs::path& folder, const std::function<void()>& change) {
+  try {
+    for (const fs::path& each : {cache_folder(), folder}) {
+      if (fs::create_directories(each)) fs::permissions(each, fs::perms::owner_all);
+    }
+    change();
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): a full or read-only disk.
+  }
+}
+
 void store(const fs::path& path, uint64_t bytes, uint64_t capacity,
            const std::function<void()>& write) {
   if (megabytes_for(bytes) > capacity) return;
-  try {
-    if (fs::create_directories(path.parent_path()))
-      fs::permissions(path.parent_path(), fs::perms::owner_all);
+  change_folder(path.parent_path(), [&] {
     write();
     evict(path.parent_path(), capacity);
-  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): a full or read-only disk.
-  }
+  });
+}
+
+/// The content of a file that ends in its own digest. Nothing if it is damaged, or another user's.
+std::optional<std::string> read_sealed(const fs::path& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const std::optional<int64_t> size = trusted_size(file);
+  const size_t seal = digest_of("").size();
+  if (!size || std::cmp_less(*size, seal) || std::cmp_greater(*size, kLargestKernel))
+    return std::nullopt;
+  std::string content(static_cast<size_t>(*size), '\0');
+  if (!file.read_at(0, content)) return std::nullopt;
+  std::string code = content.substr(0, content.size() - seal);
+  return content.ends_with(digest_of(code)) ? std::optional(std::move(code)) : std::nullopt;
 }
 
 void mark_used(const fs::path& path) {
@@ -109,7 +135,20 @@ Program cached_program(const Digest& key, const std::function<Program()>& build)
   }
   Program program = build();
   store(path, program.weights.byte_size(), capacity, [&] { write_program(path, program); });
+  change_folder(kernel_folder(), [&] { evict(kernel_folder(), capacity); });
   return program;
+}
+
+std::string cached_code(const Digest& key, const std::function<std::string()>& make) {
+  if (cache_folder().empty() || capacity_megabytes() == 0) return make();
+  const fs::path path = kernel_folder() / digest_of_parts({kBuildId, key}).append(kSuffix);
+  if (std::optional<std::string> code = read_sealed(path)) {
+    mark_used(path);
+    return *std::move(code);
+  }
+  std::string code = make();
+  change_folder(kernel_folder(), [&] { write_file(path, code + digest_of(code)); });
+  return code;
 }
 
 Digest cached_digest(const std::string& path, const Bytes& file) {

@@ -12,6 +12,10 @@ namespace tw {
 /// compiler's own build.
 Program cached_program(const Digest& key, const std::function<Program()>& build);
 
+/// The object code of one kernel, which `make` gives. It is for the `build` of `cached_program`,
+/// which trims the kernels once it is done.
+std::string cached_code(const Digest& key, const std::function<std::string()>& make);
+
 /// `digest_of_file` for the file mapped from `path`. It is remembered for as long as the file
 /// system says that the file has not changed, so that a large one need not be read.
 Digest cached_digest(const std::string& path, const Bytes& file);

@@ -1,6 +1,7 @@
 #include "compile/kernels.h"
 
 #include "compile/constant_work.h"
+#include "compile/open_sizes.h"
 #include "ir/equality.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
@@ -28,35 +29,41 @@ struct Pattern {
   size_t first_kernel = 0;
 };
 
-Function function_of(const Node& node) {
+PlainSizes function_of(const Node& node) {
   const std::vector<Buffer> buffers = concat(node.inputs, node.outputs);
-  return {"kernel", {buffers.begin(), buffers.end()}, *node.body()};
+  const Function func{"kernel", {buffers.begin(), buffers.end()}, *node.body()};
+  return node.is_scheduled ? PlainSizes{func}
+                           : name_open_sizes(func, node.is_fused ? buffers_allocated(func.body)
+                                                                 : std::vector<Buffer>());
 }
 
-void schedule_and_lower(Pattern& pattern, Target target) {
+void schedule_and_lower(Pattern& pattern, Target target, const Choices& choices) {
   target.gpu = pattern.gpu;
   std::vector<Buffer> constants;
   for (size_t i = 0; i < pattern.is_constant.size(); ++i) {
     if (pattern.is_constant[i]) constants.push_back(std::get<Buffer>(pattern.source.params[i]));
   }
   in_context("in " + pattern.origin, [&] {
-    const SplitFunction parts = split_constant_work(
-        pattern.is_scheduled ? pattern.source
-                             : auto_schedule(pattern.source, target, constants).func(),
-        constants);
+    const AutoSchedule chosen = pattern.is_scheduled
+                                    ? AutoSchedule{Schedule(pattern.source), {}}
+                                    : auto_schedule(pattern.source, target, constants, choices);
+    const SplitFunction parts = split_constant_work(chosen.sch.func(), constants);
     if (parts.setup) pattern.setup = {*parts.setup, lower(*parts.setup)};
-    pattern.main = {parts.main, target.gpu != nullptr ? lower_for_gpu(parts.main, *target.gpu)
-                                                      : lower(parts.main)};
+    pattern.main = {
+        parts.main,
+        target.gpu != nullptr ? lower_for_gpu(parts.main, *target.gpu) : lower(parts.main),
+        chosen.log, pattern.is_scheduled};
   });
 }
 
 /// Calls a pattern's kernels with the buffers and sizes of one of its nodes.
 class Instance {
  public:
-  Instance(const Function& pattern, const Function& own)
-      : sizes_(zip_vars(symbols(pattern), symbols(own))) {
-    for (size_t i = 0; i < own.params.size(); ++i)
-      buffers_[std::get<Buffer>(pattern.params[i])] = std::get<Buffer>(own.params[i]);
+  Instance(const Function& pattern, const Node& node, const PlainSizes& own)
+      : sizes_(zip_vars(symbols(pattern), substitute(symbols(own.func), own.values))) {
+    const std::vector<Buffer> arguments = concat(node.inputs, node.outputs);
+    for (size_t i = 0; i < arguments.size(); ++i)
+      buffers_[std::get<Buffer>(pattern.params[i])] = arguments[i];
   }
 
   Call call(const ModuleKernel& kernel, size_t position) {
@@ -76,20 +83,22 @@ class Instance {
 
 }  // namespace
 
-KernelSet make_kernels(const Graph& nested, const Target& target) {
+KernelSet make_kernels(const Graph& nested, const Target& target, const Choices& choices) {
   const Graph graph = flatten_bodies(nested);
   const std::set<Buffer> constants = find_constant_values(graph);
   const std::vector<bool> runs_once = find_constant_nodes(graph);
   std::vector<Pattern> patterns;
   std::map<uint64_t, std::vector<size_t>> by_hash;
   std::map<size_t, size_t> pattern_of;
+  std::map<size_t, PlainSizes> functions;
   for (size_t at = 0; at < graph.nodes.size(); ++at) {
     const Node& node = graph.nodes[at];
     if (node.body() == nullptr) continue;
     const auto is_constant = [&](const Buffer& input) {
       return !runs_once[at] && constants.contains(input);
     };
-    Pattern own{function_of(node), map(node.inputs, is_constant), node.is_scheduled,
+    functions[at] = function_of(node);
+    Pattern own{functions[at].func, map(node.inputs, is_constant), node.is_scheduled,
                 join(node.origins), runs_once[at] ? nullptr : target.gpu};
     std::vector<size_t>& similar = by_hash[structural_hash(own.source)];
     const auto equal = std::ranges::find_if(similar, [&](size_t index) {
@@ -102,7 +111,7 @@ KernelSet make_kernels(const Graph& nested, const Target& target) {
   }
   parallel_for(patterns.size(), static_cast<int>(tw_available_cpus()), [&](size_t index) {
     report_progress("scheduling kernels", index, patterns.size());
-    schedule_and_lower(patterns[index], target);
+    schedule_and_lower(patterns[index], target, choices);
   });
 
   KernelSet set{{}, std::vector<NodeCalls>(graph.nodes.size())};
@@ -113,7 +122,7 @@ KernelSet make_kernels(const Graph& nested, const Target& target) {
   }
   for (const auto& [at, index] : pattern_of) {
     const Pattern& pattern = patterns[index];
-    Instance instance(pattern.source, function_of(graph.nodes[at]));
+    Instance instance(pattern.source, graph.nodes[at], functions.at(at));
     set.calls[at].main = instance.call(*pattern.main, pattern.first_kernel);
     if (pattern.setup)
       set.calls[at].setup = instance.call(*pattern.setup, pattern.first_kernel + 1);

@@ -4,13 +4,16 @@
 
 #include "graph/graph.h"
 #include "lower/lower.h"
-#include "target/target.h"
+#include "rules/context.h"
 
 namespace tw {
 
 struct ModuleKernel {
   Function scheduled;
   LoweredKernel lowered;
+  Log log;
+  /// Whether it came with its schedule: a user's, or that of a sequential algorithm such as a sort.
+  bool is_scheduled = false;
 };
 
 /// The calls that do one node's work. Their buffers are the graph's, or new ones.
@@ -27,6 +30,6 @@ struct KernelSet {
   std::vector<NodeCalls> calls;
 };
 
-KernelSet make_kernels(const Graph& nested, const Target& target);
+KernelSet make_kernels(const Graph& nested, const Target& target, const Choices& choices = {});
 
 }  // namespace tw

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "lower/code_size.h"
 #include "program/program.h"
 #include "runtime/cpus.h"
 #include "support/parallel.h"
@@ -18,29 +19,59 @@ std::set<size_t> kernels_called(const Plan& plan) {
   return kernels;
 }
 
+/// A plan, and the kernels that it calls.
+struct Side {
+  const Plan& plan;
+  std::string symbol;
+  const Target& target;
+  std::vector<std::string>& units;
+  std::map<size_t, KernelCode> kernels;
+};
+
+void link_side(const Side& side, CodeForm form) {
+  std::map<size_t, std::string> symbols;
+  std::set<std::string> seen;
+  for (const auto& [position, kernel] : side.kernels) {
+    symbols[position] = kernel.symbol;
+    if (seen.insert(kernel.symbol).second) side.units.push_back(kernel.code);
+  }
+  side.units.push_back(generate_plan(side.plan, side.symbol, symbols, side.target, form));
+}
+
 }  // namespace
 
 MachineCode generate_code(const Module& module, CodeForm form, const Target& preparer,
-                          const std::string& prefix) {
-  std::vector<std::function<std::string()>> jobs;
-  const auto add_jobs = [&](const Plan& plan, const std::string& symbol, const Target& target) {
-    for (const size_t kernel : kernels_called(plan)) {
-      jobs.emplace_back([&, kernel] {
-        return generate_kernel(module.kernels[kernel].lowered.func, prefix + kernel_symbol(kernel),
-                               target, form);
-      });
-    }
-    jobs.emplace_back([&, symbol] { return generate_plan(plan, symbol, prefix, target, form); });
+                          const std::string& prefix, const CodeCache& cache) {
+  MachineCode code;
+  std::vector<Side> sides = {{module.prepare, prepare_symbol(prefix), preparer, code.prepare}};
+  if (module.target.gpu == nullptr)
+    sides.push_back({module.run, run_symbol(prefix), module.target, code.run});
+  struct Job {
+    size_t position;
+    const Target* target;
+    KernelCode* result;
+    int64_t size;
   };
-  if (module.target.gpu == nullptr) add_jobs(module.run, run_symbol(prefix), module.target);
-  const size_t run_units = jobs.size();
-  add_jobs(module.prepare, prepare_symbol(prefix), preparer);
-  std::vector<std::string> units(jobs.size());
-  parallel_for(jobs.size(), static_cast<int>(tw_available_cpus()), [&](size_t at) {
+  std::vector<Job> jobs;
+  for (Side& side : sides) {
+    for (const size_t position : kernels_called(side.plan))
+      jobs.push_back({position, &side.target, &side.kernels[position],
+                      code_size(module.kernels[position].lowered.func.body)});
+  }
+  // The largest come first, so that no thread is left alone with one at the end.
+  std::ranges::stable_sort(jobs, std::greater<>(), &Job::size);
+  const int threads = static_cast<int>(tw_available_cpus());
+  parallel_for(jobs.size(), threads, [&](size_t at) {
     report_progress("generating code", at, jobs.size());
-    units[at] = jobs[at]();
+    const Job& job = jobs[at];
+    const Function& lowered = module.kernels[job.position].lowered.func;
+    const std::string symbol = prefix + kernel_symbol(job.position);
+    *job.result = form == CodeForm::Object
+                      ? generate_shared_kernel(lowered, prefix, *job.target, cache)
+                      : KernelCode{symbol, generate_kernel(lowered, symbol, *job.target, form)};
   });
-  return {slice(units, run_units), slice(units, 0, run_units)};
+  parallel_for(sides.size(), threads, [&](size_t at) { link_side(sides[at], form); });
+  return code;
 }
 
 }  // namespace tw

@@ -5,7 +5,7 @@
 
 namespace tw {
 
-/// For each plan, one unit of code per kernel that it calls, and then one for itself.
+/// For each plan, one unit of code per distinct kernel that it calls, and then one for itself.
 struct MachineCode {
   std::vector<std::string> prepare;
   /// Empty for a GPU.
@@ -14,6 +14,6 @@ struct MachineCode {
 
 /// Works on all CPUs. The prepare plan's code is for `preparer`, and every symbol has the `prefix`.
 MachineCode generate_code(const Module& module, CodeForm form, const Target& preparer,
-                          const std::string& prefix = "");
+                          const std::string& prefix = "", const CodeCache& cache = {});
 
 }  // namespace tw

@@ -2,6 +2,7 @@
 
 #include "ir/traverse.h"
 #include "ir/usage.h"
+#include "lower/stage_marks.h"
 #include "plan/arguments.h"
 #include "plan/memory.h"
 
@@ -143,8 +144,19 @@ class ModuleBuilder {
         steps.insert(steps.end(), home->second.begin(), home->second.end());
     }
     call.tag = std::ssize(module_.interface.calls);
-    module_.interface.calls.push_back({call.kernel, node.origins, count_flops(*node.body())});
+    module_.interface.calls.push_back(
+        {call.kernel, node.origins, count_flops(*node.body()), stage_names_of(call)});
     steps.push_back({std::move(call)});
+  }
+
+  std::vector<std::string> stage_names_of(const Call& call) const {
+    const Function& kernel = module_.kernels[call.kernel].lowered.func;
+    const std::vector<Buffer> results = stage_results(kernel.body);
+    if (results.size() < 2 || module_.target.gpu != nullptr) return {};
+    return map(results, [&](const Buffer& result) {
+      const size_t position = index_of(kernel.buffer_params(), result);
+      return (position < call.buffers.size() ? call.buffers[position] : result)->name;
+    });
   }
 
   static std::set<Buffer> buffers_in(const std::vector<Step>& steps) {

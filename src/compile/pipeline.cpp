@@ -4,6 +4,7 @@
 
 #include "compile/device_program.h"
 #include "compile/machine_code.h"
+#include "compile/why.h"
 
 namespace tw {
 
@@ -15,14 +16,16 @@ Build build_program(Graph graph, const Target& target, const BuildOptions& optio
   if (options.last == Phase::Passes) return build;
 
   // The rules schedule each distinct node, which is then lowered to flat vector loops or launches.
-  KernelSet kernels = make_kernels(build.graph, target);
+  KernelSet kernels = make_kernels(build.graph, target, options.choices);
   // Two plans call the kernels: one that runs once on the constants, and one for each call.
   build.module = plan_module(build.graph, std::move(kernels), target);
+  build.module.interface.warnings = find_cliffs(build.module);
   if (options.last == Phase::Planning) return build;
 
   // LLVM compiles what runs on a CPU, and a GPU gets source text.
   const Module& module = build.module;
-  MachineCode code = generate_code(module, CodeForm::Object, Target::named("cpu"), options.prefix);
+  MachineCode code = generate_code(module, CodeForm::Object, Target::named("cpu"), options.prefix,
+                                   options.code_cache);
   build.program = {module.interface, std::move(code.run)};
   if (target.gpu != nullptr) build.program.device = make_device_program(module);
   build.program.preparation = {.objects = std::move(code.prepare),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "codegen/llvm/backend.h"
 #include "compile/module.h"
 #include "graph/passes/passes.h"
 #include "program/program.h"
@@ -15,6 +16,9 @@ struct BuildOptions {
   Phase last = Phase::CodeGeneration;
   /// Goes in front of each symbol, so that one library can hold several programs.
   std::string prefix;
+  Choices choices;
+  /// Keeps kernels' object code from one build to the next. It may be empty.
+  CodeCache code_cache;
 };
 
 /// What each phase made, as far as the build went.

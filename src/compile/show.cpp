@@ -2,6 +2,7 @@
 
 #include "compile/device_program.h"
 #include "compile/machine_code.h"
+#include "compile/why.h"
 #include "ir/printer.h"
 #include "support/error.h"
 
@@ -9,7 +10,7 @@ namespace tw {
 
 const std::vector<std::string>& stage_names() {
   static const std::vector<std::string> names = {"graph", "plan", "schedule", "lowered",
-                                                 "llvm",  "asm",  "source"};
+                                                 "llvm",  "asm",  "source",   "why"};
   return names;
 }
 
@@ -27,6 +28,7 @@ std::string show_stage(Graph graph, const Target& target, BuildOptions options,
   Build build = build_program(std::move(graph), target, options);
   if (stage == "graph") return to_text(build.graph);
   Module& module = build.module;
+  if (stage == "why") return explain(module);
   if (target.gpu != nullptr && (stage == "source" || stage == "plan")) {
     const DeviceProgram program = make_device_program(module);
     if (stage == "source") return program.source;

@@ -81,7 +81,7 @@ void interpret_views(const Function& func, std::span<const TensorView> arguments
 
 Schedule choose_schedule(const Function& func, const Target& target) {
   if (has_own_schedule(func)) return Schedule(func);
-  return auto_schedule(func, target);
+  return auto_schedule(func, target).sch;
 }
 
 Graph graph_of(const Function& func, const FunctionOptions& options) {

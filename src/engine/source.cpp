@@ -29,9 +29,10 @@ BuildOptions Source::build_options(const Options& options) const {
 std::shared_ptr<const Model> load_graph(const std::function<Graph()>& import, const Target& target,
                                         const BuildOptions& options,
                                         const std::optional<Digest>& digest) {
+  BuildOptions how = options;
   const auto build = [&] {
     // The graph and the kernels are freed before the weights take their memory.
-    Program program = build_program(import(), target, options).program;
+    Program program = build_program(import(), target, how).program;
     return prepare(std::move(program));
   };
   if (target.gpu != nullptr) {
@@ -40,6 +41,7 @@ std::shared_ptr<const Model> load_graph(const std::function<Graph()>& import, co
   }
   target.require_runnable();
   if (!digest) return load_program(build(), target.threads);
+  how.code_cache = cached_code;
   const char* algorithm = options.passes && options.passes->winograd ? "winograd" : "direct";
   const Digest key = digest_of_parts({*digest, algorithm, describe_machine(target)});
   return load_program(cached_program(key, build), target.threads);

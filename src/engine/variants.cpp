@@ -89,9 +89,8 @@ class Variants : public Model {
     }
   }
 
-  void execute(Inputs given, std::span<Tensor> results,
-               std::vector<TracePoint>* points) const override {
-    const auto run = [&] { run_some_variant(given, results, points); };
+  void execute(Inputs given, std::span<Tensor> results, Trace* trace) const override {
+    const auto run = [&] { run_some_variant(given, results, trace); };
     const auto clash = std::ranges::find_if(namesakes_, [&](const auto& pair) {
       return value_of(pair.first, given) != value_of(pair.second, given);
     });
@@ -109,7 +108,7 @@ class Variants : public Model {
 
   /// Returns the model that got to the end.
   std::shared_ptr<const Model> run_some_variant(Inputs given, std::span<Tensor> results,
-                                                std::vector<TracePoint>* points) const {
+                                                Trace* trace) const {
     Specialization special;
     std::vector<TensorView> present;
     Inputs arguments = given.first(inputs().size());
@@ -126,7 +125,7 @@ class Variants : public Model {
       const bool is_usual = usual_ && special.shapes.empty() && special.verdicts.empty();
       std::shared_ptr<const Model> model = is_usual ? usual_ : find_or_compile(special, given);
       try {
-        model->run(arguments, results, points);
+        model->run(arguments, results, trace);
         return model;
       } catch (const WrongGuess& wrong) {
         // Inside a loop, both answers may be wrong.

@@ -1,5 +1,6 @@
 #include "execute/benchmark.h"
 
+#include "execute/stage_sampler.h"
 #include "support/error.h"
 #include "support/progress.h"
 
@@ -49,14 +50,18 @@ Benchmark measure(const Workload& workload, const std::vector<CallInfo>& calls, 
   std::vector<double> totals;
   std::vector<std::vector<double>> by_call(options.profile ? calls.size() : 0);
   Timeline run;
+  Trace trace;
+  std::optional<StageSampler> sampler;
+  if (options.profile) sampler.emplace(trace);
   for (double spent = 0;
        totals.size() < fewest_runs || (spent < options.seconds && totals.size() < kMostRuns);
        spent += totals.back()) {
     allow_interruption();
-    run.points.clear();
+    trace.points.clear();
     run.start = Clock::now();
-    workload(options.profile ? &run.points : nullptr);
+    workload(options.profile ? &trace : nullptr);
     run.end = Clock::now();
+    run.points = trace.points;
     totals.push_back(seconds_between(run.start, run.end));
     for (std::vector<double>& times : by_call) times.push_back(0);
     for (size_t i = 0; i < run.points.size(); ++i) {
@@ -73,6 +78,12 @@ Benchmark measure(const Workload& workload, const std::vector<CallInfo>& calls, 
     const int64_t flops = substitute(calls[tag].flops, sizes).as_int().value_or(0);
     result.calls.push_back({calls[tag], median(by_call[tag]), static_cast<double>(flops)});
   }
+  for (const auto& [place, share] : sampler ? sampler->finish() : StageSampler::Shares()) {
+    KernelTime& kernel = result.calls[static_cast<size_t>(place.first)];
+    const auto stage = static_cast<size_t>(place.second);
+    if (stage < kernel.call.stages.size())
+      kernel.stages.emplace_back(kernel.call.stages[stage], share * kernel.seconds);
+  }
   result.kernels = result.calls;
   return result;
 }
@@ -83,9 +94,9 @@ Benchmark benchmark(const Model& model, const std::vector<NamedTensor>& inputs,
   if (const std::shared_ptr<const Model> variant = model.variant_for(views))
     return benchmark(*variant, inputs, options);
   std::vector<Tensor> outputs(model.outputs().size());
-  const auto call = [&](std::vector<TracePoint>* points) {
+  const auto call = [&](Trace* trace) {
     std::ranges::fill(outputs, Tensor());
-    model.run(views, outputs, points);
+    model.run(views, outputs, trace);
   };
   call(nullptr);
   return measure(call, model.calls(), sizes_in_shapes(model, shapes_of(inputs)), options,

@@ -9,6 +9,8 @@ struct KernelTime {
   CallInfo call;
   double seconds = 0;
   double flops = 0;
+  /// If it has several stages: the result and the seconds of each one that was caught running.
+  std::vector<std::pair<std::string, double>> stages;
 };
 
 /// One run, and when each of its kernels started.
@@ -43,8 +45,8 @@ struct BenchOptions {
   bool profile = false;
 };
 
-/// Does the same work each time, and adds the start of each kernel to the points if there are any.
-using Workload = std::function<void(std::vector<TracePoint>*)>;
+/// Does the same work each time, and notes its kernels in the trace if there is one.
+using Workload = std::function<void(Trace*)>;
 
 /// `calls` are those of the model that the workload runs, and `sizes` give their flops a value.
 Benchmark measure(const Workload& workload, const std::vector<CallInfo>& calls, const VarMap& sizes,

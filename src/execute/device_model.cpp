@@ -59,12 +59,12 @@ struct Resident {
 class Runner {
  public:
   Runner(Resident& resident, std::span<const TensorView> inputs, std::span<Tensor> outputs,
-         std::vector<TracePoint>* points)
+         Trace* trace)
       : resident_(resident),
         device_(resident.device),
         inputs_(inputs),
         outputs_(outputs),
-        points_(points) {}
+        trace_(trace) {}
 
   void run() {
     steps(resident_.program.plan.steps);
@@ -188,9 +188,9 @@ class Runner {
       storage.is_written |= kernel.bindings[i].is_written;
       launch.buffers.push_back(location.span());
     }
-    if (points_ != nullptr) {
+    if (trace_ != nullptr) {
       device_.finish();
-      points_->push_back({step.tag, std::chrono::steady_clock::now()});
+      trace_->start_kernel(step.tag);
     }
     device_.launch(resident_.kernels[step.kernel].get(), launch);
   }
@@ -226,7 +226,7 @@ class Runner {
   Device& device_;
   std::span<const TensorView> inputs_;
   std::span<Tensor> outputs_;
-  std::vector<TracePoint>* points_;
+  Trace* trace_;
   std::map<Var, Scalar> values_;
   std::map<Buffer, DeviceSlice> locations_;
   std::map<int64_t, Storage*> regions_;
@@ -258,11 +258,11 @@ class DeviceModel : public Model {
 
  private:
   void execute(std::span<const TensorView> inputs, std::span<Tensor> outputs,
-               std::vector<TracePoint>* points) const override {
+               Trace* trace) const override {
     // This fails in a forked process, where the driver would hang.
     Device::open(gpu_);
     const std::scoped_lock lock(mutex_);
-    Runner(resident_, inputs, outputs, points).run();
+    Runner(resident_, inputs, outputs, trace).run();
   }
 
   const Gpu& gpu_;

@@ -107,16 +107,18 @@ void* CallContext::provide_output(size_t index, const int64_t* dims) {
 }
 
 void CallContext::call(TwEntry entry, void* weights, std::span<const Buffer> declared,
-                       std::span<Tensor> outputs, std::vector<TracePoint>* points) {
+                       std::span<Tensor> outputs, Trace* progress) {
   const auto record = [](TwContext* context, int64_t tag) {
     guarded(context, [&](CallContext& self) {
-      return &self.points_->emplace_back(TracePoint{tag, std::chrono::steady_clock::now()});
+      self.trace_->start_kernel(tag);
+      return &self;
     });
   };
   declared_ = declared;
   outputs_ = outputs;
-  points_ = points;
-  trace = points != nullptr ? +record : nullptr;
+  trace_ = progress;
+  trace = progress != nullptr ? +record : nullptr;
+  stage = progress != nullptr ? &progress->stage : nullptr;
   entry(this, inputs.data(), weights);
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }

@@ -31,9 +31,9 @@ class CallContext : private TwContext {
   std::vector<TwTensor> inputs;
 
   /// Each of `outputs` that has no data is allocated; the others must have the right shape.
-  /// `points`, if given, gets the time at which each kernel starts.
+  /// `progress`, if given, gets the time at which each kernel starts.
   void call(TwEntry entry, void* weights, std::span<const Buffer> declared = {},
-            std::span<Tensor> outputs = {}, std::vector<TracePoint>* points = nullptr);
+            std::span<Tensor> outputs = {}, Trace* progress = nullptr);
 
  private:
   void* provide_output(size_t index, const int64_t* dims);
@@ -48,7 +48,7 @@ class CallContext : private TwContext {
   std::vector<std::array<std::shared_ptr<Tensor>, 2>> recent_;
   std::span<const Buffer> declared_;
   std::span<Tensor> outputs_;
-  std::vector<TracePoint>* points_ = nullptr;
+  Trace* trace_ = nullptr;
   std::exception_ptr failure_;
 };
 

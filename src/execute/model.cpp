@@ -103,13 +103,12 @@ void Model::check_overlaps(std::span<const TensorView> inputs,
   }
 }
 
-void Model::run(std::span<const TensorView> inputs, std::span<Tensor> outputs,
-                std::vector<TracePoint>* points) const {
+void Model::run(std::span<const TensorView> inputs, std::span<Tensor> outputs, Trace* trace) const {
   ensure(inputs.size() == input_count(), "wrong number of inputs");
   const DefaultFloatMode mode;
   check_inputs(inputs);
   check_overlaps(inputs, outputs);
-  execute(inputs, outputs, points);
+  execute(inputs, outputs, trace);
 }
 
 std::vector<NamedTensor> Model::run(const std::vector<NamedTensor>& inputs) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <span>
 
@@ -27,6 +28,20 @@ struct TracePoint {
   std::chrono::steady_clock::time_point time;
 };
 
+/// What a profiled call leaves, and where another thread can see how far it is.
+struct Trace {
+  std::vector<TracePoint> points;
+  /// The call that is running, and the stage of its kernel, or -1. Compiled code writes the stage.
+  std::atomic<int64_t> tag = -1;
+  int64_t stage = -1;
+
+  void start_kernel(int64_t call) {
+    std::atomic_ref(stage).store(-1, std::memory_order_relaxed);
+    tag = call;
+    points.push_back({call, std::chrono::steady_clock::now()});
+  }
+};
+
 /// Something that runs on tensors. Any number of threads may run it at once.
 class Model {
  public:
@@ -52,7 +67,7 @@ class Model {
   /// Takes one entry per input and output; an input without data is missing. Outputs without data
   /// are allocated. Nothing else is, once a call of this size has been made.
   void run(std::span<const TensorView> inputs, std::span<Tensor> outputs,
-           std::vector<TracePoint>* points = nullptr) const;
+           Trace* trace = nullptr) const;
   std::vector<NamedTensor> run(const std::vector<NamedTensor>& inputs) const;
 
  protected:
@@ -63,7 +78,7 @@ class Model {
   virtual void check_inputs(std::span<const TensorView> inputs) const;
   /// `run`, on inputs that have passed `check_inputs` and outputs that overlap nothing.
   virtual void execute(std::span<const TensorView> inputs, std::span<Tensor> outputs,
-                       std::vector<TracePoint>* points) const = 0;
+                       Trace* trace) const = 0;
   void check_overlaps(std::span<const TensorView> inputs, std::span<const Tensor> outputs) const;
 
   Interface interface_;

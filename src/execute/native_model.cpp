@@ -19,13 +19,13 @@ class NativeModel : public Model {
 
  private:
   void execute(std::span<const TensorView> inputs, std::span<Tensor> results,
-               std::vector<TracePoint>* points) const override {
+               Trace* trace) const override {
     const auto context =
         contexts_.borrow([&] { return std::make_unique<CallContext>(pool_, threads_); });
     context->inputs.clear();
     for (const TensorView& input : inputs)
       context->inputs.push_back({input.data, input.dims.data()});
-    context->call(entry_, weights_.data(), outputs(), results, points);
+    context->call(entry_, weights_.data(), outputs(), results, trace);
   }
 
   int threads_;

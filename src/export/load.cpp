@@ -88,7 +88,7 @@ class ExportedModel : public Model {
   }
 
   void execute(std::span<const TensorView> given, std::span<Tensor> results,
-               std::vector<TracePoint>* /*points*/) const override {
+               Trace* /*trace*/) const override {
     const auto context = contexts_.borrow([&] { return make_context(); });
     std::vector<TwArray> arrays =
         map(results, [](const Tensor& result) { return to_array(TensorView::of(result)); });

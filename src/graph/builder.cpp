@@ -90,6 +90,11 @@ Buffer GraphBuilder::reduce(const Exprs& shape, Reducer reducer, const Exprs& re
   return add(definition);
 }
 
+Buffer GraphBuilder::before_reshape(const Buffer& value) const {
+  const auto found = reshaped_from_.find(value);
+  return found == reshaped_from_.end() ? value : found->second;
+}
+
 Buffer GraphBuilder::declare(DType type, const Exprs& shape) {
   return {next_name(), type, checked_shape(shape)};
 }

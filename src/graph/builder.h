@@ -53,6 +53,10 @@ class GraphBuilder {
   Buffer compute(const Exprs& shape, const ElementRule& element);
   Buffer reduce(const Exprs& shape, Reducer reducer, const Exprs& reduce_extents,
                 const TermRule& term);
+  /// Notes that `value` has the elements of `source`, in the same order.
+  void note_reshape(const Buffer& value, const Buffer& source) { reshaped_from_[value] = source; }
+  /// The value that this one is a reshape of, or else itself.
+  Buffer before_reshape(const Buffer& value) const;
   /// A buffer for `kernel` to fill.
   Buffer declare(DType type, const Exprs& shape);
   /// Adds any loop IR. The buffers that it writes and does not allocate become values. If it has no
@@ -136,6 +140,7 @@ class GraphBuilder {
   /// The symbols whose values depend on data.
   std::vector<Var> data_symbols_;
   std::map<Buffer, Exprs> elements_;
+  std::map<Buffer, Buffer> reshaped_from_;
   std::string origin_;
   std::string name_;
   int names_given_ = 0;

@@ -152,8 +152,11 @@ Iteration GraphBuilder::loop(const Expr& count, const Expr& proceed,
   const std::string origin = origin_;
   // Shapes are taken to stay as they start, until the body is seen to change them.
   std::set<std::pair<size_t, size_t>> varying;
+  // A value that the body hands on unchanged is read from outside, where it may be a constant.
+  std::set<size_t> unchanged;
+  const auto findings = [&] { return varying.size() + unchanged.size(); };
   Control control;
-  for (size_t known = SIZE_MAX; std::exchange(known, varying.size()) != varying.size();) {
+  for (size_t known = SIZE_MAX; std::exchange(known, findings()) != findings();) {
     const auto first_inner_id = static_cast<uint64_t>(next_id());
     control = {{.is_loop = true}};
     Flow& flow = control.flow;
@@ -161,7 +164,8 @@ Iteration GraphBuilder::loop(const Expr& count, const Expr& proceed,
     for (const auto& [i, dim] : varying) shapes[i][dim] = joined_size(flow, shapes[i][dim], {});
     std::vector<Buffer> carried;
     for (size_t i = 0; i < initial.size(); ++i)
-      carried.emplace_back(next_name(), initial[i]->type, shapes[i]);
+      carried.push_back(unchanged.contains(i) ? initial[i]
+                                              : Buffer(next_name(), initial[i]->type, shapes[i]));
     control.counter = joined_size(flow, 0, {});
     flow.sizes.back().second = control.counter + 1;
     flow.condition = lt(control.counter, limit);
@@ -169,9 +173,17 @@ Iteration GraphBuilder::loop(const Expr& count, const Expr& proceed,
       const Iteration next = body(control.counter, carried);
       origin_ = origin;
       find_varying(carried, next.carried, *this, varying);
-      if (varying.size() != known) return;
-      for (size_t i = 0; i < carried.size(); ++i)
-        flow.tensors.push_back({carried[i], initial[i], yield(inner, next.carried[i])});
+      std::vector<size_t> same;
+      // What was seen while a shape was wrongly taken as fixed may not hold.
+      for (size_t i = 0; i < carried.size() && findings() == known; ++i) {
+        if (next.carried[i] == carried[i]) same.push_back(i);
+      }
+      unchanged.insert(same.begin(), same.end());
+      if (findings() != known) return;
+      for (size_t i = 0; i < carried.size(); ++i) {
+        if (!unchanged.contains(i))
+          flow.tensors.push_back({carried[i], initial[i], yield(inner, next.carried[i])});
+      }
       auto size = flow.sizes.begin();
       for (const auto& [i, dim] : varying) (size++)->second = next.carried[i]->shape[dim];
       const Expr goes_on = plan_condition(next.proceed);
@@ -188,8 +200,11 @@ Iteration GraphBuilder::loop(const Expr& count, const Expr& proceed,
       }
     }));
   }
-  Iteration results{map(control.flow.tensors, std::mem_fn(&Join<Buffer>::name)),
-                    map(control.stacks, std::mem_fn(&Stack::whole))};
+  Iteration results{initial, map(control.stacks, std::mem_fn(&Stack::whole))};
+  auto changed = control.flow.tensors.begin();
+  for (size_t i = 0; i < initial.size(); ++i) {
+    if (!unchanged.contains(i)) results.carried[i] = (changed++)->name;
+  }
   graph_.nodes.push_back(Node::make({origin_}, std::move(control)));
   return results;
 }

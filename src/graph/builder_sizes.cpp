@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "arith/estimate.h"
 #include "graph/builder.h"
 #include "ir/printer.h"
 #include "ir/usage.h"
@@ -127,7 +128,7 @@ Expr GraphBuilder::broadcast(const Expr& a, const Expr& b) {
 }
 
 Var GraphBuilder::name_size(const Expr& extent) {
-  Var symbol = make_size_var(next_name());
+  Var symbol = make_size_var(next_name(), estimate(extent));
   graph_.nodes.push_back(Node::make({origin_}, ComputeSize{symbol, extent}));
   if (uses_any(extent, data_symbols_)) data_symbols_.push_back(symbol);
   if (prove(lt(0, extent))) facts_.assume(lt(0, symbol));

@@ -39,6 +39,8 @@ struct Node {
   std::vector<Buffer> outputs;
   /// Whether its loops are to be compiled as they are, without the rules.
   bool is_scheduled = false;
+  /// Whether its temporaries were values of the graph, so that none has a negative extent.
+  bool is_fused = false;
 
   /// Works out the inputs and outputs.
   static Node make(std::vector<std::string> origins, Work work);

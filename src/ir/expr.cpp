@@ -24,12 +24,13 @@ Expr make_node(Op op, DType type, Exprs args, Buffer buffer = {}) {
   return finish({.op = op, .type = type, .args = std::move(args), .buffer = std::move(buffer)});
 }
 
-Var make_var(std::string name, DType type, VarRole role) {
+Var make_var(std::string name, DType type, VarRole role, int64_t guess = 0) {
   return finish({.op = Op::Var,
                  .type = type,
                  .payload = static_cast<uint64_t>(next_id()),
                  .name = std::move(name),
-                 .role = role});
+                 .role = role,
+                 .guess = static_cast<int32_t>(std::min<int64_t>(guess, INT32_MAX))});
 }
 
 /// The result of a binary operation on integers or bools that one constant operand decides.
@@ -130,14 +131,16 @@ std::strong_ordering operator<=>(const Buffer& a, const Buffer& b) {
 
 Expr make_const(Scalar value) { return finish({.type = value.type, .payload = value.bits}); }
 Var make_index_var(std::string name) { return make_var(std::move(name), kIndex, VarRole::Index); }
-Var make_size_var(std::string name) { return make_var(std::move(name), kIndex, VarRole::Size); }
+Var make_size_var(std::string name, int64_t guess) {
+  return make_var(std::move(name), kIndex, VarRole::Size, guess);
+}
 
 Var make_value_var(std::string name, DType type) {
   return make_var(std::move(name), type, VarRole::Value);
 }
 
 Var fresh_copy(const Var& var, std::string_view suffix) {
-  return make_var(var->name + std::string(suffix), var.type(), var->role);
+  return make_var(var->name + std::string(suffix), var.type(), var->role, var->guess);
 }
 
 Expr make_op(Op op, Exprs args) {

@@ -105,6 +105,8 @@ struct ExprNode {
   uint64_t payload = 0;
   std::string name;
   VarRole role = VarRole::Value;
+  /// A variable's likely value, or 0 if nothing is known. It never changes a result.
+  int32_t guess = 0;
   Buffer buffer;
 
   // Derived from the above.
@@ -134,7 +136,7 @@ Expr make_const(DType type, T value) {
   return make_const(Scalar::of(type, static_cast<Wide>(value)));
 }
 Var make_index_var(std::string name);
-Var make_size_var(std::string name);
+Var make_size_var(std::string name, int64_t guess = 0);
 Var make_value_var(std::string name, DType type);
 /// A new variable with the name and role of `var`, and `suffix` added to the name.
 Var fresh_copy(const Var& var, std::string_view suffix = "");

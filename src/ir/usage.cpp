@@ -116,6 +116,23 @@ Exprs loads_of(const Expr& e, const Buffer& buffer) {
   return filter(loads_in(e), [&](const Expr& load) { return load->buffer == buffer; });
 }
 
+double arithmetic_in(const Expr& e) {
+  constexpr double kRoutine = 20;
+  constexpr double kDivision = 8;
+  std::set<Expr> seen;
+  const std::function<double(const Expr&)> count = [&](const Expr& node) {
+    if (!node->has_data || node->buffer || node->args.empty() || !seen.insert(node).second)
+      return 0.0;
+    const Op op = node.op();
+    double total = op == Op::Div || op == Op::Sqrt ? kDivision : 1;
+    if (is_math_function(op)) total = kRoutine;
+    if (op == Op::Broadcast) total = 0;
+    for (const Expr& arg : node->args) total += count(arg);
+    return total;
+  };
+  return count(e);
+}
+
 std::vector<Buffer> buffers_read(const Stmt& stmt) {
   Collector<Buffer> found = outer_buffer_collector(stmt);
   walk_exprs(stmt, [&](const Expr& e) {

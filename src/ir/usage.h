@@ -23,6 +23,9 @@ Exprs loads_of(const Expr& e, const Buffer& buffer);
 /// index is data.
 bool may_guard_loads(const Expr& test, const Expr& e);
 
+/// About how many instructions the operations on data take, without their loads.
+double arithmetic_in(const Expr& e);
+
 // These three leave out temporaries that `stmt` allocates itself.
 std::vector<Buffer> buffers_read(const Stmt& stmt);
 std::vector<Buffer> buffers_written(const Stmt& stmt);

@@ -30,7 +30,7 @@ class Session {
   void read(const Tokens& text, const Observer& observe);
 
   /// If not null, gets the start of each kernel.
-  std::vector<TracePoint>* trace = nullptr;
+  Trace* trace = nullptr;
 
  private:
   void check_text(const Tokens& tokens, int64_t earlier) const;

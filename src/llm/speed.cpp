@@ -34,10 +34,10 @@ std::vector<Benchmark> measure_speed(const std::shared_ptr<const Model>& decoder
     for (int64_t i = 0; i < std::min(count, settings.context); ++i)
       tokens.push_back((i * 7919) % settings.vocabulary);
     Session session(decoder, settings);
-    const auto feed = [&](std::vector<TracePoint>* points) {
+    const auto feed = [&](Trace* trace) {
       // Another first token leaves nothing to reuse.
       tokens[0] = (tokens[0] + 1) % settings.vocabulary;
-      session.trace = points;
+      session.trace = trace;
       session.resume(slice(tokens, 0, at_once));
       while (session.tokens().size() < tokens.size())
         session.feed({tokens[session.tokens().size()]});

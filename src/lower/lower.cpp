@@ -20,7 +20,9 @@ LoweredKernel lower(const Function& func, const PassObserver& observe) {
   for (const Buffer& buffer : func.buffer_params()) current.params.emplace_back(buffer);
   for (const Var& var : symbols(func)) current.params.emplace_back(var);
 
+  run("state_needed_sizes", state_needed_sizes(current.body));
   run("remove_blocks", simplify(remove_blocks(current.body)));
+  run("fill_vectors", fill_vectors(current.body));
   run("compact_buffers", compact_buffers(current.body));
   current = flatten_buffers(current);
   run("flatten_buffers", simplify(current.body));

@@ -6,9 +6,16 @@
 
 namespace tw {
 
+/// A block promises that its axes are in their domains, so these are not empty wherever it runs. A
+/// test around its nest keeps that known once the block is gone, and divisions by them simple.
+Stmt state_needed_sizes(const Stmt& body);
+
 /// Turns predicates and inits into branches. Every loop then starts at 0 and has a newer variable
 /// than the loops around it. Loops that run once vanish, and only outermost loops stay parallel.
 Stmt remove_blocks(const Stmt& body);
+
+/// Lets a register tile compute the lanes that overhang its buffer, which saves it a mask.
+Stmt fill_vectors(const Stmt& body);
 
 /// Shrinks each temporary to the box that is written while it lives.
 Stmt compact_buffers(const Stmt& body);
@@ -21,6 +28,7 @@ Function flatten_buffers(const Function& func);
 Stmt shorten_loops(const Stmt& body);
 
 /// Gives a tile of unrolled or vector loops two versions: whole, with no guard, and cut short.
+/// It makes fewer versions, and unrolls less, if the code would outgrow its budget.
 Stmt peel_tails(const Stmt& body);
 
 /// Moves each guard out of the loops that it does not depend on, or into a loop's extent.

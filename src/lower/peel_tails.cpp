@@ -1,13 +1,11 @@
 #include "arith/scope.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
+#include "lower/code_size.h"
 #include "lower/passes.h"
 
 namespace tw {
 namespace {
-
-/// Each peeling can double the code, so one loop gets only this many.
-constexpr size_t kMaxPeelings = 4;
 
 /// A test `position + offset >= 0`, where `position` is fixed within a tile.
 struct Edge {
@@ -104,15 +102,16 @@ Stmt pin_position(const Stmt& body, const Polynomial& position, const Analyzer& 
   });
 }
 
-Stmt peel_inside(const Stmt& stmt, const Analyzer& context);
+Stmt peel_inside(const Stmt& stmt, const Analyzer& context, size_t most);
 
-Stmt peel(const Stmt& body, const Var& var, const Analyzer& context, std::vector<Edge> done) {
+Stmt peel(const Stmt& body, const Var& var, const Analyzer& context, std::vector<Edge> done,
+          size_t most) {
   const std::optional<Edge> edge =
-      done.size() < kMaxPeelings ? EdgeFinder::find(body, var, done) : std::nullopt;
-  if (!edge) return peel_inside(body, context);
+      done.size() < most ? EdgeFinder::find(body, var, done) : std::nullopt;
+  if (!edge) return peel_inside(body, context, most);
   done.push_back(*edge);
   const auto version = [&](const Analyzer& known) {
-    return peel(simplify(pin_position(body, edge->position, known), known), var, known, done);
+    return peel(simplify(pin_position(body, edge->position, known), known), var, known, done, most);
   };
   const auto branch = [&](int64_t offset, const Analyzer& known, const auto& otherwise) {
     const Expr test = known.simplify(le(0, (edge->position + offset).to_expr()));
@@ -120,21 +119,35 @@ Stmt peel(const Stmt& body, const Var& var, const Analyzer& context, std::vector
     return make_stmt(If{test, taken, is_true(test) ? Stmt() : otherwise(known.assuming(~test))});
   };
   return branch(edge->offset.low, context, [&](const Analyzer& not_whole) {
-    return branch(edge->offset.high, not_whole, version);
+    // A tile that is cut short is rare, so its code had better be small than fast.
+    const Stmt rest = branch(edge->offset.high, not_whole, version);
+    return is_false(context.simplify(le(0, (edge->position + edge->offset.low).to_expr())))
+               ? rest
+               : roll_up_loops(rest);
   });
 }
 
-Stmt peel_inside(const Stmt& stmt, const Analyzer& context) {
+Stmt peel_inside(const Stmt& stmt, const Analyzer& context, size_t most) {
   const For* loop = stmt.as<For>();
   const bool steps_over_tiles =
       loop != nullptr && (loop->kind == LoopKind::Serial || loop->kind == LoopKind::Parallel);
   return map_children(stmt, context, [&](const Stmt& child, const Analyzer& inner) {
-    return steps_over_tiles ? peel(child, loop->var, inner, {}) : peel_inside(child, inner);
+    return steps_over_tiles ? peel(child, loop->var, inner, {}, most)
+                            : peel_inside(child, inner, most);
   });
 }
 
 }  // namespace
 
-Stmt peel_tails(const Stmt& body) { return peel_inside(body, {}); }
+Stmt peel_tails(const Stmt& body) {
+  // Each peeling of a loop can double its code. Over the budget, unrolling is the first to go.
+  Stmt peeled;
+  for (const size_t most : {4U, 2U, 1U}) {
+    peeled = peel_inside(body, {}, most);
+    if (code_size(peeled) > kCodeBudget) peeled = roll_up_loops(peeled);
+    if (code_size(peeled) <= kCodeBudget) return peeled;
+  }
+  return roll_up_loops(body);
+}
 
 }  // namespace tw

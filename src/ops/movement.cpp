@@ -6,6 +6,9 @@
 namespace tw {
 namespace {
 
+/// More parts are joined in groups, so that no kernel grows without limit.
+constexpr size_t kMostPartsAtOnce = 32;
+
 /// Where the element `at` of `to` lies in `from`. Dimensions that both shapes start or end with
 /// keep their indices, so that only the ones in between need division.
 Exprs reshaped_index(const Exprs& from, const Exprs& to, const Exprs& at) {
@@ -47,8 +50,12 @@ Buffer reshape(GraphBuilder& graph, const Buffer& x, Exprs shape) {
                             format_shape(x->shape), format_shape(shape)),
                 {x.size(), product(shape)});
   if (shape == x->shape) return x;
-  return graph.compute(shape,
-                       [&](const Exprs& at) { return x[reshaped_index(x->shape, shape, at)]; });
+  const Buffer source = graph.before_reshape(x);
+  if (shape == source->shape) return source;
+  const Buffer y = graph.compute(
+      shape, [&](const Exprs& at) { return source[reshaped_index(source->shape, shape, at)]; });
+  graph.note_reshape(y, source);
+  return y;
 }
 
 Buffer reshape_inferring(GraphBuilder& graph, const Buffer& x, Exprs shape) {
@@ -130,6 +137,12 @@ Buffer concatenate(GraphBuilder& graph, const std::vector<Buffer>& parts, size_t
     filled.push_back(part);
     starts.push_back(shape[axis]);
     shape[axis] = graph.simplify(shape[axis] + part->shape[axis]);
+  }
+  if (filled.size() > kMostPartsAtOnce) {
+    std::vector<Buffer> groups;
+    for (size_t first = 0; first < filled.size(); first += kMostPartsAtOnce)
+      groups.push_back(concatenate(graph, slice(filled, first, first + kMostPartsAtOnce), axis));
+    return concatenate(graph, groups, axis);
   }
   if (filled.size() <= 1) return filled.empty() ? parts[0] : filled[0];
   return graph.compute(shape, [&](const Exprs& at) {

@@ -28,6 +28,20 @@ Buffer rms_factors(GraphBuilder& graph, const Buffer& x, const Axes& axes, doubl
                      [&](const Exprs& v) { return rms_factor(v[0], count, epsilon); });
 }
 
+/// Adds up the channels' sums in groups of `size`, and gives each channel `finish` of its group's
+/// total. The image itself is then never reshaped, so it may have any layout.
+Buffer group_statistic(GraphBuilder& graph, const Buffer& channel_sums, const Expr& size,
+                       const std::function<Expr(const Expr&)>& finish) {
+  const Exprs& shape = channel_sums->shape;
+  const Buffer totals = graph.reduce(
+      {shape[0], shape[1] / size}, Reducer::Sum, {size}, [&](const Exprs& at, const Exprs& k) {
+        return channel_sums[with_items(Exprs(shape.size(), 0), {0, 1},
+                                       {at[0], at[1] * size + k[0]})];
+      });
+  return graph.compute(shape,
+                       [&](const Exprs& at) { return finish(totals[{at[0], at[1] / size}]); });
+}
+
 }  // namespace
 
 Standardized standardize(GraphBuilder& graph, const Buffer& x, const Axes& axes, double epsilon) {
@@ -59,6 +73,13 @@ Buffer batch_norm(GraphBuilder& graph, const Buffer& x, const ScaleAndShift& wei
 
 Buffer instance_norm(GraphBuilder& graph, const Buffer& x, const ScaleAndShift& weights,
                      double epsilon) {
+  // Exporters write a group norm as the instance norm of a reshape.
+  const Buffer image = graph.before_reshape(x);
+  const int64_t groups = x.rank() > 2 ? x->shape[1].as_int().value_or(0) : 0;
+  if (image != x && image.rank() > 2 && groups > 0 &&
+      graph.prove(eq(image->shape[0], x->shape[0]) & lt(0, image->shape[1]) &
+                  eq(image->shape[1] % groups, 0)))
+    return reshape(graph, group_norm(graph, image, groups, weights, epsilon, false), x->shape);
   const Buffer y =
       standardize(graph, in_accumulator_type(graph, x), axis_range(2, x.rank()), epsilon).value;
   return convert(graph, scale_channels(graph, y, weights), x->type);
@@ -70,12 +91,25 @@ Buffer group_norm(GraphBuilder& graph, const Buffer& x, int64_t groups,
   const Exprs& shape = wide->shape;
   graph.require(Expr(groups > 0) & eq(shape[1] % groups, 0),
                 "{} channels do not divide into {} groups", {shape[1], groups});
-  const Buffer grouped =
-      reshape(graph, wide, concat({shape[0], groups, shape[1] / groups}, slice(shape, 2)));
-  const Buffer y = standardize(graph, grouped, axis_range(2, grouped.rank()), epsilon).value;
-  const Buffer scaled = per_channel ? scale_channels(graph, reshape(graph, y, shape), weights)
-                                    : reshape(graph, scale_channels(graph, y, weights), shape);
-  return convert(graph, scaled, x->type);
+  const Expr size = graph.simplify(shape[1] / groups);
+  const Axes space = axis_range(2, shape.size());
+  const Expr count = product(slice(shape, 2)) * size;
+  const Buffer means =
+      group_statistic(graph, reduce(graph, wide, Reducer::Sum, space, true), size,
+                      [&](const Expr& total) { return total / cast(wide->type, count); });
+  const Buffer centred = elementwise(graph, Op::Sub, {wide, means});
+  const Buffer factors =
+      group_statistic(graph, sum_of_squares(graph, centred, space, true), size,
+                      [&](const Expr& total) { return rms_factor(total, count, epsilon); });
+  const auto for_each_channel = [&](const Buffer& given) {
+    if (per_channel) return given;
+    require_shape(graph, given, {groups}, "each parameter");
+    return graph.compute({shape[1]}, [&](const Exprs& at) { return given[{at[0] / size}]; });
+  };
+  const Buffer y =
+      scale_channels(graph, elementwise(graph, Op::Mul, {centred, factors}),
+                     {for_each_channel(weights.scale), for_each_channel(weights.shift)});
+  return convert(graph, y, x->type);
 }
 
 Standardized layer_norm(GraphBuilder& graph, const Buffer& x, const Axes& axes,

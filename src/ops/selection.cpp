@@ -224,7 +224,13 @@ Buffer suppress_boxes(GraphBuilder& graph, const Buffer& boxes, const Buffer& sc
   const Buffer kept = graph.declare(kIndex, {scores->shape[0] * scores->shape[1] * most, 3});
   const Buffer count = graph.declare(kIndex, {});
   const Buffer order = graph.declare(kIndex, {total});
+  // The boxes that are kept so far, side by side, so that a vector tests several at once.
+  constexpr int64_t kBoxesAtOnce = 16;
+  const Buffer chosen =
+      graph.declare(boxes->type, {4, ceil_div(most, kBoxesAtOnce) * kBoxesAtOnce});
+  const Buffer clashes = graph.declare(kUInt8, {kBoxesAtOnce});
   Procedure code;
+  code.for_each(chosen->shape, [&](const Exprs& at) { code.set(chosen[at], 0); });
   const Expr end = code.variable(0);
   code.for_each(slice(scores->shape, 0, 2), [&](const Exprs& at) {
     const SortKeys score = [&](const Expr& box) { return scores[concat(at, {box})]; };
@@ -244,14 +250,33 @@ Buffer suppress_boxes(GraphBuilder& graph, const Buffer& boxes, const Buffer& sc
     code.repeat(candidates, [&](const Var& rank) {
       const Expr box = order[{rank}];
       const Expr survives = code.variable(lt(end - begin, most));
-      code.repeat(select(survives, end - begin, 0), [&](const Var& better) {
-        const Expr share =
-            overlap(numbers(box), numbers(kept[{begin + better, 2}]), how.is_centred);
-        code.when(survives, [&] { code.set(survives, ~lt(how.overlap_limit, share)); });
+      code.repeat(ceil_div(end - begin, kBoxesAtOnce), [&](const Var& batch) {
+        code.when(survives, [&] {
+          const auto better = [&](const Expr& lane) -> SortKeys {
+            return [&, lane](const Expr& which) {
+              return chosen[{which, batch * kBoxesAtOnce + lane}];
+            };
+          };
+          code.repeat(
+              kBoxesAtOnce,
+              [&](const Var& lane) {
+                const Expr is_chosen = lt(batch * kBoxesAtOnce + lane, end - begin);
+                code.set(clashes[{lane}],
+                         cast(kUInt8,
+                              is_chosen & lt(how.overlap_limit,
+                                             overlap(numbers(box), better(lane), how.is_centred))));
+              },
+              LoopKind::Vectorized);
+          Expr any = clashes[{0}];
+          for (int64_t lane = 1; lane < kBoxesAtOnce; ++lane) any = any | clashes[{lane}];
+          code.set(survives, eq(any, 0));
+        });
       });
       code.when(survives, [&] {
         for (const size_t column : {0, 1, 2})
           code.set(kept[{end, column}], concat(at, {box})[column]);
+        for (const int which : {0, 1, 2, 3})
+          code.set(chosen[{which, end - begin}], numbers(box)(which));
         code.set(end, end + 1);
       });
     });

@@ -81,6 +81,52 @@ Buffer pool(GraphBuilder& graph, const Buffer& x, const Window& window, const Sw
                       });
 }
 
+/// Whether most taps of most windows may fall into the padding, as with the large dilations of a
+/// segmentation head, and each has so many channels that a pass over its results costs nothing.
+bool is_mostly_padding(const Buffer& weights, const Window& window, const Sweep& sweep) {
+  constexpr int64_t kWidePadding = 6;
+  constexpr int64_t kManyChannels = 128;
+  for (size_t dim = 0; dim < window.kernel.size(); ++dim) {
+    if (window.strides[dim] != 1 || window.dilations[dim] < kWidePadding ||
+        sweep.before[dim].as_int() != window.dilations[dim] || window.kernel[dim].as_int() != 3 ||
+        sweep.after[dim] != sweep.before[dim])
+      return false;
+  }
+  return window.kernel.size() == 2 && weights->shape[1].as_int() >= kManyChannels;
+}
+
+/// One matrix product for each tap, over just the pixels that it reaches. The padding adds nothing.
+Buffer convolve_tap_by_tap(GraphBuilder& graph, const Buffer& x, const Buffer& weights,
+                           const Window& window, const Sweep& sweep) {
+  const Exprs channels = {x->shape[0], weights->shape[0]};
+  std::vector<Buffer> parts;
+  for (int64_t position = 0; position < product(window.kernel).as_int(); ++position) {
+    const Exprs tap = unflatten_index(position, window.kernel);
+    Exprs first;
+    Exprs counts;
+    Exprs before = {0, 0};
+    Exprs after = {0, 0};
+    for (size_t dim = 0; dim < tap.size(); ++dim) {
+      const Expr shift = tap[dim] * window.dilations[dim] - sweep.before[dim];
+      first.push_back(maximum(shift, 0));
+      before.push_back(maximum(-shift, 0));
+      counts.push_back(graph.as_size(
+          maximum(minimum(sweep.positions[dim], x->shape[dim + 2] - shift) - before.back(), 0)));
+      after.push_back(graph.simplify(sweep.positions[dim] - before.back() - counts.back()));
+    }
+    if (contains(counts, 0)) continue;
+    const Buffer part = graph.reduce(concat(channels, counts), Reducer::Sum, {x->shape[1]},
+                                     [&](const Exprs& at, const Exprs& c) {
+                                       Exprs source = {at[0], c[0]};
+                                       for (size_t dim = 0; dim < tap.size(); ++dim)
+                                         source.push_back(at[dim + 2] + first[dim]);
+                                       return x[source] * weights[concat({at[1], c[0]}, tap)];
+                                     });
+    parts.push_back(pad(graph, part, before, after, make_const(x->type, 0)));
+  }
+  return sum_of_all(graph, parts);
+}
+
 }  // namespace
 
 Window Window::dense(Exprs kernel) {
@@ -123,8 +169,14 @@ Buffer convolve(GraphBuilder& graph, const Buffer& x, const Buffer& weights, con
                 "the input has {} channels, but the weights take {}",
                 {x->shape[1], depth * groups});
   const DType wide = accumulator_type(x->type);
-  const Buffer padded = pad_for(graph, convert(graph, x, wide), sweep, make_const(wide, 0));
+  const Buffer image = convert(graph, x, wide);
   const Buffer filters = convert(graph, weights, wide);
+  const auto finish = [&](const Buffer& total) {
+    return convert(graph, bias ? along_axis(graph, Op::Add, total, bias, 1) : total, x->type);
+  };
+  if (groups == 1 && is_mostly_padding(filters, window, sweep))
+    return finish(convolve_tap_by_tap(graph, image, filters, window, sweep));
+  const Buffer padded = pad_for(graph, image, sweep, make_const(wide, 0));
   // Channels are the innermost part of the sum, as they are of the layout that will be chosen.
   const Buffer total = graph.reduce(
       concat({x->shape[0], outputs}, sweep.positions), Reducer::Sum, concat(window.kernel, {depth}),
@@ -133,7 +185,7 @@ Buffer convolve(GraphBuilder& graph, const Buffer& x, const Buffer& weights, con
         return padded[concat({at[0], first + step.back()}, tap_index(window, at, step))] *
                filters[concat({at[1], step.back()}, slice(step, 0, step.size() - 1))];
       });
-  return convert(graph, bias ? along_axis(graph, Op::Add, total, bias, 1) : total, x->type);
+  return finish(total);
 }
 
 Buffer max_pool(GraphBuilder& graph, const Buffer& x, const Window& window) {

@@ -10,6 +10,8 @@ struct CallInfo {
   std::vector<std::string> origins;
   /// Two per multiply-add and one per other step of a reduction, in terms of the inputs' symbols.
   Expr flops;
+  /// The results of the kernel's stages, if there are several, in the order of `TwContext::stage`.
+  std::vector<std::string> stages;
 };
 
 /// What a caller knows of a model.
@@ -20,6 +22,8 @@ struct Interface {
   std::vector<CallInfo> calls;
   /// The names of further inputs, which a call may leave out.
   std::vector<std::string> optional_inputs;
+  /// One for each piece of heavy work that stayed scalar.
+  std::vector<std::string> warnings;
 };
 
 /// What a caller of a kernel passes for one parameter.

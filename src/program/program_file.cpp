@@ -12,7 +12,6 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/cpus.h"
-#include "support/descriptor.h"
 #include "support/digest.h"
 #include "support/draft.h"
 #include "support/error.h"
@@ -84,17 +83,24 @@ Json encode_values(const std::vector<Buffer>& values) {
 
 Json encode_interface(const Interface& interface) {
   return {encode_values(interface.inputs), encode_values(interface.outputs),
-          map(interface.calls, [](const CallInfo& call) {
-            return Json{call.kernel, call.origins, encode(call.flops)};
-          })};
+          map(interface.calls,
+              [](const CallInfo& call) {
+                return Json{call.kernel, call.origins, encode(call.flops), call.stages};
+              }),
+          interface.warnings};
 }
 
 class InterfaceDecoder {
  public:
   Interface interface(const Json& json) {
-    return {values(json.at(0)), values(json.at(1)), map(json.at(2), [&](const Json& call) {
-              return CallInfo{call.at(0), call.at(1), expression(call.at(2))};
-            })};
+    return {values(json.at(0)),
+            values(json.at(1)),
+            map(json.at(2),
+                [&](const Json& call) {
+                  return CallInfo{call.at(0), call.at(1), expression(call.at(2)), call.at(3)};
+                }),
+            {},
+            json.at(3)};
   }
 
  private:
@@ -163,13 +169,19 @@ void write_program(const std::string& path, Program& program, size_t mapped_byte
   draft.commit();
 }
 
+std::optional<int64_t> trusted_size(const Descriptor& file) {
+  struct stat status = {};
+  if (fstat(file.number(), &status) != 0 || (status.st_uid != geteuid() && status.st_uid != 0))
+    return std::nullopt;
+  return status.st_size;
+}
+
 std::optional<Program> read_program(const std::string& path, size_t mapped_bytes) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status = {};
+  const std::optional<int64_t> size = trusted_size(file);
   Preamble preamble;
-  if (fstat(file.number(), &status) != 0 || (status.st_uid != geteuid() && status.st_uid != 0) ||
-      !file.read_at(0, {reinterpret_cast<char*>(&preamble), sizeof(preamble)}) ||
-      preamble.header_bytes < 0 || preamble.header_bytes > status.st_size)
+  if (!size || !file.read_at(0, {reinterpret_cast<char*>(&preamble), sizeof(preamble)}) ||
+      preamble.header_bytes < 0 || preamble.header_bytes > *size)
     return std::nullopt;
   std::string header(static_cast<size_t>(preamble.header_bytes), '\0');
   if (!file.read_at(sizeof(preamble), header) ||
@@ -179,7 +191,7 @@ std::optional<Program> read_program(const std::string& path, size_t mapped_bytes
   const Json json = Json::from_cbor(header);
   const size_t bytes = json.at("weight_bytes");
   const size_t offset = weights_offset(header.size(), bytes >= mapped_bytes);
-  if (offset + bytes != static_cast<size_t>(status.st_size)) return std::nullopt;
+  if (offset + bytes != static_cast<size_t>(*size)) return std::nullopt;
   const std::optional<Tensor> mapped =
       bytes >= mapped_bytes ? map_weights(file, offset, bytes) : std::nullopt;
   const Tensor weights = mapped ? *mapped : allocate_weights(static_cast<int64_t>(bytes));

@@ -3,6 +3,7 @@
 // A prepared program for a CPU, as a file that only this build of the compiler needs to understand.
 
 #include "program/program.h"
+#include "support/descriptor.h"
 
 namespace tw {
 
@@ -16,5 +17,8 @@ void write_program(const std::string& path, Program& program,
 /// Nothing if the file is missing, damaged, or another user's, since it holds code that will run.
 std::optional<Program> read_program(const std::string& path,
                                     size_t mapped_bytes = kMappedWeightBytes);
+
+/// The size of an open file, unless it belongs to another user, whose code must not run here.
+std::optional<int64_t> trusted_size(const Descriptor& file);
 
 }  // namespace tw

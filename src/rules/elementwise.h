@@ -1,27 +1,27 @@
 #pragma once
 
-#include "schedule/schedule.h"
-#include "target/target.h"
+// The loops of a stage that is no reduction, for CPUs and GPUs alike.
+
+#include "rules/patterns.h"
 
 namespace tw {
+
+/// A stage in terms of its loops instead of its axes.
+struct LoopView {
+  Expr target;
+  Expr value;
+  Expr predicate;
+  Analyzer context;
+};
+
+LoopView view_of(const Schedule& sch, const BlockRef& ref);
+
+/// The loops that choose a table's formula, and the one along which another table feeds it: the
+/// row pass and the column pass of a 2-D transform are unrolled together.
+Loops table_loops(const Schedule& sch, const BlockRef& block);
 
 /// Orders the block's own loops as its output lies in memory, and returns them. For a table of
 /// formulas, the short loops come last so that the formulas can share their loads.
 Loops order_by_output(Schedule& sch, const BlockRef& block, bool tables_last = true);
-/// How many of the block's own loops come last for that reason.
-size_t count_table_loops(const Schedule& sch, const BlockRef& block);
-
-struct ElementwiseLoops {
-  /// The loops that remain outside, to share among threads.
-  Loops tasks;
-  /// The loop that steps by one vector of `lanes` elements.
-  std::optional<LoopRef> step;
-  int64_t lanes = 1;
-};
-
-/// Vectorizes the innermost of `loops`, which are the last of those that `order_by_output` gave,
-/// and unrolls those of a table.
-ElementwiseLoops vectorize_elementwise(Schedule& sch, const BlockRef& block, Loops loops,
-                                       const CpuShape& cpu);
 
 }  // namespace tw

@@ -8,11 +8,6 @@
 namespace tw {
 namespace {
 
-/// An inlined expression may not grow past this many nodes.
-constexpr int64_t kMaxWeight = 4000;
-/// How many times plain arithmetic may be repeated to save a pass over memory.
-constexpr size_t kMaxRepeats = 3;
-
 bool is_costly(const Expr& e) {
   bool found = false;
   walk(e, [&](const Expr& node) {
@@ -21,58 +16,76 @@ bool is_costly(const Expr& e) {
   return found;
 }
 
-/// Whether each reduce axis would keep its constant stride if the producer were inlined.
-bool stays_regular(const Stage& producer, const Stage& reduction, const Expr& load) {
-  const Expr inlined = producer.value_at(load->args);
-  const Analyzer domain = domain_of(reduction);
-  const auto is_regular = [&](const Axis& axis) {
-    return !stride_of(load, axis.var, domain) || stride_of(inlined, axis.var, domain);
+/// Whether the reader could still step through memory as it does now, with the producer inlined:
+/// evenly along its reduce axes, and element by element along the axes where it does so.
+bool keeps_strides(const Stage& producer, const Stage& reader, const Expr& load) {
+  const Analyzer domain = domain_of(reader);
+  const Exprs sources = loads_in(producer.value_at(load->args));
+  const auto is_kept = [&](const Axis& axis) {
+    const std::optional<Polynomial> before = stride_of(load, axis.var, domain);
+    if (!before || (*before != 1 && axis.kind == AxisKind::Spatial)) return true;
+    return std::ranges::all_of(sources, [&](const Expr& source) {
+      const std::optional<Polynomial> after = stride_of(source, axis.var, domain);
+      return after && (*before != 1 || *after == 1 || *after == 0);
+    });
   };
-  return inlined.op() == Op::Load && std::ranges::all_of(reduction.reduce, is_regular);
+  return std::ranges::all_of(without_unit_axes(concat(reader.spatial, reader.reduce)), is_kept);
 }
 
-bool is_worth_inlining(const Schedule& sch, const BlockRef& block) {
+bool is_worth_inlining(const Schedule& sch, const BlockRef& block, const Blocks& isolated,
+                       const RuleContext& context) {
+  const InliningChoices& limits = context.choices.inlining;
   const std::optional<Stage> producer = match_stage(sch.get(block));
   if (!producer || producer->reduction || !producer->is_dense()) return false;
   if (contains(sch.func().params, Param(producer->buffer)) || is_table(sch, block)) return false;
-  size_t repeats = 0;
+  int64_t repeats = 0;
   bool is_amplified = false;
   for (const BlockRef& reader : sch.get_consumers(block)) {
+    if (contains(isolated, reader)) return false;
     const std::optional<Stage> consumer = match_stage(sch.get(reader));
     if (!consumer) return producer->value.op() == Op::Load;
     int64_t mentions = 0;
     walk(consumer->value,
          [&](const Expr& e) { mentions += e->buffer == producer->buffer ? 1 : 0; });
-    if (consumer->value->weight + mentions * producer->value->weight > kMaxWeight) return false;
+    if (consumer->value->weight + mentions * producer->value->weight > limits.max_weight)
+      return false;
     for (const Expr& load : loads_of(consumer->value, producer->buffer)) {
-      if (reuses_operands(*consumer) && !stays_regular(*producer, *consumer, load)) return false;
+      if (reuses_operands(*consumer) && producer->value.op() != Op::Load) return false;
+      // A copy pays for a bad stride once, and these readers would pay at every use. Constants
+      // are packed anyway.
+      const bool is_constant = contains(context.constants, producer->value->buffer);
+      if ((consumer->reduction || is_table(sch, reader)) &&
+          !(is_constant && reuses_operands(*consumer)) &&
+          !keeps_strides(*producer, *consumer, load))
+        return false;
       is_amplified |=
           !reads_once(load, concat(consumer->spatial, consumer->reduce), domain_of(*consumer));
       ++repeats;
     }
   }
   if (only_moves_data(producer->value)) return true;
-  return !is_amplified && repeats <= (is_costly(producer->value) ? 1 : kMaxRepeats);
+  return !is_amplified && repeats <= (is_costly(producer->value) ? 1 : limits.max_repeats);
 }
 
 }  // namespace
 
-void stage_paddings(Schedule& sch) {
+void stage_paddings(Schedule& sch, const RuleContext& context) {
   for (const BlockRef& block : sch.get_blocks()) {
     const std::optional<Stage> stage = match_stage(sch.get(block));
     for (const Expr& operand : stage&& reuses_operands(*stage) ? stage->term()->args : Exprs()) {
       if (operand.op() != Op::Select || operand.arg(1).op() != Op::Load) continue;
-      attempt(sch, [&] {
+      context.attempt(sch, block, "stage its padding", [&] {
         sch.cache_padding(block, index_of(sch.reads(block), operand.arg(1)->buffer));
       });
     }
   }
 }
 
-void inline_producers(Schedule& sch) {
+void inline_producers(Schedule& sch, const RuleContext& context, const Blocks& isolated) {
   // Consumers merge first, so that a value used twice in what becomes one block counts once.
   for (const BlockRef& block : latest_first(sch)) {
-    if (is_worth_inlining(sch, block)) attempt(sch, [&] { sch.compute_inline(block); });
+    if (is_worth_inlining(sch, block, isolated, context))
+      context.attempt(sch, block, "inline it", [&] { sch.compute_inline(block); });
   }
 }
 

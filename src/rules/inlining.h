@@ -1,14 +1,15 @@
 #pragma once
 
-#include "schedule/schedule.h"
+#include "rules/context.h"
 
 namespace tw {
 
 /// Inlines every producer that costs less to recompute than to store. What feeds a contraction
 /// stays a stage unless it is a plain load, so that register tiles hold no guards or arithmetic.
-void inline_producers(Schedule& sch);
+/// Nothing is inlined into the `isolated` blocks.
+void inline_producers(Schedule& sch, const RuleContext& context, const Blocks& isolated = {});
 
 /// The reverse, for padding that is written inside a contraction: it becomes a stage of its own.
-void stage_paddings(Schedule& sch);
+void stage_paddings(Schedule& sch, const RuleContext& context);
 
 }  // namespace tw

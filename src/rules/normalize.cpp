@@ -52,8 +52,6 @@ namespace {
 
 /// Moving one element by itself, in units of one vector multiply-add.
 constexpr double kScalarMoveCost = 3;
-/// A static run of this many rows is not merged with a symbolic axis, so that its tail is known.
-constexpr int64_t kEnoughRows = 32;
 
 /// The element-wise block that alone reads the reduction, once per element.
 std::optional<BlockRef> find_epilogue(const Schedule& sch, const BlockRef& block,
@@ -81,8 +79,14 @@ struct GroupedView {
 };
 
 /// `d`, if the term uses `axis // d` and that divides the axis evenly.
-int64_t group_size(const Expr& term, const Axis& axis) {
+int64_t group_size(const Stage& reduction, const Axis& axis) {
   int64_t size = 1;
+  const Expr& term = reduction.term();
+  const Analyzer domain = domain_of(reduction);
+  const auto is_linear = [&](const Expr& load) {
+    return stride_of(load, axis.var, domain).has_value();
+  };
+  if (axis.var.op() != Op::Var || std::ranges::all_of(loads_in(term), is_linear)) return 1;
   walk(term, [&](const Expr& e) {
     if (e.op() == Op::FloorDiv && e.arg(0) == axis.var) size = e.arg(1).as_int().value_or(1);
   });
@@ -102,7 +106,7 @@ GroupedView make_view(const Stage& reduction, const Stage& epilogue) {
     if (dim == read->args.size() || epilogue.indices[out].op() != Op::Var) continue;
     const Expr& extent = reduction.buffer->shape[dim];
     const Axis axis{reduction.indices[dim], AxisKind::Spatial, {0, extent}};
-    const int64_t size = group_size(reduction.term(), axis);
+    const int64_t size = group_size(reduction, axis);
     const Exprs extents =
         size == 1 ? Exprs{extent} : Exprs{Analyzer().simplify(extent / size), size};
     const std::vector<Axis> parts = make_axes(extents, AxisKind::Spatial, "part");
@@ -130,8 +134,9 @@ struct Roles {
 
 Roles make_roles(const Stage& stage, std::vector<Axis> rows, std::vector<Axis> column) {
   const std::vector<Var> taken = axis_vars(concat(rows, column));
-  const TileProblem problem{stage.term().type(), estimated_size(rows), estimated_size(column),
-                            estimated_size(stage.reduce)};
+  TileProblem problem{stage.term().type(), estimated_size(rows), estimated_size(column),
+                      estimated_size(stage.reduce)};
+  problem.has_open_rows = !product(axis_extents(rows)).as_int();
   return {filter(stage.spatial, [&](const Axis& axis) { return !contains(taken, axis.var); }),
           std::move(rows), std::move(column), false, problem};
 }
@@ -150,19 +155,30 @@ bool indexes_plainly(const Exprs& loads, const Axis& axis) {
                              [&](const Expr& load) { return contains(load->args, axis.var); });
 }
 
+/// Whether the axis shares an index with one of the batch, as a head does with its group.
+bool is_part_of_batch(const Exprs& loads, const Axis& axis, const std::vector<Axis>& batch) {
+  return std::ranges::any_of(loads, [&](const Expr& load) {
+    return std::ranges::any_of(load->args, [&](const Expr& index) {
+      return uses(index, axis.var) && uses_any(index, axis_vars(batch));
+    });
+  });
+}
+
 /// The rows are the axes along which the column's vectors stay the same, flattened where that is
 /// cheap.
-Roles contraction_roles(const Stage& stage, const Axis& column) {
+Roles contraction_roles(const Stage& stage, const Axis& column, int64_t enough_rows) {
   const Analyzer domain = domain_of(stage);
   const Exprs vectors = loads_using(stage.term(), column.var);
   const Exprs scalars =
       filter(loads_in(stage.term()), [&](const Expr& load) { return !contains(vectors, load); });
   std::vector<Axis> free = filter(without_unit_axes(stage.spatial),
                                   [&](const Axis& axis) { return !uses(vectors, axis.var); });
+  const std::vector<Axis> batch =
+      filter(stage.spatial, [&](const Axis& axis) { return uses(vectors, axis.var); });
   // A symbolic extent may be 1, so it does not hide a long fixed one that it cannot be merged with.
   if (const size_t count = free.size();
       count >= 2 && !free[count - 1].domain.extent.as_int() &&
-      free[count - 2].domain.extent.as_int() >= kEnoughRows &&
+      free[count - 2].domain.extent.as_int() >= enough_rows &&
       indexes_plainly(scalars, free[count - 2]) &&
       !is_contiguous(scalars, free[count - 2], free[count - 1], domain)) {
     std::swap(free[count - 2], free[count - 1]);
@@ -174,7 +190,10 @@ Roles contraction_roles(const Stage& stage, const Axis& column) {
     const Expr run = product(axis_extents(slice(free, first)));
     const bool contiguous = is_contiguous(scalars, outer, free[first], domain);
     if (!contiguous && indexes_plainly(scalars, outer)) break;
-    if (contiguous && !outer.domain.extent.as_int() && run.as_int() >= kEnoughRows) break;
+    if (contiguous && !outer.domain.extent.as_int() && run.as_int() >= enough_rows) break;
+    if (run.as_int().value_or(enough_rows) >= enough_rows &&
+        is_part_of_batch(scalars, outer, batch))
+      break;
     if (!contiguous && even_rows.as_int() == 0) even_rows = run;
   }
   Roles roles = make_roles(stage, slice(free, first), {column});
@@ -192,17 +211,16 @@ Roles contraction_roles(const Stage& stage, const Axis& column) {
 }
 
 /// The micro-kernel, plus what must be gathered or scattered because the column has a stride.
-double cost_of(const Roles& roles, const Stage& stage, const CpuShape& cpu,
-               const std::vector<Buffer>& constants) {
+double cost_of(const Roles& roles, const Stage& stage, const RuleContext& context) {
   const Analyzer domain = domain_of(stage);
   const Var& column = roles.column[0].var;
-  double cost =
-      contraction_tile(roles.problem, cpu).cost * static_cast<double>(estimated_size(roles.batch));
+  double cost = contraction_tile(roles.problem, context.cpu(), context.choices.tiles).cost *
+                static_cast<double>(estimated_size(roles.batch));
   if (stride_of(stage.buffer[stage.indices], column, domain) != 1) {
     cost += kScalarMoveCost * static_cast<double>(estimated_size(stage.spatial));
   }
   for (const Expr& load : loads_using(stage.term(), column)) {
-    if (contains(constants, load->buffer) || stride_of(load, column, domain) == 1) continue;
+    if (contains(context.constants, load->buffer) || stride_of(load, column, domain) == 1) continue;
     const std::vector<Axis> used = filter(concat(stage.spatial, stage.reduce),
                                           [&](const Axis& axis) { return uses(load, axis.var); });
     // Packing overlapping windows would make a whole-image im2col.
@@ -212,13 +230,12 @@ double cost_of(const Roles& roles, const Stage& stage, const CpuShape& cpu,
   return cost;
 }
 
-Roles choose_roles(const Stage& stage, bool reuses, const CpuShape& cpu,
-                   const std::vector<Buffer>& constants) {
+Roles choose_roles(const Stage& stage, bool reuses, const RuleContext& context) {
   Roles best = window_roles(stage);
   double lowest = INFINITY;
   for (const Axis& column : reuses ? without_unit_axes(stage.spatial) : std::vector<Axis>()) {
-    const Roles roles = contraction_roles(stage, column);
-    const double cost = roles.is_contraction ? cost_of(roles, stage, cpu, constants) : INFINITY;
+    const Roles roles = contraction_roles(stage, column, context.choices.tiles.enough_rows);
+    const double cost = roles.is_contraction ? cost_of(roles, stage, context) : INFINITY;
     if (cost <= lowest && std::isfinite(cost)) {
       best = roles;
       lowest = cost;
@@ -236,14 +253,16 @@ BlockRef take_epilogue(Schedule& sch, const BlockRef& block) {
   return *reader;
 }
 
-TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const CpuShape& cpu,
-                                   const std::vector<Buffer>& constants) {
-  const BlockRef reader = take_epilogue(sch, block);
+TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const RuleContext& context,
+                                   bool fuses_epilogue) {
+  const BlockRef reader =
+      fuses_epilogue ? take_epilogue(sch, block) : sch.cache_write(block, 0, "local");
   const Block original = sch.get(block);
   const Stage reduction = match_stage(original).value();
   const Stage epilogue = stage_of(sch, reader);
   const GroupedView view = make_view(reduction, epilogue);
-  const Roles roles = choose_roles(view.stage, is_product_sum(reduction), cpu, constants);
+  Roles roles = choose_roles(view.stage, is_product_sum(reduction), context);
+  roles.problem.slides = reduction.has_sliding_window();
 
   const auto flatten = [](const std::vector<Axis>& axes) {
     return flatten_index(axis_vars(axes), axis_extents(axes));
@@ -268,8 +287,7 @@ TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const C
                        to_normal(view.accumulator_indices, view.accumulator_indices));
   if (!contains(sch.func().params, Param(epilogue.buffer)))
     sch.transform_layout(epilogue.buffer, to_normal(read, epilogue.indices));
-  TiledReduction tiled{block, reader,       roles.is_contraction, reduction.has_sliding_window(),
-                       0,     roles.problem};
+  TiledReduction tiled{block, reader, roles.is_contraction, 0, roles.problem};
   for (const Expr& load :
        roles.is_contraction ? loads_using(view.stage.term(), roles.column[0].var) : Exprs()) {
     tiled.operand_bytes += estimate(load->buffer.size()) * load.type().bytes();

@@ -2,8 +2,8 @@
 
 // One form for all reductions, as in an implicit GEMM. normalize.cpp opens with an example.
 
+#include "rules/context.h"
 #include "rules/tile_shape.h"
-#include "schedule/schedule.h"
 
 namespace tw {
 
@@ -14,8 +14,6 @@ struct TiledReduction {
   BlockRef epilogue;
   /// Whether rows share the vectors that they load, as in a matrix product.
   bool is_contraction = false;
-  /// Whether it has a sliding window, so that neighbouring outputs read overlapping inputs.
-  bool slides = false;
   /// The size of what a contraction loads as vectors, over all its batches.
   int64_t operand_bytes = 0;
   TileProblem problem;
@@ -23,14 +21,17 @@ struct TiledReduction {
   bool has_long_steps = false;
   /// Whether the vectors come from memory and are used once, so that it is memory-bound.
   bool streams = false;
+  /// Whether an operand runs along the last reduce axis, so that its vectors must be transposed.
+  bool transposes = false;
 };
 
 /// Puts the reduction's result in registers, and returns the element-wise block that alone reads
 /// it. It gets a copying one if it has none.
 BlockRef take_epilogue(Schedule& sch, const BlockRef& block);
 
-/// Brings a reduction into the form of a TiledReduction.
-TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const CpuShape& cpu,
-                                   const std::vector<Buffer>& constants);
+/// Brings a reduction into the form of a TiledReduction. Without `fuses_epilogue`, the epilogue is
+/// always a copy.
+TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const RuleContext& context,
+                                   bool fuses_epilogue = true);
 
 }  // namespace tw

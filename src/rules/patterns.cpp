@@ -42,6 +42,11 @@ bool reads_once(const Expr& load, const std::vector<Axis>& axes, const Analyzer&
   return determined_by(load->args, axis_vars(axes), domain).size() == axes.size();
 }
 
+bool runs_along_terms(const Expr& load, const Stage& stage, int64_t length) {
+  return !stage.reduce.empty() && estimate(stage.reduce.back().domain.extent) >= length &&
+         stride_of(load, stage.reduce.back().var, domain_of(stage)) == 1;
+}
+
 Exprs loads_using(const Expr& e, const Var& axis) {
   return filter(loads_in(e), [&](const Expr& load) { return uses(load, axis); });
 }
@@ -81,6 +86,10 @@ int64_t min_trip_count(const Schedule& sch, const Loops& loops) {
 
 int64_t max_trip_count(const Schedule& sch, const Loops& loops) {
   return product(extents_of(sch, loops)).as_int().value_or(INT64_MAX);
+}
+
+int64_t likely_trip_count(const Schedule& sch, const Loops& loops) {
+  return std::max<int64_t>(estimate(product(extents_of(sch, loops))), 1);
 }
 
 double instances(const Schedule& sch, const BlockRef& block) {

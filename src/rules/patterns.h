@@ -9,6 +9,9 @@
 
 namespace tw {
 
+/// Why a block that is no stage matches no rule.
+inline constexpr const char* kNoStage = "it is neither one store nor a reduction with an init";
+
 /// The stage of a block that is known to be one.
 Stage stage_of(const Schedule& sch, const BlockRef& block);
 
@@ -30,6 +33,10 @@ bool is_contiguous(const Exprs& loads, const Axis& outer, const Axis& inner,
 /// Whether `load` reads no element twice as the axes run.
 bool reads_once(const Expr& load, const std::vector<Axis>& axes, const Analyzer& domain);
 
+/// Whether the load is contiguous along the stage's last reduce axis, which has `length` terms or
+/// more.
+bool runs_along_terms(const Expr& load, const Stage& stage, int64_t length);
+
 /// The loads that vary along `axis`.
 Exprs loads_using(const Expr& e, const Var& axis);
 
@@ -46,6 +53,8 @@ Exprs extents_of(const Schedule& sch, const Loops& loops);
 /// batch often is, or as large as any number.
 int64_t min_trip_count(const Schedule& sch, const Loops& loops);
 int64_t max_trip_count(const Schedule& sch, const Loops& loops);
+/// An estimate of the iterations of a nest of these loops. It is at least 1.
+int64_t likely_trip_count(const Schedule& sch, const Loops& loops);
 /// An estimate of how often the block runs.
 double instances(const Schedule& sch, const BlockRef& block);
 
@@ -59,22 +68,5 @@ LoopsByKind own_loops_by_kind(const Schedule& sch, const BlockRef& block);
 
 /// Like `fuse`, but a lone loop stays as it is.
 LoopRef fuse_loops(Schedule& sch, const Loops& loops);
-
-/// Tries a group of primitives, and undoes them all if one is refused or `steps` returns false.
-template <class State, class Steps>
-bool attempt(State& state, const Steps& steps) {
-  const State before = state;
-  try {
-    if constexpr (std::is_void_v<decltype(steps())>) {
-      steps();
-      return true;
-    } else if (steps()) {
-      return true;
-    }
-  } catch (const ScheduleError&) {  // NOLINT(bugprone-empty-catch): a simpler rule comes next.
-  }
-  state = before;
-  return false;
-}
 
 }  // namespace tw

@@ -21,16 +21,22 @@ Blocks upstream_of(const Schedule& sch, const BlockRef& root, const BlockTest& c
                 [&](const BlockRef& block) { return block != root && contains(found, block); });
 }
 
-bool move_into(Schedule& sch, const BlockRef& block, const LoopRef& loop, double most_repeats) {
+Objection move_into(Schedule& sch, const BlockRef& block, const LoopRef& loop,
+                    double most_repeats) {
   const double before = instances(sch, block);
   sch.compute_at(block, loop, true);
-  return instances(sch, block) <= before * most_repeats;
+  const double repeats = instances(sch, block) / before;
+  if (repeats <= most_repeats) return {};
+  return fmt::format("it would do its work {:.1f} times", repeats);
 }
 
-Blocks absorb_producers(Schedule& sch, const BlockRef& copy, const BlockTest& can_move) {
+Blocks absorb_producers(Schedule& sch, const BlockRef& copy, const BlockTest& can_move,
+                        const RuleContext& context) {
   return filter(sch.get_producers(copy), [&](const BlockRef& producer) {
     return can_move(producer) && sch.get_consumers(producer).size() == 1 &&
-           !is_table(sch, producer) && attempt(sch, [&] { sch.compute_inline(producer); });
+           !is_table(sch, producer) &&
+           context.attempt(sch, producer, "join the copy that reads it",
+                           [&] { sch.compute_inline(producer); });
   });
 }
 

@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "schedule/schedule.h"
+#include "rules/context.h"
 
 namespace tw {
 
@@ -19,12 +19,13 @@ Blocks latest_first(const Schedule& sch);
 /// `can_move`.
 Blocks upstream_of(const Schedule& sch, const BlockRef& root, const BlockTest& can_move);
 
-/// Computes the block inside its consumer's `loop`. Returns false if that makes it do more than
+/// Computes the block inside its consumer's `loop`. Objects if that makes it do more than
 /// `most_repeats` times its work, and the caller's `attempt` must then undo the move.
-bool move_into(Schedule& sch, const BlockRef& block, const LoopRef& loop, double most_repeats);
+Objection move_into(Schedule& sch, const BlockRef& block, const LoopRef& loop, double most_repeats);
 
 /// Inlines each direct producer that only `copy` reads and that passes `can_move`, so that its
 /// element-wise work is done while an operand is packed. Returns the blocks that are now gone.
-Blocks absorb_producers(Schedule& sch, const BlockRef& copy, const BlockTest& can_move);
+Blocks absorb_producers(Schedule& sch, const BlockRef& copy, const BlockTest& can_move,
+                        const RuleContext& context);
 
 }  // namespace tw

@@ -1,9 +1,8 @@
 #include "rules/rules.h"
 
 #include "ir/traverse.h"
-#include "rules/cpu/chunks.h"
+#include "rules/cpu/last_rule.h"
 #include "rules/cpu/strips.h"
-#include "rules/cpu/threads.h"
 #include "rules/gpu/rules.h"
 #include "rules/patterns.h"
 #include "rules/producers.h"
@@ -23,44 +22,49 @@ Stmt unbind_threads(const Stmt& body) {
   });
 }
 
-bool schedule_stage(Stages& stages, const BlockRef& block, const Target& target) {
+Objection schedule_stage(Stages& stages, const BlockRef& block) {
   if (const TiledReduction* tiled = stages.tiled_by(block)) {
-    schedule_tiled_root(stages, *tiled, target);
-    return true;
+    schedule_tiled_root(stages, *tiled);
+    return {};
   }
   const std::optional<Stage> stage = match_stage(stages.sch.get(block));
-  if (!stage || stage->reduction) return false;
-  schedule_elementwise_root(stages, block, target);
-  return true;
+  if (!stage) return kNoStage;
+  if (stage->reduction) return "it has no register tile";
+  schedule_elementwise_root(stages, block);
+  return {};
 }
 
-/// The fallback. It keeps the loops as they are written, and shares the outer ones among threads.
-void schedule_anything(Schedule& sch, const BlockRef& block, const Target& target) {
-  const double work = instances(sch, block);
-  std::optional<BlockRef> part;
-  attempt(sch, [&] { part = sum_in_chunks(sch, block); });
-  const Loops loops = own_loops(sch, block);
-  const Loops reducing = own_loops_by_kind(sch, block).reduce;
-  for (size_t count = loops.size(); count > 0; --count) {
-    if (attempt(sch, [&] { share_among_threads(sch, slice(loops, 0, count), work, target); }))
-      break;
+/// Schedules each root, with the producers that run inside it. Adds to `isolated` each reduction
+/// that gets no register tile.
+Schedule schedule_for_cpu(const Function& func, const RuleContext& context, Blocks& isolated) {
+  Stages stages(func, context, isolated);
+  for (const BlockRef& block : latest_first(stages.sch)) {
+    if (stages.is_done(block) ||
+        stages.attempt(block, "apply a rule", [&] { return schedule_stage(stages, block); }))
+      continue;
+    context.log.note_miss();
+    if (const TiledReduction* tiled = stages.tiled_by(block))
+      push_unique(isolated, tiled->reduction);
+    schedule_as_written(stages.sch, block, context);
   }
-  if (!reducing.empty()) attempt(sch, [&] { sch.decompose_reduction(block, reducing[0]); });
-  if (part) attempt(sch, [&] { sch.compute_at(*part, reducing.back()); });
+  return stages.sch;
 }
 
 }  // namespace
 
-Schedule auto_schedule(const Function& func, const Target& target,
-                       const std::vector<Buffer>& constants) {
-  if (target.gpu != nullptr) return schedule_for_gpu(func, *target.gpu, constants);
-  Stages stages(func.with_body(unbind_threads(func.body)), target, constants);
-  for (const BlockRef& block : latest_first(stages.sch)) {
-    if (stages.is_done(block)) continue;
-    if (!attempt(stages, [&] { return schedule_stage(stages, block, target); }))
-      schedule_anything(stages.sch, block, target);
-  }
-  return stages.sch;
+AutoSchedule auto_schedule(const Function& func, const Target& target,
+                           const std::vector<Buffer>& constants, const Choices& choices) {
+  Log log;
+  const RuleContext context{target, choices, constants, log};
+  if (target.gpu != nullptr) return {schedule_for_gpu(func, context), log};
+  const Function unbound = func.with_body(unbind_threads(func.body));
+  Blocks isolated;
+  Schedule sch = schedule_for_cpu(unbound, context, isolated);
+  if (isolated.empty()) return {sch, log};
+  // The floor: a copy costs the size of an operand, and a missed tile thirty times the product.
+  log.forget_choices();
+  log.chose(func.name, "fusion cost a reduction its tile, so its operands and result are copied");
+  return {schedule_for_cpu(unbound, context, isolated), log};
 }
 
 }  // namespace tw

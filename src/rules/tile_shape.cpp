@@ -7,13 +7,8 @@
 namespace tw {
 namespace {
 
-constexpr int64_t kMaxRows = 14;
-/// A tail of unknown height runs slower than its share, so a symbolic M gets lower tiles.
-constexpr int64_t kMaxOpenRows = 9;
-constexpr int64_t kMaxVectors = 8;
-/// Addresses this far apart share a set of the first-level cache, and this many rows may use one.
+/// Addresses this far apart share a set of the first-level cache.
 constexpr int64_t kCacheSetPeriod = 4096;
-constexpr int64_t kRowsPerCacheSet = 6;
 
 /// Adds up `step_cost(rows, vectors)` over the whole tiles and the ones cut short.
 template <class StepCost>
@@ -34,21 +29,26 @@ double total_cost(const TileProblem& problem, const TileShape& tile, const StepC
 }
 
 template <class Fits, class StepCost>
-TileShape cheapest(const TileProblem& problem, const CpuShape& cpu, const Fits& fits,
-                   const StepCost& step_cost) {
+TileShape cheapest(TileProblem problem, const CpuShape& cpu, const TileChoices& limits,
+                   const Fits& fits, const StepCost& step_cost) {
+  const auto likely_rows = static_cast<double>(problem.rows);
+  if (problem.has_open_rows) problem.rows = std::max(problem.rows, limits.fewest_open_rows);
   const int64_t lanes = lanes_for_length(problem.columns, problem.type, cpu);
   TileShape best{1, 1, lanes};
   best.cost = total_cost(problem, best, step_cost);
-  for (int64_t vectors = 1; vectors <= std::min(kMaxVectors, ceil_div(problem.columns, lanes));
-       ++vectors) {
+  for (int64_t vectors = 1;
+       vectors <= std::min(limits.max_vectors, ceil_div(problem.columns, lanes)); ++vectors) {
     for (int64_t rows = 1;
-         rows <= std::min(problem.has_open_rows ? kMaxOpenRows : kMaxRows, problem.rows); ++rows) {
+         rows <=
+         std::min(problem.has_open_rows ? limits.max_open_rows : limits.max_rows, problem.rows);
+         ++rows) {
       TileShape tile{rows, vectors, lanes};
       if (!fits(tile)) continue;
       tile.cost = total_cost(problem, tile, step_cost);
       if (tile.cost < best.cost) best = tile;
     }
   }
+  best.cost *= likely_rows / static_cast<double>(problem.rows);
   return best;
 }
 
@@ -60,10 +60,11 @@ int64_t lanes_for_length(int64_t length, DType type, const CpuShape& cpu) {
       std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(length, 1, widest))));
 }
 
-TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu) {
+TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu,
+                           const TileChoices& limits) {
   const auto fits = [&](const TileShape& tile) {
     const int64_t sets = kCacheSetPeriod / std::gcd(problem.row_stride, kCacheSetPeriod);
-    if (problem.row_stride != 0 && tile.rows > sets * kRowsPerCacheSet) return false;
+    if (problem.row_stride != 0 && tile.rows > sets * limits.rows_per_cache_set) return false;
     const bool shares_address = problem.even_rows % tile.rows == 0;
     return (tile.rows + 1) * tile.vectors + 1 <= cpu.vector_registers &&
            (shares_address || tile.rows <= cpu.address_registers);
@@ -78,23 +79,26 @@ TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu) {
         std::max({rows * vectors, 1.25 * cpu.fma_in_flight, rows + vectors, vectors * vector_load});
     return bound + 0.15 * (rows + vectors) + 0.2 * (vector_load - 1) * vectors;
   };
-  TileShape tile = cheapest(problem, cpu, fits, step_cost);
+  TileShape tile = cheapest(problem, cpu, limits, fits, step_cost);
 
   tile.sweeps_panels = problem.depth * problem.columns * problem.type.bytes() > cpu.l2_bytes / 4 ||
                        problem.rows < 4 * problem.columns || problem.columns <= tile.columns();
   return tile;
 }
 
-TileShape window_tile(const TileProblem& problem, const CpuShape& cpu) {
+TileShape window_tile(const TileProblem& problem, const CpuShape& cpu, const TileChoices& limits) {
   const auto fits = [&](const TileShape& tile) {
     return tile.rows * tile.vectors <= std::min(8, cpu.vector_registers / 2);
   };
-  // Neighbouring rows share weights and overlap in their windows, so rows are the cheaper way to
-  // grow.
+  // In a window, neighbouring rows share weights and overlap, so rows are the cheaper way to grow.
+  // Elsewhere they share nothing, and open rows make a tail with a test for each.
+  const bool prefers_rows = problem.slides && !problem.has_open_rows;
   const auto step_cost = [&](double rows, double vectors) {
-    return std::max(rows * vectors, 0.5 * cpu.fma_in_flight) + vectors + 0.5;
+    const double latency = std::max(rows * vectors, 0.5 * cpu.fma_in_flight) + 0.5;
+    if (prefers_rows) return latency + vectors;
+    return latency + (problem.slides ? vectors : 0) + rows * rows / 4;
   };
-  return cheapest(problem, cpu, fits, step_cost);
+  return cheapest(problem, cpu, limits, fits, step_cost);
 }
 
 }  // namespace tw

@@ -2,6 +2,7 @@
 
 // The size of a micro-kernel's register tile, from a cost formula and the target's description.
 
+#include "rules/choices.h"
 #include "target/target.h"
 
 namespace tw {
@@ -33,14 +34,17 @@ struct TileProblem {
   int64_t row_stride = 0;
   /// Whether `rows` is only a guess for a symbolic extent.
   bool has_open_rows = false;
+  /// Whether it has a sliding window, so that neighbouring outputs read overlapping inputs.
+  bool slides = false;
 };
 
 /// The widest vector that a run of this length can use well.
 int64_t lanes_for_length(int64_t length, DType type, const CpuShape& cpu);
 
 /// For a sum of outer products: each row's scalar is broadcast to meet each column's vector.
-TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu);
+TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu,
+                           const TileChoices& limits);
 /// For a reduction in which every accumulator loads vectors of its own, as in a pool.
-TileShape window_tile(const TileProblem& problem, const CpuShape& cpu);
+TileShape window_tile(const TileProblem& problem, const CpuShape& cpu, const TileChoices& limits);
 
 }  // namespace tw

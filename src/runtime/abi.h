@@ -39,6 +39,8 @@ struct TwContext {
   std::int64_t (*should_stop)(TwContext* context);
   /// If not null, is called after `report` where the cause is a wrong guess of the compiler's.
   void (*report_guess)(TwContext* context, std::uint64_t place, std::int64_t holds);
+  /// If not null, the first worker writes there which stage of its kernel it enters.
+  std::int64_t* stage;
 };
 
 /// A compiled plan. Returns 0 on success.

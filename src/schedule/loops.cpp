@@ -43,8 +43,11 @@ Exprs complete_factors(const Site& site, Exprs factors) {
   if (factors.empty() || given.size() + 1 < factors.size()) {
     site.refuse("give at least one factor, and leave at most one to be inferred.");
   }
+  // Factors that make the extent exactly may be open, and so zero whenever it is.
+  const bool is_exact = given.size() == factors.size() && std::ranges::all_of(given, is_index) &&
+                        !extent.as_int() && context.prove_equal(product(given), extent);
   for (const Expr& factor : given) {
-    if (!is_index(factor) || !context.prove(lt(0, factor))) {
+    if (!is_index(factor) || !context.prove(le(is_exact ? 0 : 1, factor))) {
       site.refuse("the factor {} is not positive.", to_script(factor));
     }
   }

@@ -1,5 +1,8 @@
 #include "schedule/schedule.h"
 
+#include <mutex>
+
+#include "ir/printer.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
 #include "schedule/site.h"
@@ -25,6 +28,25 @@ std::vector<Stmt> siblings(const Site& site) {
 }
 
 }  // namespace
+
+struct ScheduleError::Listing {
+  Function func;
+  Stmt culprit;
+  std::once_flag is_printed;
+  std::string message;
+};
+
+ScheduleError::ScheduleError(const std::string& reason, Function func, Stmt culprit)
+    : Error(reason), listing_(std::make_shared<Listing>(std::move(func), std::move(culprit))) {}
+
+const char* ScheduleError::what() const noexcept {
+  if (!listing_) return reason();
+  std::call_once(listing_->is_printed, [&] {
+    listing_->message =
+        fmt::format("{}\n\n{}", reason(), to_script(listing_->func, listing_->culprit));
+  });
+  return listing_->message.c_str();
+}
 
 Block Schedule::get(const BlockRef& block) const { return Site(func_, "get", block).block(); }
 For Schedule::get(const LoopRef& loop) const { return Site(func_, "get", loop).loop(); }

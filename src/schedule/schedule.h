@@ -14,6 +14,16 @@ namespace tw {
 class ScheduleError : public Error {
  public:
   using Error::Error;
+  ScheduleError(const std::string& reason, Function func, Stmt culprit);
+
+  /// The message without the program.
+  const char* reason() const { return Error::what(); }
+  const char* what() const noexcept override;
+
+ private:
+  /// Rules are refused often and need only the reason, so the program is printed on demand.
+  struct Listing;
+  std::shared_ptr<Listing> listing_;
 };
 
 /// Handles stay valid until a primitive consumes what they name.

@@ -3,7 +3,6 @@
 #include <ranges>
 
 #include "arith/region.h"
-#include "ir/printer.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
 
@@ -142,7 +141,7 @@ void Site::require_in_scope(const Exprs& exprs, const std::vector<Var>& extra) c
 
 ScheduleError Site::error(const std::string& reason) const {
   const Stmt marked = path_.empty() ? Stmt() : stmt();
-  return ScheduleError{fmt::format("{}: {}\n\n{}", primitive_, reason, to_script(func_, marked))};
+  return {fmt::format("{}: {}", primitive_, reason), func_, marked};
 }
 
 Site site_of(const Function& func, const std::string& primitive, const BlockOrLoop& target) {

@@ -11,6 +11,7 @@
 #include "ir/traverse.h"
 #include "lower/gpu/launch.h"
 #include "lower/gpu/lower_gpu.h"
+#include "rules/log.h"
 #include "rules/patterns.h"
 
 namespace tw::testing {
@@ -54,7 +55,7 @@ Schedule with_bindings(const Function& func, Dice& dice) {
     if (loops.empty()) continue;
     const LoopRef loop = dice.pick(loops);
     const bool is_bound = !sch.get(loop).thread.empty();
-    attempt(sch, [&] {
+    Log().attempt(sch, "", "take a random step", [&] {
       if (step > kSteps / 2 && !sch.reads(block).empty() && (is_bound || dice.one_in(2))) {
         share_operand(sch, block, loop, dice);
       } else if (is_bound) {

@@ -23,7 +23,7 @@ def check(model, seed=0):
 
 def entries(cache):
     """An entry that is written again gets a new inode."""
-    return {file.name: file.stat().st_ino for file in cache.iterdir()}
+    return {file.name: file.stat().st_ino for file in cache.iterdir() if file.is_file()}
 
 
 @pytest.fixture
@@ -62,13 +62,30 @@ def test_changed_external_data_is_noticed(tmp_path):
 @pytest.mark.parametrize("damage", ["cut", "flip"])
 def test_a_damaged_entry_is_rebuilt(cache, share, damage):
     tw.compile(source())
-    (entry,) = cache.iterdir()
+    (entry,) = cache.glob("*.twcache")
     whole = entry.read_bytes()
     at = int(len(whole) * share)
     rest = bytes([whole[at] ^ 0x40]) + whole[at + 1 :] if damage == "flip" else b""
     entry.write_bytes(whole[:at] + rest)
     check(tw.compile(source()))
     assert entry.read_bytes() != whole[:at] + rest
+
+
+def test_a_variant_reuses_the_kernels_that_it_shares(cache):
+    tw.compile(source(0))
+    kernels = entries(cache / "kernels")
+    check(tw.compile(source(1)), seed=1)
+    assert kernels and entries(cache / "kernels") == kernels
+    assert len(entries(cache)) == 2
+
+
+def test_a_damaged_kernel_is_rebuilt(cache):
+    tw.compile(source(0))
+    whole = {file: file.read_bytes() for file in (cache / "kernels").iterdir()}
+    for file, code in whole.items():
+        file.write_bytes(code[:200] + bytes([code[200] ^ 0x40]) + code[201:])
+    check(tw.compile(source(1)), seed=1)
+    assert {file: file.read_bytes() for file in whole} == whole
 
 
 def test_the_least_recently_used_entry_goes(cache, monkeypatch):

@@ -74,6 +74,6 @@ def test_a_process_that_dies_while_it_writes_leaves_nothing(program, tmp_path, m
     run("export", "m.onnx", "-o", "out")
     run("bench", "m.onnx", "--seconds", "0")
     assert not list((tmp_path / "TMPDIR").iterdir())
-    assert len(list((tmp_path / "TILEWRIGHT_CACHE").iterdir())) == 1
+    assert len([x for x in (tmp_path / "TILEWRIGHT_CACHE").iterdir() if x.is_file()]) == 1
     assert len(list((tmp_path / "out").iterdir())) == 7
     assert np.isfinite(tw.load(tmp_path / "out").run({"x": normal(1, 1024)})["y"]).all()

@@ -118,6 +118,6 @@ def test_a_file_that_changes_is_compiled_again(tmp_path, monkeypatch):
 
     # The digest of a file that has settled is remembered, in an entry of its own.
     first = logits(1.0, age=3.1)
-    assert len(list((tmp_path / "cache").iterdir())) == 2
+    assert len(list((tmp_path / "cache").glob("*.twcache"))) == 2
     assert np.array_equal(first, 2 * logits(2.0, age=3.1))
     assert np.array_equal(first, 4 * logits(4.0, age=0))

@@ -18,7 +18,7 @@ TEST(RandomPrograms, TheRulesKeepTheResultAndGiveTheSameBitsOnEveryCpu) {
     for (const char* name : {"x86-64-v3", "x86-64-v4", "aarch64"}) {
       Target target = Target::named(name);
       target.threads = dice.between(1, 3);
-      versions.push_back(auto_schedule(func, target).func());
+      versions.push_back(auto_schedule(func, target).sch.func());
     }
     const Function chosen = dice.pick(versions);
     EXPECT_TRUE(lowers_correctly(chosen, {func, sizes, Values::SmallWhole}));

@@ -46,12 +46,18 @@ Function convolution(const Exprs& shape, const Dims& filter, int64_t stride, int
   });
 }
 
-Schedule scheduled(const Function& func, const char* name, int threads = 3) {
+/// Parameters whose names start with "w" are constants.
+AutoSchedule apply_rules(const Function& func, const char* name, const Choices& choices = {}) {
   Target target = Target::named(name);
-  target.threads = threads;
-  return auto_schedule(func, target, filter(func.buffer_params(), [](const Buffer& buffer) {
-                         return buffer->name.starts_with("w");
-                       }));
+  target.threads = 3;
+  const auto is_weight = [](const Buffer& buffer) { return buffer->name.starts_with("w"); };
+  return auto_schedule(func, target, filter(func.buffer_params(), is_weight), choices);
+}
+
+Schedule scheduled(const Function& func, const char* name) { return apply_rules(func, name).sch; }
+
+std::string text_of(const Log& log) {
+  return join(map(log.decisions(), std::mem_fn(&Decision::text)), "\n");
 }
 
 void expect_same_bits(const Function& func, const Dims& symbol_values = {},
@@ -87,15 +93,17 @@ TEST(Rules, KeepTheSumOfAFactoredRow) {
 }
 
 TEST(Rules, GiveAConvolutionPackedWeightsRegistersAndOneStripBuffer) {
-  const Function func = convolution({1, 32, 120, 120}, {64, 32, 5, 5}, 2, 1, 1);
+  const Function func = convolution({1, 32, 360, 360}, {64, 32, 5, 5}, 2, 1, 1);
   for (const char* target : kTargets) {
     const Function result = scheduled(func, target).func();
     EXPECT_THAT(to_script(result), HasSubstr("T.parallel"));
-    const LoweredKernel kernel = lower(result);
+    LoweredKernel kernel = lower(result);
+    std::ranges::sort(kernel.temporaries, {},
+                      [](const Buffer& buffer) { return !buffer->name.starts_with("w"); });
     // The packed weights, and a strip of padded rows for each worker.
-    ASSERT_EQ(kernel.temporaries.size(), 2) << to_script(result);
+    ASSERT_EQ(kernel.temporaries.size(), 2) << text_of(apply_rules(func, target).log);
     EXPECT_EQ(evaluate(kernel.temporaries[0].size()).integer(), 64 * 32 * 5 * 5);
-    EXPECT_LT(evaluate(kernel.temporaries[1].size()).integer(), 32 * 120 * 120 / 2);
+    EXPECT_LT(evaluate(kernel.temporaries[1].size()).integer(), 32 * 360 * 360 / 4);
     EXPECT_THAT(to_script(kernel.temporaries[1].size()), HasSubstr("worker_count"));
     for (const Buffer& tile : buffers_allocated(kernel.func.body)) {
       EXPECT_LE(tile.size().as_int().value() * 4, Target::named(target).shape.vector_bytes *
@@ -129,8 +137,8 @@ TEST(Rules, TensorizeProductsOfBytes) {
     const Function func{"product", {x, w, y}, std::move(stages).finish()};
     expect_same_bits(func, {7});
     for (const char* target : kTargets) {
-      const Schedule sch = scheduled(func, target);
-      EXPECT_THAT(sch.trace(), HasSubstr("tensorize"));
+      const auto [sch, log] = apply_rules(func, target);
+      EXPECT_THAT(text_of(log), HasSubstr("products of bytes"));
       EXPECT_TRUE(lower(sch.func()).temporaries.empty());
     }
   }

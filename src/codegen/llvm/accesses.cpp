@@ -1,6 +1,7 @@
 // Loads and stores: contiguous, strided, gathered and masked.
 
 #include "codegen/llvm/emitter.h"
+#include "lower/squares.h"
 
 namespace tw {
 namespace {
@@ -10,8 +11,6 @@ using llvm::Value;
 /// Arguments and mapped weights may start at any byte.
 const llvm::Align kUnaligned(1);
 constexpr int kStackAlignment = 64;
-/// Up to this stride, loading everything in between and shuffling beats separate loads.
-constexpr int64_t kMaxShuffledStride = 4;
 
 std::optional<int64_t> stride_of(const Expr& index) {
   if (index.op() == Op::Broadcast) return 0;
@@ -57,9 +56,64 @@ Value* Emitter::load(const Expr& e) {
   Value* unshared = nullptr;
   Value*& value = recent_loads && !is_masked && !index->has_data ? (*recent_loads)[e] : unshared;
   const auto* earlier = llvm::dyn_cast_or_null<llvm::Instruction>(value);
-  if (earlier == nullptr || earlier->getParent() != builder.GetInsertBlock())
-    value = load_raw(e->buffer, index, is_masked ? emit(e.arg(1)) : nullptr);
+  if (earlier == nullptr || earlier->getParent() != builder.GetInsertBlock()) {
+    const auto square =
+        std::ranges::find_if(squares, [&](const Exprs& each) { return contains(each, e); });
+    if (square != squares.end()) {
+      load_square(*square);
+    } else {
+      value = load_raw(e->buffer, index, is_masked ? emit(e.arg(1)) : nullptr);
+    }
+  }
   return e.type().is_bool() ? builder.CreateIsNotNull(value) : value;
+}
+
+/// Each round swaps the off-diagonal blocks of half the size before.
+void Emitter::load_square(const Exprs& columns) {
+  const int lanes = static_cast<int>(columns.size());
+  std::vector<Value*> rows;
+  rows.reserve(columns.size());
+  for (int row = 0; row < lanes; ++row) {
+    const Expr first = lane_of(columns[0].arg(0), row);
+    rows.push_back(load_raw(columns[0]->buffer, make_ramp(first, 1, lanes), nullptr));
+  }
+  for (int size = lanes / 2; size > 0; size /= 2) {
+    std::vector<int> low;
+    std::vector<int> high;
+    for (int lane = 0; lane < lanes; ++lane) {
+      low.push_back((lane & size) != 0 ? lanes + lane - size : lane);
+      high.push_back(low.back() + size);
+    }
+    const auto apart = static_cast<size_t>(size);
+    for (size_t row = 0; row < rows.size(); ++row) {
+      if ((row & apart) != 0) continue;
+      Value* first = rows[row];
+      rows[row] = builder.CreateShuffleVector(first, rows[row + apart], low);
+      rows[row + apart] = builder.CreateShuffleVector(first, rows[row + apart], high);
+    }
+  }
+  for (size_t column = 0; column < columns.size(); ++column)
+    recent_loads.value()[columns[column]] = rows[column];
+}
+
+/// Without instructions for them, a masked gather or scatter becomes a branch for each lane. They
+/// are for tails and borders, so each module has one copy, which is called.
+Value* Emitter::move_lanes(Value* addresses, Value* mask, Value* value, bool is_store) {
+  const auto move = [&](llvm::IRBuilder<>& at, Value* where, Value* active, Value* data) -> Value* {
+    if (!is_store) return at.CreateMaskedGather(data->getType(), where, kUnaligned, active, data);
+    at.CreateMaskedScatter(data, where, kUnaligned, active);
+    return data;
+  };
+  if (llvm::isa<llvm::Constant>(mask)) return move(builder, addresses, mask, value);
+  llvm::Function*& mover = lane_movers_[{value->getType(), is_store}];
+  if (mover == nullptr) {
+    mover = declare(module(), is_store ? "scatter" : "gather", value->getType(),
+                    {addresses->getType(), mask->getType(), value->getType()}, false);
+    Emitter body(mover);
+    body.builder.CreateRet(
+        move(body.builder, mover->getArg(0), mover->getArg(1), mover->getArg(2)));
+  }
+  return builder.CreateCall(mover, {addresses, mask, value});
 }
 
 Value* Emitter::load_raw(const Buffer& buffer, const Expr& index, Value* mask) {
@@ -77,7 +131,7 @@ Value* Emitter::load_raw(const Buffer& buffer, const Expr& index, Value* mask) {
     Value* zero = llvm::Constant::getNullValue(type);
     if (stride == 1)
       return builder.CreateMaskedLoad(type, address(buffer, index.arg(0)), kUnaligned, mask, zero);
-    return builder.CreateMaskedGather(type, address(buffer, index), kUnaligned, mask, zero);
+    return move_lanes(address(buffer, index), mask, zero, false);
   }
   if (stride && std::abs(*stride) <= kMaxShuffledStride) {
     const int step = static_cast<int>(*stride);
@@ -159,7 +213,7 @@ void Emitter::store(const Buffer& buffer, const Expr& index, Value* value, const
       builder.CreateMaskedStore(value, first, kUnaligned, active);
     }
   } else if (active != nullptr) {
-    builder.CreateMaskedScatter(value, address(buffer, index), kUnaligned, active);
+    move_lanes(address(buffer, index), active, value, true);
   } else {
     const std::vector<Value*> addresses = lane_addresses(buffer, index);
     for (size_t lane = 0; lane < addresses.size(); ++lane) {

@@ -1,6 +1,7 @@
 #include "codegen/llvm/backend.h"
 
 #include <llvm-c/Analysis.h>
+#include <llvm-c/BitWriter.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -43,40 +44,67 @@ Machine make_machine(const Target& target, LLVMCodeGenOptLevel level) {
                                          LLVMCodeModelSmall));
 }
 
-}  // namespace
+/// A module for one target, from its making to its code.
+class Unit {
+ public:
+  Unit(const Target& target, LLVMCodeGenOptLevel level)
+      : machine_(make_machine(target, level)),
+        context_(LLVMContextCreate()),
+        module_(LLVMModuleCreateWithNameInContext("tilewright", context_.get())) {
+    const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(
+        LLVMCreateTargetDataLayout(machine_.get()));
+    LLVMSetTarget(module(), triple_of(target));
+    LLVMSetModuleDataLayout(module(), layout.get());
+  }
 
-std::string generate(const std::function<void(LLVMModuleRef)>& emit, const char* passes,
-                     LLVMCodeGenOptLevel level, const Target& target, CodeForm form) {
-  const Machine machine = make_machine(target, level);
-  const Owned<LLVMContextRef, LLVMContextDispose> context(LLVMContextCreate());
-  const Owned<LLVMModuleRef, LLVMDisposeModule> module(
-      LLVMModuleCreateWithNameInContext("tilewright", context.get()));
-  const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(
-      LLVMCreateTargetDataLayout(machine.get()));
-  LLVMSetTarget(module.get(), triple_of(target));
-  LLVMSetModuleDataLayout(module.get(), layout.get());
-  emit(module.get());
+  LLVMModuleRef module() const { return module_.get(); }
 
+  /// Stands for the module as it is now, and for the machine.
+  Digest digest() const {
+    const Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer> bitcode(
+        LLVMWriteBitcodeToMemoryBuffer(module()));
+    return digest_of_parts({{LLVMGetBufferStart(bitcode.get()), LLVMGetBufferSize(bitcode.get())},
+                            take_message(LLVMGetTargetMachineCPU(machine_.get())),
+                            take_message(LLVMGetTargetMachineFeatureString(machine_.get()))});
+  }
+
+  std::string compile(const char* passes, CodeForm form) const;
+
+ private:
+  Machine machine_;
+  Owned<LLVMContextRef, LLVMContextDispose> context_;
+  Owned<LLVMModuleRef, LLVMDisposeModule> module_;
+};
+
+std::string Unit::compile(const char* passes, CodeForm form) const {
   char* message = nullptr;
-  const bool is_broken = LLVMVerifyModule(module.get(), LLVMReturnStatusAction, &message) != 0;
+  const bool is_broken = LLVMVerifyModule(module(), LLVMReturnStatusAction, &message) != 0;
   ensure(!is_broken, take_message(message));
   const Owned<LLVMPassBuilderOptionsRef, LLVMDisposePassBuilderOptions> options(
       LLVMCreatePassBuilderOptions());
-  if (has_byte_operations(module.get())) {
-    check(LLVMRunPasses(module.get(), "function(sroa)", machine.get(), options.get()));
-    select_byte_instructions(module.get(), machine.get());
+  if (has_byte_operations(module())) {
+    check(LLVMRunPasses(module(), "function(sroa)", machine_.get(), options.get()));
+    select_byte_instructions(module(), machine_.get());
   }
-  check(LLVMRunPasses(module.get(), passes, machine.get(), options.get()));
-  if (form == CodeForm::LlvmIr) return take_message(LLVMPrintModuleToString(module.get()));
+  check(LLVMRunPasses(module(), passes, machine_.get(), options.get()));
+  if (form == CodeForm::LlvmIr) return take_message(LLVMPrintModuleToString(module()));
 
   LLVMMemoryBufferRef output = nullptr;
   const LLVMCodeGenFileType type = form == CodeForm::Object ? LLVMObjectFile : LLVMAssemblyFile;
-  if (LLVMTargetMachineEmitToMemoryBuffer(machine.get(), module.get(), type, &message, &output) !=
-      0) {
+  if (LLVMTargetMachineEmitToMemoryBuffer(machine_.get(), module(), type, &message, &output) != 0) {
     throw InternalError(take_message(message));
   }
   const Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer> code(output);
   return {LLVMGetBufferStart(output), LLVMGetBufferSize(output)};
+}
+
+}  // namespace
+
+std::string generate(const std::function<void(LLVMModuleRef)>& emit, const char* passes,
+                     LLVMCodeGenOptLevel level, const Target& target, CodeForm form) {
+  const Unit unit(target, level);
+  emit(unit.module());
+  return unit.compile(passes, form);
 }
 
 std::string describe_host() {
@@ -92,10 +120,24 @@ std::string generate_kernel(const Function& lowered, const std::string& symbol,
   return generate(emit, kKernelPasses, LLVMCodeGenLevelDefault, target, form);
 }
 
-std::string generate_plan(const Plan& plan, const std::string& symbol, const std::string& prefix,
-                          const Target& target, CodeForm form) {
+KernelCode generate_shared_kernel(const Function& lowered, const std::string& prefix,
+                                  const Target& target, const CodeCache& cache) {
+  const Unit unit(target, LLVMCodeGenLevelDefault);
+  const std::string unnamed = prefix + "kernel";
+  emit_kernel(unit.module(), lowered, unnamed);
+  const Digest digest = unit.digest();
+  const std::string symbol = fmt::format("{}_{}", unnamed, digest);
+  LLVMSetValueName2(LLVMGetNamedFunction(unit.module(), unnamed.c_str()), symbol.data(),
+                    symbol.size());
+  const auto make = [&] { return unit.compile(kKernelPasses, CodeForm::Object); };
+  return {symbol, cache ? cache(digest, make) : make()};
+}
+
+std::string generate_plan(const Plan& plan, const std::string& symbol,
+                          const std::map<size_t, std::string>& kernels, const Target& target,
+                          CodeForm form) {
   // A plan is one long function that runs each instruction once: quick compilation matters more.
-  const auto emit = [&](LLVMModuleRef module) { emit_plan(module, plan, symbol, prefix); };
+  const auto emit = [&](LLVMModuleRef module) { emit_plan(module, plan, symbol, kernels); };
   return generate(emit, kPlanPasses, LLVMCodeGenLevelNone, target, form);
 }
 

@@ -11,6 +11,6 @@ namespace tw {
 
 void emit_kernel(LLVMModuleRef module, const Function& lowered, const std::string& symbol);
 void emit_plan(LLVMModuleRef module, const Plan& plan, const std::string& symbol,
-               const std::string& prefix);
+               const std::map<size_t, std::string>& kernels);
 
 }  // namespace tw

@@ -53,6 +53,8 @@ class Emitter {
   Analyzer known;
   /// If present, the loads so far in a run of stores. LLVM gives up on matching so many.
   std::optional<std::map<Expr, llvm::Value*>> recent_loads;
+  /// The gathers of that run that are loaded together. See lower/squares.h.
+  std::vector<Exprs> squares;
 
  private:
   llvm::Type* type_of(DType type) { return type_of(builder.getContext(), type); }
@@ -70,12 +72,18 @@ class Emitter {
   llvm::Value* compare(Op op, DType type, llvm::Value* a, llvm::Value* b);
   llvm::Value* float_op(Op op, DType type, std::vector<llvm::Value*> args);
   llvm::Value* integer_op(const Expr& e, llvm::Value* a, llvm::Value* b);
+  /// (2^64 - 1) // divisor, worked out once on entry. Null unless the divisor is an open size.
+  llvm::Value* inverse_of(const Expr& divisor);
   llvm::Value* divide(const Expr& e, llvm::Value* a, llvm::Value* b);
   llvm::Value* shift(const Expr& e, llvm::Value* a, llvm::Value* b);
 
   llvm::Value* address(const Buffer& buffer, llvm::Value* index);
   std::vector<llvm::Value*> lane_addresses(const Buffer& buffer, const Expr& index);
   llvm::Value* load(const Expr& e);
+  void load_square(const Exprs& columns);
+  /// A masked scatter of `value`, or a masked gather whose other lanes come from it.
+  llvm::Value* move_lanes(llvm::Value* addresses, llvm::Value* mask, llvm::Value* value,
+                          bool is_store);
   llvm::Value* load_raw(const Buffer& buffer, const Expr& index, llvm::Value* mask);
   /// Loads from `buffer` where `condition` holds, and otherwise gives `fallback`, without a branch.
   llvm::Value* load_or(llvm::Value* condition, const Buffer& buffer, const Expr& first, int lanes,
@@ -88,6 +96,8 @@ class Emitter {
   int routine_lanes_ = 1;
   /// Each fallback value of `load_or`, and the global that holds it.
   std::map<llvm::Constant*, llvm::Constant*> fallbacks_;
+  std::map<Expr, llvm::Value*> inverses_;
+  std::map<std::pair<llvm::Type*, bool>, llvm::Function*> lane_movers_;
 };
 
 }  // namespace tw

@@ -233,13 +233,42 @@ Value* Emitter::shift(const Expr& e, Value* a, Value* b) {
   return builder.CreateSelect(too_far, llvm::Constant::getNullValue(a->getType()), shifted);
 }
 
+Value* Emitter::inverse_of(const Expr& divisor) {
+  const auto is_argument = [&](const Expr& atom) {
+    return atom.op() == Op::Var && llvm::isa<llvm::Argument>(vars.at(atom));
+  };
+  const Polynomial sum = Polynomial::of(divisor);
+  if (sum.is_constant() || !std::ranges::all_of(sum.terms(), [&](const Term& term) {
+        return std::ranges::all_of(term.atoms, is_argument);
+      }))
+    return nullptr;
+  Value*& inverse = inverses_[divisor];
+  if (inverse == nullptr) {
+    const llvm::IRBuilderBase::InsertPointGuard restore(builder);
+    builder.SetInsertPoint(&function->getEntryBlock(), function->getEntryBlock().begin());
+    inverse = builder.CreateUDiv(builder.getInt64(UINT64_MAX), emit(maximum(sum.to_expr(), 1)));
+  }
+  return inverse;
+}
+
 Value* Emitter::divide(const Expr& e, Value* a, Value* b) {
   const bool wants_quotient = e.op() == Op::FloorDiv || e.op() == Op::TruncDiv;
   const auto at_least = [&](const Expr& arg, int64_t low) {
     return is_index(arg) && known.bounds(Polynomial::of(arg)).low >= low;
   };
   if (at_least(e.arg(0), 0) && at_least(e.arg(1), 1)) {
-    return wants_quotient ? builder.CreateUDiv(a, b) : builder.CreateURem(a, b);
+    Value* inverse = inverse_of(e.arg(1));
+    if (inverse == nullptr)
+      return wants_quotient ? builder.CreateUDiv(a, b) : builder.CreateURem(a, b);
+    // For a dividend below 2^63, the high half of the product is the quotient or one less.
+    llvm::Type* wide = builder.getInt128Ty();
+    Value* product =
+        builder.CreateMul(builder.CreateZExt(a, wide), builder.CreateZExt(inverse, wide));
+    Value* quotient = builder.CreateTrunc(builder.CreateLShr(product, 64), a->getType());
+    Value* is_short =
+        builder.CreateICmpUGE(builder.CreateSub(a, builder.CreateMul(quotient, b)), b);
+    quotient = builder.CreateAdd(quotient, builder.CreateZExt(is_short, a->getType()));
+    return wants_quotient ? quotient : builder.CreateSub(a, builder.CreateMul(quotient, b));
   }
   // The divisors 0 and -1 can trap, so they are replaced by 1 and their results patched.
   Value* zero = llvm::Constant::getNullValue(a->getType());

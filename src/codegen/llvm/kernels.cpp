@@ -7,6 +7,8 @@
 #include "codegen/llvm/emitter.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
+#include "lower/squares.h"
+#include "lower/stage_marks.h"
 #include "runtime/abi.h"
 #include "support/error.h"
 
@@ -35,13 +37,32 @@ class KernelEmitter : public Emitter {
   }
 
   void statement(const Stmt& stmt) {
-    const bool ends_run = stmt.as<Store>() == nullptr;
+    const bool ends_run = stmt.as<Store>() == nullptr && stmt.as<Prefetch>() == nullptr;
     if (ends_run) recent_loads.reset();
+    const bool starts_stage = ends_run && mark_stage(stmt);
+    const std::vector<Buffer> unmarked =
+        starts_stage ? std::exchange(stages, {}) : std::vector<Buffer>();
     std::visit([&](const auto& form) { emit_form(form); }, stmt->form);
+    if (starts_stage) stages = unmarked;
     if (ends_run) recent_loads.reset();
   }
 
+  /// The results of the kernel's stages. Empty inside one stage, and if there is only one.
+  std::vector<Buffer> stages;
+
  private:
+  /// If the statement is part of just one stage, the first worker tells the context which.
+  bool mark_stage(const Stmt& stmt) {
+    const std::vector<Buffer> results = stages.empty() ? stages : stage_results(stmt);
+    if (results.size() != 1) return false;
+    if (unread_mark_ == nullptr) unread_mark_ = stack_slot(builder.getInt64Ty());
+    Value* mark = context_field(offsetof(TwContext, stage), builder.getPtrTy());
+    Value* is_read = builder.CreateAnd(builder.CreateIsNull(worker), builder.CreateIsNotNull(mark));
+    builder.CreateStore(builder.getInt64(index_of(stages, results[0])),
+                        builder.CreateSelect(is_read, mark, unread_mark_), true);
+    return true;
+  }
+
   static std::vector<llvm::Type*> signature(llvm::LLVMContext& context,
                                             const std::vector<Param>& params,
                                             size_t extra_indices) {
@@ -90,6 +111,7 @@ class KernelEmitter : public Emitter {
       return body.function->getArg(static_cast<unsigned>(values.size() + position));
     };
     body.known = known;
+    body.stages = stages;
     body.worker = extra(2);
     body.iterate(form, extra(0), extra(1));
     body.builder.CreateRetVoid();
@@ -119,7 +141,19 @@ class KernelEmitter : public Emitter {
 
   void emit_form(const Seq& seq) {
     for (const Buffer& buffer : seq.buffers) allocate_on_stack(buffer);
-    for (const Stmt& stmt : seq.stmts) statement(stmt);
+    // Hints do not end a run of stores.
+    const auto is_in_run = [](const Stmt& stmt) {
+      return stmt.as<Store>() != nullptr || stmt.as<Prefetch>() != nullptr;
+    };
+    for (auto next = seq.stmts.begin(); next != seq.stmts.end();) {
+      const std::vector<Stmt> run(next, std::find_if_not(next, seq.stmts.end(), is_in_run));
+      squares =
+          find_squares(filter(run, [](const Stmt& stmt) { return stmt.as<Store>() != nullptr; }));
+      for (const Stmt& stmt : run) statement(stmt);
+      squares.clear();
+      next += std::ssize(run);
+      if (next != seq.stmts.end()) statement(*next++);
+    }
   }
 
   void emit_form(const For& form) {
@@ -163,12 +197,15 @@ class KernelEmitter : public Emitter {
   }
 
   bool is_streaming_ = false;
+  Value* unread_mark_ = nullptr;
 };
 
 }  // namespace
 
 void emit_kernel(LLVMModuleRef module, const Function& lowered, const std::string& symbol) {
   KernelEmitter emitter(*llvm::unwrap(module), symbol, lowered.params, 0, true);
+  if (const std::vector<Buffer> stages = stage_results(lowered.body); stages.size() > 1)
+    emitter.stages = stages;
   emitter.statement(lowered.body);
   emitter.builder.CreateRetVoid();
 }

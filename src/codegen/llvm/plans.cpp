@@ -21,11 +21,12 @@ void if_hooked(Emitter& emitter, size_t offset, const std::function<void()>& cal
 
 class PlanEmitter : public Emitter {
  public:
-  PlanEmitter(llvm::Module& module, const std::string& symbol, std::string prefix)
+  PlanEmitter(llvm::Module& module, const std::string& symbol,
+              const std::map<size_t, std::string>& kernels)
       : Emitter(declare(module, symbol, llvm::Type::getInt32Ty(module.getContext()),
                         std::vector<llvm::Type*>(3, llvm::PointerType::get(module.getContext(), 0)),
                         true)),
-        prefix_(std::move(prefix)),
+        kernels_(kernels),
         failure_(new_block("failure")),
         tracer_(make_tracer()) {
     llvm::IRBuilder<>(failure_).CreateRet(builder.getInt32(1));
@@ -140,8 +141,7 @@ class PlanEmitter : public Emitter {
     auto* type = llvm::FunctionType::get(
         builder.getVoidTy(), map(args, [](Value* arg) { return arg->getType(); }), false);
     builder.CreateCall(tracer_, {args[0], emit(step.tag)});
-    builder.CreateCall(module().getOrInsertFunction(prefix_ + kernel_symbol(step.kernel), type),
-                       args);
+    builder.CreateCall(module().getOrInsertFunction(kernels_.at(step.kernel), type), args);
   }
 
   /// The values of the sizes and then of the tensors, on one side of the joins.
@@ -195,7 +195,7 @@ class PlanEmitter : public Emitter {
     builder.SetInsertPoint(meeting);
   }
 
-  std::string prefix_;
+  const std::map<size_t, std::string>& kernels_;
   llvm::BasicBlock* failure_;
   llvm::Function* tracer_;
   std::map<int64_t, Value*> regions_;
@@ -205,8 +205,8 @@ class PlanEmitter : public Emitter {
 }  // namespace
 
 void emit_plan(LLVMModuleRef module, const Plan& plan, const std::string& symbol,
-               const std::string& prefix) {
-  PlanEmitter emitter(*llvm::unwrap(module), symbol, prefix);
+               const std::map<size_t, std::string>& kernels) {
+  PlanEmitter emitter(*llvm::unwrap(module), symbol, kernels);
   emitter.steps(plan.steps);
   emitter.builder.CreateRet(emitter.builder.getInt32(0));
 }

@@ -1,4 +1,13 @@
+// Each value gets the innermost dimension that suits the stage that writes it. A reader that would
+// then stride through it again and again gets a copy in the layout that it wants:
+//
+//   x[n, c, h, w]       an input, which keeps its layout
+//   p[n, c, h, w]       its padding, which inherits that
+//   q[n, h, w, c]       the copy. The rules merge it with the padding, so it is no extra pass
+//   y[n, h, w, o]       a convolution, whose vectors run along the channels that its weights make
+
 #include "arith/analyzer.h"
+#include "arith/estimate.h"
 #include "graph/passes/passes.h"
 #include "ir/tables.h"
 #include "ir/traverse.h"
@@ -6,6 +15,11 @@
 
 namespace tw {
 namespace {
+
+/// A shorter run fills too little of a vector or a cache line to be worth a copy.
+constexpr int64_t kShortestUsefulRun = 8;
+/// A copy costs about as much as this many multiply-adds for each element.
+constexpr int64_t kReadsWorthACopy = 128;
 
 Exprs move_to_end(Exprs items, size_t position) {
   const auto moved = items.begin() + static_cast<std::ptrdiff_t>(position);
@@ -31,10 +45,30 @@ std::optional<size_t> weights_dimension(const Stage& stage, const std::set<Buffe
   return std::nullopt;
 }
 
+/// The last index of a dimension that has more than one element.
+Expr innermost_index(const Expr& load) {
+  for (size_t dim = load->args.size(); dim-- > 0;) {
+    if (load->buffer->shape[dim].as_int() != 1) return load.arg(dim);
+  }
+  return 0;
+}
+
+/// Whether the index moves by single steps as the axis does, perhaps slowly or wrapping around.
+bool steps_with(const Expr& index, const Var& axis) {
+  const Polynomial sum = Analyzer().keeping_unit_loops().normalize(index);
+  if (const std::optional<Polynomial> stride = stride_along(sum, axis)) return *stride == 1;
+  return std::ranges::any_of(sum.terms(), [&](const Term& term) {
+    const Expr& atom = term.atoms[0];
+    return term.coefficient == 1 && term.atoms.size() == 1 &&
+           (atom.op() == Op::FloorMod || atom.op() == Op::FloorDiv) &&
+           stride_along(Polynomial::of(atom.arg(0)), axis) == 1 &&
+           (atom.op() == Op::FloorMod || estimate(atom.arg(1)) < kShortestUsefulRun);
+  });
+}
+
 /// The dimension along which the stage reads a full-sized input contiguously. An input that has
 /// been moved wins over one that has not, since a contraction chose that.
 std::optional<size_t> inherited_dimension(const Stage& stage, const std::set<Buffer>& constants) {
-  const Analyzer context = Analyzer().keeping_unit_loops();
   for (const Expr& load : loads_in(stage.term())) {
     const auto follows = [&](const Axis& axis) {
       return axis.domain.extent.as_int() == 1 || uses(load, axis.var);
@@ -42,51 +76,128 @@ std::optional<size_t> inherited_dimension(const Stage& stage, const std::set<Buf
     if (load->args.empty() || constants.contains(load->buffer) ||
         !std::ranges::all_of(stage.spatial, follows))
       continue;
-    const Polynomial innermost = context.normalize(load->args.back());
     for (size_t dim = 0; dim + 1 < stage.indices.size(); ++dim) {
-      if (stride_along(innermost, stage.indices[dim]) == 1) return dim;
+      if (steps_with(load->args.back(), stage.indices[dim])) return dim;
     }
   }
   return std::nullopt;
 }
 
-}  // namespace
-
-Graph choose_layouts(Graph graph) {
-  const std::set<Buffer> constants = find_constant_values(graph);
-  std::set<Buffer> fixed(graph.outputs.begin(), graph.outputs.end());
-  for (const Node& node : graph.nodes) {
-    if (node.body() == nullptr || node.is_scheduled)
-      fixed.insert(node.inputs.begin(), node.inputs.end());
+/// For a reduction that reads at places which it looks up, as a sampler of images does: the last
+/// dimension of its result that indexes the image plainly, and is long enough for vectors.
+std::optional<size_t> sampled_dimension(const Stage& stage) {
+  for (const Expr& load : stage.reduction ? loads_in(stage.term()) : Exprs()) {
+    if (std::ranges::all_of(load->args, is_index)) continue;
+    for (size_t dim = stage.indices.size(); dim-- > 0;) {
+      if (contains(load->args, stage.indices[dim]) &&
+          stage.buffer->shape[dim].as_int() >= kShortestUsefulRun)
+        return dim;
+    }
   }
+  return std::nullopt;
+}
+
+/// The dimension of `load` that the stage needs innermost, if it reads each element many times:
+/// that of its vectors, or else the last of the terms that it sums.
+std::optional<size_t> wanted_dimension(const Stage& stage, const Expr& load) {
+  if (stage.indices.empty() || (!stage.reduction && table_axes(stage).empty())) return std::nullopt;
+  Var axis = stage.indices.back();
+  const int64_t reads = estimate(product(axis_extents(concat(stage.spatial, stage.reduce)))) /
+                        std::max<int64_t>(estimate(load->buffer.size()), 1);
+  const size_t along = index_of(load->args, axis);
+  if (along == load->args.size() && is_product_sum(stage) && !stage.reduce.empty() &&
+      reads >= kReadsWorthACopy) {
+    axis = stage.reduce.back().var;
+  } else if (!stage.has_sliding_window() && table_axes(stage).empty() &&
+             std::ranges::all_of(load->args, is_index)) {
+    return std::nullopt;
+  }
+  if (uses(innermost_index(load), axis)) return std::nullopt;
+  for (size_t dim = 0; dim < load->args.size(); ++dim) {
+    if (uses(load.arg(dim), axis) && estimate(load->buffer->shape[dim]) >= kShortestUsefulRun)
+      return dim;
+  }
+  return std::nullopt;
+}
+
+class LayoutChooser {
+ public:
+  explicit LayoutChooser(const Graph& graph)
+      : constants_(find_constant_values(graph)),
+        fixed_(graph.outputs.begin(), graph.outputs.end()) {
+    for (const Node& node : graph.nodes) {
+      if (node.body() == nullptr || node.is_scheduled)
+        fixed_.insert(node.inputs.begin(), node.inputs.end());
+    }
+    for (const Node& node : graph.nodes) add(node);
+  }
+
+  std::vector<Node> nodes;
+
+ private:
+  /// A value, and the dimension of the old one that it has innermost.
   struct Move {
     Buffer buffer;
     size_t dim;
   };
-  std::map<Buffer, Move> moves;
-  const auto apply_moves = [&](Node& node, const std::vector<Buffer>& values) {
-    for (const Buffer& value : values) {
-      const auto move = moves.find(value);
-      if (move == moves.end()) continue;
-      const auto reorder = [&](const Exprs& indices) {
-        return move_to_end(indices, move->second.dim);
-      };
-      node = Node::make(node.origins, redirect(*node.body(), value, move->second.buffer, reorder));
-    }
-  };
-  for (Node& node : graph.nodes) {
-    apply_moves(node, std::vector(node.inputs));
-    const std::optional<Stage> stage = node.stage();
-    if (!stage || fixed.contains(stage->buffer) || constants.contains(stage->buffer)) continue;
-    // A table of formulas, such as a Winograd transform, was given its layout on purpose.
-    if (!table_axes(*stage).empty()) continue;
-    const std::optional<size_t> dim = is_product_sum(*stage)
-                                          ? weights_dimension(*stage, constants)
-                                          : inherited_dimension(*stage, constants);
-    if (!dim || *dim + 1 == stage->indices.size()) continue;
-    moves[stage->buffer] = {stage->buffer.reshaped(move_to_end(stage->buffer->shape, *dim)), *dim};
-    apply_moves(node, {stage->buffer});
+
+  static void apply(Node& node, const Buffer& value, const Move& move) {
+    const auto reorder = [&](const Exprs& indices) { return move_to_end(indices, move.dim); };
+    node = Node::make(node.origins, redirect(*node.body(), value, move.buffer, reorder));
   }
+
+  void add(Node node) {
+    for (const Buffer& input : std::vector(node.inputs)) {
+      if (const auto move = moves_.find(input); move != moves_.end())
+        apply(node, input, move->second);
+    }
+    if (const std::optional<Stage> stage = node.stage();
+        stage && !constants_.contains(stage->buffer)) {
+      choose_for_result(node, *stage);
+      copy_operands(node);
+    }
+    nodes.push_back(std::move(node));
+  }
+
+  void choose_for_result(Node& node, const Stage& stage) {
+    // A table of formulas, such as a Winograd transform, was given its layout on purpose.
+    if (fixed_.contains(stage.buffer) || !table_axes(stage).empty()) return;
+    std::optional<size_t> dim =
+        is_product_sum(stage) ? weights_dimension(stage, constants_) : sampled_dimension(stage);
+    if (!dim && !is_product_sum(stage)) dim = inherited_dimension(stage, constants_);
+    if (!dim || *dim + 1 == stage.indices.size()) return;
+    const Move move{stage.buffer.reshaped(move_to_end(stage.buffer->shape, *dim)), *dim};
+    moves_.emplace(stage.buffer, move);
+    apply(node, stage.buffer, move);
+  }
+
+  void copy_operands(Node& node) {
+    const Stage stage = node.stage().value();
+    for (const Buffer& input : std::vector(node.inputs)) {
+      const Exprs loads = loads_of(stage.term(), input);
+      const std::optional<size_t> dim = loads.empty() || constants_.contains(input)
+                                            ? std::nullopt
+                                            : wanted_dimension(stage, loads[0]);
+      if (!dim) continue;
+      const Definition copy =
+          define(input->name + "_turned", move_to_end(input->shape, *dim), [&](Exprs at) {
+            std::rotate(at.begin() + static_cast<std::ptrdiff_t>(*dim), at.end() - 1, at.end());
+            return input[at];
+          });
+      nodes.push_back(Node::make(node.origins, copy.nest));
+      apply(node, input, {copy.buffer, *dim});
+    }
+  }
+
+  std::set<Buffer> constants_;
+  std::set<Buffer> fixed_;
+  std::map<Buffer, Move> moves_;
+};
+
+}  // namespace
+
+Graph choose_layouts(Graph graph) {
+  graph.nodes = LayoutChooser(graph).nodes;
   return graph;
 }
 

@@ -56,11 +56,14 @@ struct Group {
   bool has_reduction_in_epilogue = false;
   /// The contractions, windows and assemblies, latest first.
   std::vector<size_t> heavy;
+  /// The inputs of its concatenations.
+  size_t parts = 0;
 };
 
 class Fuser {
  public:
-  explicit Fuser(const Graph& graph)
+  /// The `strays` are not held back as epilogues.
+  Fuser(const Graph& graph, const std::set<size_t>& strays)
       : graph_(graph),
         stages_(map(graph.nodes, [](const Node& node) { return node.stage(); })),
         kinds_(classify_nodes(stages_)),
@@ -69,7 +72,7 @@ class Fuser {
         readers_(find_readers(graph)),
         outputs_(graph.outputs.begin(), graph.outputs.end()),
         groups_of_(graph.nodes.size()) {
-    find_epilogues();
+    find_epilogues(strays);
     for (size_t node = graph.nodes.size(); node-- > 0;) assign(node);
   }
 
@@ -77,6 +80,18 @@ class Fuser {
     std::vector<Node> nodes = map(groups_, [&](const Group& group) { return merge(group); });
     std::ranges::reverse(nodes);
     return nodes;
+  }
+
+  /// The nodes that were kept from their readers for the sake of a heavy node, and did not get to
+  /// join that one either. Each such kernel is a pass over memory for nothing.
+  std::set<size_t> find_strays() const {
+    std::set<size_t> strays;
+    for (const Group& group : groups_) {
+      for (const size_t member : group.heavy.empty() ? group.members : std::vector<size_t>()) {
+        if (heavy_source_.contains(member)) strays.insert(member);
+      }
+    }
+    return strays;
   }
 
  private:
@@ -92,14 +107,16 @@ class Fuser {
   }
 
   /// Follows each heavy node's result for as long as all its readers are element-wise.
-  void find_epilogues() {
+  void find_epilogues(const std::set<size_t>& strays) {
     for (size_t node = 0; node < kinds_.size(); ++node) {
       if (is_heavy(kinds_[node])) heavy_source_[node] = node;
       if (!heavy_source_.contains(node)) continue;
       const std::vector<size_t>& readers = readers_of(node);
       if (!std::ranges::all_of(readers, [&](size_t reader) { return is_pointwise(node, reader); }))
         continue;
-      for (const size_t reader : readers) heavy_source_[reader] = heavy_source_[node];
+      for (const size_t reader : readers) {
+        if (!strays.contains(reader)) heavy_source_[reader] = heavy_source_[node];
+      }
     }
   }
 
@@ -147,6 +164,9 @@ class Fuser {
     if (root.body() == nullptr || root.is_scheduled || group.members.size() >= kMaxMembers)
       return false;
     if (kinds_[node] == View) return true;
+    // A concatenation needs room for its parts, each of which would be a kernel otherwise.
+    if (group.parts + graph_.nodes[node].inputs.size() > kMaxMembers && kinds_[node] == Copy)
+      return false;
     if (is_constant_[node] != is_constant_[group.members[0]] || kinds_[group.members[0]] == Opaque)
       return false;
     if (group_count > (kinds_[node] == Copy ? kMaxCopies : 1)) return false;
@@ -171,6 +191,7 @@ class Fuser {
       group.has_reduction_in_epilogue |= kinds_[node] >= Reduction;
     }
     if (is_heavy(kinds_[node])) group.heavy.push_back(node);
+    if (kinds_[node] == Copy) group.parts += graph_.nodes[node].inputs.size();
     group.members.push_back(node);
   }
 
@@ -203,7 +224,9 @@ class Fuser {
       if (i > 0) body.buffers.push_back(member.outputs[0]);
       for (const std::string& origin : member.origins) push_unique(origins, origin);
     }
-    return Node::make(std::move(origins), make_stmt(std::move(body)));
+    Node kernel = Node::make(std::move(origins), make_stmt(std::move(body)));
+    kernel.is_fused = true;
+    return kernel;
   }
 
   const Graph& graph_;
@@ -222,7 +245,9 @@ class Fuser {
 }  // namespace
 
 Graph fuse_nodes(Graph graph) {
-  graph.nodes = Fuser(graph).fused_nodes();
+  const Fuser first(graph, {});
+  const std::set<size_t> strays = first.find_strays();
+  graph.nodes = strays.empty() ? first.fused_nodes() : Fuser(graph, strays).fused_nodes();
   return graph;
 }
 

@@ -1,5 +1,6 @@
 #include "import/onnx/importer.h"
 
+#include "arith/estimate.h"
 #include "import/onnx/scope.h"
 
 namespace tw::onnx {
@@ -77,7 +78,7 @@ class Importer {
   Graph signature() {
     const auto declare = [&](const ValueInfo& info) {
       return Buffer(info.name, info.element_type == 0 ? kFloat32 : element_type(info.element_type),
-                    info.shape ? declared_shape(info) : Exprs());
+                    info.shape ? declared_shape(info, kFloat32) : Exprs());
     };
     return {inputs_, map(import_.model.graph.outputs, declare)};
   }
@@ -117,19 +118,20 @@ class Importer {
           "the model does not say how many dimensions input '{}' has. Give its shape when "
           "compiling",
           info.name);
-    return import_.builder.input(info.name, type, declared_shape(info));
+    return import_.builder.input(info.name, type, declared_shape(info, type));
   }
 
-  Exprs declared_shape(const ValueInfo& info) {
+  Exprs declared_shape(const ValueInfo& info, DType type) {
     Exprs shape;
     for (const auto& extent : *info.shape) {
       const auto* symbol = std::get_if<std::string>(&extent);
+      const int64_t guess = guess_extent(type, info.shape->size(), shape.size());
       if (symbol == nullptr) {
         shape.emplace_back(std::get<int64_t>(extent));
       } else if (is_anonymous(*symbol)) {
-        shape.push_back(make_size_var(fmt::format("{}_{}", info.name, shape.size())));
+        shape.push_back(make_size_var(fmt::format("{}_{}", info.name, shape.size()), guess));
       } else {
-        shape.push_back(symbols_.emplace(*symbol, make_size_var(*symbol)).first->second);
+        shape.push_back(symbols_.emplace(*symbol, make_size_var(*symbol, guess)).first->second);
       }
     }
     return shape;

@@ -70,8 +70,8 @@ Loops move_to_registers(Schedule& sch, const BlockRef& block, const LoopRef& loo
   return own_loops(sch, block);
 }
 
-void schedule_dots(Schedule& sch, const BlockRef& dots, const LoopRef& group,
-                   const TileShape& tile) {
+void schedule_dots(Schedule& sch, const BlockRef& dots, const LoopRef& group, const TileShape& tile,
+                   const RuleContext& context) {
   const Blocks producers = sch.get_producers(dots);
   // Group, row, three for the column, word, byte.
   const Loops loops = move_to_registers(sch, dots, group, tile);
@@ -80,14 +80,13 @@ void schedule_dots(Schedule& sch, const BlockRef& dots, const LoopRef& group,
   sch.reorder({rows[0], loops[2], word, rows[1], loops[3], loops[4]});
   for (const BlockRef& producer : producers) {
     // Weights are unpacked word by word. What the rows read is ready long before.
-    attempt(sch, [&] {
-      const Stage stage = stage_of(sch, dots);
-      if (loads_using(stage.term(), stage.spatial.back().var)[0]->buffer != sch.writes(producer)[0])
-        return false;
+    const Stage stage = stage_of(sch, dots);
+    if (loads_using(stage.term(), stage.spatial.back().var)[0]->buffer != sch.writes(producer)[0])
+      continue;
+    context.attempt(sch, producer, "unpack it in registers", [&] {
       const Loops own = move_to_registers(sch, producer, word, tile);
       sch.unroll(own[own.size() - 2]);
       sch.vectorize(own.back());
-      return true;
     });
   }
   for (const LoopRef& loop : {word, rows[1], loops[3]}) sch.unroll(loop);
@@ -96,39 +95,45 @@ void schedule_dots(Schedule& sch, const BlockRef& dots, const LoopRef& group,
   sch.tensorize(loops[6], kIntrinsic);
 }
 
-bool schedule_product(Schedule& sch, const BlockRef& dots, const Target& target, Blocks& done) {
+Objection schedule_product(Schedule& sch, const BlockRef& dots, const RuleContext& context,
+                           Blocks& done) {
   const Blocks readers = sch.get_consumers(dots);
   const std::optional<Stage> sums =
       readers.size() == 1 ? match_stage(sch.get(readers[0])) : std::nullopt;
   if (!sums || sums->reduce.size() != 1 || sums->spatial.size() != 2 || !sums->is_dense())
-    return false;
-  const double work = instances(sch, dots) / kWordBytes;
+    return "its reader is no sum over groups";
+  const double cycles = instances(sch, dots) / context.cpu().vector_bytes;
   const Exprs extents = axis_extents(sums->spatial);
   const TiledReduction tiled{.reduction = readers[0],
                              .epilogue = take_epilogue(sch, readers[0]),
                              .is_contraction = true,
                              .has_long_steps = true,
                              .streams = extents[0].as_int() == 1};
-  if (extents_of(sch, own_loops(sch, tiled.epilogue)) != extents) return false;
-  const TileShape tile = choose_tile(extents[0], extents[1], target.shape);
-  const TileLoops tiles = tile_reduction(sch, tiled, tile, 0);
+  if (extents_of(sch, own_loops(sch, tiled.epilogue)) != extents)
+    return "its epilogue has another shape";
+  const TileShape tile = choose_tile(extents[0], extents[1], context.cpu());
+  context.chose(sch, dots,
+                fmt::format("products of bytes, in tiles of {} x {}", tile.rows, tile.columns()));
+  const TileLoops tiles = tile_reduction(sch, tiled, tile, {}, context.choices.tiles);
   const Loops around = sch.get_loops(tiled.reduction);
   const LoopRef& group = around[around.size() - 4];
-  schedule_dots(sch, dots, group, tile);
-  const LoopRef panels = share_among_threads(sch, {tiles.strip, tiles.panel.value()}, work, target);
+  schedule_dots(sch, dots, group, tile, context);
+  const LoopRef panels =
+      share_among_threads(sch, concat(tiles.strips, tiles.tiles), cycles, context);
   for (const Stmt& block : blocks_in(sch.get(panels).body)) done.push_back({block.as<Block>()->id});
-  return true;
+  return {};
 }
 
 }  // namespace
 
-Blocks schedule_byte_products(Schedule& sch, const Target& target) {
+Blocks schedule_byte_products(Schedule& sch, const RuleContext& context) {
   static std::once_flag once;
   std::call_once(once, register_dot_bytes);
   Blocks done;
   for (const BlockRef& dots :
        filter(sch.get_blocks(), [&](const BlockRef& block) { return is_byte_dot(sch, block); })) {
-    attempt(sch, [&] { return schedule_product(sch, dots, target, done); });
+    context.attempt(sch, dots, "tile it",
+                    [&] { return schedule_product(sch, dots, context, done); });
   }
   return done;
 }

@@ -29,9 +29,7 @@ std::vector<Axis> contiguous_axes(const Stage& stage) {
   return slice(axes, first);
 }
 
-bool factor(Schedule& sch, BlockRef block, const std::vector<Axis>& axes) {
-  const Expr length = Analyzer().simplify(product(axis_extents(axes)));
-  if (length.as_int().value_or(kShortestFactored) < kShortestFactored) return false;
+void factor(Schedule& sch, BlockRef block, const std::vector<Axis>& axes, const Expr& length) {
   const Loops all = own_loops(sch, block);
   size_t first = 0;
   while (first < all.size() && !uses(axes[0].binding, all[first].var)) ++first;
@@ -44,17 +42,21 @@ bool factor(Schedule& sch, BlockRef block, const std::vector<Axis>& axes) {
     run = sch.split(run, {{}, lanes})[1];
     sch.rfactor(run, -1, true);
   }
-  return true;
 }
 
 }  // namespace
 
-void factor_reductions(Schedule& sch) {
+void factor_reductions(Schedule& sch, const RuleContext& context) {
   for (const BlockRef& block : sch.get_blocks()) {
     const std::optional<Stage> stage = match_stage(sch.get(block));
     if (!stage || !stage->reduction || is_product_sum(*stage)) continue;
     const std::vector<Axis> axes = contiguous_axes(*stage);
-    if (!axes.empty()) attempt(sch, [&] { return factor(sch, block, axes); });
+    const Expr length = Analyzer().simplify(product(axis_extents(axes)));
+    if (length.as_int().value_or(kShortestFactored) < kShortestFactored) continue;
+    context.attempt(sch, block, "reduce in lanes", [&] {
+      factor(sch, block, axes, length);
+      context.chose(sch, block, fmt::format("reduced in {} lanes", lanes_for(length)));
+    });
   }
 }
 

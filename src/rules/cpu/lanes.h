@@ -1,12 +1,12 @@
 #pragma once
 
-#include "schedule/schedule.h"
+#include "rules/context.h"
 
 namespace tw {
 
 /// Applies `rfactor` to each reduction whose terms are contiguous in memory, so that it keeps one
 /// partial result per vector lane. A long one is first cut into parts for threads. This changes the
 /// order of a sum, so it must not look at the target or at any spatial extent.
-void factor_reductions(Schedule& sch);
+void factor_reductions(Schedule& sch, const RuleContext& context);
 
 }  // namespace tw

@@ -8,7 +8,6 @@ namespace tw {
 /// out in the order of reading. An operand that is already laid out well enough stays.
 /// Returns the blocks that need no more scheduling: the copies, and those inlined into them.
 std::vector<BlockRef> pack_operands(Schedule& sch, const TiledReduction& tiled,
-                                    const TileShape& tile, const Target& target,
-                                    const std::vector<Buffer>& constants);
+                                    const TileShape& tile, const RuleContext& context);
 
 }  // namespace tw

@@ -8,16 +8,16 @@ namespace tw {
 
 /// The loops of an epilogue, once its rows and columns are split.
 struct TileLoops {
-  Loops batch;
-  /// A group of row tiles whose operands stay in cache.
-  LoopRef strip;
-  /// Steps by one tile's columns, if that loop comes right inside the strip.
-  std::optional<LoopRef> panel;
+  /// Those of the batch, and then the one over strips: groups of tiles whose operands stay in
+  /// cache.
+  Loops strips;
+  /// The loops over tiles that come next, as far as threads can share them.
+  Loops tiles;
 };
 
 /// Splits the epilogue's own loops, and accumulates each tile in registers just before the
-/// epilogue stores it. `strip_rows` is a multiple of the tile's rows, or 0 for a single strip.
+/// epilogue stores it. A strip is `strip_tiles` high, or has all rows if that is null.
 TileLoops tile_reduction(Schedule& sch, const TiledReduction& tiled, const TileShape& tile,
-                         int64_t strip_rows);
+                         const Expr& strip_tiles, const TileChoices& choices);
 
 }  // namespace tw

@@ -1,55 +1,42 @@
 #include "rules/cpu/stages.h"
 
+#include <cmath>
+
 #include "arith/estimate.h"
 #include "ir/tables.h"
+#include "ir/usage.h"
 #include "rules/cpu/byte_products.h"
 #include "rules/cpu/lanes.h"
 #include "rules/cpu/packing.h"
+#include "rules/cpu/vectors.h"
 #include "rules/elementwise.h"
 #include "rules/inlining.h"
-#include "rules/patterns.h"
 #include "rules/producers.h"
 
 namespace tw {
-namespace {
 
-/// How much more work a stage may do to run inside its consumer's loops. A cheap one may repeat
-/// more.
-constexpr double kMaxRecompute = 1.4;
-constexpr double kMaxRecopy = 2.1;
-/// A multiply-add in a register tile costs this much less than an operation on memory.
-constexpr double kContractionSpeedup = 8;
-/// A stage of at most this many vectors can live in registers, spilling a little.
-constexpr int64_t kMaxRegisterVectors = 64;
-
-/// Moves a stage that is no reduction into `loop`, as `move_into` does.
-bool move_elementwise(Schedule& sch, const BlockRef& block, const LoopRef& loop,
-                      double most_repeats) {
-  const std::optional<Stage> stage = match_stage(sch.get(block));
-  if (!stage || stage->reduction || !move_into(sch, block, loop, most_repeats)) return false;
-  // A table is cheap only if all its formulas are computed together.
-  return std::ranges::all_of(table_axes(stage_of(sch, block)),
-                             [](const Axis& axis) { return axis.binding.op() == Op::Var; });
+Stages::Stages(const Function& func, const RuleContext& context, const Blocks& isolated)
+    : sch(func), context_(&context) {
+  inline_producers(sch, context, isolated);
+  stage_paddings(sch, context);
+  for (const BlockRef& block : schedule_byte_products(sch, context)) mark_done(block);
+  factor_reductions(sch, context);
+  for (const BlockRef& block : sch.get_blocks()) normalize(block, !contains(isolated, block));
 }
 
-}  // namespace
-
-Stages::Stages(const Function& func, const Target& target, const std::vector<Buffer>& constants)
-    : sch(func), target_(&target), constants_(&constants) {
-  inline_producers(sch);
-  stage_paddings(sch);
-  for (const BlockRef& block : schedule_byte_products(sch, target)) mark_done(block);
-  factor_reductions(sch);
-  for (const BlockRef& block : sch.get_blocks()) normalize(block);
-}
-
-void Stages::normalize(const BlockRef& block) {
+void Stages::normalize(const BlockRef& block, bool fuses_epilogue) {
   const std::optional<Stage> stage = match_stage(sch.get(block));
-  if (!stage || !stage->reduction || !stage->is_dense()) return;
-  attempt(sch, [&] {
-    const TiledReduction tiled = normalize_reduction(sch, block, target_->shape, *constants_);
+  if (!stage || !stage->reduction || !stage->is_dense() || is_done(block)) return;
+  const bool is_normal = attempt(block, "see it as a matrix product", [&] {
+    const TiledReduction tiled = normalize_reduction(sch, block, *context_, fuses_epilogue);
     tiled_[tiled.epilogue.id] = tiled;
   });
+  if (is_normal) return;
+  if (fuses_epilogue) {
+    normalize(block, false);
+  } else {
+    context_->log.note_miss();
+  }
 }
 
 const TiledReduction* Stages::tiled_by(const BlockRef& epilogue) const {
@@ -57,35 +44,39 @@ const TiledReduction* Stages::tiled_by(const BlockRef& epilogue) const {
   return found == tiled_.end() ? nullptr : &found->second;
 }
 
-std::vector<BlockRef> Stages::stages_before(const BlockRef& block) const {
+Blocks Stages::stages_before(const BlockRef& block) const {
   Blocks found = upstream_of(sch, block, [&](const BlockRef& other) { return !is_done(other); });
   for (const auto& [id, tiled] : tiled_) std::erase(found, tiled.reduction);
+  std::erase_if(found, [&](const BlockRef& other) { return feeds_only_a_table(other); });
   return found;
 }
 
-double Stages::work_of(const std::vector<BlockRef>& blocks) const {
-  double work = 0;
+double Stages::cycles_of(const Blocks& blocks) const {
+  const double lanes = context_->cpu().lanes(kFloat32);
+  double cycles = 0;
   for (const BlockRef& block : blocks) {
-    const TiledReduction* tiled = tiled_by(block);
-    work += instances(sch, tiled != nullptr ? tiled->reduction : block) /
-            (tiled != nullptr && tiled->is_contraction ? kContractionSpeedup : 1);
+    const std::optional<Stage> stage = match_stage(sch.get(block));
+    // Only one formula of a table is computed for each element.
+    const double arithmetic = stage ? arithmetic_in(stage->value) /
+                                          static_cast<double>(estimated_size(table_axes(*stage)))
+                                    : 0;
+    cycles +=
+        instances(sch, block) / lanes * (context_->choices.strips.vector_cycles + arithmetic / 2);
+    if (const TiledReduction* tiled = tiled_by(block))
+      cycles += instances(sch, tiled->reduction) / lanes / (tiled->is_contraction ? 2 : 1);
   }
-  return work;
+  return cycles;
 }
 
 bool Stages::feeds_only_a_table(const BlockRef& block) const {
-  const std::vector<BlockRef> consumers = sch.get_consumers(block);
+  const Blocks consumers = sch.get_consumers(block);
   return consumers.size() == 1 && is_table(sch, block) && is_table(sch, consumers[0]);
 }
 
-double Stages::bytes_of(const std::vector<BlockRef>& blocks) const {
-  double bytes = 0;
-  for (const BlockRef& block : blocks) {
-    const std::optional<Stage> stage = match_stage(sch.get(block));
-    if (stage && !feeds_only_a_table(block))
-      bytes += static_cast<double>(estimate(stage->buffer.size() * stage->buffer->type.bytes()));
-  }
-  return bytes;
+double Stages::bytes_of(const BlockRef& block) const {
+  const std::optional<Stage> stage = match_stage(sch.get(block));
+  if (!stage || feeds_only_a_table(block)) return 0;
+  return static_cast<double>(estimate(stage->buffer.size() * stage->buffer->type.bytes()));
 }
 
 TileShape Stages::tile_for(const TiledReduction& tiled) const {
@@ -94,58 +85,121 @@ TileShape Stages::tile_for(const TiledReduction& tiled) const {
   problem.rows = std::max<int64_t>(estimate(extents[extents.size() - 2]), 1);
   problem.has_open_rows = !extents[extents.size() - 2].as_int();
   problem.columns = std::max<int64_t>(estimate(extents.back()), 1);
-  return tiled.is_contraction ? contraction_tile(problem, target_->shape)
-                              : window_tile(problem, target_->shape);
+  return (tiled.is_contraction ? contraction_tile : window_tile)(problem, context_->cpu(),
+                                                                 context_->choices.tiles);
 }
 
-TileLoops Stages::apply_tile(const TiledReduction& tiled, const TileShape& tile,
-                             int64_t strip_rows) {
-  if (tiled.is_contraction) {
-    for (const BlockRef& copy : pack_operands(sch, tiled, tile, *target_, *constants_))
-      mark_done(copy);
-  }
+void Stages::pack(const TiledReduction& tiled, const TileShape& tile) {
+  if (!tiled.is_contraction) return;
+  for (const BlockRef& copy : pack_operands(sch, tiled, tile, *context_)) mark_done(copy);
+}
+
+TileLoops Stages::apply_tile(TiledReduction tiled, const TileShape& tile, const Expr& strip_tiles) {
   mark_done(tiled.reduction);
   mark_done(tiled.epilogue);
-  TiledReduction marked = tiled;
-  marked.streams = tiled.is_contraction && tiled.problem.rows <= tile.rows &&
-                   tiled.operand_bytes > target_->shape.l2_bytes;
-  return tile_reduction(sch, marked, tile, strip_rows);
+  const TileProblem& problem = tiled.problem;
+  tiled.streams = tiled.is_contraction && problem.rows <= tile.rows && !problem.has_open_rows &&
+                  tiled.operand_bytes > context_->cpu().l2_bytes;
+  const Stage stage = stage_of(sch, tiled.reduction);
+  const Var& column = stage.spatial.back().var;
+  tiled.transposes = std::ranges::any_of(loads_using(stage.term(), column), [&](const Expr& load) {
+    return stride_of(load, column, domain_of(stage)) != 1 &&
+           runs_along_terms(load, stage, tile.lanes) && !problem.slides;
+  });
+  TileShape shape = tile;
+  // A square takes as many registers as it has lanes.
+  if (tiled.transposes) shape.vectors = std::min<int64_t>(shape.vectors, 2);
+  context_->chose(sch, tiled.reduction,
+                  fmt::format("{} of {} x {} x {}, in register tiles of {} x {}",
+                              tiled.is_contraction ? "contraction" : "reduction", problem.rows,
+                              problem.columns, problem.depth, shape.rows, shape.columns()));
+  return tile_reduction(sch, tiled, shape, strip_tiles, context_->choices.tiles);
 }
 
 Loops Stages::apply_elementwise(const BlockRef& block, const Loops& loops) {
   mark_done(block);
-  const ElementwiseLoops result = vectorize_elementwise(sch, block, loops, target_->shape);
+  const ElementwiseLoops result = vectorize_elementwise(sch, block, loops, *context_);
   // The first pass of a 2-D transform stays in registers.
-  for (const BlockRef& producer :
-       result.step ? sch.get_producers(block) : std::vector<BlockRef>()) {
+  for (const BlockRef& producer : result.step ? sch.get_producers(block) : Blocks()) {
     if (is_done(producer) || !feeds_only_a_table(producer)) continue;
-    attempt(*this, [&] {
-      if (!move_elementwise(sch, producer, *result.step, kMaxRecopy)) return false;
+    attempt(producer, "keep it in registers", [&]() -> Objection {
+      if (Objection why = move(producer, *result.step, context_->choices.strips.most_repeats))
+        return why;
       Loops own = order_by_output(sch, producer, false);
       const LoopRef lanes = sch.split(own.back(), {{}, result.lanes})[1];
       own = own_loops(sch, producer);
-      if (max_trip_count(sch, own) > kMaxRegisterVectors * result.lanes) return false;
+      if (max_trip_count(sch, own) >
+          context_->choices.elementwise.max_register_vectors * result.lanes)
+        return "it is too large";
       for (const LoopRef& loop : own) sch.unroll(loop);
       sch.vectorize(lanes);
       sch.set_scope(producer, 0, "local");
       mark_done(producer);
-      return true;
+      return {};
     });
   }
   return result.tasks;
 }
 
-bool Stages::attach(const BlockRef& block, const LoopRef& loop) {
-  return is_done(block) || attempt(*this, [&] {
-           const TiledReduction* tiled = tiled_by(block);
-           if (!move_elementwise(sch, block, loop, tiled == nullptr ? kMaxRecopy : kMaxRecompute))
-             return false;
-           if (tiled != nullptr) {
-             apply_tile(*tiled, tile_for(*tiled), 0);
-           } else {
-             apply_elementwise(block, order_by_output(sch, block));
+Objection Stages::move(const BlockRef& block, const LoopRef& loop, double most_repeats) {
+  const std::optional<Stage> stage = match_stage(sch.get(block));
+  if (!stage || stage->reduction) return "it has no register tile";
+  if (Objection why = move_into(sch, block, loop, most_repeats)) return why;
+  // A table is cheap only if all its formulas are computed together, and so are those that feed it.
+  if (!std::ranges::all_of(table_axes(stage_of(sch, block)),
+                           [](const Axis& axis) { return axis.binding.op() == Op::Var; }))
+    return "its formulas would be computed apart";
+  for (const BlockRef& producer : is_table(sch, block) ? sch.get_producers(block) : Blocks()) {
+    if (is_done(producer) || !feeds_only_a_table(producer)) continue;
+    if (Objection why = move(producer, loop, most_repeats)) return why;
+  }
+  return {};
+}
+
+Blocks Stages::row_stages(const BlockRef& block) const {
+  const auto works_on_a_row = [&](const BlockRef& other) {
+    const TiledReduction* tiled = tiled_by(other);
+    const std::optional<Stage> stage = match_stage(sch.get(other));
+    if (is_done(other) || !stage || is_table(sch, other)) return false;
+    return tiled == nullptr || (!tiled->is_contraction && !tiled->problem.slides);
+  };
+  if (tiled_by(block) != nullptr || !works_on_a_row(block)) return {};
+  const Blocks reached = upstream_of(sch, block, works_on_a_row);
+  const Blocks found =
+      filter(stages_before(block), [&](const BlockRef& other) { return contains(reached, other); });
+  const auto reduces = [&](const BlockRef& other) { return tiled_by(other) != nullptr; };
+  return std::ranges::any_of(found, reduces) ? found : Blocks();
+}
+
+Objection Stages::apply_by_rows(const BlockRef& block, const Loops& loops, const Blocks& passes) {
+  apply_elementwise(block, {loops.back()});
+  bool reduces = false;
+  for (const BlockRef& pass : passes) {
+    const bool is_attached =
+        attach(pass, loops.end()[-2], context_->choices.strips.most_repeats, false);
+    reduces |= is_attached && tiled_by(pass) != nullptr;
+  }
+  if (!reduces) return "its reductions do not run along a row";
+  return {};
+}
+
+bool Stages::attach(const BlockRef& block, const LoopRef& loop, double most_repeats,
+                    bool may_nest) {
+  return is_done(block) || attempt(block, "run inside its reader's strips", [&]() -> Objection {
+           if (Objection why = move(block, loop, most_repeats)) return why;
+           if (const TiledReduction* tiled = tiled_by(block)) {
+             const TileShape tile = tile_for(*tiled);
+             pack(*tiled, tile);
+             apply_tile(*tiled, tile, {});
+             return {};
            }
-           return true;
+           const Loops loops = order_by_output(sch, block);
+           // A norm or a softmax goes row by row, so that its passes stay in the nearest cache.
+           const Blocks passes = may_nest && loops.size() > 1 ? row_stages(block) : Blocks();
+           if (passes.empty() || !attempt(block, "go row by row",
+                                          [&] { return apply_by_rows(block, loops, passes); }))
+             apply_elementwise(block, loops);
+           return {};
          });
 }
 

@@ -35,228 +35,247 @@
 #include <numeric>
 
 #include "arith/estimate.h"
+#include "ir/printer.h"
 #include "ir/traverse.h"
+#include "rules/cpu/strip_cost.h"
 #include "rules/cpu/threads.h"
 #include "rules/elementwise.h"
-#include "rules/patterns.h"
 
 namespace tw {
 namespace {
 
-/// With this many rows to a strip, fetching large weights once per strip costs next to nothing.
-constexpr int64_t kRowsToHideWeights = 224;
-/// A contraction inside a strip needs this many rows to reuse its operands at all.
-constexpr int64_t kFewestContractionRows = 24;
-constexpr int64_t kFewestRowsForLargeWeights = 48;
-/// A strip this tall repeats little of the halo that a window needs around it.
-constexpr int64_t kFewestWindowRows = 7;
+/// A way to cut a root: the position of a loop among its own, and what the model makes of that.
+struct Cut {
+  size_t depth = 0;
+  StripPlan plan{.cycles = INFINITY};
+  /// The producers to run inside each strip, latest first.
+  Blocks attached;
+  /// How many times its work the most wasteful of them is expected to do.
+  double repeats = 1;
+  /// `d` if the root reads at `index // d`, as it does the lines of an image. Otherwise 1.
+  Expr line = 1;
+  /// Whether a cut further out could gain nothing.
+  bool is_final = false;
+};
 
-/// How far ahead short rows are prefetched.
-constexpr double kElementsAhead = 1024;
-
-double steps_of(const Schedule& sch, const Loops& loops) {
-  return static_cast<double>(std::max<int64_t>(estimate(product(extents_of(sch, loops))), 1));
-}
-
-int64_t rows_in_cache(double row_bytes, const Target& target) {
-  return static_cast<int64_t>(static_cast<double>(target.shape.l2_bytes) / 2 /
-                              std::max(row_bytes, 1.0));
-}
-
-/// Even strips of about `most` rows, in whole `unit`s. Their number is a multiple of `sharers`.
-int64_t strip_size(const Expr& rows, int64_t most, int64_t unit, int sharers) {
-  const int64_t units = std::max<int64_t>(ceil_div(most, unit), 1);
-  if (!rows.as_int()) return units * unit;
-  const int64_t total = std::max<int64_t>(ceil_div(*rows.as_int(), unit), 1);
-  return ceil_div(total, round_up(ceil_div(total, units), sharers)) * unit;
-}
-
-/// Whether the loops are sure, or likely, to give each thread a task. A symbolic extent around
-/// the innermost loop is a batch, and may well be 1.
-bool fills_threads(const Schedule& sch, const Loops& loops, double work, const Target& target) {
-  if (!is_worth_threads(work, target) || !sch.get(loops.back()).range.extent.as_int()) return true;
-  const int64_t tasks = min_trip_count(sch, loops);
-  return tasks % target.threads == 0 || tasks >= 3 * target.threads;
-}
-
-/// `d` if the block reads at `index // d`: a strip should not end inside such a run.
-int64_t run_length(const Schedule& sch, const BlockRef& block, const Expr& index) {
-  int64_t length = 1;
-  walk(stage_of(sch, block).value, [&](const Expr& e) {
-    if (e.op() == Op::FloorDiv && e.arg(0) == index)
-      length = std::max(length, e.arg(1).as_int().value_or(1));
+Expr line_length(const Stages& stages, const BlockRef& root, const LoopRef& loop) {
+  const TiledReduction* tiled = stages.tiled_by(root);
+  const std::vector<Axis> axes = stages.sch.get(root).axes;
+  const auto axis = std::ranges::find(axes, loop.var, &Axis::binding);
+  Expr length = 1;
+  if (axis == axes.end()) return length;
+  // A reduction has the spatial axes of its epilogue.
+  const Stage stage = stage_of(stages.sch, tiled != nullptr ? tiled->reduction : root);
+  const Var& index = stage.spatial.at(static_cast<size_t>(axis - axes.begin())).var;
+  walk(stage.value, [&](const Expr& e) {
+    if (e.op() == Op::FloorDiv && e.arg(0) == index && estimate(e.arg(1)) > estimate(length))
+      length = e.arg(1);
   });
   return length;
 }
 
-bool has_reduction(const Stages& stages, const std::vector<BlockRef>& blocks) {
-  return std::ranges::any_of(
-      blocks, [&](const BlockRef& block) { return stages.tiled_by(block) != nullptr; });
+/// `count` is how many steps there are in all, and `products` how many matrices each one adds to.
+StageCost cost_of(const Stages& stages, const BlockRef& block, double count, int64_t products) {
+  StageCost cost{stages.cycles_of({block}), stages.bytes_of(block)};
+  const TiledReduction* tiled = stages.tiled_by(block);
+  if (tiled == nullptr || !tiled->is_contraction) return cost;
+  const TileProblem& problem = tiled->problem;
+  const auto columns = static_cast<double>(problem.columns * products);
+  cost.row_bytes = static_cast<double>(problem.depth * problem.type.bytes());
+  cost.weight_bytes = columns * cost.row_bytes;
+  cost.rows_per_step = instances(stages.sch, block) / columns / count;
+  return cost;
 }
 
-bool has_large_operands(const Stages& stages, const std::vector<BlockRef>& blocks,
-                        const Target& target) {
-  return std::ranges::any_of(blocks, [&](const BlockRef& block) {
-    return stages.tiled_by(block) != nullptr &&
-           stages.tiled_by(block)->operand_bytes > target.shape.l2_bytes;
-  });
+int64_t products_in(const Schedule& sch, const Loops& loops) {
+  return likely_trip_count(sch, slice(loops, 0, loops.size() - std::min<size_t>(loops.size(), 2)));
 }
 
-/// The fewest of `steps` iterations that a strip needs for the upstream contractions to run well.
-int64_t fewest_steps(const Stages& stages, const std::vector<BlockRef>& upstream, double steps,
-                     const Target& target) {
-  double fewest = 0;
+/// Moves the producers into strips of one unit, on a copy, to see which can go and at what halo.
+Blocks try_producers(const Stages& stages, const BlockRef& root, const LoopRef& loop,
+                     const Blocks& upstream, StripProblem& problem) {
+  Stages trial = stages;
+  const LoopRef strip = trial.sch.split(loop, {{}, problem.unit})[0];
+  if (const TiledReduction* tiled = trial.tiled_by(root))
+    trial.sch.compute_at(tiled->reduction, strip, true);
+  const auto strips = static_cast<double>(ceil_div(problem.steps, problem.unit));
+  const auto count = static_cast<double>(problem.steps * problem.outer);
+  Blocks movable;
+  Blocks by_rows;
   for (const BlockRef& block : upstream) {
-    const TiledReduction* tiled = stages.tiled_by(block);
-    if (tiled == nullptr || !tiled->is_contraction) continue;
-    const int64_t rows = has_large_operands(stages, {block}, target) ? kFewestRowsForLargeWeights
-                                                                     : kFewestContractionRows;
-    fewest = std::max(fewest, steps * std::min(1.0, static_cast<double>(rows) /
-                                                        static_cast<double>(tiled->problem.rows)));
+    const TiledReduction* tiled = trial.tiled_by(block);
+    int64_t products = 1;
+    double halo = 0;
+    const bool moves = trial.attempt(block, "run inside its reader's strips", [&]() -> Objection {
+      const double whole = instances(trial.sch, block);
+      if (Objection why = trial.move(block, strip, INFINITY)) return why;
+      const double share = instances(trial.sch, block) / whole / strips;
+      if (share * strips > stages.context().choices.strips.most_repeats && share >= 1)
+        return "each strip would compute all of it";
+      halo = std::max(
+          share * static_cast<double>(problem.steps) - static_cast<double>(problem.unit), 0.0);
+      products = products_in(trial.sch, own_loops(trial.sch, block));
+      if (tiled != nullptr) trial.sch.compute_at(tiled->reduction, strip, true);
+      return {};
+    });
+    StageCost cost = cost_of(stages, block, count, products);
+    cost.halo = halo;
+    if (contains(by_rows, block)) {
+      cost.bytes = 0;
+    } else if (moves) {
+      by_rows = concat(by_rows, stages.row_stages(block));
+    }
+    (moves ? problem.movable : problem.fixed).push_back(cost);
+    if (moves) movable.push_back(block);
   }
-  return static_cast<int64_t>(std::ceil(fewest));
+  return movable;
 }
 
-/// Whether a contraction upstream would be computed again for the halo of a window.
-bool recomputes_halo(const Stages& stages, const std::vector<BlockRef>& chain) {
-  bool after_window = false;
-  for (const BlockRef& block : chain) {
-    const TiledReduction* tiled = stages.tiled_by(block);
-    if (tiled != nullptr && tiled->is_contraction && after_window) return true;
-    after_window |= tiled != nullptr && tiled->slides;
+/// `tile` is null for an element-wise root.
+Cut plan_cut(const Stages& stages, const BlockRef& root, const Loops& loops, size_t depth,
+             const Blocks& upstream, const TileShape* tile) {
+  const Schedule& sch = stages.sch;
+  const Loops outer = slice(loops, 0, depth);
+  const bool cuts_rows = tile != nullptr && depth + 2 == loops.size();
+  Cut cut{.depth = depth, .line = line_length(stages, root, loops[depth])};
+  StripProblem problem{.steps = likely_trip_count(sch, {loops[depth]}),
+                       .unit = cuts_rows ? tile->rows : 1,
+                       .is_open = !sch.get(loops[depth]).range.extent.as_int(),
+                       .outer = likely_trip_count(sch, outer),
+                       .sure_outer = min_trip_count(sch, outer)};
+  // A strip that ends inside a line makes a producer compute that line twice.
+  const auto is_costly = [&](const BlockRef& block) { return stages.tiled_by(block) != nullptr; };
+  if (std::ranges::any_of(upstream, is_costly))
+    problem.unit = std::lcm(problem.unit, cut.line.as_int().value_or(1));
+  const TiledReduction* tiled = stages.tiled_by(root);
+  if (tiled == nullptr || !cuts_rows) {
+    problem.parts = problem.steps * stages.context().target.threads;
+  } else if (tile->sweeps_panels || !tiled->is_contraction) {
+    problem.parts = ceil_div(tiled->problem.columns, tile->columns());
   }
-  return false;
+  problem.root = cost_of(stages, root, static_cast<double>(problem.steps * problem.outer), 1);
+  const Blocks movable =
+      upstream.empty() ? Blocks() : try_producers(stages, root, loops[depth], upstream, problem);
+  cut.plan = cheapest_strips(problem, stages.context());
+  cut.attached = slice(movable, 0, cut.plan.attached);
+  const auto height = static_cast<double>(std::min(cut.plan.height, problem.steps));
+  const double overhang = static_cast<double>(round_up(problem.steps, cut.plan.height)) /
+                          static_cast<double>(problem.steps);
+  for (const StageCost& stage : slice(problem.movable, 0, cut.plan.attached))
+    cut.repeats = std::max(cut.repeats, (1 + stage.halo / height) * overhang);
+  cut.is_final =
+      problem.fixed.empty() && std::ranges::all_of(problem.movable, [&](const StageCost& stage) {
+        return stage.halo < static_cast<double>(problem.steps) / 2 || problem.outer == 1;
+      });
+  return cut;
 }
 
-/// Cuts the last of `tasks` into strips, and returns the loop over the rows of one strip.
-LoopRef cut_into_strips(Stages& stages, const BlockRef& root, Loops& tasks,
-                        const std::vector<BlockRef>& upstream, int64_t unit, const Target& target) {
-  const Expr rows = stages.sch.get(tasks.back()).range.extent;
-  int64_t most = rows_in_cache(stages.bytes_of(upstream) / steps_of(stages.sch, tasks), target);
-  most =
-      std::max(most, fewest_steps(stages, upstream, steps_of(stages.sch, {tasks.back()}), target));
-  if (recomputes_halo(stages, concat({root}, upstream))) most = std::max(most, kFewestWindowRows);
-  // Large weights are better divided among the threads than read whole by each.
-  const bool is_one_strip = rows.as_int().value_or(INT64_MAX) <= round_up(most, unit) &&
-                            has_large_operands(stages, upstream, target);
-  const Loops parts = stages.sch.split(
-      tasks.back(), {{}, strip_size(rows, most, unit, is_one_strip ? 1 : target.threads)});
-  tasks.back() = parts[0];
-  return parts[1];
+/// Tries the first `count` loops, from the innermost.
+Cut cheapest_cut(Stages& stages, const BlockRef& root, const Loops& loops, size_t count,
+                 const TileShape* tile) {
+  const Blocks upstream = stages.stages_before(root);
+  Cut best;
+  for (size_t depth = count; depth-- > 0;) {
+    const bool is_unit = max_trip_count(stages.sch, {loops[depth]}) == 1;
+    if (is_unit && depth + 1 != count && depth > 0) continue;
+    Cut cut;
+    stages.attempt(root, "cut it into strips",
+                   [&] { cut = plan_cut(stages, root, loops, depth, upstream, tile); });
+    if (cut.plan.cycles < best.plan.cycles) best = cut;
+    if (cut.is_final) break;
+  }
+  return best;
 }
 
-int64_t rows_per_strip(const Stages& stages, const TiledReduction& tiled, const TileShape& tile,
-                       const std::vector<BlockRef>& upstream, const Target& target) {
-  const Loops loops = own_loops(stages.sch, tiled.epilogue);
-  const Expr rows = stages.sch.get(loops[loops.size() - 2]).range.extent;
-  const TileProblem& problem = tiled.problem;
-  const int64_t element = problem.type.bytes();
-  const double operand_bytes =
-      upstream.empty()
-          ? static_cast<double>(problem.depth * element)
-          : stages.bytes_of(upstream) / steps_of(stages.sch, slice(loops, 0, loops.size() - 1));
-  int64_t most =
-      rows_in_cache(operand_bytes + static_cast<double>(problem.columns * element), target);
-  if (problem.depth * problem.columns * element > target.shape.l2_bytes / 2)
-    most = std::max(most, kRowsToHideWeights);
-  int64_t unit = tile.rows;
-  if (has_reduction(stages, upstream)) {
-    const std::vector<Axis> axes = stages.sch.get(tiled.reduction).axes_of(AxisKind::Spatial);
-    const int64_t width = run_length(stages.sch, tiled.reduction, axes[axes.size() - 2].var);
-    if (recomputes_halo(stages, upstream)) most = std::max(most, kFewestWindowRows * width);
-    unit = std::lcm(unit, width);
-    // A strip beyond the guess for a symbolic extent would look like repeated work.
-    if (!rows.as_int()) most = std::min(most, ceil_div(problem.rows, 2));
+void attach_producers(Stages& stages, const BlockRef& root, const Cut& cut, const LoopRef& loop) {
+  std::vector<std::string> names;
+  for (const BlockRef& block : cut.attached) {
+    if (stages.is_done(block)) continue;
+    const std::string name = stages.sch.get(block).name;
+    if (stages.attach(block, loop, cut.repeats * stages.context().choices.strips.most_repeats))
+      names.push_back(name);
   }
-  // Threads divide whichever is larger, the rows or the weights, and each reads all of the other.
-  const bool divides_rows =
-      (problem.rows >= problem.columns || has_reduction(stages, upstream)) &&
-      is_worth_threads(stages.work_of(concat({tiled.epilogue}, upstream)), target) &&
-      product(extents_of(stages.sch, slice(loops, 0, loops.size() - 2))).as_int().value_or(1) %
-              target.threads !=
-          0;
-  return strip_size(rows, most, unit, divides_rows ? target.threads : 1);
+  if (names.empty()) return;
+  stages.context().chose(stages.sch, root,
+                         fmt::format("strips of {} along loop {}, which also compute {}",
+                                     cut.plan.height, cut.depth, join(names)));
 }
 
-/// Runs every upstream stage inside the first `depth` loops of an element-wise block.
-bool schedule_around(Stages& stages, const BlockRef& block, const Loops& loops, size_t depth,
-                     const std::vector<BlockRef>& upstream, const Target& target) {
-  Loops tasks = slice(loops, 0, depth);
-  Loops inner = slice(loops, depth);
-  const double work = stages.work_of(concat({block}, upstream));
-  if (fewest_steps(stages, upstream, 1, target) > 0) {
-    const bool is_open_batch =
-        depth == 1 && loops.size() > 2 && !stages.sch.get(loops[0]).range.extent.as_int();
-    if (is_open_batch) return false;
-    const std::vector<Axis> axes = stages.sch.get(block).axes;
-    const auto axis = std::ranges::find(axes, tasks.back().var, &Axis::binding);
-    inner.insert(
-        inner.begin(),
-        cut_into_strips(stages, block, tasks, upstream,
-                        axis == axes.end() ? 1 : run_length(stages.sch, block, axis->var), target));
-  }
-  if (!fills_threads(stages.sch, tasks, work, target)) return false;
-  stages.apply_elementwise(block, inner);
-  if (!std::ranges::all_of(
-          upstream, [&](const BlockRef& other) { return stages.attach(other, tasks.back()); }))
-    return false;
-  share_among_threads(stages.sch, tasks, work, target);
-  return true;
+/// Splits the cut loop, and returns the loops over the strips. `inner` gets those of one strip.
+Loops cut_loop(Schedule& sch, const Loops& loops, const Cut& cut, Loops& inner) {
+  inner = slice(loops, cut.depth + 1);
+  if (cut.plan.height == 1) return slice(loops, 0, cut.depth + 1);
+  const Loops parts = sch.split(loops[cut.depth], {{}, cut.plan.height});
+  inner.insert(inner.begin(), parts[1]);
+  return concat(slice(loops, 0, cut.depth), {parts[0]});
+}
+
+/// Where the lines of an image are open, a strip keeps its number of lines if they are longer than
+/// was guessed, so that the halo keeps its share.
+Expr tiles_per_strip(const Cut& cut, const TileShape& tile) {
+  const int64_t tiles = ceil_div(cut.plan.height, tile.rows);
+  if (cut.line.as_int() || cut.attached.empty()) return tiles;
+  const int64_t lines = ceil_div(cut.plan.height, std::max<int64_t>(estimate(cut.line), 1));
+  return maximum(ceil_div(cut.line * lines, tile.rows), tiles);
 }
 
 }  // namespace
 
-void schedule_tiled_root(Stages& stages, TiledReduction tiled, const Target& target) {
-  const std::vector<BlockRef> upstream = stages.stages_before(tiled.epilogue);
+void schedule_tiled_root(Stages& stages, TiledReduction tiled) {
+  const BlockRef& root = tiled.epilogue;
   const TileShape tile = stages.tile_for(tiled);
-  const double work = stages.work_of(concat({tiled.epilogue}, upstream));
-  // A window's rows are one line of an image, so its strips are made of lines.
-  const bool has_line_strips = tiled.slides && !tiled.is_contraction && !upstream.empty() &&
-                               own_loops(stages.sch, tiled.epilogue).size() > 3;
-  const TileLoops tiles = stages.apply_tile(
-      tiled, tile, has_line_strips ? 0 : rows_per_strip(stages, tiled, tile, upstream, target));
-  Loops tasks = has_line_strips ? tiles.batch : concat(tiles.batch, {tiles.strip});
-  if (has_line_strips) cut_into_strips(stages, tiled.epilogue, tasks, upstream, 1, target);
-
-  bool has_attached = false;
-  // A symbolic number of rows may be one, as for each token of a decoder. Only panels are sure to
-  // share the reading of large weights among threads.
-  const TileProblem& problem = tiled.problem;
-  const auto is_product = [&](const BlockRef& block) {
-    return stages.tiled_by(block) != nullptr && stages.tiled_by(block)->is_contraction;
-  };
-  const bool needs_panels =
-      tiles.panel && !tiled.slides && std::ranges::none_of(upstream, is_product) &&
-      !product(extents_of(stages.sch, tasks)).as_int() &&
-      problem.depth * problem.columns * problem.type.bytes() > target.shape.l2_bytes / 2;
-  if (!needs_panels && fills_threads(stages.sch, tasks, work, target)) {
-    for (const BlockRef& block : upstream) has_attached |= stages.attach(block, tasks.back());
+  stages.pack(tiled, tile);
+  const Loops loops = own_loops(stages.sch, root);
+  const size_t rows = loops.size() - 2;
+  // Cutting further out would take a contraction's rows, and so its reuse, out of the model.
+  Cut cut;
+  if (tiled.is_contraction) {
+    cut = plan_cut(stages, root, loops, rows, stages.stages_before(root), &tile);
+  } else {
+    cut = cheapest_cut(stages, root, loops, rows + 1, &tile);
   }
-  if (!has_attached && tiles.panel) tasks.push_back(*tiles.panel);
-  share_among_threads(stages.sch, tasks, work, target);
+  const double cycles = stages.cycles_of(concat({root}, cut.attached));
+  const bool cuts_rows = cut.depth == rows && std::isfinite(cut.plan.cycles);
+  const TileLoops tiles =
+      stages.apply_tile(tiled, tile, cuts_rows ? tiles_per_strip(cut, tile) : Expr());
+  Loops tasks = tiles.strips;
+  Loops inner;
+  if (cut.attached.empty()) {
+    tasks = concat(tasks, tiles.tiles);
+  } else {
+    if (!cuts_rows) tasks = cut_loop(stages.sch, tasks, cut, inner);
+    attach_producers(stages, root, cut, tasks.back());
+  }
+  share_among_threads(stages.sch, tasks, cycles, stages.context());
 }
 
-void schedule_elementwise_root(Stages& stages, const BlockRef& block, const Target& target) {
+void schedule_elementwise_root(Stages& stages, const BlockRef& block) {
+  const RuleContext& context = stages.context();
   const Loops loops = order_by_output(stages.sch, block);
-  const std::vector<BlockRef> upstream = stages.stages_before(block);
-  const size_t deepest =
-      loops.size() - std::min(loops.size(), count_table_loops(stages.sch, block));
-  for (size_t depth = deepest; !upstream.empty() && depth-- > 1;) {
-    if (attempt(stages,
-                [&] { return schedule_around(stages, block, loops, depth, upstream, target); }))
-      return;
+  // The vectors need a loop, and a table needs its own.
+  const size_t kept = std::min(loops.size(), table_loops(stages.sch, block).size() + 1);
+  const Cut cut = stages.stages_before(block).empty()
+                      ? Cut()
+                      : cheapest_cut(stages, block, loops, loops.size() - kept, nullptr);
+  const double cycles = stages.cycles_of(concat({block}, cut.attached));
+  if (!cut.attached.empty()) {
+    Loops inner;
+    const Loops tasks = cut_loop(stages.sch, loops, cut, inner);
+    stages.apply_elementwise(block, inner);
+    attach_producers(stages, block, cut, tasks.back());
+    share_among_threads(stages.sch, tasks, cycles, context);
+    return;
   }
-  const double work = stages.work_of({block});
+  const double elements = instances(stages.sch, block);
   const Loops tasks = stages.apply_elementwise(block, loops);
   if (tasks.empty()) return;
-  const LoopRef rows = share_among_threads(stages.sch, tasks, work, target);
+  const double row_length = elements / static_cast<double>(likely_trip_count(stages.sch, tasks));
+  const LoopRef rows = share_among_threads(stages.sch, tasks, cycles, context);
   // The hardware follows long runs by itself, but not short ones that lie apart.
-  const double row_length =
-      work / steps_of(stages.sch, slice(stages.sch.get_loops(block), 0,
-                                        index_of(stages.sch.get_loops(block), rows) + 1));
-  if (row_length < kElementsAhead)
+  const auto ahead = static_cast<double>(context.choices.elementwise.elements_ahead);
+  if (row_length < ahead)
     stages.sch.annotate(rows, "prefetch_ahead",
-                        static_cast<int64_t>(kElementsAhead / std::max(row_length, 16.0)));
+                        static_cast<int64_t>(ahead / std::max(row_length, 16.0)));
 }
 
 }  // namespace tw

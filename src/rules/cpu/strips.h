@@ -7,7 +7,7 @@
 
 namespace tw {
 
-void schedule_tiled_root(Stages& stages, TiledReduction tiled, const Target& target);
-void schedule_elementwise_root(Stages& stages, const BlockRef& block, const Target& target);
+void schedule_tiled_root(Stages& stages, TiledReduction tiled);
+void schedule_elementwise_root(Stages& stages, const BlockRef& block);
 
 }  // namespace tw

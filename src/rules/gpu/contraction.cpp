@@ -16,11 +16,6 @@ namespace {
 constexpr int64_t kSide = 16;
 /// A thread's rows and columns come in runs that one load from shared memory can fetch.
 constexpr int64_t kRun = 4;
-/// With fewer rows, columns or terms than this, staging the operands saves nothing.
-constexpr int64_t kSmallest = 8;
-
-/// What a symbolic number of rows or columns is taken to be.
-constexpr int64_t kOpenExtent = 512;
 
 struct BlockTile {
   /// Of one thread.
@@ -32,10 +27,8 @@ struct BlockTile {
 
 /// Each step costs a thread its multiply-adds and its loads from shared memory, and each block
 /// takes a turn on one of the multiprocessors.
-BlockTile choose_tile(const TileProblem& problem, int64_t batches, const Gpu& gpu) {
-  constexpr int64_t kLoadCost = 2;
-  constexpr int64_t kStepCost = 4;
-  constexpr int64_t kMultiprocessors = 80;
+BlockTile choose_tile(const TileProblem& problem, int64_t batches, const Gpu& gpu,
+                      const GpuChoices& choices) {
   BlockTile best;
   double lowest = INFINITY;
   for (const int64_t rows : {1, 2, 4, 8}) {
@@ -45,8 +38,9 @@ BlockTile choose_tile(const TileProblem& problem, int64_t batches, const Gpu& gp
                             static_cast<double>(ceil_div(problem.rows, rows * kSide)) *
                             static_cast<double>(ceil_div(problem.columns, columns * kSide));
       const double cost =
-          std::max(blocks / kMultiprocessors, 1.0) *
-          static_cast<double>(rows * columns + kLoadCost * (rows + columns) + kStepCost);
+          std::max(blocks / static_cast<double>(choices.multiprocessors), 1.0) *
+          static_cast<double>(rows * columns + choices.load_cost * (rows + columns) +
+                              choices.step_cost);
       if (cost >= lowest) continue;
       best = {rows, columns};
       lowest = cost;
@@ -93,11 +87,12 @@ Blocks stage_operands(Schedule& sch, const BlockRef& block, const std::vector<Bu
 }
 
 /// A whole chain of element-wise work joins the copy to shared memory, which saves launches.
-void absorb_chain(Schedule& sch, const BlockRef& copy, const Blocks& packs) {
+void absorb_chain(Schedule& sch, const BlockRef& copy, const Blocks& packs,
+                  const RuleContext& context) {
   const auto can_move = [&](const BlockRef& block) {
     return is_unscheduled(sch, block) && !contains(packs, block);
   };
-  while (!absorb_producers(sch, copy, can_move).empty()) continue;
+  while (!absorb_producers(sch, copy, can_move, context).empty()) continue;
 }
 
 /// Pads the product to whole tiles, so that only the copies and the epilogue have guards.
@@ -154,9 +149,9 @@ void schedule_copy(Schedule& sch, const BlockRef& copy, const LoopRef& step) {
   };
   const Var term = stage.indices.end()[-2];
   const Var side = stage.indices.back();
-  const bool runs_along_terms = !loads.empty() && first_step(loads[0], side, stage.spatial) != 1;
+  const bool follows_terms = !loads.empty() && first_step(loads[0], side, stage.spatial) != 1;
   const Loops inner =
-      runs_along_terms ? Loops{loop_of(side), loop_of(term)} : Loops{loop_of(term), loop_of(side)};
+      follows_terms ? Loops{loop_of(side), loop_of(term)} : Loops{loop_of(term), loop_of(side)};
   sch.reorder(
       concat(filter(loops, [&](const LoopRef& loop) { return !contains(inner, loop); }), inner));
   const Loops parts = sch.split(sch.fuse(inner), {{}, kSide, kSide});
@@ -166,30 +161,35 @@ void schedule_copy(Schedule& sch, const BlockRef& copy, const LoopRef& step) {
 
 }  // namespace
 
-bool tile_contraction(Schedule& sch, const BlockRef& block, const Gpu& gpu,
-                      const std::vector<Buffer>& constants) {
-  const std::optional<Stage> stage = match_stage(sch.get(block));
-  if (!stage || !reuses_operands(*stage) || !stage->is_dense() || stage->reduce.empty() ||
-      !std::ranges::all_of(sch.get_consumers(block),
+Objection tile_contraction(Schedule& sch, const BlockRef& block, const RuleContext& context) {
+  const GpuChoices& choices = context.choices.gpu;
+  const Stage stage = stage_of(sch, block);
+  if (!stage.is_dense() || stage.reduce.empty()) return "it does not fill its buffer with sums";
+  if (!std::ranges::all_of(sch.get_consumers(block),
                            [&](const BlockRef& each) { return is_unscheduled(sch, each); }))
-    return false;
-  stage_paddings(sch);
-  const TiledReduction tiled = normalize_reduction(sch, block, {}, constants);
+    return "a reader already has a launch";
+  stage_paddings(sch, context);
+  // The source must not depend on the CPU that writes it.
+  const Target neutral;
+  const TiledReduction tiled =
+      normalize_reduction(sch, block, {neutral, context.choices, context.constants, context.log});
   TileProblem problem = tiled.problem;
-  if (!tiled.is_contraction || std::min({problem.rows, problem.columns, problem.depth}) < kSmallest)
-    return false;
+  if (!tiled.is_contraction) return "no rows share an operand";
   const Loops loops = own_loops(sch, tiled.epilogue);
   const Loops batch = slice(loops, 0, loops.size() - 2);
-  if (!sch.get(loops[batch.size()]).range.extent.as_int()) problem.rows = kOpenExtent;
-  if (!sch.get(loops.back()).range.extent.as_int()) problem.columns = kOpenExtent;
-  const BlockTile tile = choose_tile(problem, min_trip_count(sch, batch), gpu);
+  if (!sch.get(loops[batch.size()]).range.extent.as_int()) problem.rows = choices.open_extent;
+  if (!sch.get(loops.back()).range.extent.as_int()) problem.columns = choices.open_extent;
+  if (std::min({problem.rows, problem.columns, problem.depth}) < choices.smallest_contraction)
+    return "it is too thin to gain from shared memory";
+  const BlockTile tile =
+      choose_tile(problem, min_trip_count(sch, batch), *context.target.gpu, choices);
 
   merge_reduce_axes(sch, block);
   Blocks packs;
-  Blocks copies = stage_operands(sch, block, constants, packs);
-  if (copies.size() > 2) return false;
+  Blocks copies = stage_operands(sch, block, context.constants, packs);
+  if (copies.size() > 2) return "it has more than two operands";
   pad_to_tiles(sch, tiled, tile, copies);
-  for (const BlockRef& copy : copies) absorb_chain(sch, copy, packs);
+  for (const BlockRef& copy : copies) absorb_chain(sch, copy, packs, context);
 
   const TileParts stores = split_tile(sch, slice(loops, batch.size()), tile);
   sch.reorder(concat(concat(stores.tiles, stores.threads), stores.registers));
@@ -205,7 +205,10 @@ bool tile_contraction(Schedule& sch, const BlockRef& block, const Gpu& gpu,
   for (const BlockRef& copy : copies) schedule_copy(sch, copy, terms[0]);
   sch.decompose_reduction(block, terms[0]);
   sch.bind(sch.fuse(concat(batch, stores.tiles)), "blockIdx.x");
-  return true;
+  context.chose(sch, block,
+                fmt::format("contraction in tiles of {} x {} x {}", tile.rows * kSide,
+                            tile.columns * kSide, tile.depth));
+  return {};
 }
 
 }  // namespace tw

@@ -2,6 +2,7 @@
 
 #include "arith/estimate.h"
 #include "ir/traverse.h"
+#include "ir/usage.h"
 #include "rules/inlining.h"
 #include "rules/patterns.h"
 #include "rules/producers.h"
@@ -18,26 +19,31 @@ bool is_bound(const Stmt& nest) {
 }
 
 /// The blocks in `apart` keep launches of their own.
-bool schedule_stage(Schedule& sch, const BlockRef& block, Blocks apart) {
+Objection schedule_stage(Schedule& sch, const BlockRef& block, Blocks apart,
+                         const RuleContext& context) {
   const std::optional<Stage> stage = match_stage(sch.get(block));
-  if (!stage) return false;
+  if (!stage) return kNoStage;
   std::erase(apart, block);
   const BlockRef root = stage->reduction ? sch.cache_write(block, 0, "local") : block;
   const Blocks upstream = upstream_of(sch, root, [&](const BlockRef& other) {
     return is_unscheduled(sch, other) && !contains(apart, other) && match_stage(sch.get(other));
   });
-  if (!schedule_by_rows(sch, root, upstream)) schedule_by_elements(sch, root, upstream);
-  return !is_unscheduled(sch, block);
+  if (!schedule_by_rows(sch, root, upstream, context))
+    schedule_by_elements(sch, root, upstream, context);
+  if (is_unscheduled(sch, block)) return "it does not fit in the launch that stores it";
+  return {};
 }
 
 /// The fallback. Of the loops that a nest starts with, it binds those that can run in any order.
-void schedule_anything(Schedule& sch, const Stmt& nest) {
+void schedule_anything(Schedule& sch, const Stmt& nest, Log& log) {
+  const std::vector<Buffer> written = buffers_written(nest);
+  const std::string name = written.empty() ? "" : written[0]->name;
   Loops all;
   for (const For* loop = nest.as<For>(); loop != nullptr; loop = loop->body.as<For>())
     all.push_back({loop->var});
   const Loops independent = filter(all, [&](const LoopRef& loop) {
     Schedule trial = sch;
-    return attempt(trial, [&] { trial.parallel(loop); });
+    return log.attempt(trial, name, "share a loop", [&] { trial.parallel(loop); });
   });
   for (size_t count = independent.size(); count > 0; --count) {
     const Loops outer = slice(independent, 0, count);
@@ -46,8 +52,9 @@ void schedule_anything(Schedule& sch, const Stmt& nest) {
     const auto steps = [&] {
       sch.reorder(concat(outer, passed));
       bind_to_grid(sch, outer);
+      log.chose(name, fmt::format("as written, with {} loops on threads", count));
     };
-    if (attempt(sch, steps)) return;
+    if (log.attempt(sch, name, "bind its loops", steps)) return;
   }
 }
 
@@ -87,26 +94,28 @@ int64_t first_step(const Expr& load, const Var& axis, const std::vector<Axis>& a
   return estimate(substitute(offset, point) - start);
 }
 
-Schedule schedule_for_gpu(const Function& func, const Gpu& gpu,
-                          const std::vector<Buffer>& constants) {
+Schedule schedule_for_gpu(const Function& func, const RuleContext& context) {
   Schedule sch(func);
   // Inlining a block would drop the bindings that it was given.
-  if (!is_bound(func.body)) inline_producers(sch);
+  if (!is_bound(func.body)) inline_producers(sch, context);
   for (const BlockRef& block : sch.get_child_blocks()) {
-    if (is_unscheduled(sch, block))
-      attempt(sch, [&] { return tile_contraction(sch, block, gpu, constants); });
+    const std::optional<Stage> stage = match_stage(sch.get(block));
+    if (is_unscheduled(sch, block) && stage && reuses_operands(*stage))
+      context.attempt(sch, block, "tile it", [&] { return tile_contraction(sch, block, context); });
   }
   Blocks apart;
   for (const BlockRef& block : sch.get_child_blocks()) {
     if (!is_unscheduled(sch, block)) continue;
-    if (const std::optional<BlockRef> chunks = split_long_reduction(sch, block))
+    if (const std::optional<BlockRef> chunks = split_long_reduction(sch, block, context))
       apart.push_back(*chunks);
   }
   for (const BlockRef& block : latest_first(sch)) {
-    if (is_unscheduled(sch, block)) attempt(sch, [&] { return schedule_stage(sch, block, apart); });
+    if (is_unscheduled(sch, block))
+      context.attempt(sch, block, "give it a launch",
+                      [&] { return schedule_stage(sch, block, apart, context); });
   }
   for (const Stmt& nest : as_seq(sch.func().body).stmts) {
-    if (!is_bound(nest)) schedule_anything(sch, nest);
+    if (!is_bound(nest)) schedule_anything(sch, nest, context.log);
   }
   return sch;
 }

@@ -3,14 +3,13 @@
 // The rules for GPUs. Each leaves a loop nest that is one kernel launch. A "block of threads" is
 // CUDA's, and any other block is the loop IR's.
 
-#include "schedule/schedule.h"
+#include "rules/context.h"
 #include "target/gpu.h"
 
 namespace tw {
 
 /// Binds every nest that has no bound loop yet, if it has a loop that threads can share.
-Schedule schedule_for_gpu(const Function& func, const Gpu& gpu,
-                          const std::vector<Buffer>& constants);
+Schedule schedule_for_gpu(const Function& func, const RuleContext& context);
 
 /// The threads of a block, where nothing calls for fewer. Every GPU allows this many.
 inline constexpr int64_t kBlockThreads = 256;
@@ -30,19 +29,21 @@ int64_t first_step(const Expr& load, const Var& axis, const std::vector<Axis>& a
 
 /// A block of threads computes a tile of a matrix product from operands in shared memory, with the
 /// accumulators in registers. The element-wise work after it is done before the tile is stored.
-bool tile_contraction(Schedule& sch, const BlockRef& block, const Gpu& gpu,
-                      const std::vector<Buffer>& constants);
+Objection tile_contraction(Schedule& sch, const BlockRef& block, const RuleContext& context);
 
 /// Cuts a reduction that has too few results to fill a GPU into chunks, which a launch of their own
 /// reduces first. Returns the new block.
-std::optional<BlockRef> split_long_reduction(Schedule& sch, const BlockRef& block);
+std::optional<BlockRef> split_long_reduction(Schedule& sch, const BlockRef& block,
+                                             const RuleContext& context);
 
 /// A block of threads takes one row: they share the reductions along it, and then the element-wise
 /// `root`. False if none of the `upstream` blocks is such a reduction.
-bool schedule_by_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream);
+bool schedule_by_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream,
+                      const RuleContext& context);
 
 /// A thread takes one element of `root`, and computes the parts of `upstream` that only it needs.
 /// Neighbouring threads store neighbouring elements.
-void schedule_by_elements(Schedule& sch, const BlockRef& root, const Blocks& upstream);
+void schedule_by_elements(Schedule& sch, const BlockRef& root, const Blocks& upstream,
+                          const RuleContext& context);
 
 }  // namespace tw

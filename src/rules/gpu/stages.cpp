@@ -16,11 +16,6 @@ namespace {
 constexpr int64_t kChunk = 32 * kBlockThreads;
 /// About as many threads as keep a GPU busy.
 constexpr int64_t kEnoughThreads = 8192;
-/// The most elements of a producer that one thread holds, and the most steps that are unrolled.
-constexpr int64_t kMaxHeld = 64;
-constexpr int64_t kMaxUnrolled = 32;
-/// How much more work a producer may do to run inside its consumer's launch.
-constexpr double kMostRepeats = 1.3;
 
 /// Whether the terms of the largest operand lie side by side.
 bool runs_along_memory(const Stage& stage) {
@@ -46,16 +41,16 @@ LoopsByKind reduce_last(Schedule& sch, const BlockRef& block) {
 }
 
 /// Distributes the iterations cyclically over the threads, so that their accesses coalesce.
-void share(Schedule& sch, const Loops& loops, int64_t threads) {
+void share(Schedule& sch, const Loops& loops, int64_t threads, const GpuChoices& choices) {
   if (max_trip_count(sch, loops) == 1) return;
   const Loops parts = sch.split(fuse_loops(sch, loops), {{}, threads});
   sch.reorder({parts[1], parts[0]});
   sch.bind(parts[1], "threadIdx.x");
-  if (max_trip_count(sch, {parts[0]}) <= kMaxUnrolled) sch.unroll(parts[0]);
+  if (max_trip_count(sch, {parts[0]}) <= choices.max_unrolled) sch.unroll(parts[0]);
 }
 
-bool try_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream, Loops outer,
-              const Loops& inner) {
+Objection try_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream, Loops outer,
+                   const Loops& inner, const RuleContext& context) {
   if (outer.empty())
     outer = {inner.empty() ? sch.add_unit_loop(root) : sch.add_unit_loop(inner[0])};
   std::vector<Loops> shared;
@@ -63,34 +58,39 @@ bool try_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream, Loops
   for (const BlockRef& block : upstream) {
     const Stage stage = stage_of(sch, block);
     if (stage.reduction && !is_cross_thread(stage)) continue;
-    attempt(sch, [&] {
-      if (!move_into(sch, block, outer.back(), kMostRepeats)) return false;
+    context.attempt(sch, block, "join its reader's launch", [&]() -> Objection {
+      if (Objection why = move_into(sch, block, outer.back(), context.choices.gpu.most_repeats))
+        return why;
       const LoopsByKind own = reduce_last(sch, block);
-      if (stage.reduction && max_trip_count(sch, own.spatial) != 1) return false;
+      if (stage.reduction && max_trip_count(sch, own.spatial) != 1)
+        return "a row has several results";
       shared.push_back(stage.reduction ? own.reduce : own.spatial);
       if (stage.reduction)
         length = std::max(length, std::min(max_trip_count(sch, own.reduce), kChunk));
-      return true;
+      return {};
     });
   }
-  if (length == 0) return false;
+  if (length == 0) return "no reduction runs along the row";
   const int64_t threads =
       std::clamp(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(length) / 2)), kWarp,
                  kBlockThreads);
-  for (const Loops& loops : concat(shared, {inner})) share(sch, loops, threads);
+  for (const Loops& loops : concat(shared, {inner}))
+    share(sch, loops, threads, context.choices.gpu);
   sch.bind(fuse_loops(sch, outer), "blockIdx.x");
-  return true;
+  context.chose(sch, root, fmt::format("{} threads to a row", threads));
+  return {};
 }
 
-void unroll_if_short(Schedule& sch, const Loops& loops) {
+void unroll_if_short(Schedule& sch, const Loops& loops, const GpuChoices& choices) {
   for (size_t first = loops.size();
-       first > 0 && max_trip_count(sch, slice(loops, first - 1)) <= kMaxUnrolled; --first)
+       first > 0 && max_trip_count(sch, slice(loops, first - 1)) <= choices.max_unrolled; --first)
     sch.unroll(loops[first - 1]);
 }
 
 }  // namespace
 
-std::optional<BlockRef> split_long_reduction(Schedule& sch, const BlockRef& block) {
+std::optional<BlockRef> split_long_reduction(Schedule& sch, const BlockRef& block,
+                                             const RuleContext& context) {
   const std::optional<Stage> stage = match_stage(sch.get(block));
   if (!stage || !stage->reduction) return std::nullopt;
   const bool is_shared = is_cross_thread(*stage);
@@ -102,7 +102,7 @@ std::optional<BlockRef> split_long_reduction(Schedule& sch, const BlockRef& bloc
              : !is_shared || threads > kBlockThreads)
     return std::nullopt;
   std::optional<BlockRef> chunks;
-  attempt(sch, [&] {
+  context.attempt(sch, block, "reduce in chunks", [&] {
     merge_reduce_axes(sch, block);
     const LoopRef terms = own_loops(sch, block).back();
     chunks = sch.rfactor(sch.split(terms, {{}, chunk})[0], is_shared ? -1 : 0, true);
@@ -110,41 +110,47 @@ std::optional<BlockRef> split_long_reduction(Schedule& sch, const BlockRef& bloc
   return chunks;
 }
 
-bool schedule_by_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream) {
+bool schedule_by_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream,
+                      const RuleContext& context) {
   if (std::ranges::none_of(
           upstream, [&](const BlockRef& block) { return is_cross_thread(stage_of(sch, block)); }))
     return false;
   const Loops loops = order_by_output(sch, root, false);
   const size_t fewest = instances(sch, root) <= kChunk ? 0 : 1;
   for (size_t depth = loops.size() + 1; depth-- > fewest;) {
-    if (attempt(sch, [&] {
-          return try_rows(sch, root, upstream, slice(loops, 0, depth), slice(loops, depth));
+    if (context.attempt(sch, root, "give each row a block", [&] {
+          return try_rows(sch, root, upstream, slice(loops, 0, depth), slice(loops, depth),
+                          context);
         }))
       return true;
   }
   return false;
 }
 
-void schedule_by_elements(Schedule& sch, const BlockRef& root, const Blocks& upstream) {
+void schedule_by_elements(Schedule& sch, const BlockRef& root, const Blocks& upstream,
+                          const RuleContext& context) {
   const Loops loops = order_by_output(sch, root);
-  Loops outer = slice(loops, 0, loops.size() - count_table_loops(sch, root));
+  Loops outer = slice(loops, 0, loops.size() - table_loops(sch, root).size());
   const Loops cases = slice(loops, outer.size());
   if (outer.empty())
     outer = {cases.empty() ? sch.add_unit_loop(root) : sch.add_unit_loop(cases[0])};
   for (const LoopRef& loop : cases) sch.unroll(loop);
   for (const BlockRef& block : upstream) {
     if (is_cross_thread(stage_of(sch, block))) continue;
-    attempt(sch, [&] {
-      if (!move_into(sch, block, outer.back(), kMostRepeats)) return false;
+    context.attempt(sch, block, "join its reader's launch", [&]() -> Objection {
+      if (Objection why = move_into(sch, block, outer.back(), context.choices.gpu.most_repeats))
+        return why;
       const LoopsByKind own = reduce_last(sch, block);
-      if (max_trip_count(sch, own.spatial) > kMaxHeld) return false;
+      if (max_trip_count(sch, own.spatial) > context.choices.gpu.max_held)
+        return "a thread would hold too much of it";
       for (const LoopRef& loop : own.spatial) sch.unroll(loop);
-      unroll_if_short(sch, own.reduce);
+      unroll_if_short(sch, own.reduce, context.choices.gpu);
       if (!own.reduce.empty()) sch.decompose_reduction(block, own.reduce[0]);
-      return true;
+      return {};
     });
   }
   bind_to_grid(sch, outer);
+  context.chose(sch, root, "a thread to an element");
 }
 
 }  // namespace tw

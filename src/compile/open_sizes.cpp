@@ -1,0 +1,75 @@
+#include "compile/open_sizes.h"
+
+#include "arith/analyzer.h"
+#include "arith/estimate.h"
+#include "ir/traverse.h"
+#include "ir/usage.h"
+
+namespace tw {
+namespace {
+
+/// The least value of each atom in the buffers' extents, where that is known.
+std::vector<std::pair<Expr, int64_t>> find_atoms(const Function& func,
+                                                 const std::vector<Buffer>& checked) {
+  const std::vector<Buffer> params = func.buffer_params();
+  const std::vector<Var> known = symbols(func);
+  std::vector<std::pair<Expr, int64_t>> atoms;
+  const auto note = [&](const Expr& atom, int64_t least) {
+    if (least == -Bounds::kUnbounded || (atom.op() == Op::Var && least <= 0)) return;
+    if (atom->has_data ||
+        !std::ranges::all_of(vars_in(atom), [&](const Var& var) { return contains(known, var); }))
+      return;
+    const auto found = std::ranges::find(atoms, atom, &std::pair<Expr, int64_t>::first);
+    if (found == atoms.end()) {
+      atoms.emplace_back(atom, least);
+    } else {
+      found->second = std::max(found->second, least);
+    }
+  };
+  for (const Buffer& buffer : concat(params, buffers_allocated(func.body))) {
+    for (const Expr& extent : buffer->shape) {
+      const Polynomial sum = Polynomial::of(extent);
+      for (const Term& term : sum.terms()) {
+        for (const Expr& atom : term.atoms) note(atom, Analyzer().bounds(Polynomial::of(atom)).low);
+      }
+      if (const Expr atom = sum.without_constant().as_atom();
+          atom && (contains(params, buffer) || contains(checked, buffer)))
+        note(atom, -sum.constant());
+    }
+  }
+  return atoms;
+}
+
+Expr replace_atoms(const Expr& e, const VarMap& atoms) {
+  if (e->newest_var == 0) return e;
+  const auto found = atoms.find(e);
+  if (found != atoms.end()) return found->second;
+  return map_args(e, [&](const Expr& arg) { return replace_atoms(arg, atoms); });
+}
+
+}  // namespace
+
+PlainSizes name_open_sizes(const Function& func, const std::vector<Buffer>& checked) {
+  PlainSizes plain{func};
+  VarMap atoms;
+  for (const auto& [atom, least] : find_atoms(func, checked)) {
+    const Var symbol = make_size_var(fmt::format("n{}", atoms.size()), estimate(atom - least));
+    atoms[atom] = symbol + least;
+    plain.values[symbol] = atom - least;
+  }
+  if (atoms.empty()) return plain;
+  const auto rename = [&](const Expr& e) { return replace_atoms(e, atoms); };
+  const auto tidy = [&](const Expr& e) { return Polynomial::of(rename(e)).to_expr(); };
+  plain.func.body = rewrite(func.body, [&](const Stmt& stmt) {
+    const bool has_extents = stmt.as<For>() != nullptr || stmt.as<Block>() != nullptr;
+    return map_own_exprs(
+        stmt, [&](const Expr& e) { return has_extents && is_index(e) ? tidy(e) : rename(e); });
+  });
+  for (const Buffer& buffer : concat(func.buffer_params(), buffers_allocated(func.body))) {
+    const Exprs shape = map(buffer->shape, tidy);
+    if (shape != buffer->shape) plain.func = redirect(plain.func, buffer, buffer.reshaped(shape));
+  }
+  return plain;
+}
+
+}  // namespace tw

@@ -1,0 +1,103 @@
+#include "compile/why.h"
+
+#include "ir/usage.h"
+#include "lower/audit.h"
+#include "lower/code_size.h"
+
+namespace tw {
+namespace {
+
+/// Fewer scalar instructions than this take under a millisecond.
+constexpr double kHeavyWork = 2e6;
+/// They are a cliff if they outnumber the kernel's vector instructions, and are this share of all
+/// that the model runs.
+constexpr double kNoticeableShare = 0.2;
+
+struct KernelReport {
+  size_t position = 0;
+  /// The nodes of its first call.
+  std::vector<std::string> origins;
+  int64_t calls = 0;
+  /// For one call.
+  Effort effort;
+  Buffer most_scalar;
+};
+
+std::vector<KernelReport> audit_kernels(const Module& module) {
+  std::vector<KernelReport> reports;
+  for (const CallInfo& call : module.interface.calls) {
+    auto report = std::ranges::find(reports, call.kernel, &KernelReport::position);
+    if (report == reports.end()) report = reports.insert(report, {call.kernel, call.origins});
+    ++report->calls;
+  }
+  if (module.target.gpu != nullptr) return reports;
+  for (KernelReport& report : reports) {
+    double most = -1;
+    for (const auto& [buffer, effort] : audit(module.kernels[report.position].lowered.func)) {
+      report.effort.on_vectors += effort.on_vectors;
+      report.effort.on_scalars += effort.on_scalars;
+      if (effort.on_scalars > most)
+        std::tie(most, report.most_scalar) = std::pair(effort.on_scalars, buffer);
+    }
+  }
+  return reports;
+}
+
+bool is_heavy_and_scalar(const KernelReport& report) {
+  const Effort& effort = report.effort;
+  return effort.on_scalars * static_cast<double>(report.calls) >= kHeavyWork &&
+         effort.on_scalars > 2 * effort.on_vectors;
+}
+
+std::string reason_for(const ModuleKernel& kernel, const Buffer& result) {
+  if (blocks_in(kernel.scheduled.body).empty())
+    return "its loops have no blocks, so no rule can rearrange them";
+  for (const Decision& decision : kernel.log.decisions()) {
+    if (decision.is_miss && result->name.starts_with(decision.stage)) return decision.text;
+  }
+  return "no loop steps through all its operands element by element";
+}
+
+}  // namespace
+
+std::string explain(const Module& module) {
+  std::string text;
+  for (const KernelReport& report : audit_kernels(module)) {
+    const ModuleKernel& kernel = module.kernels[report.position];
+    text += fmt::format("{}{}: {}\n", kernel_symbol(report.position),
+                        report.calls > 1 ? fmt::format(", called {} times", report.calls) : "",
+                        report.origins.empty() ? "a copy" : join(report.origins));
+    if (kernel.is_scheduled) text += "  compiled as it was written\n";
+    std::vector<std::string> lines;
+    for (const Decision& decision : kernel.log.decisions())
+      push_unique(lines, fmt::format("  {}: {}\n", decision.stage, decision.text));
+    text += join(lines, "");
+    if (module.target.gpu != nullptr) continue;
+    const int64_t size = code_size(kernel.lowered.func.body);
+    text += fmt::format(
+        "  code of {} instructions{}; a call runs {:.2g} on vectors and {:.2g} on scalars{}\n",
+        size, size > kCodeBudget ? ", over its budget" : "", report.effort.on_vectors,
+        report.effort.on_scalars, is_heavy_and_scalar(report) ? ", so it is heavy and scalar" : "");
+  }
+  for (const std::string& warning : module.interface.warnings) text += "warning: " + warning + "\n";
+  return text;
+}
+
+std::vector<std::string> find_cliffs(const Module& module) {
+  const std::vector<KernelReport> reports = audit_kernels(module);
+  double total = 0;
+  for (const KernelReport& each : reports)
+    total += (each.effort.on_vectors + each.effort.on_scalars) * static_cast<double>(each.calls);
+  std::vector<std::string> cliffs;
+  for (const KernelReport& report : reports) {
+    const ModuleKernel& kernel = module.kernels[report.position];
+    const double share = report.effort.on_scalars * static_cast<double>(report.calls) / total;
+    if (kernel.is_scheduled || !is_heavy_and_scalar(report) || share < kNoticeableShare) continue;
+    cliffs.push_back(fmt::format(
+        "about {:.0f}% of the work is done one element at a time, for '{}' in {}: {}", share * 100,
+        report.most_scalar->name, join(report.origins), reason_for(kernel, report.most_scalar)));
+  }
+  return cliffs;
+}
+
+}  // namespace tw

@@ -1,0 +1,73 @@
+#include "lower/audit.h"
+
+#include "arith/estimate.h"
+#include "ir/traverse.h"
+#include "ir/usage.h"
+#include "lower/squares.h"
+
+namespace tw {
+namespace {
+
+bool moves_lanes_apart(const Expr& index, int64_t longest_stride) {
+  // No schedule can bring together what a table of indices picks.
+  if (!index.type().is_vector() || index->has_data || index.op() == Op::Broadcast) return false;
+  return index.op() != Op::Ramp ||
+         std::abs(index.arg(1).as_int().value_or(INT64_MAX)) > longest_stride;
+}
+
+class Auditor {
+ public:
+  void visit(const Stmt& stmt, double runs) {
+    if (const For* loop = stmt.as<For>()) {
+      const int64_t extent = estimate(substitute(loop->range.extent, middles_));
+      middles_[loop->var] = std::max<int64_t>(extent - 1, 0) / 2;
+      visit(loop->body, runs * static_cast<double>(extent));
+    } else if (const If* branch = stmt.as<If>()) {
+      const Expr& test = branch->condition;
+      const bool holds = test->has_data || estimate(cast(kIndex, substitute(test, middles_))) != 0;
+      if (const Stmt& taken = holds ? branch->then_case : branch->else_case) visit(taken, runs);
+    } else if (const Let* let = stmt.as<Let>()) {
+      visit(let->body, runs);
+    } else {
+      const std::vector<Stmt> stmts = as_seq(stmt).stmts;
+      const auto is_store = [](const Stmt& each) { return each.as<Store>() != nullptr; };
+      Exprs transposed;
+      for (const Exprs& square : find_squares(filter(stmts, is_store)))
+        transposed = concat(std::move(transposed), square);
+      for (const Stmt& each : stmts) {
+        if (is_store(each)) {
+          count(*each.as<Store>(), transposed, runs);
+        } else if (each.as<Prefetch>() == nullptr) {
+          visit(each, runs);
+        }
+      }
+    }
+  }
+
+  std::map<Buffer, Effort> efforts;
+
+ private:
+  void count(const Store& store, const Exprs& transposed, double runs) {
+    Effort& effort = efforts[store.buffer];
+    const Exprs loads = loads_in(store.value);
+    const int lanes = store.value.type().lanes;
+    (lanes > 1 ? effort.on_vectors : effort.on_scalars) += runs * (arithmetic_in(store.value) + 1);
+    if (moves_lanes_apart(store.indices[0], 1)) effort.on_scalars += runs * lanes;
+    for (const Expr& load : loads) {
+      if (moves_lanes_apart(load.arg(0), kMaxShuffledStride) && !contains(transposed, load))
+        effort.on_scalars += runs * lanes;
+    }
+  }
+
+  VarMap middles_;
+};
+
+}  // namespace
+
+std::map<Buffer, Effort> audit(const Function& lowered) {
+  Auditor auditor;
+  auditor.visit(lowered.body, 1);
+  return auditor.efforts;
+}
+
+}  // namespace tw

@@ -1,0 +1,48 @@
+#include "lower/squares.h"
+
+#include <bit>
+
+#include "arith/polynomial.h"
+
+namespace tw {
+namespace {
+
+void add_sure_gathers(const Expr& e, Exprs& gathers) {
+  if (!e->has_data) return;
+  if (e.op() == Op::Load && e.arg(0).op() == Op::Ramp && !e.arg(0)->has_data &&
+      std::has_single_bit(static_cast<unsigned>(e.type().lanes)) &&
+      e.arg(0).arg(1).as_int().value_or(INT64_MAX) > kMaxShuffledStride)
+    push_unique(gathers, e);
+  const bool is_lazy = e.op() == Op::Select && !e.arg(0).type().is_vector();
+  for (const Expr& arg : slice(e->args, 0, is_lazy ? 1 : SIZE_MAX)) add_sure_gathers(arg, gathers);
+}
+
+}  // namespace
+
+std::vector<Exprs> find_squares(const std::vector<Stmt>& stores) {
+  Exprs gathers;
+  for (const Stmt& store : stores) add_sure_gathers(store.as<Store>()->value, gathers);
+  for (const Stmt& store : stores)
+    std::erase_if(gathers, [&](const Expr& e) { return e->buffer == store.as<Store>()->buffer; });
+  // Gathers that differ only in a constant offset, by that offset.
+  std::map<std::tuple<Buffer, Expr, Expr, int>, std::map<int64_t, Expr>> families;
+  for (const Expr& load : gathers) {
+    const Polynomial first = Polynomial::of(load.arg(0).arg(0));
+    families[{load->buffer, first.without_constant().to_expr(), load.arg(0).arg(1),
+              load.type().lanes}][first.constant()] = load;
+  }
+  std::vector<Exprs> squares;
+  for (const auto& [family, by_offset] : families) {
+    Exprs columns;
+    int64_t next = 0;
+    for (const auto& [offset, load] : by_offset) {
+      if (offset != next) columns.clear();
+      columns.push_back(load);
+      next = offset + 1;
+      if (std::ssize(columns) == load.type().lanes) squares.push_back(std::exchange(columns, {}));
+    }
+  }
+  return squares;
+}
+
+}  // namespace tw

@@ -1,0 +1,126 @@
+#pragma once
+
+// Every number that steers the rules. None can change a bit of a result: the lanes and chunks of
+// sums, and Winograd's tile, are no choices. Costs are in cycles of a core that does two vector
+// multiply-adds in each.
+
+#include <array>
+#include <cstdint>
+
+namespace tw {
+
+struct InliningChoices {
+  /// An expression may not grow past this many nodes, which bounds the time to simplify it.
+  int64_t max_weight = 4000;
+  /// Plain arithmetic is about a third as costly as a pass over memory.
+  int64_t max_repeats = 3;
+};
+
+struct TileChoices {
+  /// With two vectors to a row, a higher tile does not fit in 32 registers.
+  int64_t max_rows = 14;
+  /// A tail of unknown height runs slower than its share, so open rows get lower tiles.
+  int64_t max_open_rows = 9;
+  /// Open rows are tiled as if there were this many at least, since a batch is not always 1.
+  int64_t fewest_open_rows = 48;
+  /// Eight accumulators hide the latency of a multiply-add, so one row needs no more vectors.
+  int64_t max_vectors = 8;
+  /// How many rows may share a set of an 8-way first-level cache, beside the other operand.
+  int64_t rows_per_cache_set = 6;
+  /// A fixed run of this many rows is not merged with an open axis, so that its tail is known.
+  int64_t enough_rows = 32;
+  /// Reduce loops are unrolled while the body has at most this many updates: enough to hide the
+  /// loop's counters in a contraction, and for all 5x5 taps of a window to share their loads.
+  int64_t contraction_updates = 48;
+  int64_t window_updates = 200;
+  /// A product with a test for padding has fewer operations than this.
+  double plain_term_operations = 3;
+  /// Rows that are at most this far apart stream as well as a panel would, so they are not packed.
+  int64_t near_rows_bytes = 512;
+  /// Packing an operand that vectors can read as it is pays once this many tiles read each panel.
+  int64_t packing_reuse = 8;
+  /// No tile gains from panels that are narrower than this, so such an operand is not packed.
+  int64_t narrow_panel = 32;
+  /// Far enough ahead to hide the latency of memory, and near enough for the first-level cache.
+  int64_t stream_ahead_bytes = 4096;
+};
+
+struct ElementwiseChoices {
+  /// A stage of at most this many vectors can live in registers, spilling a little.
+  int64_t max_register_vectors = 64;
+  /// A long run is cut into tasks of this many elements, about a microsecond each.
+  int64_t task_elements = 2048;
+  /// How far ahead short rows are prefetched: a page.
+  int64_t elements_ahead = 1024;
+  /// What a vector costs beside a contiguous one, if a few loads and shuffles make it.
+  double shuffled_cost = 3;
+  /// What each lane costs if it is moved by itself, and if its index needs arithmetic too.
+  double lane_cost = 1.5;
+  double indexed_lane_cost = 4;
+  /// Vectors leave the output's innermost loop only for a price that is this many times lower.
+  double reordering_gain = 1.5;
+  /// A loop this short is unrolled inside the vector loop, so that whole cache lines are used.
+  int64_t short_loop = 4;
+};
+
+struct ThreadChoices {
+  /// Waking the pool and waiting for it. Less work than twice this stays on one thread.
+  double dispatch_cycles = 2000;
+  /// With this many tasks each, threads finish within a few percent of one another.
+  int64_t tasks_per_thread = 16;
+};
+
+/// The terms of the cost model in cpu/strip_cost.h.
+struct StripChoices {
+  /// A load, a little arithmetic and a store, for one vector of an element-wise stage or a window.
+  double vector_cycles = 2;
+  /// The share of a cache that one strip can count on, beside the streams that pass through.
+  double cache_share = 0.5;
+  /// What a byte adds if it misses the first cache, the second, and the last. Prefetching hides
+  /// about half of the latencies.
+  double near_cycles = 0.01;
+  double far_cycles = 0.05;
+  double memory_cycles = 0.1;
+  /// One core's part of the last cache, which it shares with cores that we know nothing of.
+  int64_t last_cache_bytes = 8 << 20;
+  /// How much slower a contraction is if each panel fetches the rows from beyond that cache.
+  double reread_slowdown = 0.06;
+  /// The first and the last tile of a contraction's strip run at about half speed.
+  double wasted_rows = 3;
+  /// An open extent is tried at these multiples of its guess. The least is a decoder's few tokens.
+  std::array<double, 4> open_scales = {1.0 / 16, 0.5, 1, 4};
+  /// A producer stays outside if, once moved, it does this many times the work that was planned.
+  double most_repeats = 2.1;
+  /// A taller strip, or fewer producers in it, must gain this much: less is below the model's
+  /// error.
+  double margin = 0.002;
+};
+
+struct GpuChoices {
+  /// With fewer rows, columns or terms than this, staging the operands saves nothing.
+  int64_t smallest_contraction = 8;
+  /// Open rows or columns are taken to be enough to fill a GPU.
+  int64_t open_extent = 512;
+  /// A load from shared memory, and a step's counters and barrier, in multiply-adds.
+  int64_t load_cost = 2;
+  int64_t step_cost = 4;
+  /// Those of a mid-range GPU. The source is written before the device is known.
+  int64_t multiprocessors = 80;
+  /// The most elements of a producer that one thread holds: a quarter of its registers.
+  int64_t max_held = 64;
+  /// Longer loops take drivers too long to compile when they are unrolled.
+  int64_t max_unrolled = 32;
+  /// How much more work a producer may do to save a launch and a pass over memory.
+  double most_repeats = 1.3;
+};
+
+struct Choices {
+  InliningChoices inlining;
+  TileChoices tiles;
+  ElementwiseChoices elementwise;
+  ThreadChoices threads;
+  StripChoices strips;
+  GpuChoices gpu;
+};
+
+}  // namespace tw

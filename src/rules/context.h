@@ -1,0 +1,31 @@
+#pragma once
+
+#include "rules/choices.h"
+#include "rules/log.h"
+#include "target/target.h"
+
+namespace tw {
+
+/// What every rule is given beside the schedule.
+struct RuleContext {
+  const Target& target;
+  const Choices& choices;
+  /// The parameters whose values are the same in every call.
+  const std::vector<Buffer>& constants;
+  Log& log;
+
+  const CpuShape& cpu() const { return target.shape; }
+
+  void chose(const Schedule& sch, const BlockRef& block, std::string text) const {
+    log.chose(sch.get(block).name, std::move(text));
+  }
+
+  /// Log::attempt, for steps on behalf of `block`.
+  template <class Steps>
+  bool attempt(Schedule& sch, const BlockRef& block, std::string_view action,
+               const Steps& steps) const {
+    return log.attempt(sch, sch.get(block).name, action, steps);
+  }
+};
+
+}  // namespace tw
