@@ -54,8 +54,7 @@ if(TILEWRIGHT_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   set_source_files_properties(execute/host.cpp runtime/pool.cpp PROPERTIES
                               COMPILE_OPTIONS -fno-sanitize=function)
 endif()
-if(TILEWRIGHT_SANITIZE)
-  # The tests spend most of their time here.
-  target_compile_options(tw_ir PRIVATE -O1)
-  target_compile_options(tw_arith PRIVATE -O1)
-endif()
+# Scheduling and lowering spend most of their time here.
+foreach(folder tw_ir tw_arith)
+  target_compile_options(${folder} PRIVATE $<IF:$<BOOL:${TILEWRIGHT_SANITIZE}>,-O1,-O2>)
+endforeach()

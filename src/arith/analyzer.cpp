@@ -26,6 +26,7 @@ void Analyzer::bind(const Var& var, const Range& range) {
   assume_nonnegative(last);
   const Limits& limits = limits_[var] = {low, low + last};
   known_bounds_[var] = {bounds(limits.low).low, bounds(limits.high).high};
+  memo_.clear();
 }
 
 void Analyzer::bind(const std::vector<Axis>& axes) {
@@ -66,6 +67,7 @@ void Analyzer::assume_nonnegative(const Polynomial& p) {
   if (const Reach reach = reach_of(p); !reach.fits() || reach.bounds.low >= 0) return;
   const Polynomial fact = tighten(p);
   if (fact.is_constant()) return;
+  memo_.clear();
   const Term& first = fact.terms()[0];
   const int64_t constant = fact.constant();
   const bool is_single = fact.terms().size() == 1;

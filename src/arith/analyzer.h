@@ -8,7 +8,7 @@ namespace tw {
 
 /// What is known about indices at one point of a program. Copy it to enter a scope.
 /// Proofs are sound but incomplete: `false` means "not shown". They reason about whole numbers, so
-/// they say nothing of arithmetic that may overflow: see `fits`.
+/// they say nothing of arithmetic that may overflow: see `fits`. Threads must not share one.
 class Analyzer {
  public:
   /// The variable lies in `range`, which therefore is not empty.
@@ -59,6 +59,25 @@ class Analyzer {
     Polynomial high;
   };
 
+  /// The results that this context has worked out. An unrolled tile asks for the same quotients and
+  /// tests in each of its statements. A copy starts empty, since it is made to learn more.
+  struct Memo {
+    Memo() = default;
+    Memo(const Memo& /*other*/) {}
+    Memo& operator=(const Memo& /*other*/) {  // NOLINT(cert-oop54-cpp): it reads nothing.
+      clear();
+      return *this;
+    }
+    ~Memo() = default;
+    void clear() {
+      atoms.clear();
+      tests.clear();
+    }
+
+    std::map<Expr, Polynomial> atoms;
+    std::map<Expr, Expr> tests;
+  };
+
   // Bounds: reach.cpp.
   Reach reach_of(const Polynomial& p) const;
   Reach reach_with_facts(const Polynomial& p) const;
@@ -91,6 +110,7 @@ class Analyzer {
   bool keeps_unit_loops_ = false;
   /// Each is at least zero.
   std::vector<Polynomial> facts_;
+  mutable Memo memo_;
 };
 
 /// For a comparison of indices that fit, the index that is at least zero exactly when it holds.

@@ -12,6 +12,12 @@ Polynomial atom_of(Op op, const Polynomial& a, const Polynomial& b) {
   return Polynomial::of(make_op(op, {a.to_expr(), b.to_expr()}));
 }
 
+template <class Result>
+Result remembered(std::map<Expr, Result>& results, const Expr& e, const auto& work_out) {
+  const auto found = results.find(e);
+  return found != results.end() ? found->second : results.emplace(e, work_out()).first->second;
+}
+
 int count_divisions(const Polynomial& p) {
   int count = 0;
   for (const Term& term : p.terms()) {
@@ -168,7 +174,8 @@ Polynomial Analyzer::expand(const Expr& index) const {
     case Op::Sub: return expand(index.arg(0)) - expand(index.arg(1));
     case Op::Mul: return expand(index.arg(0)) * expand(index.arg(1));
     case Op::Neg: return -expand(index.arg(0));
-    default: return expand_atom(index);
+    case Op::Var: return expand_atom(index);
+    default: return remembered(memo_.atoms, index, [&] { return expand_atom(index); });
   }
 }
 
@@ -248,7 +255,7 @@ Expr Analyzer::simplify(const Expr& e) const {
   if (e.op() == Op::Const) return e;
   if (e.type() == kIndex) return normalize(e).to_expr();
   if (is_comparison(e.op()) && is_index(e.arg(0)) && is_index(e.arg(1))) {
-    return simplify_comparison(e);
+    return remembered(memo_.tests, e, [&] { return simplify_comparison(e); });
   }
   if (e.op() == Op::Select && !e.arg(0)->has_data) {
     const Expr test = simplify(e.arg(0));

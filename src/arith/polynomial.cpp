@@ -75,10 +75,13 @@ Expr Polynomial::to_expr() const {
   Expr sum = constant_leads ? constant_ : 0;
   const auto append = [&](const Expr& factor, int64_t coefficient) {
     const bool subtracts = coefficient < 0 && coefficient != INT64_MIN && sum.as_int() != 0;
-    sum = subtracts ? sum - factor * -coefficient : sum + factor * coefficient;
+    const int64_t times = subtracts ? -coefficient : coefficient;
+    const Expr part = times == 1 ? factor : factor * times;
+    sum = subtracts ? sum - part : sum + part;
   };
-  for (const Term& term : terms_) append(product(term.atoms), term.coefficient);
-  if (!constant_leads) append(1, constant_);
+  for (const Term& term : terms_)
+    append(term.atoms.size() == 1 ? term.atoms[0] : product(term.atoms), term.coefficient);
+  if (!constant_leads && constant_ != 0) append(1, constant_);
   return sum;
 }
 
@@ -105,25 +108,26 @@ std::optional<Polynomial> Polynomial::cofactor(const Expr& atom) const {
   return result;
 }
 
-Polynomial operator+(const Polynomial& a, const Polynomial& b) {
-  Polynomial sum = a;
-  sum.has_wrapped_ |= b.has_wrapped_;
-  sum.constant_ = sum.sum_of(a.constant_, b.constant_);
-  for (const Term& term : b.terms_) sum.add(term);
-  return sum;
+Polynomial operator+(Polynomial a, Polynomial b) {
+  if (a.terms_.size() < b.terms_.size()) std::swap(a, b);
+  a.has_wrapped_ |= b.has_wrapped_;
+  a.constant_ = a.sum_of(a.constant_, b.constant_);
+  for (Term& term : b.terms_) a.add(std::move(term));
+  return a;
 }
 
 Polynomial operator*(const Polynomial& a, const Polynomial& b) {
   Polynomial result = (a.has_wrapped_ ? a : b).zero();
   result.constant_ = result.product_of(a.constant_, b.constant_);
   for (const Term& x : a.terms_) {
-    result.add({result.product_of(x.coefficient, b.constant_), x.atoms});
+    if (b.constant_ != 0) result.add({result.product_of(x.coefficient, b.constant_), x.atoms});
     for (const Term& y : b.terms_) {
       Term term{result.product_of(x.coefficient, y.coefficient), {}};
       std::ranges::merge(x.atoms, y.atoms, std::back_inserter(term.atoms));
       result.add(std::move(term));
     }
   }
+  if (a.constant_ == 0) return result;
   for (const Term& y : b.terms_)
     result.add({result.product_of(y.coefficient, a.constant_), y.atoms});
   return result;

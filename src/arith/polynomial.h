@@ -47,7 +47,7 @@ class Polynomial {
   /// `c` if the polynomial is `c * atom + rest`, with `atom` a factor of no term of `c` or `rest`.
   std::optional<Polynomial> cofactor(const Expr& atom) const;
 
-  friend Polynomial operator+(const Polynomial& a, const Polynomial& b);
+  friend Polynomial operator+(Polynomial a, Polynomial b);
   friend Polynomial operator*(const Polynomial& a, const Polynomial& b);
   friend Polynomial operator-(const Polynomial& a) { return a * -1; }
   friend Polynomial operator-(const Polynomial& a, const Polynomial& b) { return a + -b; }

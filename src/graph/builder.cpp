@@ -111,6 +111,7 @@ Buffer GraphBuilder::add(const Definition& definition) {
   const std::optional<Exprs> elements = stage ? evaluate_stage(*stage) : std::nullopt;
   if (elements && take_as_indices(*elements))
     return literal(value->type, static_dims(value->shape).value(), *elements);
+  if (stage && !stage->reduction && value->type == kIndex) index_stages_.emplace(value, *stage);
   kernel(definition.nest);
   return value;
 }

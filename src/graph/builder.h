@@ -100,6 +100,9 @@ class GraphBuilder {
   Expr fold(const Expr& e) const;
   /// The row-major elements, if they are known without running the model.
   std::optional<Exprs> known_elements(const Buffer& value) const;
+  /// An element of an int64 value as a formula of `axes`, which its indices use, if it follows from
+  /// them and from sizes alone, as the elements of a range do. Otherwise null.
+  Expr formula(const Expr& load, const std::vector<Axis>& axes) const;
   /// The elements of an integer value as indices. Those that depend on data are read at run time.
   Exprs read_sizes(const Buffer& value);
   /// A symbol for an index that may load from values. Equal reads share theirs.
@@ -128,6 +131,7 @@ class GraphBuilder {
   Expr fold_load(const Expr& load) const;
   Buffer add(const Definition& definition);
   Expr known_element(const Buffer& value, int64_t position) const;
+  Expr fit_plane(const Expr& load, const std::vector<Axis>& axes) const;
   std::optional<Exprs> evaluate_stage(const Stage& stage) const;
 
   Graph graph_;
@@ -141,6 +145,8 @@ class GraphBuilder {
   std::vector<Var> data_symbols_;
   std::map<Buffer, Exprs> elements_;
   std::map<Buffer, Buffer> reshaped_from_;
+  /// The element-wise stages that make int64 values.
+  std::map<Buffer, Stage> index_stages_;
   std::string origin_;
   std::string name_;
   int names_given_ = 0;

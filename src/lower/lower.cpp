@@ -20,12 +20,15 @@ LoweredKernel lower(const Function& func, const PassObserver& observe) {
   for (const Buffer& buffer : func.buffer_params()) current.params.emplace_back(buffer);
   for (const Var& var : symbols(func)) current.params.emplace_back(var);
 
+  // While an axis is still one variable, its digits add up again: [m // w, m % w] becomes [m].
+  current = flatten_buffers(current, current.buffer_params());
+  run("flatten_parameters", simplify(current.body));
   run("state_needed_sizes", state_needed_sizes(current.body));
   run("remove_blocks", simplify(remove_blocks(current.body)));
   run("fill_vectors", fill_vectors(current.body));
   run("compact_buffers", compact_buffers(current.body));
-  current = flatten_buffers(current);
-  run("flatten_buffers", simplify(current.body));
+  current = flatten_buffers(current, buffers_allocated(current.body));
+  run("flatten_temporaries", simplify(current.body));
   run("shorten_loops", shorten_loops(current.body));
   run("peel_tails", peel_tails(current.body));
   run("hoist_guards", hoist_guards(current.body));

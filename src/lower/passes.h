@@ -20,8 +20,8 @@ Stmt fill_vectors(const Stmt& body);
 /// Shrinks each temporary to the box that is written while it lives.
 Stmt compact_buffers(const Stmt& body);
 
-/// Makes every buffer one-dimensional.
-Function flatten_buffers(const Function& func);
+/// Makes these buffers one-dimensional.
+Function flatten_buffers(Function func, const std::vector<Buffer>& buffers);
 
 /// Ends a serial loop where the guard of all that is in it starts to fail. Peeling would bury that
 /// guard in branches. In hoist_guards.cpp.

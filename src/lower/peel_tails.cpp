@@ -3,6 +3,7 @@
 #include "ir/usage.h"
 #include "lower/code_size.h"
 #include "lower/passes.h"
+#include "target/target.h"
 
 namespace tw {
 namespace {
@@ -17,6 +18,13 @@ struct Edge {
     return position == other.position && shared.low <= shared.high;
   }
 };
+
+bool gathers_along(const Expr& e, const Var& lane) {
+  return std::ranges::any_of(loads_in(e), [&](const Expr& load) {
+    const std::optional<Polynomial> stride = stride_along(Polynomial::of(load.arg(0)), lane);
+    return stride && (!stride->is_constant() || stride->constant() > kMaxShuffledStride);
+  });
+}
 
 class EdgeFinder {
  public:
@@ -44,30 +52,33 @@ class EdgeFinder {
         tile.bind(loop->var, loop->range);
     }
     if (const If* branch = stmt.as<If>(); branch != nullptr && !in_choices_)
-      add(branch->condition, tile);
-    // A choice that is the same in all lanes costs little, but one that differs computes both arms.
+      add(branch->condition, tile, false);
+    // A choice that is the same in all lanes costs little, but one that differs computes both arms,
+    // and any keeps the gathers in its arms from being loaded as a square.
     if (const Store* store = stmt.as<Store>(); store != nullptr && in_choices_ && lane) {
       walk(store->value, [&](const Expr& e) {
         if (e.op() != Op::Select) return;
-        add(conjunction(
-                filter(conjuncts(e.arg(0)), [&](const Expr& test) { return uses(test, lane); })),
-            tile);
+        const bool hides_gathers = gathers_along(e, lane);
+        for (const Expr& test : conjuncts(e.arg(0))) {
+          if (hides_gathers || uses(test, lane)) add(test, tile, hides_gathers);
+        }
       });
     }
     for (const Stmt& child : children(stmt)) visit(child, tile, lane);
   }
 
-  void add(const Expr& condition, const Analyzer& tile) {
+  void add(const Expr& condition, const Analyzer& tile, bool even_if_uniform) {
     for (const Expr& test : conjuncts(condition)) {
-      if (const std::optional<Expr> slack = slack_of(test)) add(Polynomial::of(*slack), tile);
+      if (const std::optional<Expr> slack = slack_of(test))
+        add(Polynomial::of(*slack), tile, even_if_uniform);
     }
   }
 
-  void add(const Polynomial& slack, const Analyzer& tile) {
+  void add(const Polynomial& slack, const Analyzer& tile, bool even_if_uniform) {
     const Polynomial position =
         slack.terms_where([&](const Term& term) { return !uses_any(product(term.atoms), inner_); });
     const Edge edge{position, tile.bounds(slack - position)};
-    if (!edge.offset.is_finite() || edge.offset.low == edge.offset.high ||
+    if (!edge.offset.is_finite() || (edge.offset.low == edge.offset.high && !even_if_uniform) ||
         !uses(position.to_expr(), var_))
       return;
     if (std::ranges::any_of(skipped_, [&](const Edge& other) { return edge.meets(other); })) return;
@@ -113,17 +124,20 @@ Stmt peel(const Stmt& body, const Var& var, const Analyzer& context, std::vector
   const auto version = [&](const Analyzer& known) {
     return peel(simplify(pin_position(body, edge->position, known), known), var, known, done, most);
   };
-  const auto branch = [&](int64_t offset, const Analyzer& known, const auto& otherwise) {
+  const auto branch = [&](int64_t offset, const Analyzer& known, const auto& taken,
+                          const auto& otherwise) {
     const Expr test = known.simplify(le(0, (edge->position + offset).to_expr()));
-    const Stmt taken = is_false(test) ? make_seq({}) : version(known.assuming(test));
-    return make_stmt(If{test, taken, is_true(test) ? Stmt() : otherwise(known.assuming(~test))});
+    return make_stmt(If{test, is_false(test) ? make_seq({}) : taken(known.assuming(test)),
+                        is_true(test) ? Stmt() : otherwise(known.assuming(~test))});
   };
-  return branch(edge->offset.low, context, [&](const Analyzer& not_whole) {
-    // A tile that is cut short is rare, so its code had better be small than fast.
-    const Stmt rest = branch(edge->offset.high, not_whole, version);
-    return is_false(context.simplify(le(0, (edge->position + edge->offset.low).to_expr())))
-               ? rest
-               : roll_up_loops(rest);
+  // A tile that is cut short is rare, so its code had better be small than fast.
+  const bool is_rare =
+      !is_false(context.simplify(le(0, (edge->position + edge->offset.low).to_expr())));
+  const auto cut_short = [&](const Analyzer& known) {
+    return is_rare ? roll_up_loops(version(known)) : version(known);
+  };
+  return branch(edge->offset.low, context, version, [&](const Analyzer& not_whole) {
+    return branch(edge->offset.high, not_whole, cut_short, version);
   });
 }
 

@@ -8,11 +8,9 @@
 // and eight shuffles then replace sixteen loads.
 
 #include "ir/stmt.h"
+#include "target/target.h"
 
 namespace tw {
-
-/// Up to this stride, loading everything in between and shuffling beats separate loads.
-inline constexpr int64_t kMaxShuffledStride = 4;
 
 /// The squares among the loads that these stores are sure to make, each as its columns in order.
 /// None is of a buffer that the stores write.

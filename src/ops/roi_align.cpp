@@ -15,8 +15,7 @@ namespace {
 struct BinSamples {
   /// How many samples a bin of each region takes.
   Buffer count;
-  /// These are indexed by region, bin and sample.
-  Buffer coordinates;
+  /// Indexed by tap, region, bin and sample. A sample outside the image has no weight.
   Taps taps;
 };
 
@@ -48,7 +47,11 @@ BinSamples sample_bins(GraphBuilder& graph, const Buffer& x, const Buffer& regio
   const Buffer inside = elementwise(graph, {coordinates}, [&](const Exprs& v) {
     return clamp(v[0], 0.0, cast(real, extent - 1));
   });
-  return {count, coordinates, make_taps(graph, inside, extent, {})};
+  Taps taps = make_taps(graph, inside, extent, {});
+  taps.weight = elementwise(graph, {coordinates, taps.weight}, [&](const Exprs& v) {
+    return select(le(-1.0, v[0]) & le(v[0], cast(real, extent)), v[1], 0.0);
+  });
+  return {count, taps};
 }
 
 }  // namespace
@@ -67,19 +70,17 @@ Buffer roi_align(GraphBuilder& graph, const Buffer& x, const Buffer& regions,
   const DType real = accumulator_type(x->type);
   const Buffer total = graph.reduce(
       {batch_indices->shape[0], x->shape[1], how.height, how.width}, reducer,
-      {axes[0].coordinates->shape[2], axes[1].coordinates->shape[2], 2, 2},
+      {axes[0].taps.index->shape[3], axes[1].taps.index->shape[3], 2, 2},
       [&](const Exprs& at, const Exprs& step) {
         Exprs source = {images[{at[0]}], at[1]};
-        Expr weight = make_const(real, 1);
+        Expr weight;
         Expr is_taken = true;
         for (size_t dim = 0; dim < 2; ++dim) {
-          const Exprs place = {at[0], at[dim + 2], step[dim]};
-          const Exprs entry = concat({step[dim + 2]}, place);
-          const Expr coordinate = axes[dim].coordinates[place];
+          const Exprs entry = {step[dim + 2], at[0], at[dim + 2], step[dim]};
           source.push_back(axes[dim].taps.index[entry]);
-          weight = select(le(-1.0, coordinate) & le(coordinate, cast(real, x->shape[dim + 2])),
-                          weight * axes[dim].taps.weight[entry], 0.0);
-          is_taken = is_taken & lt(step[dim], axes[dim].count[{at[0]}]);
+          weight = dim == 0 ? axes[dim].taps.weight[entry] : weight * axes[dim].taps.weight[entry];
+          if (how.sampling_ratio == 0)
+            is_taken = is_taken & lt(step[dim], axes[dim].count[{at[0]}]);
         }
         return select(is_taken, weighted(weight, cast(real, x[source])), identity(reducer, real));
       });

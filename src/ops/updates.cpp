@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "ir/traverse.h"
+#include "ir/usage.h"
 #include "ops/activations.h"
 #include "ops/creation.h"
 #include "ops/formulas.h"
@@ -74,6 +76,70 @@ Buffer scatter(GraphBuilder& graph, const Buffer& x, const Buffer& updates, Merg
   return result;
 }
 
+/// The places `first`, `first + step` and so on along one axis of the data. They follow the
+/// dimension `source` of the updates, unless there is just one.
+struct Progression {
+  Expr first;
+  int64_t step = 1;
+  std::optional<size_t> source;
+};
+
+/// If the indices only spell out a slice, its progression along each axis that they cover.
+std::optional<std::vector<Progression>> find_slice(const GraphBuilder& graph, const Buffer& indices,
+                                                   int64_t depth) {
+  const Exprs points = slice(indices->shape, 0, indices.rank() - 1);
+  const std::vector<Axis> axes = make_axes(points, AxisKind::Spatial, "point");
+  Axes free =
+      filter(axis_range(0, points.size()), [&](size_t dim) { return points[dim].as_int() != 1; });
+  std::vector<Progression> found;
+  for (int64_t dim = 0; dim < depth; ++dim) {
+    const Expr place = graph.formula(indices[concat(axis_vars(axes), {dim})], axes);
+    if (!place) return std::nullopt;
+    Progression& along = found.emplace_back(Progression{place});
+    const auto source =
+        std::ranges::find_if(free, [&](size_t at) { return uses(place, axes[at].var); });
+    if (source != free.end()) {
+      const std::optional<Polynomial> step = stride_along(Polynomial::of(place), axes[*source].var);
+      if (!step || !step->is_constant() || step->constant() < 1) return std::nullopt;
+      along = {graph.simplify(substitute(place, {{axes[*source].var, 0}})), step->constant(),
+               *source};
+      free.erase(source);
+    }
+    if (uses_any(along.first, axis_vars(axes)) || !graph.prove(le(0, along.first)))
+      return std::nullopt;
+  }
+  return free.empty() ? std::optional(found) : std::nullopt;
+}
+
+/// Each element looks for its update, so this is an element-wise stage like any other.
+Buffer update_slice(GraphBuilder& graph, const Buffer& x, const std::vector<Progression>& places,
+                    const Buffer& updates, Merge how) {
+  require_same_type({x, updates});
+  const Exprs points = slice(updates->shape, 0, updates.rank() + places.size() - x.rank());
+  const Exprs lasts = map(places, [&](const Progression& along) {
+    return along.source ? along.first + (points[*along.source] - 1) * along.step : along.first;
+  });
+  for (size_t dim = 0; dim < places.size(); ++dim)
+    graph.require(lt(lasts[dim], x->shape[dim]) | eq(product(points), 0),
+                  "index {} is out of range for an axis of {} elements",
+                  {lasts[dim], x->shape[dim]});
+  return graph.compute(x->shape, [&](const Exprs& at) {
+    Exprs point(points.size(), 0);
+    Expr inside = true;
+    for (size_t dim = 0; dim < places.size(); ++dim) {
+      const Progression& along = places[dim];
+      const Expr distance = at[dim] - along.first;
+      if (along.source) point[*along.source] = distance / along.step;
+      if (along.first.as_int() != 0) inside = inside & le(along.first, at[dim]);
+      if (!graph.prove(le(x->shape[dim] - 1, lasts[dim])))
+        inside = inside & le(at[dim], lasts[dim]);
+      if (along.step > 1) inside = inside & eq(distance % along.step, 0);
+    }
+    return select(inside, merge(how, x[at], updates[concat(point, slice(at, places.size()))]),
+                  x[at]);
+  });
+}
+
 }  // namespace
 
 Buffer accumulate(GraphBuilder& graph, const Buffer& x, size_t axis, Reducer reducer,
@@ -136,6 +202,8 @@ Buffer scatter_slices(GraphBuilder& graph, const Buffer& x, const Buffer& indice
   const Exprs points = slice(indices->shape, 0, indices.rank() - 1);
   require_shape(graph, updates, concat(points, slice(x->shape, static_cast<size_t>(depth))),
                 "the updates");
+  if (const auto places = how == Merge::Mean ? std::nullopt : find_slice(graph, indices, depth))
+    return update_slice(graph, x, *places, updates, how);
   const std::vector<Buffer> coordinates =
       checked_coordinates(graph, indices, slice(x->shape, 0, static_cast<size_t>(depth)));
   return scatter(graph, x, updates, how, [&](const Exprs& at) {

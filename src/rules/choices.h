@@ -21,7 +21,7 @@ struct TileChoices {
   int64_t max_rows = 14;
   /// A tail of unknown height runs slower than its share, so open rows get lower tiles.
   int64_t max_open_rows = 9;
-  /// Open rows are tiled as if there were this many at least, since a batch is not always 1.
+  /// A tile for open rows must suit this many too, since a batch is not always 1.
   int64_t fewest_open_rows = 48;
   /// Eight accumulators hide the latency of a multiply-add, so one row needs no more vectors.
   int64_t max_vectors = 8;
@@ -33,6 +33,8 @@ struct TileChoices {
   /// loop's counters in a contraction, and for all 5x5 taps of a window to share their loads.
   int64_t contraction_updates = 48;
   int64_t window_updates = 200;
+  /// The processor overlaps reductions of so few terms by itself, so a wide tile is only more code.
+  int64_t short_reduction = 16;
   /// A product with a test for padding has fewer operations than this.
   double plain_term_operations = 3;
   /// Rows that are at most this far apart stream as well as a panel would, so they are not packed.

@@ -51,19 +51,21 @@ bool is_worth_inlining(const Schedule& sch, const BlockRef& block, const Blocks&
       return false;
     for (const Expr& load : loads_of(consumer->value, producer->buffer)) {
       if (reuses_operands(*consumer) && producer->value.op() != Op::Load) return false;
+      const bool rereads =
+          !reads_once(load, concat(consumer->spatial, consumer->reduce), domain_of(*consumer));
       // A copy pays for a bad stride once, and these readers would pay at every use. Constants
       // are packed anyway.
       const bool is_constant = contains(context.constants, producer->value->buffer);
-      if ((consumer->reduction || is_table(sch, reader)) &&
-          !(is_constant && reuses_operands(*consumer)) &&
-          !keeps_strides(*producer, *consumer, load))
+      if ((rereads || consumer->reduction || is_table(sch, reader)) &&
+          !(is_constant && is_product_sum(*consumer)) && !keeps_strides(*producer, *consumer, load))
         return false;
-      is_amplified |=
-          !reads_once(load, concat(consumer->spatial, consumer->reduce), domain_of(*consumer));
+      is_amplified |= rereads;
       ++repeats;
     }
   }
-  if (only_moves_data(producer->value)) return true;
+  // Each use of a concatenation would choose among its parts again.
+  if (only_moves_data(producer->value))
+    return !is_amplified || loads_in(producer->value).size() < 2;
   return !is_amplified && repeats <= (is_costly(producer->value) ? 1 : limits.max_repeats);
 }
 

@@ -31,11 +31,11 @@
 // same points in another way; `transform_block_layout` refuses a map that it cannot invert. Each
 // result still takes its terms in the same order, so no bit changes, and the choice in step 2 may
 // depend on the target. A parameter such as `y` keeps its layout, while a temporary that the
-// epilogue writes takes the new one.
+// epilogue writes gets its rows flattened, and its column last.
 //
 // A grouped convolution reads channel `o // size * depth + c`, so its `o` is first split into a
-// group, which joins the batch, and a channel within it. In a pool, or a depthwise convolution with
-// its channels last, no rows share a vector, so the column is simply the output's innermost axis.
+// group, which joins the batch, and a channel within it. In a pool or a depthwise convolution no
+// rows share a vector, so the column is the axis along which the loads are cheapest.
 
 #include "rules/normalize.h"
 
@@ -141,12 +141,42 @@ Roles make_roles(const Stage& stage, std::vector<Axis> rows, std::vector<Axis> c
           std::move(rows), std::move(column), false, problem};
 }
 
-/// Vectors run along the output's innermost axis, and a tile spans the next one.
-Roles window_roles(const Stage& stage) {
-  const std::vector<Axis> axes = without_unit_axes(stage.spatial);
-  const size_t count = axes.size();
-  return make_roles(stage, count >= 2 ? slice(axes, count - 2, count - 1) : std::vector<Axis>(),
-                    slice(axes, count > 0 ? count - 1 : 0));
+/// The time for one result if vectors run along `column`.
+double window_cost(const Stage& stage, const Axis& column, const RuleContext& context) {
+  const ElementwiseChoices& choices = context.choices.elementwise;
+  const Analyzer domain = domain_of(stage);
+  const int64_t length = std::max<int64_t>(estimate(column.domain.extent), 1);
+  const int64_t lanes = lanes_for_length(length, stage.buffer->type, context.cpu());
+  double step = 1;
+  for (const Expr& load : loads_using(stage.term(), column.var)) {
+    const std::optional<Polynomial> stride = stride_of(load, column.var, domain);
+    const bool is_shuffled =
+        stride && ((stride->is_constant() && std::abs(stride->constant()) <= kMaxShuffledStride) ||
+                   (runs_along_terms(load, stage, lanes) && !windows_overlap(stage)));
+    if (stride == 1) continue;
+    step += is_shuffled ? choices.shuffled_cost : static_cast<double>(lanes) * choices.lane_cost;
+  }
+  const bool is_turned = stride_of(stage.buffer[stage.indices], column.var, domain) != 1;
+  return (step * static_cast<double>(estimated_size(stage.reduce)) +
+          (is_turned ? 2 * choices.shuffled_cost : 1)) *
+         static_cast<double>(ceil_div(length, lanes)) / static_cast<double>(length);
+}
+
+/// Vectors run along the output's innermost axis unless another is far cheaper, and a tile spans
+/// the innermost of the rest.
+Roles window_roles(const Stage& stage, const RuleContext& context) {
+  std::vector<Axis> axes = without_unit_axes(stage.spatial);
+  if (axes.empty()) return make_roles(stage, {}, {});
+  size_t best = axes.size() - 1;
+  double lowest = window_cost(stage, axes[best], context);
+  for (size_t at = best; at-- > 0;) {
+    const double cost = window_cost(stage, axes[at], context);
+    if (cost * context.choices.elementwise.reordering_gain < lowest)
+      std::tie(best, lowest) = std::pair(at, cost);
+  }
+  const Axis column = axes[best];
+  axes.erase(axes.begin() + static_cast<std::ptrdiff_t>(best));
+  return make_roles(stage, slice(axes, axes.empty() ? 0 : axes.size() - 1), {column});
 }
 
 /// Whether the axis is an index by itself, and not part of a window or a stride.
@@ -231,7 +261,7 @@ double cost_of(const Roles& roles, const Stage& stage, const RuleContext& contex
 }
 
 Roles choose_roles(const Stage& stage, bool reuses, const RuleContext& context) {
-  Roles best = window_roles(stage);
+  Roles best = window_roles(stage, context);
   double lowest = INFINITY;
   for (const Axis& column : reuses ? without_unit_axes(stage.spatial) : std::vector<Axis>()) {
     const Roles roles = contraction_roles(stage, column, context.choices.tiles.enough_rows);
@@ -253,8 +283,8 @@ BlockRef take_epilogue(Schedule& sch, const BlockRef& block) {
   return *reader;
 }
 
-TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const RuleContext& context,
-                                   bool fuses_epilogue) {
+std::optional<TiledReduction> normalize_reduction(Schedule& sch, const BlockRef& block,
+                                                  const RuleContext& context, bool fuses_epilogue) {
   const BlockRef reader =
       fuses_epilogue ? take_epilogue(sch, block) : sch.cache_write(block, 0, "local");
   const Block original = sch.get(block);
@@ -262,14 +292,18 @@ TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const R
   const Stage epilogue = stage_of(sch, reader);
   const GroupedView view = make_view(reduction, epilogue);
   Roles roles = choose_roles(view.stage, is_product_sum(reduction), context);
-  roles.problem.slides = reduction.has_sliding_window();
+  roles.problem.slides = windows_overlap(reduction);
+  const bool keeps_layout = contains(sch.func().params, Param(epilogue.buffer));
+  if (fuses_epilogue && keeps_layout && !roles.is_contraction && !roles.column.empty() &&
+      roles.column[0].var != without_unit_axes(view.stage.spatial).back().var)
+    return std::nullopt;
 
   const auto flatten = [](const std::vector<Axis>& axes) {
     return flatten_index(axis_vars(axes), axis_extents(axes));
   };
-  const Exprs normal =
-      substitute(concat(axis_vars(roles.batch), {flatten(roles.rows), flatten(roles.column)}),
-                 zip_vars(axis_vars(view.stage.spatial), view.parts));
+  const VarMap parts = zip_vars(axis_vars(view.stage.spatial), view.parts);
+  Exprs normal = substitute(
+      concat(axis_vars(roles.batch), {flatten(roles.rows), flatten(roles.column)}), parts);
   // The map from `vars` to the normal axes, given the accumulator's indices in terms of `vars`.
   const auto to_normal = [&](const Exprs& indices, const Exprs& vars, const Exprs& extra = {}) {
     return [mapped = concat(substitute(normal, zip_vars(view.accumulator_indices, indices)), extra),
@@ -285,8 +319,14 @@ TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const R
   sch.transform_block_layout(reader, to_normal(read, axis_vars(epilogue.spatial)));
   sch.transform_layout(reduction.buffer,
                        to_normal(view.accumulator_indices, view.accumulator_indices));
-  if (!contains(sch.func().params, Param(epilogue.buffer)))
-    sch.transform_layout(epilogue.buffer, to_normal(read, epilogue.indices));
+  // In memory the rows stay where they were, so that the groups of a pixel's channels lie together.
+  const size_t place = roles.rows.empty()
+                           ? roles.batch.size()
+                           : index_of(axis_vars(view.stage.spatial), roles.rows[0].var);
+  if (place < roles.batch.size())
+    std::rotate(normal.begin() + static_cast<std::ptrdiff_t>(place), normal.end() - 2,
+                normal.end() - 1);
+  if (!keeps_layout) sch.transform_layout(epilogue.buffer, to_normal(read, epilogue.indices));
   TiledReduction tiled{block, reader, roles.is_contraction, 0, roles.problem};
   for (const Expr& load :
        roles.is_contraction ? loads_using(view.stage.term(), roles.column[0].var) : Exprs()) {

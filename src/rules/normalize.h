@@ -30,8 +30,10 @@ struct TiledReduction {
 BlockRef take_epilogue(Schedule& sch, const BlockRef& block);
 
 /// Brings a reduction into the form of a TiledReduction. Without `fuses_epilogue`, the epilogue is
-/// always a copy.
-TiledReduction normalize_reduction(Schedule& sch, const BlockRef& block, const RuleContext& context,
-                                   bool fuses_epilogue = true);
+/// always a copy. With it, the result is absent if the epilogue would have to scatter its vectors,
+/// and there is no contraction to hide that behind.
+std::optional<TiledReduction> normalize_reduction(Schedule& sch, const BlockRef& block,
+                                                  const RuleContext& context,
+                                                  bool fuses_epilogue = true);
 
 }  // namespace tw

@@ -42,6 +42,16 @@ bool reads_once(const Expr& load, const std::vector<Axis>& axes, const Analyzer&
   return determined_by(load->args, axis_vars(axes), domain).size() == axes.size();
 }
 
+bool windows_overlap(const Stage& stage) {
+  const Analyzer domain = domain_of(stage);
+  const std::vector<Axis> axes = concat(stage.spatial, stage.reduce);
+  return stage.has_sliding_window() &&
+         std::ranges::any_of(loads_in(stage.term()), [&](const Expr& load) {
+           const auto is_used = [&](const Axis& axis) { return uses(load, axis.var); };
+           return !reads_once(load, filter(axes, is_used), domain);
+         });
+}
+
 bool runs_along_terms(const Expr& load, const Stage& stage, int64_t length) {
   return !stage.reduce.empty() && estimate(stage.reduce.back().domain.extent) >= length &&
          stride_of(load, stage.reduce.back().var, domain_of(stage)) == 1;

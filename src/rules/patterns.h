@@ -33,6 +33,9 @@ bool is_contiguous(const Exprs& loads, const Axis& outer, const Axis& inner,
 /// Whether `load` reads no element twice as the axes run.
 bool reads_once(const Expr& load, const std::vector<Axis>& axes, const Analyzer& domain);
 
+/// Whether the stage slides a window over an operand, and reads some elements more than once.
+bool windows_overlap(const Stage& stage);
+
 /// Whether the load is contiguous along the stage's last reduce axis, which has `length` terms or
 /// more.
 bool runs_along_terms(const Expr& load, const Stage& stage, int64_t length);

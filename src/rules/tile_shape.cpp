@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 namespace tw {
@@ -10,7 +11,7 @@ namespace {
 /// Addresses this far apart share a set of the first-level cache.
 constexpr int64_t kCacheSetPeriod = 4096;
 
-/// Adds up `step_cost(rows, vectors)` over the whole tiles and the ones cut short.
+/// Adds up `step_cost(rows, vectors, is_reused)` over the whole tiles and the ones cut short.
 template <class StepCost>
 double total_cost(const TileProblem& problem, const TileShape& tile, const StepCost& step_cost) {
   const auto parts = [](int64_t total, int64_t size) {
@@ -22,7 +23,8 @@ double total_cost(const TileProblem& problem, const TileShape& tile, const StepC
     for (const auto& [vectors, panels] :
          parts(ceil_div(problem.columns, tile.lanes), tile.vectors)) {
       cost += static_cast<double>(row_tiles) * static_cast<double>(panels) *
-              step_cost(static_cast<double>(rows), static_cast<double>(vectors));
+              step_cost(static_cast<double>(rows), static_cast<double>(vectors),
+                        problem.rows > tile.rows);
     }
   }
   return cost * static_cast<double>(problem.depth);
@@ -31,11 +33,17 @@ double total_cost(const TileProblem& problem, const TileShape& tile, const StepC
 template <class Fits, class StepCost>
 TileShape cheapest(TileProblem problem, const CpuShape& cpu, const TileChoices& limits,
                    const Fits& fits, const StepCost& step_cost) {
-  const auto likely_rows = static_cast<double>(problem.rows);
+  const TileProblem likely = problem;
   if (problem.has_open_rows) problem.rows = std::max(problem.rows, limits.fewest_open_rows);
+  // Open rows that are guessed to be few must do well both at the guess and in a batch.
+  const auto cost_of = [&](const TileShape& tile) {
+    const double share = static_cast<double>(likely.rows) / static_cast<double>(problem.rows);
+    return std::sqrt(total_cost(problem, tile, step_cost) * share *
+                     total_cost(likely, tile, step_cost));
+  };
   const int64_t lanes = lanes_for_length(problem.columns, problem.type, cpu);
   TileShape best{1, 1, lanes};
-  best.cost = total_cost(problem, best, step_cost);
+  best.cost = cost_of(best);
   for (int64_t vectors = 1;
        vectors <= std::min(limits.max_vectors, ceil_div(problem.columns, lanes)); ++vectors) {
     for (int64_t rows = 1;
@@ -44,11 +52,10 @@ TileShape cheapest(TileProblem problem, const CpuShape& cpu, const TileChoices& 
          ++rows) {
       TileShape tile{rows, vectors, lanes};
       if (!fits(tile)) continue;
-      tile.cost = total_cost(problem, tile, step_cost);
+      tile.cost = cost_of(tile);
       if (tile.cost < best.cost) best = tile;
     }
   }
-  best.cost *= likely_rows / static_cast<double>(problem.rows);
   return best;
 }
 
@@ -71,10 +78,12 @@ TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu,
   };
   // A step is bound by its multiply-adds, by their latency, or by loading a panel from where it
   // fits. Every load also takes a little time that does not overlap, and more from further away.
-  const auto step_cost = [&](double rows, double vectors) {
+  const auto step_cost = [&](double rows, double vectors, bool is_reused) {
     const double panel_bytes = vectors * cpu.vector_bytes * static_cast<double>(problem.depth);
     double vector_load = panel_bytes * 2 <= static_cast<double>(cpu.l1_bytes) ? 1 : 4;
     if (panel_bytes * 1.6 > static_cast<double>(cpu.l2_bytes)) vector_load = 8;
+    // A panel that is read once streams in, whatever its size.
+    if (!is_reused) vector_load = 3;
     const double bound =
         std::max({rows * vectors, 1.25 * cpu.fma_in_flight, rows + vectors, vectors * vector_load});
     return bound + 0.15 * (rows + vectors) + 0.2 * (vector_load - 1) * vectors;
@@ -87,13 +96,14 @@ TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu,
 }
 
 TileShape window_tile(const TileProblem& problem, const CpuShape& cpu, const TileChoices& limits) {
+  const bool is_short = !problem.slides && problem.depth <= limits.short_reduction;
   const auto fits = [&](const TileShape& tile) {
-    return tile.rows * tile.vectors <= std::min(8, cpu.vector_registers / 2);
+    return tile.rows * tile.vectors <= (is_short ? 2 : std::min(8, cpu.vector_registers / 2));
   };
   // In a window, neighbouring rows share weights and overlap, so rows are the cheaper way to grow.
   // Elsewhere they share nothing, and open rows make a tail with a test for each.
   const bool prefers_rows = problem.slides && !problem.has_open_rows;
-  const auto step_cost = [&](double rows, double vectors) {
+  const auto step_cost = [&](double rows, double vectors, bool /*is_reused*/) {
     const double latency = std::max(rows * vectors, 0.5 * cpu.fma_in_flight) + 0.5;
     if (prefers_rows) return latency + vectors;
     return latency + (problem.slides ? vectors : 0) + rows * rows / 4;

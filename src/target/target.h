@@ -10,6 +10,9 @@ namespace tw {
 
 enum class Architecture : std::uint8_t { X86, AArch64 };
 
+/// Up to this stride, a vector is made by loading all that lies between its lanes, and shuffling.
+inline constexpr int64_t kMaxShuffledStride = 4;
+
 /// What the rules need to know about a CPU. It shapes tiles and never changes a result.
 struct CpuShape {
   int vector_bytes = 16;

@@ -1,6 +1,7 @@
 // Loads and stores: contiguous, strided, gathered and masked.
 
 #include "codegen/llvm/emitter.h"
+#include "ir/scopes.h"
 #include "lower/squares.h"
 
 namespace tw {
@@ -11,6 +12,8 @@ using llvm::Value;
 /// Arguments and mapped weights may start at any byte.
 const llvm::Align kUnaligned(1);
 constexpr int kStackAlignment = 64;
+/// Of the largest target.
+constexpr uint64_t kRegisterFileBytes = 2048;
 
 std::optional<int64_t> stride_of(const Expr& index) {
   if (index.op() == Op::Broadcast) return 0;
@@ -41,6 +44,11 @@ void Emitter::allocate_on_stack(const Buffer& buffer) {
   llvm::AllocaInst* slot = stack_slot(llvm::ArrayType::get(memory_type_of(buffer->type), count));
   slot->setAlignment(llvm::Align(kStackAlignment));
   buffers[buffer] = slot;
+  // Otherwise the rows that a tail leaves unwritten seem to live on from the tile before, through
+  // every loop, and the register allocator spills accumulators to make room for them.
+  const uint64_t bytes = count * static_cast<uint64_t>(buffer->type.bytes());
+  if (is_local(buffer) && bytes <= kRegisterFileBytes)
+    builder.CreateMemSetInline(slot, slot->getAlign(), builder.getInt8(0), builder.getInt64(bytes));
 }
 
 /// Such a vector can live in a register, where a mask is a mere blend.

@@ -74,6 +74,7 @@ class Emitter {
   llvm::Value* integer_op(const Expr& e, llvm::Value* a, llvm::Value* b);
   /// (2^64 - 1) // divisor, worked out once on entry. Null unless the divisor is an open size.
   llvm::Value* inverse_of(const Expr& divisor);
+  llvm::Function* inverter();
   llvm::Value* divide(const Expr& e, llvm::Value* a, llvm::Value* b);
   llvm::Value* shift(const Expr& e, llvm::Value* a, llvm::Value* b);
 

@@ -233,6 +233,15 @@ Value* Emitter::shift(const Expr& e, Value* a, Value* b) {
   return builder.CreateSelect(too_far, llvm::Constant::getNullValue(a->getType()), shifted);
 }
 
+/// It is a call so that LLVM cannot widen the division to 128 bits, which would need a library.
+llvm::Function* Emitter::inverter() {
+  if (llvm::Function* existing = module().getFunction("inverse")) return existing;
+  Emitter body(declare(module(), "inverse", builder.getInt64Ty(), {builder.getInt64Ty()}, false));
+  body.builder.CreateRet(
+      body.builder.CreateUDiv(builder.getInt64(UINT64_MAX), body.function->getArg(0)));
+  return body.function;
+}
+
 Value* Emitter::inverse_of(const Expr& divisor) {
   const auto is_argument = [&](const Expr& atom) {
     return atom.op() == Op::Var && llvm::isa<llvm::Argument>(vars.at(atom));
@@ -246,7 +255,7 @@ Value* Emitter::inverse_of(const Expr& divisor) {
   if (inverse == nullptr) {
     const llvm::IRBuilderBase::InsertPointGuard restore(builder);
     builder.SetInsertPoint(&function->getEntryBlock(), function->getEntryBlock().begin());
-    inverse = builder.CreateUDiv(builder.getInt64(UINT64_MAX), emit(maximum(sum.to_expr(), 1)));
+    inverse = builder.CreateCall(inverter(), {emit(maximum(sum.to_expr(), 1))});
   }
   return inverse;
 }

@@ -6,6 +6,8 @@
 //   q[n, h, w, c]       the copy. The rules merge it with the padding, so it is no extra pass
 //   y[n, h, w, o]       a convolution, whose vectors run along the channels that its weights make
 
+#include <ranges>
+
 #include "arith/analyzer.h"
 #include "arith/estimate.h"
 #include "graph/passes/passes.h"
@@ -83,11 +85,13 @@ std::optional<size_t> inherited_dimension(const Stage& stage, const std::set<Buf
   return std::nullopt;
 }
 
-/// For a reduction that reads at places which it looks up, as a sampler of images does: the last
+bool is_looked_up(const Expr& load) { return !std::ranges::all_of(load->args, is_index); }
+
+/// For a reduction that slides over an image, or samples it at places which it looks up: the last
 /// dimension of its result that indexes the image plainly, and is long enough for vectors.
-std::optional<size_t> sampled_dimension(const Stage& stage) {
+std::optional<size_t> channel_dimension(const Stage& stage) {
   for (const Expr& load : stage.reduction ? loads_in(stage.term()) : Exprs()) {
-    if (std::ranges::all_of(load->args, is_index)) continue;
+    if (!is_looked_up(load) && !stage.has_sliding_window()) continue;
     for (size_t dim = stage.indices.size(); dim-- > 0;) {
       if (contains(load->args, stage.indices[dim]) &&
           stage.buffer->shape[dim].as_int() >= kShortestUsefulRun)
@@ -97,19 +101,19 @@ std::optional<size_t> sampled_dimension(const Stage& stage) {
   return std::nullopt;
 }
 
-/// The dimension of `load` that the stage needs innermost, if it reads each element many times:
-/// that of its vectors, or else the last of the terms that it sums.
+/// The dimension of `load` that the stage needs innermost, if it reads each element many times or
+/// looks them up: that of its vectors, or else the last of the terms that it sums.
 std::optional<size_t> wanted_dimension(const Stage& stage, const Expr& load) {
-  if (stage.indices.empty() || (!stage.reduction && table_axes(stage).empty())) return std::nullopt;
+  if (stage.indices.empty()) return std::nullopt;
   Var axis = stage.indices.back();
   const int64_t reads = estimate(product(axis_extents(concat(stage.spatial, stage.reduce)))) /
                         std::max<int64_t>(estimate(load->buffer.size()), 1);
-  const size_t along = index_of(load->args, axis);
-  if (along == load->args.size() && is_product_sum(stage) && !stage.reduce.empty() &&
+  const bool indexes_plainly = contains(load->args, axis);
+  if (!indexes_plainly && is_product_sum(stage) && !stage.reduce.empty() &&
       reads >= kReadsWorthACopy) {
     axis = stage.reduce.back().var;
   } else if (!stage.has_sliding_window() && table_axes(stage).empty() &&
-             std::ranges::all_of(load->args, is_index)) {
+             !(is_looked_up(load) && indexes_plainly && (stage.reduction || reads > 1))) {
     return std::nullopt;
   }
   if (uses(innermost_index(load), axis)) return std::nullopt;
@@ -129,6 +133,7 @@ class LayoutChooser {
       if (node.body() == nullptr || node.is_scheduled)
         fixed_.insert(node.inputs.begin(), node.inputs.end());
     }
+    find_bound_values(graph);
     for (const Node& node : graph.nodes) add(node);
   }
 
@@ -146,29 +151,60 @@ class LayoutChooser {
     node = Node::make(node.origins, redirect(*node.body(), value, move.buffer, reorder));
   }
 
+  /// Adds to `fixed_` each stage that looks its elements up, as an enlarged image does, if it is
+  /// on its way to a fixed value. Its operand is the cheaper one to turn.
+  void find_bound_values(const Graph& graph) {
+    const std::map<Buffer, std::vector<size_t>> readers = find_readers(graph);
+    std::set<Buffer> bound = fixed_;
+    for (const Node& node : std::views::reverse(graph.nodes)) {
+      const std::optional<Stage> stage = node.stage();
+      if (!stage || stage->reduction || !readers.contains(stage->buffer)) continue;
+      const auto passes_it_on = [&](size_t at) {
+        const std::optional<Stage> reader = graph.nodes[at].stage();
+        return reader && !reader->reduction && bound.contains(reader->buffer) &&
+               std::ranges::all_of(loads_of(reader->value, stage->buffer),
+                                   [&](const Expr& load) { return load->args == reader->indices; });
+      };
+      if (!std::ranges::all_of(readers.at(stage->buffer), passes_it_on)) continue;
+      bound.insert(stage->buffer);
+      if (std::ranges::any_of(loads_in(stage->value), is_looked_up)) fixed_.insert(stage->buffer);
+    }
+  }
+
   void add(Node node) {
     for (const Buffer& input : std::vector(node.inputs)) {
       if (const auto move = moves_.find(input); move != moves_.end())
         apply(node, input, move->second);
     }
+    std::optional<Node> copy_back;
     if (const std::optional<Stage> stage = node.stage();
         stage && !constants_.contains(stage->buffer)) {
-      choose_for_result(node, *stage);
+      copy_back = choose_for_result(node, *stage);
       copy_operands(node);
     }
     nodes.push_back(std::move(node));
+    if (copy_back) nodes.push_back(*std::move(copy_back));
   }
 
-  void choose_for_result(Node& node, const Stage& stage) {
+  /// A result whose layout is fixed may be made in another. This returns the copy back.
+  std::optional<Node> choose_for_result(Node& node, const Stage& stage) {
     // A table of formulas, such as a Winograd transform, was given its layout on purpose.
-    if (fixed_.contains(stage.buffer) || !table_axes(stage).empty()) return;
+    if (!table_axes(stage).empty() || (fixed_.contains(stage.buffer) && !stage.reduction))
+      return {};
     std::optional<size_t> dim =
-        is_product_sum(stage) ? weights_dimension(stage, constants_) : sampled_dimension(stage);
+        is_product_sum(stage) ? weights_dimension(stage, constants_) : channel_dimension(stage);
     if (!dim && !is_product_sum(stage)) dim = inherited_dimension(stage, constants_);
-    if (!dim || *dim + 1 == stage.indices.size()) return;
+    if (!dim || *dim + 1 == stage.indices.size()) return {};
     const Move move{stage.buffer.reshaped(move_to_end(stage.buffer->shape, *dim)), *dim};
-    moves_.emplace(stage.buffer, move);
     apply(node, stage.buffer, move);
+    if (!fixed_.contains(stage.buffer)) {
+      moves_.emplace(stage.buffer, move);
+      return {};
+    }
+    const Definition copy = define(stage.buffer->name, stage.buffer->shape, [&](const Exprs& at) {
+      return move.buffer[move_to_end(at, *dim)];
+    });
+    return Node::make(node.origins, redirect(copy.nest, copy.buffer, stage.buffer));
   }
 
   void copy_operands(Node& node) {

@@ -60,6 +60,8 @@ std::vector<BlockRef> pack_operands(Schedule& sch, const TiledReduction& tiled,
     const bool is_read_often = !(has_near_rows && tiled.problem.has_open_rows) &&
                                tiled.problem.rows >= choices.packing_reuse * tile.rows &&
                                tiled.problem.columns > 2 * tile.columns();
+    // A window reads each element of its image for one column, and its weights for every pixel.
+    if (!tiled.is_contraction && !(is_constant && stage.has_sliding_window())) continue;
     if (is_in_panels(load, stage, domain, choices.narrow_panel)) continue;
     // One tile of rows reads each vector once, and can transpose it as cheaply as a copy could.
     const bool is_readable = stride_of(load, column, domain) == 1 ||

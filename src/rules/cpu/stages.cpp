@@ -27,10 +27,14 @@ Stages::Stages(const Function& func, const RuleContext& context, const Blocks& i
 void Stages::normalize(const BlockRef& block, bool fuses_epilogue) {
   const std::optional<Stage> stage = match_stage(sch.get(block));
   if (!stage || !stage->reduction || !stage->is_dense() || is_done(block)) return;
-  const bool is_normal = attempt(block, "see it as a matrix product", [&] {
-    const TiledReduction tiled = normalize_reduction(sch, block, *context_, fuses_epilogue);
-    tiled_[tiled.epilogue.id] = tiled;
-  });
+  const bool is_normal =
+      attempt(block, fuses_epilogue ? "tile it with its epilogue" : "tile it", [&]() -> Objection {
+        const std::optional<TiledReduction> tiled =
+            normalize_reduction(sch, block, *context_, fuses_epilogue);
+        if (!tiled) return "that runs along another axis";
+        tiled_[tiled->epilogue.id] = *tiled;
+        return {};
+      });
   if (is_normal) return;
   if (fuses_epilogue) {
     normalize(block, false);
@@ -90,7 +94,6 @@ TileShape Stages::tile_for(const TiledReduction& tiled) const {
 }
 
 void Stages::pack(const TiledReduction& tiled, const TileShape& tile) {
-  if (!tiled.is_contraction) return;
   for (const BlockRef& copy : pack_operands(sch, tiled, tile, *context_)) mark_done(copy);
 }
 
@@ -145,6 +148,11 @@ Objection Stages::move(const BlockRef& block, const LoopRef& loop, double most_r
   const std::optional<Stage> stage = match_stage(sch.get(block));
   if (!stage || stage->reduction) return "it has no register tile";
   if (Objection why = move_into(sch, block, loop, most_repeats)) return why;
+  if (const TiledReduction* tiled = tiled_by(block);
+      tiled != nullptr &&
+      likely_trip_count(sch, {own_loops(sch, block).back()}) <
+          std::min<int64_t>(tiled->problem.columns, context_->cpu().lanes(kFloat32)))
+    return "its vectors would be cut short";
   // A table is cheap only if all its formulas are computed together, and so are those that feed it.
   if (!std::ranges::all_of(table_axes(stage_of(sch, block)),
                            [](const Axis& axis) { return axis.binding.op() == Op::Var; }))

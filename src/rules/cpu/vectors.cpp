@@ -31,9 +31,6 @@
 namespace tw {
 namespace {
 
-/// The most that a stride may be for the back end to load all that lies between, and shuffle it.
-constexpr int64_t kShuffledStride = 4;
-
 Exprs accesses_of(const LoopView& view) { return concat(loads_in(view.value), {view.target}); }
 
 bool can_merge(const LoopView& view, const For& outer, const For& inner) {
@@ -87,7 +84,7 @@ std::optional<int64_t> step_of(const Expr& access, const Var& var, const LoopVie
 /// The loop along which a load lies that `lanes` of `var` would gather, if it fills a square.
 std::optional<LoopRef> transposing_loop(const Schedule& sch, const LoopView& view, const Expr& load,
                                         const Var& var, int64_t lanes, const Loops& others) {
-  if (lanes < kShuffledStride || step_of(load, var, view).value_or(0) <= kShuffledStride)
+  if (lanes < kMaxShuffledStride || step_of(load, var, view).value_or(0) <= kMaxShuffledStride)
     return std::nullopt;
   for (const LoopRef& other : others) {
     if (stride_of(load, other.var, view.context) == 1 && likely_trip_count(sch, {other}) >= lanes)
@@ -120,7 +117,7 @@ Run price_run(const Schedule& sch, const LoopView& view, const Loops& loops, siz
     const std::optional<int64_t> step = step_of(access, var, view);
     const bool is_shuffled =
         access != view.target && step &&
-        (*step <= kShuffledStride || transposing_loop(sch, view, access, var, run.lanes, loops));
+        (*step <= kMaxShuffledStride || transposing_loop(sch, view, access, var, run.lanes, loops));
     if (step && *step <= 1) {
       cost += 1;
     } else {

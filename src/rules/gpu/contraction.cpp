@@ -171,10 +171,11 @@ Objection tile_contraction(Schedule& sch, const BlockRef& block, const RuleConte
   stage_paddings(sch, context);
   // The source must not depend on the CPU that writes it.
   const Target neutral;
-  const TiledReduction tiled =
+  const std::optional<TiledReduction> normal =
       normalize_reduction(sch, block, {neutral, context.choices, context.constants, context.log});
+  if (!normal || !normal->is_contraction) return "no rows share an operand";
+  const TiledReduction& tiled = *normal;
   TileProblem problem = tiled.problem;
-  if (!tiled.is_contraction) return "no rows share an operand";
   const Loops loops = own_loops(sch, tiled.epilogue);
   const Loops batch = slice(loops, 0, loops.size() - 2);
   if (!sch.get(loops[batch.size()]).range.extent.as_int()) problem.rows = choices.open_extent;
