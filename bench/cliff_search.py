@@ -59,6 +59,14 @@ def all_values(model: onnx.ModelProto, feeds: Arrays) -> Arrays:
     return feeds | weights | dict(zip(names, results, strict=True))
 
 
+def bytes_moved(node: onnx.NodeProto, values: Arrays) -> int:
+    moved = sum(values[name].nbytes for name in (*node.input, node.name) if name)
+    if node.op_type in ("LSTM", "GRU", "RNN"):
+        steps, state_weights = len(values[node.input[0]]), values[node.input[2]]
+        moved += steps * state_weights.nbytes
+    return moved
+
+
 def flags_in_log(model: onnx.ModelProto) -> Iterator[str]:
     for report in re.split(r"\n(?=\S)", tw.show(model, "why", threads=1)):
         for flag in ("heavy and scalar", "over its budget"):
@@ -74,10 +82,7 @@ def flags_in_run(model: onnx.ModelProto, feeds: Arrays, roofline: Roofline) -> I
     if got.shape != want.shape or not np.abs(got - want).max() <= TOLERANCE * np.abs(want).max():
         yield "its result is wrong"
     # A kernel should beat its nodes run apart, each reading and writing its operands once.
-    traffic = {
-        node.name: sum(values[each].nbytes for each in (*node.input, node.name) if each)
-        for node in model.graph.node
-    }
+    traffic = {node.name: bytes_moved(node, values) for node in model.graph.node}
 
     def too_slow(seconds: float) -> Iterator[str]:
         for kernel in tw.bench(compiled, feeds, seconds=seconds, profile=True)["run"].kernels:

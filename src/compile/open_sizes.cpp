@@ -32,9 +32,11 @@ std::vector<std::pair<Expr, int64_t>> find_atoms(const Function& func,
       for (const Term& term : sum.terms()) {
         for (const Expr& atom : term.atoms) note(atom, Analyzer().bounds(Polynomial::of(atom)).low);
       }
-      if (const Expr atom = sum.without_constant().as_atom();
-          atom && (contains(params, buffer) || contains(checked, buffer)))
-        note(atom, -sum.constant());
+      if (sum.terms().size() != 1 || (!contains(params, buffer) && !contains(checked, buffer)))
+        continue;
+      const Term& term = sum.terms()[0];
+      if (term.atoms.size() == 1 && term.coefficient > 0)
+        note(term.atoms[0], -floor_div(sum.constant(), term.coefficient));
     }
   }
   return atoms;

@@ -120,6 +120,22 @@ bool is_product_sum(const Stage& stage) {
   return stage.spatial.size() >= 2 && !a.empty() && !b.empty() && a[0]->args != b[0]->args;
 }
 
+bool is_depthwise(const Stage& stage) {
+  const std::vector<Var> spatial = axis_vars(stage.spatial);
+  const auto is_own_place = [&](const Expr& index) {
+    bool is_shared = false;
+    walk(index,
+         [&](const Expr& e) { is_shared |= e.op() == Op::FloorDiv && uses_any(e, spatial); });
+    return uses_any(index, spatial) && !is_shared;
+  };
+  return is_product_sum(stage) &&
+         std::ranges::any_of(loads_in(stage.term()), [&](const Expr& load) {
+           return load->args.size() == spatial.size() &&
+                  std::ranges::all_of(load->args, is_own_place) &&
+                  std::ranges::all_of(spatial, [&](const Var& axis) { return uses(load, axis); });
+         });
+}
+
 bool only_moves_data(const Expr& e) {
   if (e.op() == Op::Select)
     return !e.arg(0)->has_data && only_moves_data(e.arg(1)) && only_moves_data(e.arg(2));

@@ -56,6 +56,10 @@ std::optional<Stage> match_stage(const Block& block);
 /// product or a convolution of any kind. Extents play no part, so a batch of one is no exception.
 bool is_product_sum(const Stage& stage);
 
+/// Whether it is a product sum in which no two results share their place in one operand, the image:
+/// that steps along every spatial axis, and has no dimension that is only summed over.
+bool is_depthwise(const Stage& stage);
+
 /// Loads and constants, perhaps chosen between by index: padding, concatenation and the like.
 bool only_moves_data(const Expr& e);
 

@@ -19,9 +19,14 @@ class Auditor {
  public:
   void visit(const Stmt& stmt, double runs) {
     if (const For* loop = stmt.as<For>()) {
-      const int64_t extent = estimate(substitute(loop->range.extent, middles_));
-      middles_[loop->var] = std::max<int64_t>(extent - 1, 0) / 2;
-      visit(loop->body, runs * static_cast<double>(extent));
+      // If guards leave nothing to do in the middle, the loop is longer than its work.
+      const int64_t before = stores_;
+      for (int64_t extent = estimate(substitute(loop->range.extent, middles_));
+           extent > 0 && stores_ == before; extent /= 2) {
+        middles_[loop->var] = (extent - 1) / 2;
+        visit(loop->body, runs * static_cast<double>(extent));
+        if (stores_ == before && --retries_ < 0) break;
+      }
     } else if (const If* branch = stmt.as<If>()) {
       const Expr& test = branch->condition;
       const bool holds = test->has_data || estimate(cast(kIndex, substitute(test, middles_))) != 0;
@@ -48,6 +53,7 @@ class Auditor {
 
  private:
   void count(const Store& store, const Exprs& transposed, double runs) {
+    ++stores_;
     Effort& effort = efforts[store.buffer];
     const Exprs loads = loads_in(store.value);
     const int lanes = store.value.type().lanes;
@@ -60,6 +66,9 @@ class Auditor {
   }
 
   VarMap middles_;
+  int64_t stores_ = 0;
+  /// Nested loops multiply the retries, so they have a limit.
+  int64_t retries_ = 200;
 };
 
 }  // namespace

@@ -1,10 +1,9 @@
 // A register tile whose columns end inside a vector would blend every update with a mask. But the
 // lanes past the end of a buffer belong to nobody, so they may as well be computed:
 //
-//   vectorized for j in range(8):                   vectorized for j in range(8):
-//       if 8 + j < 12:                       =>         if 8 < 12:
-//           sum[8 + j] += x * w[8 + j]                      sum[8 + j] += x * (w[8 + j] if 8 + j <
-//           12 else 0)
+//   vectorized for j in range(8):              vectorized for j in range(8):
+//       if 8 + j < 12:                  =>         v = w[8 + j] if 8 + j < 12 else 0
+//           sum[8 + j] += x * w[8 + j]             sum[8 + j] += x * v
 //
 // The buffer grows to whole vectors, and only the loads keep a mask, which all rows share.
 

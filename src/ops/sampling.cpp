@@ -54,6 +54,18 @@ Buffer extend(GraphBuilder& graph, const Buffer& x, const Exprs& before, const E
     crops.push_back({dim, maximum(-before[dim], 0), kept});
   }
   const Buffer core = cut(graph, x, crops);
+  // A border that may fold more than once takes a division, so it is worked out once for each axis.
+  std::map<size_t, Buffer> sources;
+  for (size_t dim = 0; dim < x.rank(); ++dim) {
+    const Expr& extent = core->shape[dim];
+    if (border == Border::Edge || graph.prove(eq(shape[dim], extent)) ||
+        (border == Border::Reflect &&
+         graph.prove(lt(before[dim], extent) & lt(after[dim], extent))))
+      continue;
+    sources[dim] = graph.compute({shape[dim]}, [&](const Exprs& at) {
+      return fold_index(at[0] - maximum(before[dim], 0), extent, border);
+    });
+  }
   return graph.compute(shape, [&](Exprs at) {
     // The interior is read contiguously, and not through the folded index.
     Exprs plain = at;
@@ -64,12 +76,13 @@ Buffer extend(GraphBuilder& graph, const Buffer& x, const Exprs& before, const E
       const Expr index = at[dim] - maximum(before[dim], 0);
       plain[dim] = index;
       inside = inside & le(0, index) & lt(index, extent);
-      // One reflection needs no division.
-      const bool reflects_once = border == Border::Reflect &&
-                                 graph.prove(lt(before[dim], extent) & lt(after[dim], extent));
       const Expr mirrored = maximum(index, -index);
-      at[dim] = reflects_once ? minimum(mirrored, (extent - 1) * 2 - mirrored)
-                              : fold_index(index, extent, border);
+      if (sources.contains(dim)) {
+        at[dim] = sources[dim][{at[dim]}];
+      } else {
+        at[dim] = border == Border::Edge ? fold_index(index, extent, border)
+                                         : minimum(mirrored, (extent - 1) * 2 - mirrored);
+      }
     }
     return select(inside, core[plain], core[at]);
   });
@@ -105,7 +118,13 @@ Taps make_taps(GraphBuilder& graph, const Buffer& coordinates, const Expr& exten
           weight};
 }
 
-Expr weighted(const Expr& weight, const Expr& x) { return select(eq(weight, 0), 0, weight * x); }
+Expr weighted(const Expr& weight, const Expr& x) {
+  // A select would make the load of `x` conditional, which costs a branch for each lane.
+  DType bits = kInt32;
+  bits.bits = x.type().bits;
+  const Expr mask = select(eq(weight, 0), make_const(bits, 0), make_const(bits, -1));
+  return weight * reinterpret(x.type(), reinterpret(bits, x) & mask);
+}
 
 Buffer sample(GraphBuilder& graph, const Buffer& x, const std::vector<Taps>& taps,
               const Exprs& shape, const std::function<Location(const Exprs&)>& locate) {

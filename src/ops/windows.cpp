@@ -9,6 +9,7 @@ namespace tw {
 namespace {
 
 constexpr int64_t kLargestStep = INT32_MAX;
+constexpr int64_t kSmallestGroup = 4;
 
 /// A window laid over one input.
 struct Sweep {
@@ -176,13 +177,28 @@ Buffer convolve(GraphBuilder& graph, const Buffer& x, const Buffer& weights, con
   };
   if (groups == 1 && is_mostly_padding(filters, window, sweep))
     return finish(convolve_tap_by_tap(graph, image, filters, window, sweep));
-  const Buffer padded = pad_for(graph, image, sweep, make_const(wide, 0));
+  const Expr group_size = graph.simplify(outputs / groups);
+  const auto channel = [&](const Expr& output, const Expr& term) {
+    return (groups == 1 ? 0 : output / group_size * depth) + term;
+  };
+  // A group that cannot fill half a vector gets a copy of its inputs for each of its outputs. The
+  // sum is then that of a depthwise convolution, whose vectors run across the groups.
+  const bool is_spread = groups >= kSmallestGroup &&
+                         group_size.as_int().value_or(kSmallestGroup) < kSmallestGroup &&
+                         (group_size * depth).as_int() > 1;
+  const Buffer spread =
+      !is_spread
+          ? image
+          : graph.compute(with_items(x->shape, {1}, {depth * outputs}), [&](const Exprs& at) {
+              return image[with_items(at, {1}, {channel(at[1] % outputs, at[1] / outputs)})];
+            });
+  const Buffer padded = pad_for(graph, spread, sweep, make_const(wide, 0));
   // Channels are the innermost part of the sum, as they are of the layout that will be chosen.
   const Buffer total = graph.reduce(
       concat({x->shape[0], outputs}, sweep.positions), Reducer::Sum, concat(window.kernel, {depth}),
       [&](const Exprs& at, const Exprs& step) {
-        const Expr first = groups == 1 ? 0 : at[1] / graph.simplify(outputs / groups) * depth;
-        return padded[concat({at[0], first + step.back()}, tap_index(window, at, step))] *
+        const Expr source = is_spread ? step.back() * outputs + at[1] : channel(at[1], step.back());
+        return padded[concat({at[0], source}, tap_index(window, at, step))] *
                filters[concat({at[1], step.back()}, slice(step, 0, step.size() - 1))];
       });
   return finish(total);

@@ -35,13 +35,20 @@ struct TileChoices {
   int64_t window_updates = 200;
   /// The processor overlaps reductions of so few terms by itself, so a wide tile is only more code.
   int64_t short_reduction = 16;
+  /// In vector multiply-adds: packing one element of a strided operand, and transposing one result.
+  double gathered_element_cost = 3;
+  double turned_element_cost = 1.5;
+  /// A contraction of this many terms scatters its results itself. A shorter one leaves that to a
+  /// stage that transposes them in squares.
+  int64_t depth_that_hides_scatters = 64;
   /// A product with a test for padding has fewer operations than this.
   double plain_term_operations = 3;
   /// Rows that are at most this far apart stream as well as a panel would, so they are not packed.
   int64_t near_rows_bytes = 512;
   /// Packing an operand that vectors can read as it is pays once this many tiles read each panel.
   int64_t packing_reuse = 8;
-  /// No tile gains from panels that are narrower than this, so such an operand is not packed.
+  /// No tile gains from panels that are narrower than this, so an operand that narrow is not
+  /// packed.
   int64_t narrow_panel = 32;
   /// Far enough ahead to hide the latency of memory, and near enough for the first-level cache.
   int64_t stream_ahead_bytes = 4096;
@@ -93,6 +100,8 @@ struct StripChoices {
   std::array<double, 4> open_scales = {1.0 / 16, 0.5, 1, 4};
   /// A producer stays outside if, once moved, it does this many times the work that was planned.
   double most_repeats = 2.1;
+  /// A strip may leave a producer without vectors if it then takes at most this share of the time.
+  double scalar_share = 0.125;
   /// A taller strip, or fewer producers in it, must gain this much: less is below the model's
   /// error.
   double margin = 0.002;

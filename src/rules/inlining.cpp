@@ -32,6 +32,22 @@ bool keeps_strides(const Stage& producer, const Stage& reader, const Expr& load)
   return std::ranges::all_of(without_unit_axes(concat(reader.spatial, reader.reduce)), is_kept);
 }
 
+/// Whether the reader transposes the load in squares, and could not with the producer inlined.
+bool breaks_squares(const Stage& producer, const Stage& reader, const Expr& load) {
+  const std::vector<Axis> axes = without_unit_axes(reader.spatial);
+  if (reader.reduction || axes.empty()) return false;
+  const Analyzer domain = domain_of(reader);
+  const auto column = std::ranges::find_if(axes, [&](const Axis& axis) {
+    return stride_of(reader.buffer[reader.indices], axis.var, domain) == 1;
+  });
+  const std::optional<Polynomial> before =
+      column == axes.end() ? std::nullopt : stride_of(load, column->var, domain);
+  if (!before || (before->is_constant() && before->constant() <= kMaxShuffledStride)) return false;
+  return std::ranges::any_of(loads_in(producer.value_at(load->args)), [&](const Expr& source) {
+    return !stride_of(source, column->var, domain);
+  });
+}
+
 bool is_worth_inlining(const Schedule& sch, const BlockRef& block, const Blocks& isolated,
                        const RuleContext& context) {
   const InliningChoices& limits = context.choices.inlining;
@@ -59,6 +75,7 @@ bool is_worth_inlining(const Schedule& sch, const BlockRef& block, const Blocks&
       if ((rereads || consumer->reduction || is_table(sch, reader)) &&
           !(is_constant && is_product_sum(*consumer)) && !keeps_strides(*producer, *consumer, load))
         return false;
+      if (breaks_squares(*producer, *consumer, load)) return false;
       is_amplified |= rereads;
       ++repeats;
     }

@@ -50,9 +50,6 @@
 namespace tw {
 namespace {
 
-/// Moving one element by itself, in units of one vector multiply-add.
-constexpr double kScalarMoveCost = 3;
-
 /// The element-wise block that alone reads the reduction, once per element.
 std::optional<BlockRef> find_epilogue(const Schedule& sch, const BlockRef& block,
                                       const Stage& reduction) {
@@ -149,6 +146,7 @@ double window_cost(const Stage& stage, const Axis& column, const RuleContext& co
   const int64_t lanes = lanes_for_length(length, stage.buffer->type, context.cpu());
   double step = 1;
   for (const Expr& load : loads_using(stage.term(), column.var)) {
+    if (contains(context.constants, load->buffer)) continue;
     const std::optional<Polynomial> stride = stride_of(load, column.var, domain);
     const bool is_shuffled =
         stride && ((stride->is_constant() && std::abs(stride->constant()) <= kMaxShuffledStride) ||
@@ -196,7 +194,8 @@ bool is_part_of_batch(const Exprs& loads, const Axis& axis, const std::vector<Ax
 
 /// The rows are the axes along which the column's vectors stay the same, flattened where that is
 /// cheap.
-Roles contraction_roles(const Stage& stage, const Axis& column, int64_t enough_rows) {
+Roles contraction_roles(const Stage& stage, const Axis& column, int64_t enough_rows,
+                        Fusion fusion) {
   const Analyzer domain = domain_of(stage);
   const Exprs vectors = loads_using(stage.term(), column.var);
   const Exprs scalars =
@@ -215,7 +214,7 @@ Roles contraction_roles(const Stage& stage, const Axis& column, int64_t enough_r
   }
   size_t first = free.empty() ? 0 : free.size() - 1;
   Expr even_rows = 0;
-  for (; first > 0; --first) {
+  for (; first > 0 && fusion != Fusion::None; --first) {
     const Axis& outer = free[first - 1];
     const Expr run = product(axis_extents(slice(free, first)));
     const bool contiguous = is_contiguous(scalars, outer, free[first], domain);
@@ -247,7 +246,8 @@ double cost_of(const Roles& roles, const Stage& stage, const RuleContext& contex
   double cost = contraction_tile(roles.problem, context.cpu(), context.choices.tiles).cost *
                 static_cast<double>(estimated_size(roles.batch));
   if (stride_of(stage.buffer[stage.indices], column, domain) != 1) {
-    cost += kScalarMoveCost * static_cast<double>(estimated_size(stage.spatial));
+    cost += context.choices.tiles.turned_element_cost *
+            static_cast<double>(estimated_size(stage.spatial));
   }
   for (const Expr& load : loads_using(stage.term(), column)) {
     if (contains(context.constants, load->buffer) || stride_of(load, column, domain) == 1) continue;
@@ -255,16 +255,19 @@ double cost_of(const Roles& roles, const Stage& stage, const RuleContext& contex
                                           [&](const Axis& axis) { return uses(load, axis.var); });
     // Packing overlapping windows would make a whole-image im2col.
     if (!reads_once(load, used, domain)) return INFINITY;
-    cost += kScalarMoveCost * static_cast<double>(estimated_size(used));
+    // A strided image may not get packed, and would then be gathered for each tile of rows.
+    const int64_t passes = contains(load->args, column) ? 1 : context.choices.tiles.packing_reuse;
+    cost += context.choices.tiles.gathered_element_cost *
+            static_cast<double>(estimated_size(used) * passes);
   }
   return cost;
 }
 
-Roles choose_roles(const Stage& stage, bool reuses, const RuleContext& context) {
+Roles choose_roles(const Stage& stage, bool reuses, Fusion fusion, const RuleContext& context) {
   Roles best = window_roles(stage, context);
   double lowest = INFINITY;
   for (const Axis& column : reuses ? without_unit_axes(stage.spatial) : std::vector<Axis>()) {
-    const Roles roles = contraction_roles(stage, column, context.choices.tiles.enough_rows);
+    const Roles roles = contraction_roles(stage, column, context.choices.tiles.enough_rows, fusion);
     const double cost = roles.is_contraction ? cost_of(roles, stage, context) : INFINITY;
     if (cost <= lowest && std::isfinite(cost)) {
       best = roles;
@@ -284,17 +287,22 @@ BlockRef take_epilogue(Schedule& sch, const BlockRef& block) {
 }
 
 std::optional<TiledReduction> normalize_reduction(Schedule& sch, const BlockRef& block,
-                                                  const RuleContext& context, bool fuses_epilogue) {
+                                                  const RuleContext& context, Fusion fusion) {
+  const bool fuses_epilogue = fusion == Fusion::RowsAndEpilogue;
   const BlockRef reader =
       fuses_epilogue ? take_epilogue(sch, block) : sch.cache_write(block, 0, "local");
   const Block original = sch.get(block);
   const Stage reduction = match_stage(original).value();
   const Stage epilogue = stage_of(sch, reader);
   const GroupedView view = make_view(reduction, epilogue);
-  Roles roles = choose_roles(view.stage, is_product_sum(reduction), context);
+  Roles roles = choose_roles(view.stage, is_product_sum(reduction) && !is_depthwise(reduction),
+                             fusion, context);
   roles.problem.slides = windows_overlap(reduction);
   const bool keeps_layout = contains(sch.func().params, Param(epilogue.buffer));
-  if (fuses_epilogue && keeps_layout && !roles.is_contraction && !roles.column.empty() &&
+  if (fuses_epilogue && keeps_layout && !roles.column.empty() &&
+      (!roles.is_contraction ||
+       (context.target.gpu == nullptr &&
+        roles.problem.depth < context.choices.tiles.depth_that_hides_scatters)) &&
       roles.column[0].var != without_unit_axes(view.stage.spatial).back().var)
     return std::nullopt;
 

@@ -29,11 +29,18 @@ struct TiledReduction {
 /// it. It gets a copying one if it has none.
 BlockRef take_epilogue(Schedule& sch, const BlockRef& block);
 
-/// Brings a reduction into the form of a TiledReduction. Without `fuses_epilogue`, the epilogue is
-/// always a copy. With it, the result is absent if the epilogue would have to scatter its vectors,
-/// and there is no contraction to hide that behind.
+/// How much a reduction takes into its tile. With less, fewer steps can be refused.
+enum class Fusion : std::uint8_t {
+  RowsAndEpilogue,
+  /// Several axes may be flattened into the rows, but the epilogue is a copy.
+  Rows,
+  None,
+};
+
+/// Brings a reduction into the form of a TiledReduction. Absent if a fused epilogue would have to
+/// scatter its vectors, and the sum is too short to hide that.
 std::optional<TiledReduction> normalize_reduction(Schedule& sch, const BlockRef& block,
                                                   const RuleContext& context,
-                                                  bool fuses_epilogue = true);
+                                                  Fusion fusion = Fusion::RowsAndEpilogue);
 
 }  // namespace tw

@@ -19,7 +19,7 @@ def squeezed_lines(text):
     return [" ".join(line.split()) for line in text.splitlines()]
 
 
-@pytest.mark.parametrize("stage", ["graph", "schedule", "lowered", "plan", "asm"])
+@pytest.mark.parametrize("stage", ["graph", "why", "schedule", "lowered", "plan", "asm"])
 def test_a_listing_is_what_the_compiler_prints(stage, tilewright, tmp_path):
     """Its lines come in the same order, and "..." stands for any text."""
     weights = {"w": normal(32, 8, 3, 3), "b": normal(32)}

@@ -14,10 +14,12 @@
 #include "ops/reductions.h"
 #include "ops/stage_group.h"
 #include "ops/windows.h"
+#include "script/parser.h"
 
 namespace tw::testing {
 namespace {
 
+using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
@@ -142,6 +144,35 @@ TEST(Rules, TensorizeProductsOfBytes) {
       EXPECT_TRUE(lower(sch.func()).temporaries.empty());
     }
   }
+}
+
+TEST(Rules, GiveTheSameBitsForAllChoices) {
+  const Choices small{
+      .inlining = {.max_repeats = 0},
+      .tiles = {.max_rows = 2, .max_vectors = 1, .contraction_updates = 1, .window_updates = 1},
+      .threads = {.dispatch_cycles = 0},
+      .strips = {.cache_share = 0.001, .wasted_rows = 0}};
+  for (const Function& func : {convolution({1, 16, 9, 10}, {17, 16, 3, 3}, 1, 1, 1),
+                               convolution({1, 21, 6, 9}, {21, 1, 3, 3}, 1, 1, 21)}) {
+    const Schedule other = apply_rules(func, "x86-64-v3", small).sch;
+    EXPECT_NE(other.trace(), scheduled(func, "x86-64-v3").trace());
+    EXPECT_TRUE(same_results(func, other.func(), {}, Values::Fractions));
+  }
+}
+
+TEST(Rules, VectorizeABlockThatIsNoStageAndSayWhy) {
+  const Function func = parse_function(R"(
+@T.prim_func
+def both(x: T.Buffer((5, 37)), y: T.Buffer((5, 37)), z: T.Buffer((5, 37))):
+    for j, i in T.grid(37, 5):
+        with T.block("both"):
+            vi, vj = T.axis.remap("SS", [i, j])
+            y[vi, vj] = x[vi, vj] + 1.0
+            z[vi, vj] = x[vi, vj] * 2.0
+)");
+  expect_same_bits(func);
+  EXPECT_THAT(text_of(apply_rules(func, "x86-64-v3").log),
+              AllOf(HasSubstr("neither one store"), HasSubstr("as written, in vectors of 8")));
 }
 
 TEST(Rules, UseNoThreadsForTinyWork) {

@@ -109,8 +109,11 @@ std::optional<size_t> wanted_dimension(const Stage& stage, const Expr& load) {
   const int64_t reads = estimate(product(axis_extents(concat(stage.spatial, stage.reduce)))) /
                         std::max<int64_t>(estimate(load->buffer.size()), 1);
   const bool indexes_plainly = contains(load->args, axis);
-  if (!indexes_plainly && is_product_sum(stage) && !stage.reduce.empty() &&
-      reads >= kReadsWorthACopy) {
+  // A sum that runs across memory's order in several axes would be neither in lanes nor in columns.
+  const bool is_tangled =
+      !is_product_sum(stage) && contains(axis_vars(stage.reduce), innermost_index(load));
+  if (is_tangled || (!indexes_plainly && is_product_sum(stage) && !stage.reduce.empty() &&
+                     reads >= kReadsWorthACopy)) {
     axis = stage.reduce.back().var;
   } else if (!stage.has_sliding_window() && table_axes(stage).empty() &&
              !(is_looked_up(load) && indexes_plainly && (stage.reduction || reads > 1))) {

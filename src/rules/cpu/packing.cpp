@@ -12,9 +12,11 @@ namespace tw {
 namespace {
 
 /// Whether the operand comes as narrow panels, each of which is read from start to end.
-bool is_in_panels(const Expr& load, const Stage& stage, const Analyzer& domain, int64_t width) {
+bool is_in_panels(const Expr& load, const Stage& stage, const Analyzer& domain, int64_t most,
+                  int64_t lanes) {
   const Axis& column = stage.spatial.back();
-  return column.domain.extent.as_int() == width && stride_of(load, column.var, domain) == 1 &&
+  const int64_t width = column.domain.extent.as_int().value_or(INT64_MAX);
+  return width <= most && width % lanes == 0 && stride_of(load, column.var, domain) == 1 &&
          is_contiguous({load}, stage.reduce.back(), column, domain);
 }
 
@@ -61,8 +63,8 @@ std::vector<BlockRef> pack_operands(Schedule& sch, const TiledReduction& tiled,
                                tiled.problem.rows >= choices.packing_reuse * tile.rows &&
                                tiled.problem.columns > 2 * tile.columns();
     // A window reads each element of its image for one column, and its weights for every pixel.
-    if (!tiled.is_contraction && !(is_constant && stage.has_sliding_window())) continue;
-    if (is_in_panels(load, stage, domain, choices.narrow_panel)) continue;
+    if (!tiled.is_contraction && !(is_constant && is_product_sum(stage))) continue;
+    if (is_in_panels(load, stage, domain, choices.narrow_panel, tile.lanes)) continue;
     // One tile of rows reads each vector once, and can transpose it as cheaply as a copy could.
     const bool is_readable = stride_of(load, column, domain) == 1 ||
                              (tiled.problem.rows <= tile.rows && !tiled.problem.has_open_rows &&

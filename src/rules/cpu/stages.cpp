@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "arith/estimate.h"
+#include "ir/scopes.h"
 #include "ir/tables.h"
 #include "ir/usage.h"
 #include "rules/cpu/byte_products.h"
@@ -14,6 +15,29 @@
 #include "rules/producers.h"
 
 namespace tw {
+namespace {
+
+/// Whether a loop that was just made for an axis of the block, along which it reads or writes
+/// contiguously, is shorter than a vector and than that axis.
+bool has_short_runs(const Schedule& sch, const BlockRef& block, int64_t lanes) {
+  const Stage stage = stage_of(sch, block);
+  const Analyzer domain = domain_of(stage);
+  const Exprs accesses = concat(loads_in(stage.value), {stage.buffer[stage.indices]});
+  const Loops loops = own_loops(sch, block);
+  for (size_t at = 0; at < std::min(loops.size(), stage.spatial.size()); ++at) {
+    const Axis& axis = stage.spatial[at];
+    const auto runs_along = [&](const Expr& access) {
+      return !is_local(access->buffer) && access->args.size() + 1 >= stage.spatial.size() &&
+             stride_of(access, axis.var, domain) == 1;
+    };
+    if (likely_trip_count(sch, {loops[at]}) < std::min(lanes, estimate(axis.domain.extent)) &&
+        std::ranges::any_of(accesses, runs_along))
+      return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 Stages::Stages(const Function& func, const RuleContext& context, const Blocks& isolated)
     : sch(func), context_(&context) {
@@ -21,26 +45,29 @@ Stages::Stages(const Function& func, const RuleContext& context, const Blocks& i
   stage_paddings(sch, context);
   for (const BlockRef& block : schedule_byte_products(sch, context)) mark_done(block);
   factor_reductions(sch, context);
-  for (const BlockRef& block : sch.get_blocks()) normalize(block, !contains(isolated, block));
+  for (const BlockRef& block : sch.get_blocks()) normalize(block, contains(isolated, block));
+  total_cycles_ = cycles_of(
+      filter(sch.get_blocks(), [&](const BlockRef& block) { return !sch.get(block).init; }));
 }
 
-void Stages::normalize(const BlockRef& block, bool fuses_epilogue) {
+void Stages::normalize(const BlockRef& block, bool is_isolated) {
   const std::optional<Stage> stage = match_stage(sch.get(block));
   if (!stage || !stage->reduction || !stage->is_dense() || is_done(block)) return;
-  const bool is_normal =
-      attempt(block, fuses_epilogue ? "tile it with its epilogue" : "tile it", [&]() -> Objection {
-        const std::optional<TiledReduction> tiled =
-            normalize_reduction(sch, block, *context_, fuses_epilogue);
-        if (!tiled) return "that runs along another axis";
-        tiled_[tiled->epilogue.id] = *tiled;
-        return {};
-      });
-  if (is_normal) return;
-  if (fuses_epilogue) {
-    normalize(block, false);
-  } else {
-    context_->log.note_miss();
+  for (const auto& form :
+       {std::pair(Fusion::RowsAndEpilogue, "tile it with its epilogue"),
+        std::pair(Fusion::Rows, "tile it"), std::pair(Fusion::None, "tile it line by line")}) {
+    const auto steps = [&]() -> Objection {
+      const std::optional<TiledReduction> tiled =
+          normalize_reduction(sch, block, *context_, form.first);
+      if (!tiled) return "that runs along another axis";
+      tiled_[tiled->epilogue.id] = *tiled;
+      return {};
+    };
+    if (!(is_isolated && form.first == Fusion::RowsAndEpilogue) &&
+        attempt(block, form.second, steps))
+      return;
   }
+  context_->log.note_miss();
 }
 
 const TiledReduction* Stages::tiled_by(const BlockRef& epilogue) const {
@@ -147,11 +174,10 @@ Loops Stages::apply_elementwise(const BlockRef& block, const Loops& loops) {
 Objection Stages::move(const BlockRef& block, const LoopRef& loop, double most_repeats) {
   const std::optional<Stage> stage = match_stage(sch.get(block));
   if (!stage || stage->reduction) return "it has no register tile";
+  const bool is_noticeable = cycles_of({block}) * context_->cpu().lanes(kFloat32) >
+                             total_cycles_ * context_->choices.strips.scalar_share;
   if (Objection why = move_into(sch, block, loop, most_repeats)) return why;
-  if (const TiledReduction* tiled = tiled_by(block);
-      tiled != nullptr &&
-      likely_trip_count(sch, {own_loops(sch, block).back()}) <
-          std::min<int64_t>(tiled->problem.columns, context_->cpu().lanes(kFloat32)))
+  if (is_noticeable && has_short_runs(sch, block, context_->cpu().lanes(kFloat32)))
     return "its vectors would be cut short";
   // A table is cheap only if all its formulas are computed together, and so are those that feed it.
   if (!std::ranges::all_of(table_axes(stage_of(sch, block)),

@@ -55,10 +55,11 @@ class Stages {
 
  private:
   Objection apply_by_rows(const BlockRef& block, const Loops& loops, const Blocks& passes);
-  void normalize(const BlockRef& block, bool fuses_epilogue);
+  void normalize(const BlockRef& block, bool is_isolated);
   bool feeds_only_a_table(const BlockRef& block) const;
 
   const RuleContext* context_;
+  double total_cycles_ = 0;
   std::set<int64_t> done_;
   /// By the id of the epilogue.
   std::map<int64_t, TiledReduction> tiled_;

@@ -7,27 +7,28 @@
 //   for line in range(112):  r[line] = relu(pointwise(x[line]))
 //   for line in range(112):  y[line] = depthwise(r[line - 1], r[line], r[line + 1])
 //
-// For x86-64-v3, with its 512 KiB of L2 cache, and two threads, that becomes:
+// In strips of 7 lines, that becomes:
 //
 //   parallel for strip in range(16):
 //       r = 389 kB of this thread's own
 //       for line in range(7 * strip - 1, 7 * strip + 8):  r[line] = ...     7 lines, and the halo
 //       for line in range(7 * strip, 7 * strip + 7):      y[line] = ...
 //
-// 1. Choose the height. A line of `r` is 43 kB, so six lines fill half of the L2 cache. But the
-//    producer is a contraction, whose halo is costly to recompute, so a strip gets at least seven.
-//    The strips are then evened out, and their number made a multiple of the threads.
-// 2. Split the consumer's loop. That only regroups independent iterations.
-// 3. Move each producer into the loop over strips, latest first. `compute_at` infers the region
-//    that one strip reads, halo included, and refuses if another consumer would lose its input.
-//    Neighbouring strips both compute the lines that they share, from the same inputs and in the
-//    same order, so no bit depends on the height. Here that is 1.3 times the work. A move that
-//    makes a reduction do over 1.4 times its work is undone, and the producer becomes a root.
+// 1. Measure, on a copy of the schedule. The loop is split into the thinnest strips, and each
+//    producer is moved in, latest first. `compute_at` infers the region that a strip reads, and
+//    refuses if another consumer would lose its input. What a producer computes beyond its share is
+//    its halo: here 2 lines.
+// 2. Price each height, with each number of producers inside (strip_cost.cpp). A lower strip
+//    repeats more of the halo and reads the weights more often. A taller one falls out of the
+//    caches, and may leave a thread idle. A producer that stays outside goes through memory. Each
+//    loop that could be cut is priced in this way, and the cheapest plan wins.
+// 3. Cut the loop, move those producers in and schedule them there. Neighbouring strips both
+//    compute the lines that they share, from the same inputs and in the same order, so no bit
+//    depends on the height. The other producers become roots.
 // 4. Make the loop parallel. Each strip writes its own rows of `y` and has its own `r`, so none
 //    waits for another. A sliding window would save the halo's work, but make the strips serial.
 //
-// Lowering then shrinks `r` to the region of one strip. With too few strips for the threads, the
-// producers stay outside, and each stage is shared among the threads by itself.
+// Lowering then shrinks `r` to the region of one strip.
 
 #include "rules/cpu/strips.h"
 

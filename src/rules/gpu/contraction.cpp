@@ -170,7 +170,7 @@ Objection tile_contraction(Schedule& sch, const BlockRef& block, const RuleConte
     return "a reader already has a launch";
   stage_paddings(sch, context);
   // The source must not depend on the CPU that writes it.
-  const Target neutral;
+  const Target neutral{.gpu = context.target.gpu};
   const std::optional<TiledReduction> normal =
       normalize_reduction(sch, block, {neutral, context.choices, context.constants, context.log});
   if (!normal || !normal->is_contraction) return "no rows share an operand";
