@@ -143,6 +143,7 @@ def codec() -> Example:
 ANY_SIZE = """alexnet convnext_tiny densenet121 efficientnet_b0 efficientnet_v2_s mnasnet1_0
     mobilenet_v2 mobilenet_v3_large regnet_y_400mf resnet34 resnext50_32x4d shufflenet_v2_x1_0
     squeezenet1_1 wide_resnet50_2"""
+BASE_ENCODER = {"hidden_size": 768, "intermediate_size": 3072, "num_attention_heads": 12}
 SMALL_DECODER = {"hidden_size": 576, "intermediate_size": 1536, "num_attention_heads": 9}
 
 MODELS: dict[str, Callable[[], Example]] = {
@@ -170,13 +171,15 @@ MODELS: dict[str, Callable[[], Example]] = {
     "swin3d": partial(video, "swin3d_t", axes=BATCH),
     **{kind: partial(text, kind) for kind in ("bert", "distilbert", "electra", "gpt2", "mpnet")},
     **{kind: partial(text, kind) for kind in ("convbert", "mobilebert", "opt", "roformer")},
-    "albert": partial(text, "albert", hidden_size=768, num_attention_heads=12, intermediate_size=3072),
+    "albert": partial(text, "albert", **BASE_ENCODER),
     "bloom": partial(text, "bloom", hidden_size=1024, n_head=16),
     "deberta": partial(
-        text, "deberta-v2", hidden_size=768, num_attention_heads=12, intermediate_size=3072,
-        relative_attention=True, position_buckets=256, pos_att_type=["p2c", "c2p"],
+        text, "deberta-v2", relative_attention=True, position_buckets=256,
+        pos_att_type=["p2c", "c2p"], **BASE_ENCODER,
     ),
-    "gpt_neox": partial(text, "gpt_neox", hidden_size=512, num_attention_heads=8, intermediate_size=2048),
+    "gpt_neox": partial(
+        text, "gpt_neox", hidden_size=512, num_attention_heads=8, intermediate_size=2048
+    ),
     "llama": partial(text, "llama", num_key_value_heads=3, **SMALL_DECODER),
     "modernbert": partial(text, "modernbert", pad_token_id=0),
     "bart": partial(translator, "bart", encoder_layers=2, decoder_layers=2),
@@ -220,7 +223,6 @@ def calibrate(model: Traced, inputs: tuple[Tensor, ...]) -> None:
         hook.remove()
 
 
-@torch.no_grad()
 def write(folder: Path, name: str) -> None:
     torch.manual_seed(0)
     example = MODELS[name]()
@@ -242,6 +244,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
+    torch.set_grad_enabled(False)
     for each in args.names:
         if not (args.folder / f"{each}.npz").exists():
             write(args.folder, each)

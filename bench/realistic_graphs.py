@@ -57,7 +57,7 @@ class Network:
         self.weights: dict[str, NDArray[Any]] = {}
 
     def pick(self, choices: Sequence[Item]) -> Item:
-        return choices[self.random.integers(len(choices))]
+        return choices[int(self.random.integers(len(choices)))]
 
     def chance(self, probability: float = 0.5) -> bool:
         return self.random.random() < probability

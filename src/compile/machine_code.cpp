@@ -59,7 +59,7 @@ MachineCode generate_code(const Module& module, CodeForm form, const Target& pre
                       code_size(module.kernels[position].lowered.func.body)});
   }
   // The largest come first, so that no thread is left alone with one at the end.
-  std::ranges::stable_sort(jobs, std::greater<>(), &Job::size);
+  std::ranges::sort(jobs, std::greater<>(), &Job::size);
   const int threads = static_cast<int>(tw_available_cpus());
   parallel_for(jobs.size(), threads, [&](size_t at) {
     report_progress("generating code", at, jobs.size());

@@ -50,7 +50,7 @@ Buffer reshape(GraphBuilder& graph, const Buffer& x, Exprs shape) {
                             format_shape(x->shape), format_shape(shape)),
                 {x.size(), product(shape)});
   if (shape == x->shape) return x;
-  const Buffer source = graph.before_reshape(x);
+  Buffer source = graph.before_reshape(x);
   if (shape == source->shape) return source;
   const Buffer y = graph.compute(
       shape, [&](const Exprs& at) { return source[reshaped_index(source->shape, shape, at)]; });

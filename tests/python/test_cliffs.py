@@ -70,7 +70,8 @@ def test_layers_that_differ_only_in_open_extents_share_a_kernel():
 
 
 def test_weights_that_a_loop_only_carries_are_packed_once():
-    nodes = """y, last = Loop(n, yes, x, w) <body = b (int64 i, bool c, float[3,64] h, float[64,64] v)
+    nodes = """y, last = Loop(n, yes, x, w)
+        <body = b (int64 i, bool c, float[3,64] h, float[64,64] v)
         => (bool d, float[3,64] next, float[64,64] same) {
         p = MatMul(h, v) next = Tanh(p) same = Identity(v) d = Identity(c) }>"""
     feeds = {"x": normal(3, 64), "n": i64(5)}

@@ -35,9 +35,12 @@ void vectorize_some_loop(Schedule& sch, const BlockRef& block, const RuleContext
   Loops candidates = filter(own_loops_by_kind(sch, block).spatial, [&](const LoopRef& loop) {
     return likely_trip_count(sch, {loop}) * 2 >= widest;
   });
-  std::ranges::reverse(candidates);
-  std::ranges::stable_sort(candidates, {},
-                           [&](const LoopRef& loop) { return count_gathers(site, loop); });
+  // Of those with the fewest gathers, the innermost comes first.
+  const Loops written_order = candidates;
+  std::ranges::sort(candidates, {}, [&](const LoopRef& loop) {
+    return std::pair(count_gathers(site, loop),
+                     written_order.size() - index_of(written_order, loop));
+  });
   for (const LoopRef& loop : candidates) {
     const auto steps = [&] {
       const int64_t count = std::min(max_trip_count(sch, {loop}), widest);
