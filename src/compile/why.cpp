@@ -1,5 +1,7 @@
 #include "compile/why.h"
 
+#include <set>
+
 #include "ir/usage.h"
 #include "lower/audit.h"
 #include "lower/code_size.h"
@@ -36,8 +38,9 @@ std::vector<KernelReport> audit_kernels(const Module& module) {
     for (const auto& [buffer, effort] : audit(module.kernels[report.position].lowered.func)) {
       report.effort.on_vectors += effort.on_vectors;
       report.effort.on_scalars += effort.on_scalars;
-      if (effort.on_scalars > most)
-        std::tie(most, report.most_scalar) = std::pair(effort.on_scalars, buffer);
+      report.effort.on_lanes += effort.on_lanes;
+      if (effort.one_by_one() > most)
+        std::tie(most, report.most_scalar) = std::pair(effort.one_by_one(), buffer);
     }
   }
   return reports;
@@ -45,17 +48,39 @@ std::vector<KernelReport> audit_kernels(const Module& module) {
 
 bool is_heavy_and_scalar(const KernelReport& report) {
   const Effort& effort = report.effort;
-  return effort.on_scalars * static_cast<double>(report.calls) >= kHeavyWork &&
-         effort.on_scalars > 2 * effort.on_vectors;
+  return effort.one_by_one() * static_cast<double>(report.calls) >= kHeavyWork &&
+         effort.one_by_one() > 2 * effort.on_vectors;
 }
 
-std::string reason_for(const ModuleKernel& kernel, const Buffer& result) {
+std::string reason_for(const ModuleKernel& kernel, const KernelReport& report) {
   if (blocks_in(kernel.scheduled.body).empty())
     return "its loops have no blocks, so no rule can rearrange them";
   for (const Decision& decision : kernel.log.decisions()) {
-    if (decision.is_miss && result->name.starts_with(decision.stage)) return decision.text;
+    if (decision.is_miss && report.most_scalar->name.starts_with(decision.stage))
+      return decision.text;
   }
-  return "no loop steps through all its operands element by element";
+  if (report.effort.on_lanes > report.effort.on_scalars)
+    return "its vectors gather or scatter their lanes, since no long axis is contiguous in all its "
+           "operands";
+  return "no axis is long enough for vectors";
+}
+
+/// The stage that a buffer belongs to, which may be its accumulator.
+std::string stage_name(const Buffer& buffer) {
+  return buffer->name.substr(0, buffer->name.rfind("_local"));
+}
+
+/// A step that is refused for several loops is listed once.
+std::string describe(const Log& log) {
+  std::set<std::string> seen;
+  std::string text;
+  for (const Decision& decision : log.decisions()) {
+    const std::string step =
+        decision.is_refusal ? decision.text.substr(0, decision.text.find(':')) : decision.text;
+    if (seen.insert(decision.stage + step).second)
+      text += fmt::format("  {}: {}\n", decision.stage, decision.text);
+  }
+  return text;
 }
 
 }  // namespace
@@ -68,16 +93,15 @@ std::string explain(const Module& module) {
                         report.calls > 1 ? fmt::format(", called {} times", report.calls) : "",
                         report.origins.empty() ? "a copy" : join(report.origins));
     if (kernel.is_scheduled) text += "  compiled as it was written\n";
-    std::vector<std::string> lines;
-    for (const Decision& decision : kernel.log.decisions())
-      push_unique(lines, fmt::format("  {}: {}\n", decision.stage, decision.text));
-    text += join(lines, "");
+    text += describe(kernel.log);
     if (module.target.gpu != nullptr) continue;
     const int64_t size = code_size(kernel.lowered.func.body);
     text += fmt::format(
-        "  code of {} instructions{}; a call runs {:.2g} on vectors and {:.2g} on scalars{}\n",
+        "  code of {} instructions{}; a call runs about {:.0f} on vectors and {:.0f} on single "
+        "elements{}\n",
         size, size > kCodeBudget ? ", over its budget" : "", report.effort.on_vectors,
-        report.effort.on_scalars, is_heavy_and_scalar(report) ? ", so it is heavy and scalar" : "");
+        report.effort.one_by_one(),
+        is_heavy_and_scalar(report) ? ", so it is heavy and scalar" : "");
   }
   for (const std::string& warning : module.interface.warnings) text += "warning: " + warning + "\n";
   return text;
@@ -87,15 +111,15 @@ std::vector<std::string> find_cliffs(const Module& module) {
   const std::vector<KernelReport> reports = audit_kernels(module);
   double total = 0;
   for (const KernelReport& each : reports)
-    total += (each.effort.on_vectors + each.effort.on_scalars) * static_cast<double>(each.calls);
+    total += (each.effort.on_vectors + each.effort.one_by_one()) * static_cast<double>(each.calls);
   std::vector<std::string> cliffs;
   for (const KernelReport& report : reports) {
     const ModuleKernel& kernel = module.kernels[report.position];
-    const double share = report.effort.on_scalars * static_cast<double>(report.calls) / total;
+    const double share = report.effort.one_by_one() * static_cast<double>(report.calls) / total;
     if (kernel.is_scheduled || !is_heavy_and_scalar(report) || share < kNoticeableShare) continue;
     cliffs.push_back(fmt::format(
         "about {:.0f}% of the work is done one element at a time, for '{}' in {}: {}", share * 100,
-        report.most_scalar->name, join(report.origins), reason_for(kernel, report.most_scalar)));
+        stage_name(report.most_scalar), join(report.origins), reason_for(kernel, report)));
   }
   return cliffs;
 }

@@ -37,7 +37,7 @@ Report ExportSource::check(const Options& options) const {
 }
 
 Graph ExportSource::graph(const Options& /*options*/) const {
-  fail("'{}' is already an export. Start from the model that it was made from", folder());
+  fail("'{}' is already an export, which keeps only machine code. Start from its model", folder());
 }
 
 std::shared_ptr<const Model> ExportSource::load(const Options& options) const {

@@ -15,21 +15,28 @@ bool moves_lanes_apart(const Expr& index, int64_t longest_stride) {
          std::abs(index.arg(1).as_int().value_or(INT64_MAX)) > longest_stride;
 }
 
+/// How many iterations stand for a loop whose body chooses between versions.
+constexpr int64_t kSamples = 3;
+
+bool is_tested(const Var& var, const Stmt& body) {
+  const If* branch = body.as<If>();
+  return branch != nullptr && uses(branch->condition, var);
+}
+
 class Auditor {
  public:
   void visit(const Stmt& stmt, double runs) {
     if (const For* loop = stmt.as<For>()) {
-      // If guards leave nothing to do in the middle, the loop is longer than its work.
-      const int64_t before = stores_;
-      for (int64_t extent = estimate(substitute(loop->range.extent, middles_));
-           extent > 0 && stores_ == before; extent /= 2) {
-        middles_[loop->var] = (extent - 1) / 2;
-        visit(loop->body, runs * static_cast<double>(extent));
-        if (stores_ == before && --retries_ < 0) break;
+      const int64_t extent = estimate(substitute(loop->range.extent, points_));
+      const int64_t samples =
+          std::min<int64_t>(extent, is_tested(loop->var, loop->body) ? kSamples : 1);
+      for (int64_t sample = 0; sample < samples; ++sample) {
+        points_[loop->var] = extent * (2 * sample + 1) / (2 * samples);
+        visit(loop->body, runs * static_cast<double>(extent) / static_cast<double>(samples));
       }
     } else if (const If* branch = stmt.as<If>()) {
       const Expr& test = branch->condition;
-      const bool holds = test->has_data || estimate(cast(kIndex, substitute(test, middles_))) != 0;
+      const bool holds = test->has_data || estimate(cast(kIndex, substitute(test, points_))) != 0;
       if (const Stmt& taken = holds ? branch->then_case : branch->else_case) visit(taken, runs);
     } else if (const Let* let = stmt.as<Let>()) {
       visit(let->body, runs);
@@ -53,22 +60,18 @@ class Auditor {
 
  private:
   void count(const Store& store, const Exprs& transposed, double runs) {
-    ++stores_;
     Effort& effort = efforts[store.buffer];
     const Exprs loads = loads_in(store.value);
     const int lanes = store.value.type().lanes;
     (lanes > 1 ? effort.on_vectors : effort.on_scalars) += runs * (arithmetic_in(store.value) + 1);
-    if (moves_lanes_apart(store.indices[0], 1)) effort.on_scalars += runs * lanes;
+    if (moves_lanes_apart(store.indices[0], 1)) effort.on_lanes += runs * lanes;
     for (const Expr& load : loads) {
       if (moves_lanes_apart(load.arg(0), kMaxShuffledStride) && !contains(transposed, load))
-        effort.on_scalars += runs * lanes;
+        effort.on_lanes += runs * lanes;
     }
   }
 
-  VarMap middles_;
-  int64_t stores_ = 0;
-  /// Nested loops multiply the retries, so they have a limit.
-  int64_t retries_ = 200;
+  VarMap points_;
 };
 
 }  // namespace

@@ -10,12 +10,15 @@ namespace tw {
 /// The instructions that run in order to write one buffer.
 struct Effort {
   double on_vectors = 0;
-  /// On single elements, which includes each lane of a gather or a scatter at computed indices.
   double on_scalars = 0;
+  /// One for each lane of a gather or a scatter at computed indices.
+  double on_lanes = 0;
+
+  double one_by_one() const { return on_scalars + on_lanes; }
 };
 
-/// For each buffer that is written. Open sizes have their guesses, and each loop is taken to be in
-/// the middle of its range.
+/// For each buffer that is written. Open sizes have their guesses, and a few iterations stand for
+/// each loop.
 std::map<Buffer, Effort> audit(const Function& lowered);
 
 }  // namespace tw

@@ -202,8 +202,7 @@ class Resizer {
       const Exprs entry = {tap[0], at[stretch.axis]};
       const Expr weight = cast(x->type, taps.weight[entry]);
       const Expr value = x[with_items(at, {stretch.axis}, {taps.index[entry]})];
-      // An axis that turns out to keep its size, such as the batch, must not spread a NaN.
-      return stretch.scale.op() == Op::Const ? weight * value : weighted(weight, value);
+      return weighted(weight, value);
     };
     const Exprs shape = with_items(x->shape, {stretch.axis}, {stretch.to});
     const Expr& count = taps.index->shape[0];

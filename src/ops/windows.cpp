@@ -183,7 +183,7 @@ Buffer convolve(GraphBuilder& graph, const Buffer& x, const Buffer& weights, con
   };
   // A group that cannot fill half a vector gets a copy of its inputs for each of its outputs. The
   // sum is then that of a depthwise convolution, whose vectors run across the groups.
-  const bool is_spread = groups >= kSmallestGroup &&
+  const bool is_spread = groups > 1 &&
                          group_size.as_int().value_or(kSmallestGroup) < kSmallestGroup &&
                          (group_size * depth).as_int() > 1;
   const Buffer spread =

@@ -54,7 +54,9 @@ class Log {
         objection = steps();
       }
     } catch (const ScheduleError& error) {
+      // What follows the first sentence is advice for one who schedules by hand.
       objection = error.reason();
+      objection->resize(std::min(objection->size(), objection->find(". ")));
     }
     if (!objection) return true;
     state = before;

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from models import check_nodes, from_nodes, i64, normal
+from models import check_nodes, from_nodes, i64, normal, result_of
 
 import tilewright as tw
 
@@ -160,6 +160,13 @@ def test_constant_indices_are_a_slice_only_if_all_of_them_are():
         assert ("as it was written" not in text) == is_slice
     with pytest.raises(tw.Error, match="index 40 is out of range for an axis of 40"):
         tw.compile(from_nodes(nodes, feeds, {"places": places + i64([1, 0])})).run(feeds)
+
+
+def test_resizing_keeps_an_infinity_inside_its_filter():
+    nodes = 'y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, , , size)'
+    x = np.float32([[[[np.inf, 1]]]])
+    got = result_of(nodes, {"x": x}, {"size": i64([1, 1, 2, 4])})
+    np.testing.assert_array_equal(got[0, 0], [[np.inf, np.inf, np.inf, 1]] * 2)
 
 
 def test_suppression_among_many_boxes():

@@ -139,10 +139,11 @@ TileLoops Stages::apply_tile(TiledReduction tiled, const TileShape& tile, const 
   TileShape shape = tile;
   // A square takes as many registers as it has lanes.
   if (tiled.transposes) shape.vectors = std::min<int64_t>(shape.vectors, 2);
-  context_->chose(sch, tiled.reduction,
-                  fmt::format("{} of {} x {} x {}, in register tiles of {} x {}",
-                              tiled.is_contraction ? "contraction" : "reduction", problem.rows,
-                              problem.columns, problem.depth, shape.rows, shape.columns()));
+  context_->chose(
+      sch, tiled.reduction,
+      fmt::format("{} of {} x {} x {}, in register tiles of {} x {}, for '{}'",
+                  tiled.is_contraction ? "contraction" : "reduction", problem.rows, problem.columns,
+                  problem.depth, shape.rows, shape.columns(), sch.writes(tiled.epilogue)[0]->name));
   return tile_reduction(sch, tiled, shape, strip_tiles, context_->choices.tiles);
 }
 
