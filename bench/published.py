@@ -26,7 +26,7 @@ import tilewright as tw
 Array = NDArray[Any]
 Feeds = dict[str, Array]
 
-LONGEST_WAIT = 30
+LONGEST_WAIT = 5
 LEAST_SPEED = 0.9
 random = np.random.default_rng(0)
 

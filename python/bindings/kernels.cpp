@@ -14,8 +14,16 @@ namespace {
 /// The arguments of one call, as views that last as long as this object.
 class KernelArguments {
  public:
-  KernelArguments(const std::vector<Parameter>& signature, const nb::args& args) {
-    check_argument_count(signature, args.size());
+  KernelArguments(const std::vector<Parameter>& signature, const nb::args& positional,
+                  const nb::kwargs& keywords) {
+    std::vector<std::string> names;
+    std::vector<nb::handle> given(positional.begin(), positional.end());
+    for (const auto& [name, value] : keywords) {
+      names.push_back(nb::cast<std::string>(name));
+      given.push_back(value);
+    }
+    const std::vector<nb::handle> args = map(order_arguments(signature, positional.size(), names),
+                                             [&](size_t at) { return given[at]; });
     arrays_.reserve(args.size());
     scalars_.reserve(args.size());
     views_.reserve(args.size());
@@ -57,14 +65,19 @@ Function parse(const nb::bytes& text, const nb::bytes& file, int first_line, std
   return parse_function(view_of(text), options);
 }
 
-const Function& function_in(nb::handle source) {
+Function function_in(nb::handle given) {
+  const nb::object source = entry_of(given);
   if (nb::isinstance<Schedule>(source)) return nb::cast<const Schedule&>(source).func();
   return *expect<const Function*>(source, "a PrimFunc or a Schedule");
 }
 
+FunctionOptions options_for(nb::handle source) {
+  return {.is_scheduled = nb::isinstance<Schedule>(entry_of(source))};
+}
+
 SourceAndOptions open_kernel(nb::handle source, nb::handle constants, const Options& options) {
   const Function func = function_in(source);
-  FunctionOptions own{.is_scheduled = nb::isinstance<Schedule>(source)};
+  FunctionOptions own = options_for(source);
   const auto named = expect<std::map<std::string, nb::object>>(
       constants, "constants as a dict from parameter names to arrays");
   std::vector<BorrowedArray> borrowed;
@@ -76,23 +89,23 @@ SourceAndOptions open_kernel(nb::handle source, nb::handle constants, const Opti
   return {std::make_shared<KernelSource>(func, own), options};
 }
 
-void call(const CompiledKernel& kernel, const nb::args& args) {
+void call(const CompiledKernel& kernel, const nb::args& args, const nb::kwargs& keywords) {
   const std::vector<Parameter>& signature = kernel.source->prototype()->signature;
-  const KernelArguments arguments(signature, args);
+  const KernelArguments arguments(signature, args, keywords);
   const nb::gil_scoped_release unlocked;
   call_kernel(*kernel.model, signature, arguments.views());
 }
 
-void interpret_function(nb::handle source, const nb::args& args) {
+void interpret_function(nb::handle source, const nb::args& args, const nb::kwargs& keywords) {
   const Function func = function_in(source);
-  const KernelArguments arguments(signature_of(func), args);
+  const KernelArguments arguments(signature_of(func), args, keywords);
   const nb::gil_scoped_release unlocked;
   interpret_views(func, arguments.views());
 }
 
 std::string emit(nb::handle source, nb::handle target) {
   const Function func = function_in(source);
-  const FunctionOptions options{.is_scheduled = nb::isinstance<Schedule>(source)};
+  const FunctionOptions options = options_for(source);
   const auto language = expect<std::string>(target, "the name of a target");
   const Interruptible unlocked;
   return tw::emit(KernelSource(func, options), language);
@@ -108,12 +121,24 @@ void bind_kernels(nb::module_& module) {
       .def("script", script, InDefaultMode(),
            "TensorIR text that parses back to an equal function.")
       .def("__repr__", script, InDefaultMode())
+      .def(
+          "with_attr",
+          [](Function func, nb::handle key, nb::handle value) {
+            const nb::object name =
+                nb::isinstance<nb::dict>(key) ? key.attr("get")("global_symbol")
+                : key.equal(nb::str("global_symbol")) ? nb::borrow(value) : nb::none();
+            if (!name.is_none()) func.name = expect<std::string>(name, "a name");
+            return func;
+          },
+          "key"_a, "value"_a = nb::none(),
+          "A copy that is called as TVM's \"global_symbol\" says. Other attributes are dropped.")
+      .def("show", [](nb::handle self) { nb::print(nb::repr(self)); }, "Print the script.")
       .attr("__module__") = "tilewright";
 
   nb::class_<CompiledKernel, Compiled>(module, "Kernel",
                                        "A compiled PrimFunc. Several threads may call it at once.")
       .def("__call__", call, InDefaultMode(),
-           "Run on one array or number per parameter, outputs included.")
+           "Run on one array or number per parameter, outputs included, in order or by name.")
       .attr("__module__") = "tilewright";
 
   module.def("parse", parse, "text"_a, "file"_a, "first_line"_a, "function"_a, "constants"_a,
@@ -122,10 +147,10 @@ void bind_kernels(nb::module_& module) {
   module.def(
       "choose_schedule",
       [](nb::handle func, const Options& options) {
-        return choose_schedule(*expect<const Function*>(func, "a PrimFunc"), make_target(options));
+        return choose_schedule(*expect<const Function*>(entry_of(func), "a PrimFunc"), make_target(options));
       },
       "func"_a.none(), "options"_a, InDefaultMode());
-  module.def("interpret", interpret_function, "func"_a.none(), "args"_a, InDefaultMode(),
+  module.def("interpret", interpret_function, "func"_a.none(), "args"_a, "keywords"_a, InDefaultMode(),
              "Run a function slowly and strictly, on the arguments that its Kernel takes.\n\n"
              "An access out of bounds, or a read of an unwritten temporary, is an error.");
   module.def(

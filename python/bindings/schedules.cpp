@@ -250,12 +250,20 @@ void bind_block_primitives(nb::class_<Schedule>& type) {
            arg("axis"), arg("factor"), arg("offset"))
       .def("decompose_reduction", converting(&Schedule::decompose_reduction), block, arg("loop"))
       .def("cache_padding", converting(&Schedule::cache_padding), block, arg("read_buffer_index"))
+      .def("cache_work", converting(&Schedule::cache_work), block, arg("read_buffer_index"))
+      .def("infer_blocks", &Schedule::infer_blocks, InDefaultMode())
       .def("decompose_padding", converting(&Schedule::decompose_padding), block, arg("loop"))
       .def("pad_einsum", converting(&Schedule::pad_einsum), block, arg("padding"));
 }
 
-const Function& to_function(nb::handle func) {
-  return *expect<const Function*>(func, "a PrimFunc");
+Function to_function(nb::handle func) {
+  const nb::object entry = entry_of(func);
+  if (nb::isinstance<Schedule>(entry) && !entry.is(func)) return nb::cast<Schedule>(entry).func();
+  return *expect<const Function*>(entry, "a PrimFunc");
+}
+
+nb::object from_modules(const char* name) {
+  return nb::module_::import_("tilewright._modules").attr(name);
 }
 
 }  // namespace
@@ -274,8 +282,18 @@ void bind_schedules(nb::module_& module, nb::handle error) {
           arg("func"))
       .def_prop_ro(
           "func", [](const Schedule& sch) { return sch.func(); }, "The function as it is now.")
-      .def_prop_ro("trace", &Schedule::trace,
-                   "Python that repeats the primitives on `sch`, a schedule of the original.")
+      .def_prop_ro(
+          "mod", [](const Schedule& sch) { return from_modules("module_of")(sch); },
+          "The same as an IRModule, which compiles as it is scheduled.")
+      .def_prop_ro(
+          "trace", [](const Schedule& sch) { return from_modules("Trace")(sch.trace()); },
+          "Python that repeats the primitives on `sch`, a schedule of the original.")
+      .def(
+          "show",
+          [](nb::handle self) {
+            for (const char* part : {"mod", "trace"}) self.attr(part).attr("show")();
+          },
+          "Print the function and the trace.")
       .def("copy", [](const Schedule& sch) { return sch; });
   bind_queries(type);
   bind_loop_primitives(type);

@@ -18,6 +18,7 @@ from tilewright._core import (
 )
 from tilewright._kernels import auto_schedule, parse
 from tilewright._language import LanguageModel
+from tilewright._modules import IRModule
 from tilewright._session import (
     GraphOptimizationLevel,
     InferenceSession,
@@ -30,6 +31,7 @@ from tilewright._warnings import PerformanceWarning
 __all__ = [
     "Error",
     "GraphOptimizationLevel",
+    "IRModule",
     "InferenceSession",
     "InternalError",
     "Kernel",

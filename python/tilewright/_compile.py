@@ -5,6 +5,7 @@ from typing import overload
 from numpy.typing import ArrayLike
 
 from tilewright import _core
+from tilewright._modules import IRModule
 from tilewright._sources import ModelSource, Ops, Shapes, open_source
 
 
@@ -20,7 +21,7 @@ def compile(
 ) -> _core.Model: ...
 @overload
 def compile(
-    source: _core.PrimFunc | _core.Schedule,
+    source: _core.PrimFunc | _core.Schedule | IRModule,
     *,
     threads: int | None = None,
     target: str = "cpu",

@@ -7,6 +7,7 @@ from typing import Protocol, SupportsIndex, runtime_checkable
 from numpy.typing import ArrayLike
 
 from tilewright import _core
+from tilewright._modules import IRModule
 
 
 @runtime_checkable
@@ -48,7 +49,7 @@ def make_options(
 def is_kernel(source: object) -> bool:
     if isinstance(source, str | os.PathLike):
         return _core.kind_of(source) == _core.SourceKind.KERNEL
-    return isinstance(source, _core.PrimFunc | _core.Schedule | _core.Kernel)
+    return isinstance(source, _core.PrimFunc | _core.Schedule | IRModule | _core.Kernel)
 
 
 def open_source(
@@ -67,7 +68,7 @@ def open_source(
         raise _core.Error("shapes= is for models. Write a kernel's sizes in its script")
     if is_kernel(source) and ops:
         raise _core.Error("ops= is for models")
-    if isinstance(source, _core.PrimFunc | _core.Schedule):
+    if isinstance(source, _core.PrimFunc | _core.Schedule | IRModule):
         return _core.open_kernel(source, {} if constants is None else constants, options)
     if constants is not None and is_kernel(source):
         raise _core.Error("constants= needs a PrimFunc. Read the file with parse")

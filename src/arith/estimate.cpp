@@ -13,6 +13,7 @@ int64_t with_guesses(const Expr& size, int64_t least) {
   constexpr int64_t kLargest = int64_t{1} << 40;
   const auto guess = [&](const Expr& e) -> Expr {
     if (e.op() == Op::WorkerCount) return kTypicalWorkers;
+    if (e.op() == Op::MaxLane || e.op() == Op::Endless) return make_const(e.type(), kUnknownSize);
     if (e.op() != Op::Var && !e->buffer) return e;
     return make_const(e.type(), e->guess > 0 ? std::max<int64_t>(e->guess, least) : kUnknownSize);
   };

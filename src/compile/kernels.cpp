@@ -23,6 +23,7 @@ struct Pattern {
   std::string origin;
   /// Null also for work on constants, which the CPU does.
   const Gpu* gpu = nullptr;
+  bool is_procedure = false;
 
   std::optional<ModuleKernel> setup;
   std::optional<ModuleKernel> main;
@@ -32,7 +33,7 @@ struct Pattern {
 PlainSizes function_of(const Node& node) {
   const std::vector<Buffer> buffers = concat(node.inputs, node.outputs);
   const Function func{"kernel", {buffers.begin(), buffers.end()}, *node.body()};
-  return node.is_scheduled ? PlainSizes{func}
+  return node.is_opaque() ? PlainSizes{func}
                            : name_open_sizes(func, node.is_fused ? buffers_allocated(func.body)
                                                                  : std::vector<Buffer>());
 }
@@ -52,7 +53,7 @@ void schedule_and_lower(Pattern& pattern, Target target, const Choices& choices)
     pattern.main = {
         parts.main,
         target.gpu != nullptr ? lower_for_gpu(parts.main, *target.gpu) : lower(parts.main),
-        chosen.log, pattern.is_scheduled};
+        chosen.log, pattern.is_scheduled, pattern.is_procedure};
   });
 }
 
@@ -99,7 +100,7 @@ KernelSet make_kernels(const Graph& nested, const Target& target, const Choices&
     };
     functions[at] = function_of(node);
     Pattern own{functions[at].func, map(node.inputs, is_constant), node.is_scheduled,
-                join(node.origins), runs_once[at] ? nullptr : target.gpu};
+                join(node.origins), runs_once[at] ? nullptr : target.gpu, node.is_procedure};
     std::vector<size_t>& similar = by_hash[structural_hash(own.source)];
     const auto equal = std::ranges::find_if(similar, [&](size_t index) {
       const Pattern& other = patterns[index];

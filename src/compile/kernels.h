@@ -12,8 +12,9 @@ struct ModuleKernel {
   Function scheduled;
   LoweredKernel lowered;
   Log log;
-  /// Whether it came with its schedule: a user's, or that of a sequential algorithm such as a sort.
+  /// As for a Node.
   bool is_scheduled = false;
+  bool is_procedure = false;
 };
 
 /// The calls that do one node's work. Their buffers are the graph's, or new ones.

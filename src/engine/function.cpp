@@ -23,13 +23,9 @@ void check_constant(const Buffer& param, const Tensor& tensor, const Node& node)
 }
 
 bool has_own_schedule(const Function& func) {
-  bool found = false;
-  walk(func.body, [&](const Stmt& stmt) {
-    const For* loop = stmt.as<For>();
-    found |=
-        loop != nullptr && loop->kind != LoopKind::Serial && loop->kind != LoopKind::ThreadBound;
+  return has_loops(func.body, [](const For& loop) {
+    return loop.kind != LoopKind::Serial && loop.kind != LoopKind::ThreadBound;
   });
-  return found;
 }
 
 void check_arguments(const std::vector<Parameter>& signature,
@@ -64,6 +60,26 @@ void check_argument_count(const std::vector<Parameter>& signature, size_t count)
   if (count == signature.size()) return;
   fail("the kernel takes {} arguments ({}), outputs included, but got {}", signature.size(),
        join(map(signature, std::mem_fn(&Parameter::name))), count);
+}
+
+std::vector<size_t> order_arguments(const std::vector<Parameter>& signature, size_t positional,
+                                    const std::vector<std::string>& named) {
+  for (const std::string& name : named) {
+    const auto found = std::ranges::find(signature, name, &Parameter::name);
+    if (found == signature.end()) {
+      fail("the kernel has no parameter '{}'. It takes ({})", name,
+           join(map(signature, std::mem_fn(&Parameter::name))));
+    }
+    if (found - signature.begin() < static_cast<std::ptrdiff_t>(positional))
+      fail("'{}' is given twice, by position and by name", name);
+  }
+  check_argument_count(signature, positional + named.size());
+  std::vector<size_t> order(signature.size());
+  for (size_t i = 0; i < order.size(); ++i) {
+    order[i] = i < positional ? i : positional + index_of(named, signature[i].name);
+    if (order[i] == order.size()) fail("two parameters share a name, so give them by position");
+  }
+  return order;
 }
 
 void interpret_views(const Function& func, std::span<const TensorView> arguments) {

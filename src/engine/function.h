@@ -19,6 +19,9 @@ struct FunctionOptions {
 
 /// The parameters that are not constant.
 std::vector<Parameter> signature_of(const Function& func, const FunctionOptions& options = {});
+/// For each parameter, the position of its argument, if `positional` ones come before the `named`.
+std::vector<size_t> order_arguments(const std::vector<Parameter>& signature, size_t positional,
+                                    const std::vector<std::string>& named);
 void check_argument_count(const std::vector<Parameter>& signature, size_t count);
 
 /// `interpret`, on the arguments that `call_kernel` takes.

@@ -101,7 +101,7 @@ Buffer GraphBuilder::declare(DType type, const Exprs& shape) {
 
 void GraphBuilder::kernel(const Stmt& body) {
   graph_.nodes.push_back(Node::make({origin_}, body));
-  graph_.nodes.back().is_scheduled = blocks_in(body).empty();
+  graph_.nodes.back().is_procedure = blocks_in(body).empty();
 }
 
 Buffer GraphBuilder::add(const Definition& definition) {

@@ -105,7 +105,7 @@ Node Node::make(std::vector<std::string> origins, Work work) {
 }
 
 std::optional<Stage> Node::stage() const {
-  const Block* block = body() != nullptr && !is_scheduled ? block_of_nest(*body()) : nullptr;
+  const Block* block = body() != nullptr && !is_opaque() ? block_of_nest(*body()) : nullptr;
   std::optional<Stage> found =
       block != nullptr && is_true(block->predicate) ? match_stage(*block) : std::nullopt;
   return found && found->is_dense() ? found : std::nullopt;

@@ -39,12 +39,16 @@ struct Node {
   std::vector<Buffer> outputs;
   /// Whether its loops are to be compiled as they are, without the rules.
   bool is_scheduled = false;
+  /// Whether it is an operator whose order matters, such as a sort. No pass looks inside, and it
+  /// may be scalar without a warning.
+  bool is_procedure = false;
   /// Whether its temporaries were values of the graph, so that none has a negative extent.
   bool is_fused = false;
 
   /// Works out the inputs and outputs.
   static Node make(std::vector<std::string> origins, Work work);
   const Stmt* body() const { return std::get_if<Stmt>(&work); }
+  bool is_opaque() const { return is_scheduled || is_procedure; }
   /// The node as one stage that fills its output, if that is all it is.
   std::optional<Stage> stage() const;
 };

@@ -10,7 +10,7 @@ namespace {
 constexpr int kMaxWeight = 1 << 28;
 
 Expr finish(ExprNode node) {
-  node.has_data = node.buffer || (node.op == Op::Var && node.role == VarRole::Value);
+  node.has_data = node.buffer || node.op == Op::Endless || (node.op == Op::Var && node.role == VarRole::Value);
   if (node.op == Op::Var) node.newest_var = node.payload;
   for (const Expr& arg : node.args) {
     node.newest_var = std::max(node.newest_var, arg->newest_var);
@@ -184,6 +184,12 @@ Expr make_masked_load(const Buffer& buffer, Expr index, Expr mask) {
 
 Expr worker_index() { return make_node(Op::WorkerIndex, kIndex, {}); }
 Expr worker_count() { return make_node(Op::WorkerCount, kIndex, {}); }
+Expr endless() { return make_node(Op::Endless, kIndex, {}); }
+
+Expr max_lane(Expr vector) {
+  const DType type = vector.type().element();
+  return vector.type().is_vector() ? make_node(Op::MaxLane, type, {std::move(vector)}) : vector;
+}
 
 Expr with_args(const Expr& e, Exprs args) {
   switch (e.op()) {
@@ -194,6 +200,7 @@ Expr with_args(const Expr& e, Exprs args) {
     case Op::Select: return select(args[0], args[1], args[2]);
     case Op::Ramp: return make_ramp(args[0], args[1], e.type().lanes);
     case Op::Broadcast: return broadcast(args[0], e.type().lanes);
+    case Op::MaxLane: return max_lane(args[0]);
     default: return args.empty() ? e : make_op(e.op(), std::move(args));
   }
 }

@@ -146,6 +146,8 @@ Expr make_ramp(Expr base, Expr stride, int lanes);
 Expr make_masked_load(const Buffer& buffer, Expr index, Expr mask);
 Expr worker_index();
 Expr worker_count();
+Expr max_lane(Expr vector);
+Expr endless();
 /// A node like `e` with other operands.
 Expr with_args(const Expr& e, Exprs args);
 

@@ -54,6 +54,8 @@ class Interpreter {
       case Op::Broadcast: return eval(e.arg(0));
       case Op::WorkerIndex: return {type, 0};
       case Op::WorkerCount: return {type, 1};
+      case Op::MaxLane: return std::ranges::max(all_lanes(e.arg(0)), {}, &Scalar::integer);
+      case Op::Endless: return Scalar::highest(type);
       default: break;
     }
     std::array<Scalar, kMaxArity> values;
@@ -157,7 +159,9 @@ class Interpreter {
   void execute(const For& loop) {
     const int64_t begin = integer(loop.range.min);
     const int64_t end = begin + integer(loop.range.extent);
-    for (int64_t i = begin; i < end; ++i) {
+    require_end(loop);
+    const If* exit = exit_test(loop);
+    for (int64_t i = begin; i < end && (exit == nullptr || holds(exit->condition)); ++i) {
       set(loop.var, i);
       run(loop.body);
     }

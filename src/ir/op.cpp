@@ -71,6 +71,8 @@ const OpInfo& info(Op op) {
       {Op::MaskedLoad, {"masked_load"}},
       {Op::WorkerIndex, {"worker_index"}},
       {Op::WorkerCount, {"worker_count"}},
+      {Op::MaxLane, {"max_lane"}},
+      {Op::Endless, {"endless"}},
   };
   return table.at(op);
 }

@@ -27,6 +27,10 @@ enum class Op : std::uint8_t {
   DotBytes, LookUpBytes,
   // These appear only after lowering.
   Ramp, Broadcast, MaskedLoad, WorkerIndex, WorkerCount,
+  // The greatest lane of a vector.
+  MaxLane,
+  // The extent of a `while` loop, which counts as data.
+  Endless,
 };
 // clang-format on
 

@@ -248,12 +248,12 @@ class Printer {
     return join(indices({range.min, end}));
   }
 
-  /// In a reduction `a + x * y` is spelled for a fused multiply-add, so a plain sum needs a call.
+  /// In a loop `a + x * y` may be spelled for a fused multiply-add, so a plain sum needs a call.
   std::string stored_value(const Store& store) {
     const Expr& value = store.value;
-    if (!in_reduction_ || !value.type().is_float()) return expr(value);
+    if ((!in_reduction_ && !in_loop_) || !value.type().is_float()) return expr(value);
     const Expr accumulator = store.buffer[store.indices];
-    if (value.op() == Op::Fma && value.arg(2) == accumulator) {
+    if (in_reduction_ && value.op() == Op::Fma && value.arg(2) == accumulator) {
       const Expr term = value.arg(0) * value.arg(1);
       if (term.op() == Op::Mul) return expr(accumulator + term);
     }
@@ -289,9 +289,20 @@ class Printer {
   }
 
   void print(const For& loop, bool marked) {
+    const bool outer = std::exchange(in_loop_, true);
+    if (const If* exit = loop.range.extent == endless() ? exit_test(loop) : nullptr) {
+      line(fmt::format("while {}:", expr(exit->condition)), marked);
+      indented(exit->then_case);
+    } else {
+      print_counted(loop, marked);
+    }
+    in_loop_ = outer;
+  }
+
+  void print_counted(const For& loop, bool marked) {
     const auto is_plain = [](const For& candidate) {
       return candidate.kind == LoopKind::Serial && candidate.range.min.as_int() == 0 &&
-             candidate.annotations.empty();
+             candidate.annotations.empty() && candidate.range.extent != endless();
     };
     std::vector<Var> vars = {loop.var};
     Exprs extents = {loop.range.extent};
@@ -393,6 +404,7 @@ class Printer {
   std::string text_;
   size_t depth_ = 0;
   bool in_reduction_ = false;
+  bool in_loop_ = false;
 };
 
 }  // namespace

@@ -7,17 +7,6 @@
 namespace tw {
 namespace {
 
-Op operation(Reducer reducer) {
-  switch (reducer) {
-    case Reducer::Sum: return Op::Add;
-    case Reducer::Product: return Op::Mul;
-    case Reducer::Min: return Op::Min;
-    case Reducer::Max: return Op::Max;
-    case Reducer::And: return Op::And;
-    default: return Op::Or;
-  }
-}
-
 std::optional<Store> sole_store(Stmt body) {
   while (const Let* let = body.as<Let>()) body = substitute(let->body, {{let->var, let->value}});
   const Store* store = body.as<Store>();
@@ -40,6 +29,17 @@ std::optional<Reduction> match_update(const Expr& update, const Expr& accumulato
 bool reads(const Expr& e, const Buffer& buffer) { return !loads_of(e, buffer).empty(); }
 
 }  // namespace
+
+Op operation(Reducer reducer) {
+  switch (reducer) {
+    case Reducer::Sum: return Op::Add;
+    case Reducer::Product: return Op::Mul;
+    case Reducer::Min: return Op::Min;
+    case Reducer::Max: return Op::Max;
+    case Reducer::And: return Op::And;
+    default: return Op::Or;
+  }
+}
 
 Expr identity(Reducer reducer, DType type) {
   switch (reducer) {
@@ -177,6 +177,22 @@ Stmt make_nest(Block block, std::string_view loop_prefix) {
 const Block* block_of_nest(const Stmt& nest) {
   const For* loop = nest.as<For>();
   return loop != nullptr ? block_of_nest(loop->body) : nest.as<Block>();
+}
+
+Stmt open_block(const Block& block) {
+  Expr starts = true;
+  for (const Axis& axis : block.axes_of(AxisKind::Reduce))
+    starts = starts & eq(axis.var, axis.domain.min);
+  Stmt body = make_seq({block.init ? make_stmt(If{starts, block.init}) : Stmt(), block.body});
+  VarMap values = block.bindings();
+  // A binding that is read from memory is read once, before the body can overwrite it.
+  for (auto& [axis, value] : values) {
+    if (!value->has_data) continue;
+    const Var local = make_value_var(axis->name, kIndex);
+    body = make_stmt(Let{local, value, body});
+    value = local;
+  }
+  return make_stmt(If{block.predicate, substitute(body, values)});
 }
 
 Definition define(const std::string& name, const Exprs& shape, const ElementRule& element) {

@@ -11,6 +11,7 @@ namespace tw {
 
 enum class Reducer : std::uint8_t { Sum, Product, Min, Max, And, Or };
 
+Op operation(Reducer reducer);
 /// The value that changes nothing when it is combined with another.
 Expr identity(Reducer reducer, DType type);
 /// One step of a reduction. Adding a product of floats is a fused multiply-add; this is the only
@@ -74,6 +75,8 @@ std::vector<Axis> make_axes(const Exprs& extents, AxisKind kind, std::string_vie
 Stmt make_nest(Block block, std::string_view loop_prefix = "i");
 /// The block at the bottom of a nest of loops, or null if there is anything else in it.
 const Block* block_of_nest(const Stmt& nest);
+/// What the block does, with its predicate and its init as branches.
+Stmt open_block(const Block& block);
 
 using ElementRule = std::function<Expr(const Exprs& indices)>;
 using TermRule = std::function<Expr(const Exprs& indices, const Exprs& reduce_indices)>;

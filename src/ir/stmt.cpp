@@ -1,5 +1,6 @@
 #include "ir/stmt.h"
 
+#include "ir/usage.h"
 #include "support/error.h"
 
 namespace tw {
@@ -87,6 +88,25 @@ bool is_empty(const Stmt& stmt) {
 Seq as_seq(const Stmt& stmt) {
   const Seq* seq = stmt.as<Seq>();
   return seq != nullptr ? *seq : Seq{{}, {stmt}};
+}
+
+Stmt make_while(const Expr& condition, const Stmt& body) {
+  return make_stmt(For{.var = make_index_var("turn"),
+                       .range = {0, endless()},
+                       .body = make_stmt(If{condition, body})});
+}
+
+const If* exit_test(const For& loop) {
+  const If* branch = loop.body.as<If>();
+  const bool stays_false = branch != nullptr && !branch->else_case &&
+                           !uses(branch->condition, loop.var) &&
+                           (branch->condition->has_data || loop.range.extent == endless());
+  return stays_false ? branch : nullptr;
+}
+
+void require_end(const For& loop) {
+  if (loop.range.extent == endless() && exit_test(loop) == nullptr)
+    fail("a 'while' loop never ends: nothing in it can make its test fail");
 }
 
 std::vector<Buffer> Function::buffer_params() const {

@@ -133,6 +133,14 @@ bool is_empty(const Stmt& stmt);
 /// The statement's parts if it is a sequence, and otherwise a sequence of just it.
 Seq as_seq(const Stmt& stmt);
 
+/// `while condition: body`. It is a loop of `endless()` iterations around a branch.
+Stmt make_while(const Expr& condition, const Stmt& body);
+/// The branch that is all of the loop's body, if its test is of data and ignores the counter. Once
+/// that fails nothing can change it, so the loop may stop. `while` and `break` come to this.
+const If* exit_test(const For& loop);
+/// Refuses a `while` whose test turned out always to hold.
+void require_end(const For& loop);
+
 /// A buffer that the caller provides, or a scalar.
 using Param = std::variant<Buffer, Var>;
 

@@ -116,6 +116,22 @@ Exprs loads_of(const Expr& e, const Buffer& buffer) {
   return filter(loads_in(e), [&](const Expr& load) { return load->buffer == buffer; });
 }
 
+Expr work_on(const Expr& e, const Expr& load) {
+  const Var stand_in = make_value_var("x", load.type());
+  const auto hide = [&](const Expr& node) { return node == load ? stand_in : node; };
+  const auto is_scalar = [](const Var& var) { return var->role != VarRole::Index; };
+  Exprs parts;
+  const std::function<void(const Expr&)> search = [&](const Expr& node) {
+    const Expr rest = rewrite(node, hide);
+    if (!uses(rest, stand_in)) return;
+    if (loads_in(rest).empty() && std::ranges::all_of(vars_in(rest), is_scalar))
+      return push_unique(parts, node);
+    for (const Expr& arg : node->args) search(arg);
+  };
+  search(e);
+  return parts.size() == 1 ? parts[0] : Expr();
+}
+
 double arithmetic_in(const Expr& e) {
   constexpr double kRoutine = 20;
   constexpr double kDivision = 8;
@@ -168,6 +184,13 @@ std::vector<Buffer> buffers_allocated(const Stmt& stmt) {
     }
   });
   return found.items;
+}
+
+bool has_loops(const Stmt& stmt, const std::function<bool(const For&)>& test) {
+  const For* loop = stmt.as<For>();
+  return (loop != nullptr && (!test || test(*loop))) ||
+         std::ranges::any_of(children(stmt),
+                             [&](const Stmt& child) { return has_loops(child, test); });
 }
 
 std::vector<Stmt> blocks_in(const Stmt& stmt) {

@@ -2,6 +2,8 @@
 
 // Which variables and buffers a piece of IR uses. Lists are in order of first use.
 
+#include <functional>
+
 #include "ir/stmt.h"
 
 namespace tw {
@@ -22,6 +24,9 @@ Exprs loads_of(const Expr& e, const Buffer& buffer);
 /// Whether `test` may be what keeps a load of `e` in range: it compares indices, or the load's
 /// index is data.
 bool may_guard_loads(const Expr& test, const Expr& e);
+/// The part of `e` around `load` that reads nothing else, but for constants and scalars. Null if
+/// the load is not used, or is used in several ways.
+Expr work_on(const Expr& e, const Expr& load);
 
 /// About how many instructions the operations on data take, without their loads.
 double arithmetic_in(const Expr& e);
@@ -35,6 +40,9 @@ std::vector<Buffer> buffers_used(const Stmt& stmt);
 std::vector<Buffer> input_buffers(const Stmt& stmt);
 
 std::vector<Buffer> buffers_allocated(const Stmt& stmt);
+
+/// Whether there is a loop inside, or one that passes the test. `stmt` itself counts.
+bool has_loops(const Stmt& stmt, const std::function<bool(const For&)>& test = {});
 
 /// Every block inside, parents first, and `stmt` itself if it is one.
 std::vector<Stmt> blocks_in(const Stmt& stmt);

@@ -1,3 +1,4 @@
+#include "arith/borders.h"
 #include "arith/scope.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
@@ -53,18 +54,28 @@ class EdgeFinder {
     }
     if (const If* branch = stmt.as<If>(); branch != nullptr && !in_choices_)
       add(branch->condition, tile, false);
-    // A choice that is the same in all lanes costs little, but one that differs computes both arms,
-    // and any keeps the gathers in its arms from being loaded as a square.
-    if (const Store* store = stmt.as<Store>(); store != nullptr && in_choices_ && lane) {
-      walk(store->value, [&](const Expr& e) {
-        if (e.op() != Op::Select) return;
-        const bool hides_gathers = gathers_along(e, lane);
-        for (const Expr& test : conjuncts(e.arg(0))) {
-          if (hides_gathers || uses(test, lane)) add(test, tile, hides_gathers);
-        }
+    for (const Expr& value : in_choices_&& lane ? own_exprs(stmt) : Exprs())
+      walk(value, [&](const Expr& e) { add_choice(e, tile, lane); });
+    for (const Stmt& child : children(stmt)) visit(child, tile, lane);
+  }
+
+  /// A choice that is the same in all lanes costs little, but one that differs computes both arms,
+  /// and any keeps the gathers in its arms from being loaded as a square.
+  void add_choice(const Expr& e, const Analyzer& tile, const Var& lane) {
+    if (e.op() == Op::Select) {
+      const bool hides_gathers = gathers_along(e, lane);
+      for (const Expr& test : conjuncts(e.arg(0))) {
+        if (hides_gathers || uses(test, lane)) add(test, tile, hides_gathers);
+      }
+    } else if (e.op() == Op::Fma && e.arg(0).op() == Op::Select && e.arg(1).op() == Op::Select) {
+      // A product that may be skipped would pay for its test in every row of the tile.
+      add(e.arg(0).arg(0), tile, true);
+    } else if (e.op() == Op::Load) {
+      walk(e.arg(0), [&](const Expr& index) {
+        if (const std::optional<Border> border = border_of(index, lane))
+          add(border->is_inside, tile, false);
       });
     }
-    for (const Stmt& child : children(stmt)) visit(child, tile, lane);
   }
 
   void add(const Expr& condition, const Analyzer& tile, bool even_if_uniform) {

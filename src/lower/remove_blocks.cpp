@@ -1,27 +1,12 @@
 #include <utility>
 
+#include "ir/stage.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
 #include "lower/passes.h"
 
 namespace tw {
 namespace {
-
-Stmt open_block(const Block& block) {
-  Expr starts = true;
-  for (const Axis& axis : block.axes_of(AxisKind::Reduce))
-    starts = starts & eq(axis.var, axis.domain.min);
-  Stmt body = make_seq({block.init ? make_stmt(If{starts, block.init}) : Stmt(), block.body});
-  VarMap values = block.bindings();
-  // A binding that is read from memory is read once, before the body can overwrite it.
-  for (auto& [axis, value] : values) {
-    if (!value->has_data) continue;
-    const Var local = make_value_var(axis->name, kIndex);
-    body = make_stmt(Let{local, value, body});
-    value = local;
-  }
-  return make_stmt(If{block.predicate, substitute(body, values)});
-}
 
 Stmt remove(const Stmt& stmt, bool may_be_parallel) {
   if (const Block* block = stmt.as<Block>()) return remove(open_block(*block), may_be_parallel);

@@ -34,8 +34,12 @@ class Vectorizer {
       if (test.type().is_vector()) return masked_branch(*branch, test, mask);
     }
     const auto is_uniform = [&](const Expr& e) { return !expression(e, mask).type().is_vector(); };
-    if (!as_seq(stmt).buffers.empty() || !std::ranges::all_of(own_exprs(stmt), is_uniform))
-      return {};
+    if (const For* loop = stmt.as<For>()) {
+      const If* exit = exit_test(*loop);
+      if (!is_uniform(loop->range.extent) || (exit != nullptr && !is_uniform(exit->condition)))
+        return divergent_loop(*loop, mask);
+    }
+    if (!std::ranges::all_of(own_exprs(stmt), is_uniform)) return {};
     bool possible = true;
     const Stmt header = map_own_exprs(stmt, [&](const Expr& e) { return expression(e, mask); });
     const Stmt result = map_children(header, [&](const Stmt& child) {
@@ -59,6 +63,24 @@ class Vectorizer {
     if (!first || !second) return {};
     const Stmt both = make_seq({first, second});
     return test->has_data ? make_stmt(Let{held, test, both}) : both;
+  }
+
+  /// Runs for as long as any lane would. Those that are done are masked.
+  Stmt divergent_loop(For loop, Expr mask) {
+    const Expr extent = expression(loop.range.extent, mask);
+    const Var counts = make_value_var("counts", extent.type());
+    const If* exit = exit_test(loop);
+    if (extent.type().is_vector()) {
+      loop.range.extent = max_lane(mask ? select(mask, counts, widen(0)) : counts);
+      mask = narrowed(mask, lt(widen(loop.var), counts));
+    }
+    const Expr goes_on =
+        exit != nullptr ? max_lane(narrowed(mask, widen(expression(exit->condition, mask)))) : true;
+    const Stmt body = statement(loop.body, mask);
+    if (!body) return {};
+    loop.body = make_stmt(If{goes_on, body});
+    const Stmt result = make_stmt(std::move(loop));
+    return extent.type().is_vector() ? make_stmt(Let{counts, extent, result}) : result;
   }
 
   /// `e` as a first value and a step per lane, if it is such an index.
@@ -137,13 +159,25 @@ class Vectorizer {
   Exprs safe_loads_;
 };
 
+/// Each lane gets its own copy of the temporaries, with equal elements side by side. Null if the
+/// size of one is not fixed.
+Stmt interleave_temporaries(Stmt body, const Var& lane, int64_t lanes) {
+  for (const Buffer& buffer : buffers_allocated(body)) {
+    if (!buffer.size().as_int()) return {};
+    body = redirect(body, buffer, buffer.reshaped({buffer.size() * lanes}),
+                    [&](const Exprs& at) { return Exprs{at[0] * lanes + lane}; });
+  }
+  return body;
+}
+
 /// Iterations `first` up to `first + count` of the loop, as one vector if possible.
 Stmt vector_piece(const For& loop, const Expr& first, int64_t count) {
   if (count <= 0) return make_seq({});
   if (count == 1) return substitute(loop.body, {{loop.var, first}});
   const Stmt body =
       first.as_int() == 0 ? loop.body : substitute(loop.body, {{loop.var, first + loop.var}});
-  const Stmt wide = Vectorizer(loop.var, static_cast<int>(count)).statement(body, {});
+  Stmt wide = interleave_temporaries(body, loop.var, count);
+  if (wide) wide = Vectorizer(loop.var, static_cast<int>(count)).statement(wide, {});
   return wide ? wide : make_stmt(For{.var = loop.var, .range = {0, count}, .body = body});
 }
 

@@ -1,6 +1,6 @@
 #include "ops/arrangement.h"
 
-#include "ops/formulas.h"
+#include "ir/formulas.h"
 #include "ops/movement.h"
 
 namespace tw {

@@ -1,7 +1,7 @@
 #include "ops/determinant.h"
 
 #include "ops/creation.h"
-#include "ops/formulas.h"
+#include "ir/formulas.h"
 #include "ops/reductions.h"
 
 namespace tw {

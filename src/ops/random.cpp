@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "ops/formulas.h"
+#include "ir/formulas.h"
 #include "ops/reductions.h"
 
 namespace tw {

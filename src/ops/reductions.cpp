@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "ops/elementwise.h"
-#include "ops/formulas.h"
+#include "ir/formulas.h"
 #include "ops/movement.h"
 
 namespace tw {
@@ -18,7 +18,6 @@ Buffer finish(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_
 
 DType accumulator_type(DType type) { return type == kFloat16 ? kFloat32 : type; }
 
-DType real_type(DType type) { return type == kFloat32 || type.bits <= 16 ? kFloat32 : kFloat64; }
 
 Buffer convert(GraphBuilder& graph, const Buffer& x, DType type) {
   return x->type == type

@@ -8,8 +8,6 @@ namespace tw {
 
 /// The type in which sums of this type are taken: float16 is too coarse to accumulate in.
 DType accumulator_type(DType type);
-/// The float type that holds every value of this type, or comes nearest to that.
-DType real_type(DType type);
 Buffer convert(GraphBuilder& graph, const Buffer& x, DType type);
 
 /// Reduces `term` of each element, or the element itself.

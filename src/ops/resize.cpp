@@ -1,6 +1,6 @@
 #include "ops/resize.h"
 
-#include "ops/formulas.h"
+#include "ir/formulas.h"
 #include "ops/reductions.h"
 
 namespace tw {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "ops/elementwise.h"
-#include "ops/formulas.h"
+#include "ir/formulas.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
 #include "ops/sampling.h"

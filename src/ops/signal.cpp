@@ -2,7 +2,7 @@
 
 #include "ir/printer.h"
 #include "ops/creation.h"
-#include "ops/formulas.h"
+#include "ir/formulas.h"
 #include "ops/fourier.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"

@@ -7,7 +7,7 @@
 #include "ir/usage.h"
 #include "ops/activations.h"
 #include "ops/creation.h"
-#include "ops/formulas.h"
+#include "ir/formulas.h"
 #include "ops/movement.h"
 #include "ops/procedure.h"
 #include "ops/reductions.h"

@@ -14,6 +14,8 @@ struct InliningChoices {
   int64_t max_weight = 4000;
   /// Plain arithmetic is about a third as costly as a pass over memory.
   int64_t max_repeats = 3;
+  /// Work on one operand of a product, such as a cast, is done ahead if this many results need it.
+  int64_t staged_reuse = 16;
 };
 
 struct TileChoices {
@@ -70,6 +72,18 @@ struct ElementwiseChoices {
   double reordering_gain = 1.5;
   /// A loop this short is unrolled inside the vector loop, so that whole cache lines are used.
   int64_t short_loop = 4;
+};
+
+/// For blocks that are no stages. Costs are in instructions.
+struct LastRuleChoices {
+  /// A lane that is moved by itself, and one that must be tested first.
+  double lane_cost = 1.5;
+  double masked_lane_cost = 6;
+  /// What scalar code waits for in a step that needs the one before, and for a branch on data.
+  double latency_cost = 6;
+  double branch_cost = 8;
+  /// Steps that depend on each other run on this many vectors at once, to hide their latency.
+  int64_t chained_vectors = 2;
 };
 
 struct ThreadChoices {
@@ -129,6 +143,7 @@ struct Choices {
   InliningChoices inlining;
   TileChoices tiles;
   ElementwiseChoices elementwise;
+  LastRuleChoices last_rule;
   ThreadChoices threads;
   StripChoices strips;
   GpuChoices gpu;

@@ -59,7 +59,7 @@ bool is_worth_inlining(const Schedule& sch, const BlockRef& block, const Blocks&
   for (const BlockRef& reader : sch.get_consumers(block)) {
     if (contains(isolated, reader)) return false;
     const std::optional<Stage> consumer = match_stage(sch.get(reader));
-    if (!consumer) return producer->value.op() == Op::Load;
+    if (!consumer) return producer->value.op() == Op::Load || !producer->value->has_data;
     int64_t mentions = 0;
     walk(consumer->value,
          [&](const Expr& e) { mentions += e->buffer == producer->buffer ? 1 : 0; });
@@ -86,6 +86,13 @@ bool is_worth_inlining(const Schedule& sch, const BlockRef& block, const Blocks&
   return !is_amplified && repeats <= (is_costly(producer->value) ? 1 : limits.max_repeats);
 }
 
+/// Whether a later block stores to the buffer, as the copy of a sum into its output does.
+bool is_overwritten(const Schedule& sch, const BlockRef& block, const Buffer& buffer) {
+  return std::ranges::any_of(sch.get_consumers(block), [&](const BlockRef& reader) {
+    return contains(sch.writes(reader), buffer);
+  });
+}
+
 }  // namespace
 
 void stage_paddings(Schedule& sch, const RuleContext& context) {
@@ -96,6 +103,29 @@ void stage_paddings(Schedule& sch, const RuleContext& context) {
       context.attempt(sch, block, "stage its padding", [&] {
         sch.cache_padding(block, index_of(sch.reads(block), operand.arg(1)->buffer));
       });
+    }
+  }
+}
+
+void stage_operands(Schedule& sch, const RuleContext& context) {
+  stage_paddings(sch, context);
+  for (const BlockRef& block : sch.get_blocks()) {
+    const std::optional<Stage> stage = match_stage(sch.get(block));
+    if (!stage || !stage->reduction) continue;
+    const auto position = [&](const Expr& load) { return index_of(sch.reads(block), load->buffer); };
+    for (const Expr& load : loads_in(stage->reduction->init)) {
+      if (is_overwritten(sch, block, load->buffer))
+        context.attempt(sch, block, "keep what it starts from",
+                        [&] { sch.cache_read(block, position(load), "global", {block}); });
+    }
+    for (const Expr& load : is_like_product(*stage) ? loads_in(stage->term()) : Exprs()) {
+      const auto repeats = [&](const Axis& axis) { return !uses(load, axis.var); };
+      const Expr work = work_on(stage_of(sch, block).term(), load);
+      if (!work || work == load ||
+          estimated_size(filter(stage->spatial, repeats)) < context.choices.inlining.staged_reuse)
+        continue;
+      context.attempt(sch, block, "stage the work on an operand",
+                      [&] { sch.cache_work(block, position(load)); });
     }
   }
 }

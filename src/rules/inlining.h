@@ -11,5 +11,7 @@ void inline_producers(Schedule& sch, const RuleContext& context, const Blocks& i
 
 /// The reverse, for padding that is written inside a contraction: it becomes a stage of its own.
 void stage_paddings(Schedule& sch, const RuleContext& context);
+/// So does other work on one operand too, and a copy of the output that a sum starts from.
+void stage_operands(Schedule& sch, const RuleContext& context);
 
 }  // namespace tw

@@ -134,6 +134,7 @@ Roles make_roles(const Stage& stage, std::vector<Axis> rows, std::vector<Axis> c
   TileProblem problem{stage.term().type(), estimated_size(rows), estimated_size(column),
                       estimated_size(stage.reduce)};
   problem.has_open_rows = !product(axis_extents(rows)).as_int();
+  problem.is_multiply_add = is_product_sum(stage);
   return {filter(stage.spatial, [&](const Axis& axis) { return !contains(taken, axis.var); }),
           std::move(rows), std::move(column), false, problem};
 }
@@ -147,7 +148,7 @@ double window_cost(const Stage& stage, const Axis& column, const RuleContext& co
   double step = 1;
   for (const Expr& load : loads_using(stage.term(), column.var)) {
     if (contains(context.constants, load->buffer)) continue;
-    const std::optional<Polynomial> stride = stride_of(load, column.var, domain);
+    const std::optional<Polynomial> stride = inner_stride_of(load, column.var, domain);
     const bool is_shuffled =
         stride && ((stride->is_constant() && std::abs(stride->constant()) <= kMaxShuffledStride) ||
                    (runs_along_terms(load, stage, lanes) && !windows_overlap(stage)));
@@ -295,7 +296,7 @@ std::optional<TiledReduction> normalize_reduction(Schedule& sch, const BlockRef&
   const Stage reduction = match_stage(original).value();
   const Stage epilogue = stage_of(sch, reader);
   const GroupedView view = make_view(reduction, epilogue);
-  Roles roles = choose_roles(view.stage, is_product_sum(reduction) && !is_depthwise(reduction),
+  Roles roles = choose_roles(view.stage, is_like_product(reduction) && !is_depthwise(reduction),
                              fusion, context);
   roles.problem.slides = windows_overlap(reduction);
   const bool keeps_layout = contains(sch.func().params, Param(epilogue.buffer));

@@ -1,5 +1,6 @@
 #include "rules/patterns.h"
 
+#include "arith/borders.h"
 #include "arith/estimate.h"
 #include "arith/solve.h"
 #include "ir/tables.h"
@@ -27,6 +28,11 @@ int64_t estimated_size(const std::vector<Axis>& axes) {
 
 std::optional<Polynomial> stride_of(const Expr& load, const Var& axis, const Analyzer& domain) {
   return stride_along(domain.normalize(load->buffer.offset(load->args)), axis);
+}
+
+std::optional<Polynomial> inner_stride_of(const Expr& load, const Var& axis,
+                                          const Analyzer& domain) {
+  return stride_of(away_from_borders(load, axis), axis, domain);
 }
 
 bool is_contiguous(const Exprs& loads, const Axis& outer, const Axis& inner,
@@ -72,6 +78,24 @@ bool reuses_operands(const Stage& stage) {
       return !uses(operand, axis.var) || is_shared_in_groups;
     });
   });
+}
+
+bool is_like_product(const Stage& stage) {
+  if (!stage.reduction || is_product_sum(stage)) return stage.reduction.has_value();
+  const Exprs operands = filter(loads_in(stage.term()), [&](const Expr& load) {
+    return uses_any(load, axis_vars(stage.reduce));
+  });
+  const auto has_own_axis = [&](const Expr& a, const Expr& b) {
+    return std::ranges::any_of(
+        stage.spatial, [&](const Axis& axis) { return uses(a, axis.var) && !uses(b, axis.var); });
+  };
+  bool are_crossed = false;
+  for (const Expr& a : operands) {
+    if (std::ranges::all_of(stage.spatial, [&](const Axis& axis) { return uses(a, axis.var); }))
+      return false;
+    for (const Expr& b : operands) are_crossed |= has_own_axis(a, b) && has_own_axis(b, a);
+  }
+  return are_crossed;
 }
 
 bool is_table(const Schedule& sch, const BlockRef& block) {

@@ -9,9 +9,6 @@
 
 namespace tw {
 
-/// Why a block that is no stage matches no rule.
-inline constexpr const char* kNoStage = "it is neither one store nor a reduction with an init";
-
 /// The stage of a block that is known to be one.
 Stage stage_of(const Schedule& sch, const BlockRef& block);
 
@@ -25,6 +22,9 @@ int64_t estimated_size(const std::vector<Axis>& axes);
 /// How many elements apart `load` reads for neighbouring values of `axis`, if that is the same
 /// everywhere.
 std::optional<Polynomial> stride_of(const Expr& load, const Var& axis, const Analyzer& domain);
+
+/// The same away from the borders, where lowering drops a stencil's clamps.
+std::optional<Polynomial> inner_stride_of(const Expr& load, const Var& axis, const Analyzer& domain);
 
 /// Whether stepping past the end of `inner` reaches the same element as one step of `outer`.
 bool is_contiguous(const Exprs& loads, const Axis& outer, const Axis& inner,
@@ -45,6 +45,10 @@ Exprs loads_using(const Expr& e, const Var& axis);
 
 /// Whether the stage sums a product, and each operand stays the same along some spatial axis.
 bool reuses_operands(const Stage& stage);
+
+/// Whether the stage reduces a sum of products, or any other formula of operands that each stay the
+/// same along a spatial axis that another follows: a distance, or a product in another semiring.
+bool is_like_product(const Stage& stage);
 
 /// Whether the block is a stage that computes a table of formulas (see ir/tables.h).
 bool is_table(const Schedule& sch, const BlockRef& block);

@@ -27,25 +27,25 @@ Objection schedule_stage(Stages& stages, const BlockRef& block) {
     schedule_tiled_root(stages, *tiled);
     return {};
   }
-  const std::optional<Stage> stage = match_stage(stages.sch.get(block));
-  if (!stage) return kNoStage;
-  if (stage->reduction) return "it has no register tile";
+  if (stage_of(stages.sch, block).reduction) return "it has no register tile";
   schedule_elementwise_root(stages, block);
   return {};
 }
 
 /// Schedules each root, with the producers that run inside it. Adds to `isolated` each reduction
 /// that gets no register tile.
-Schedule schedule_for_cpu(const Function& func, const RuleContext& context, Blocks& isolated) {
-  Stages stages(func, context, isolated);
+Schedule schedule_for_cpu(const Schedule& start, const RuleContext& context, Blocks& isolated) {
+  Stages stages(start, context, isolated);
   for (const BlockRef& block : latest_first(stages.sch)) {
-    if (stages.is_done(block) ||
-        stages.attempt(block, "apply a rule", [&] { return schedule_stage(stages, block); }))
-      continue;
-    context.log.note_miss();
-    if (const TiledReduction* tiled = stages.tiled_by(block))
-      push_unique(isolated, tiled->reduction);
-    schedule_as_written(stages.sch, block, context);
+    if (stages.is_done(block)) continue;
+    if (match_stage(stages.sch.get(block))) {
+      if (stages.attempt(block, "apply a rule", [&] { return schedule_stage(stages, block); }))
+        continue;
+      context.log.note_miss();
+      if (const TiledReduction* tiled = stages.tiled_by(block))
+        push_unique(isolated, tiled->reduction);
+    }
+    schedule_as_written(stages, block);
   }
   return stages.sch;
 }
@@ -57,14 +57,15 @@ AutoSchedule auto_schedule(const Function& func, const Target& target,
   Log log;
   const RuleContext context{target, choices, constants, log};
   if (target.gpu != nullptr) return {schedule_for_gpu(func, context), log};
-  const Function unbound = func.with_body(unbind_threads(func.body));
+  Schedule start(func.with_body(unbind_threads(func.body)));
+  start.infer_blocks();
   Blocks isolated;
-  Schedule sch = schedule_for_cpu(unbound, context, isolated);
+  Schedule sch = schedule_for_cpu(start, context, isolated);
   if (isolated.empty()) return {sch, log};
   // The floor: a copy costs the size of an operand, and a missed tile thirty times the product.
   log.forget_choices();
   log.chose(func.name, "fusion cost a reduction its tile, so its operands and result are copied");
-  return {schedule_for_cpu(unbound, context, isolated), log};
+  return {schedule_for_cpu(start, context, isolated), log};
 }
 
 }  // namespace tw

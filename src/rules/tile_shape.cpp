@@ -73,7 +73,7 @@ TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu,
     const int64_t sets = kCacheSetPeriod / std::gcd(problem.row_stride, kCacheSetPeriod);
     if (problem.row_stride != 0 && tile.rows > sets * limits.rows_per_cache_set) return false;
     const bool shares_address = problem.even_rows % tile.rows == 0;
-    return (tile.rows + 1) * tile.vectors + 1 <= cpu.vector_registers &&
+    return (tile.rows + 1) * tile.vectors + (problem.is_multiply_add ? 1 : 3) <= cpu.vector_registers &&
            (shares_address || tile.rows <= cpu.address_registers);
   };
   // A step is bound by its multiply-adds, by their latency, or by loading a panel from where it

@@ -36,6 +36,8 @@ struct TileProblem {
   bool has_open_rows = false;
   /// Whether it has a sliding window, so that neighbouring outputs read overlapping inputs.
   bool slides = false;
+  /// Any other step needs registers for what it works out on the way.
+  bool is_multiply_add = true;
 };
 
 /// The widest vector that a run of this length can use well.

@@ -2,69 +2,40 @@
 
 #include "ir/traverse.h"
 #include "ir/usage.h"
+#include "schedule/infer/folds.h"
 
 namespace tw {
 namespace {
 
-using CellValues = std::map<Expr, Expr>;
-
-/// Replaces whole subexpressions, outermost first.
-Expr replace_parts(const Expr& e, const CellValues& values) {
-  if (const auto found = values.find(e); found != values.end()) return found->second;
-  return map_args(e, [&](const Expr& arg) { return replace_parts(arg, values); });
-}
-
-/// Runs straight-line code on symbols. `state` maps elements and locals to their values.
-bool execute(const Stmt& stmt, CellValues& state) {
-  if (!stmt) return true;
-  if (const Store* store = stmt.as<Store>()) {
-    const Expr value = replace_parts(store->value, state);
-    const Exprs indices =
-        map(store->indices, [&](const Expr& e) { return replace_parts(e, state); });
-    const auto slot = state.find(store->buffer[indices]);
-    if (slot != state.end()) slot->second = value;
-    return slot != state.end();
-  }
-  if (const Let* let = stmt.as<Let>()) {
-    const Expr value = replace_parts(let->value, state);
-    state[let->var] = value;
-    return execute(let->body, state);
-  }
-  if (const If* branch = stmt.as<If>()) {
-    const Expr test = replace_parts(branch->condition, state);
-    CellValues taken = state;
-    if (!execute(branch->then_case, taken) || !execute(branch->else_case, state)) return false;
-    for (auto& [key, value] : state) {
-      if (taken.contains(key)) value = select(test, taken.at(key), value);
-    }
-    return true;
-  }
-  const Seq* seq = stmt.as<Seq>();
-  return seq != nullptr &&
-         std::ranges::all_of(seq->stmts, [&](const Stmt& part) { return execute(part, state); });
-}
-
-bool reads_any(const Expr& e, const Exprs& elements) {
-  return std::ranges::any_of(loads_in(e),
-                             [&](const Expr& load) { return contains(elements, load); });
-}
-
-std::optional<Reduction> match_plain(const Accumulator& each, const Exprs& elements) {
-  const auto store = [&](const Expr& value) {
-    return make_stmt(Store{each.element->buffer, each.element->args, value});
+/// None unless the init and the body are straight-line code.
+std::vector<Accumulator> accumulators_of(const Site& site) {
+  const Block& block = site.block();
+  const Exprs elements = site.outputs();
+  const std::optional<Updates> start = updates_of(block.init, {});
+  const std::optional<Updates> step = updates_of(block.body, {});
+  const auto after = [](const Updates& updates, const Expr& element) {
+    const auto found = std::ranges::find(updates, element, &Update::element);
+    return found == updates.end() ? element : found->next();
   };
-  const std::optional<Stage> stage =
-      match_stage({.init = store(each.init), .body = store(each.update)});
-  return stage && !reads_any(stage->term(), elements) ? stage->reduction : std::nullopt;
+  return map(start && step ? elements : Exprs(), [&](const Expr& element) {
+    const Expr init =
+        substitute(after(*start, element), first_point(block.axes_of(AxisKind::Reduce)));
+    return Accumulator{element, init, after(*step, element), init};
+  });
 }
 
-/// What a choice between the accumulator and something else may put in its place.
-Expr rival_of(const Accumulator& each) {
-  const Op op = each.update.op();
-  if (op != Op::Select && op != Op::Min && op != Op::Max) return {};
-  Exprs arms = slice(each.update->args, op == Op::Select ? 1 : 0);
-  return std::erase(arms, each.element) == 1 ? arms[0] : Expr();
+std::optional<Reduction> match_plain(const Accumulator& own, const std::vector<Accumulator>& all) {
+  const auto store = [&](const Expr& value) { return store_update({own.element, value}); };
+  const std::optional<Stage> stage =
+      match_stage({.init = store(own.init), .body = store(own.update)});
+  const auto is_tied = [&](const Accumulator& other) {
+    return &other != &own &&
+           (reads_any(own.update, {other.element}) || reads_any(other.update, {own.element}));
+  };
+  return stage && std::ranges::none_of(all, is_tied) ? stage->reduction : std::nullopt;
 }
+
+Expr rival_of(const Accumulator& each) { return newcomer_of(each.update, each.element); }
 
 /// Whether `e` only compares the pairs (a, b) and (c, d) of `vars` and chooses among them, so that
 /// its value on one example of each ordering tells all about it.
@@ -91,7 +62,7 @@ Expr uncast_index(const Expr& recorded) {
 /// The update, with any comparison of the two indices made in the accumulator's own type.
 Expr narrowed_update(const Accumulator& index) {
   const Expr rival = rival_of(index);
-  const CellValues narrow = {{cast(kIndex, index.element), index.element},
+  const std::map<Expr, Expr> narrow = {{cast(kIndex, index.element), index.element},
                              {uncast_index(rival), rival}};
   return rewrite(index.update, [&](const Expr& e) {
     const bool is_pair = is_comparison(e.op()) && e.arg(0).type() == kIndex &&
@@ -148,13 +119,19 @@ bool counts_steps(const Site& site, const Accumulator& index, const Expr& positi
          site.context().prove_equal(substitute(rival, site.block().bindings()), position);
 }
 
+/// Where the two accumulators of a contest are in the list.
+struct Places {
+  size_t index = 0;
+  size_t value = 0;
+};
+
 /// Partial results are merged out of order, so a tie that went by order now goes by a key.
-Combiner contest_combiner(const Site& site, Combiner combiner, size_t index_at,
+Combiner contest_combiner(const Site& site, Combiner combiner, Places places,
                           const Contest& contest, const Expr& position) {
   std::vector<Accumulator>& all = combiner.accumulators;
-  const Accumulator index = all[index_at];
-  const size_t value_at = 1 - index_at;
-  size_t key_at = index_at;
+  const Accumulator index = all[places.index];
+  const size_t value_at = places.value;
+  size_t key_at = places.index;
   if (contest.lower_takes_tie == contest.higher_takes_tie && !counts_steps(site, index, position)) {
     const Buffer& like = index.element->buffer;
     combiner.extra = Buffer(like->name + "_position", kIndex, like->shape, like->scope);
@@ -165,16 +142,17 @@ Combiner contest_combiner(const Site& site, Combiner combiner, size_t index_at,
     key_at = all.size();
     all.push_back({element, -1, update, -1});
   }
-  combiner.merge = [=](const Exprs& parts) {
+  combiner.merge = [=, merge_plain = combiner.merge](const Exprs& parts) {
     const Expr& held = all[value_at].element;
     const Expr& key = all[key_at].element;
     const Expr wins =
         (contest.larger_wins ? lt(held, parts[value_at]) : lt(parts[value_at], held)) |
         (eq(held, parts[value_at]) &
          (contest.higher_takes_tie ? lt(key, parts[key_at]) : lt(parts[key_at], key)));
-    Exprs merged;
-    for (size_t i = 0; i < all.size(); ++i)
-      merged.push_back(select(wins, parts[i], all[i].element));
+    Exprs merged = merge_plain(parts);
+    merged.resize(all.size());
+    for (const size_t at : {places.index, value_at, key_at})
+      merged[at] = select(wins, parts[at], all[at].element);
     return merged;
   };
   return combiner;
@@ -185,39 +163,31 @@ Combiner contest_combiner(const Site& site, Combiner combiner, size_t index_at,
 Combiner match_combiner(const Site& site, const Expr& position) {
   const Block& block = site.block();
   if (!block.init) site.refuse("block '{}' is not a reduction: it has no init.", block.name);
-  const Exprs elements = site.outputs();
-  CellValues start = zip_vars(elements, elements);
-  CellValues next = start;
-  const bool is_straight = execute(block.init, start) && execute(block.body, next);
-  Combiner combiner;
+  Combiner combiner{accumulators_of(site)};
   std::vector<Accumulator>& all = combiner.accumulators;
-  for (const Expr& element : is_straight ? elements : Exprs()) {
-    const Expr init = substitute(start.at(element), first_point(block.axes_of(AxisKind::Reduce)));
-    all.push_back({element, init, next.at(element), init});
-  }
-  if (!all.empty() && std::ranges::all_of(all, [&](const Accumulator& each) {
-        return match_plain(each, elements).has_value();
-      })) {
-    for (Accumulator& each : all) {
-      each.plain = match_plain(each, elements);
-      // Repeating the init is harmless unless it is summed or multiplied.
-      if (each.plain->reducer == Reducer::Sum || each.plain->reducer == Reducer::Product) {
-        each.partial_init = identity(each.plain->reducer, each.init.type());
-      }
+  std::vector<size_t> others;
+  for (size_t i = 0; i < all.size(); ++i) {
+    all[i].plain = match_plain(all[i], all);
+    if (!all[i].plain) {
+      others.push_back(i);
+    } else if (all[i].plain->reducer == Reducer::Sum || all[i].plain->reducer == Reducer::Product) {
+      // Repeating any other init is harmless.
+      all[i].partial_init = identity(all[i].plain->reducer, all[i].init.type());
     }
-    combiner.merge = [all](const Exprs& parts) {
-      auto part = parts.begin();
-      return map(all, [&](const Accumulator& each) {
-        return combine(each.plain->reducer, each.element, *part++);
-      });
-    };
-    return combiner;
   }
-  for (size_t index_at = 0; all.size() == 2 && index_at < 2; ++index_at) {
-    if (all[index_at].update.op() != Op::Select) continue;
-    if (const std::optional<Contest> contest = match_contest(all[index_at], all[1 - index_at])) {
-      return contest_combiner(site, combiner, index_at, *contest, position);
-    }
+  combiner.merge = [all](const Exprs& parts) {
+    auto part = parts.begin();
+    return map(all, [&](const Accumulator& each) {
+      const Expr& own = *part++;
+      return each.plain ? combine(each.plain->reducer, each.element, own) : own;
+    });
+  };
+  if (!all.empty() && others.empty()) return combiner;
+  for (size_t at = 0; others.size() == 2 && at < 2; ++at) {
+    const Places places{others[at], others[1 - at]};
+    if (all[places.index].update.op() != Op::Select) continue;
+    if (const std::optional<Contest> contest = match_contest(all[places.index], all[places.value]))
+      return contest_combiner(site, combiner, places, *contest, position);
   }
   site.refuse(
       "block '{}' must combine its accumulator with one term by a sum, product, minimum, "
@@ -235,23 +205,6 @@ Expr masked_update(const Reduction& reduction, const Expr& accumulator, const Ex
   const Var slot = make_value_var("term", term.type());
   return substitute(combine(reduction.reducer, accumulator, slot),
                     {{slot, select(active, term, neutral)}});
-}
-
-Stmt store_together(const Exprs& elements, const Exprs& values) {
-  bool needs_locals = false;
-  for (size_t i = 0; i < values.size(); ++i)
-    needs_locals |= reads_any(values[i], slice(elements, 0, i));
-  Exprs stored = values;
-  std::vector<Stmt> stores;
-  for (size_t i = 0; i < elements.size(); ++i) {
-    const Buffer& buffer = elements[i]->buffer;
-    if (needs_locals) stored[i] = make_value_var("v_" + buffer->name, buffer->type);
-    stores.push_back(make_stmt(Store{buffer, elements[i]->args, stored[i]}));
-  }
-  Stmt body = make_seq(stores);
-  for (size_t i = elements.size(); needs_locals && i-- > 0;)
-    body = make_stmt(Let{stored[i], values[i], body});
-  return body;
 }
 
 }  // namespace tw

@@ -3,6 +3,7 @@
 // A reduction seen as a tuple of accumulators, with a way to merge two partial results.
 
 #include "schedule/site.h"
+#include "schedule/updates.h"
 
 namespace tw {
 
@@ -27,14 +28,11 @@ struct Combiner {
   Buffer extra;
 };
 
-/// Refuses unless the block is made of plain reductions, or is an argmax or argmin.
+/// Refuses unless the block is made of plain reductions, and at most one argmax or argmin.
 /// `position` counts the block's steps in the order that its loops take them.
 Combiner match_combiner(const Site& site, const Expr& position);
 
 /// The update, made to leave the accumulator alone where `active` does not hold.
 Expr masked_update(const Reduction& reduction, const Expr& accumulator, const Expr& active);
-
-/// Stores every value, having read all of them first.
-Stmt store_together(const Exprs& elements, const Exprs& values);
 
 }  // namespace tw

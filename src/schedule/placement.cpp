@@ -27,6 +27,8 @@ Path route_to(const Site& target, const Site& site, const Movable& block) {
     if (stmt.as<Block>() != nullptr) {
       target.refuse("loop '{}' is inside another block. Choose a loop around that block.", name);
     }
+    if (stmt.as<For>() != nullptr && stmt.as<For>()->range.extent == endless())
+      target.refuse("no block can move into a 'while'. Choose a loop around it.");
   }
   return route;
 }

@@ -90,6 +90,10 @@ class Schedule {
   /// A symbolic size or scalar parameter, for use in factors and index maps.
   Var get_symbol(const std::string& name) const;
 
+  /// Rewrites ordinary loops, and blocks that are no stages, as nests of one block each: see
+  /// infer/passes.h. Handles of what it rewrites become invalid. It never refuses.
+  void infer_blocks();
+
   // Loop structure: loops.cpp and partition.cpp. Without `preserve_unit_iters`, the variables of
   // loops that run once leave the bindings.
   /// At most one factor may be null; it is inferred. `disable_predication` refuses a split that
@@ -140,6 +144,9 @@ class Schedule {
   /// Stages an input that the block reads as `if_then_else(in range, input[...], constant)` in a
   /// padded buffer, so that the block needs no test. In cache_padding.cpp.
   BlockRef cache_padding(const BlockRef& block, size_t read_index);
+  /// Stages what the block works out from each element of an input alone, such as a cast or a
+  /// scale. In cache_work.cpp.
+  BlockRef cache_work(const BlockRef& block, size_t read_index);
 
   // Layouts: layouts.cpp.
   /// Gaps in a buffer that the function writes are filled with the constant `pad_value`, if given.

@@ -106,6 +106,7 @@ void Translator::add_axis(const std::string& name, Axis axis, DType declared) {
     if (e) check_header(e);
   }
   open_block("axis").axes.push_back(axis);
+  if (axis.binding) bindings_[axis.var] = substitute(axis.binding, bindings_);
   eval_.bind(name, {Typed{axis.var, declared}});
 }
 
@@ -187,6 +188,7 @@ bool Translator::block_command(const std::string& function, const SyntaxNode& ca
       fail_at(args[0].at, "expected an axis of this block that is not yet bound");
     }
     axis->binding = args[1].index();
+    bindings_[axis->var] = substitute(axis->binding, bindings_);
     check_header(axis->binding);
   } else {
     return false;

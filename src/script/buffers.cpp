@@ -61,6 +61,7 @@ void Translator::parameters(const FunctionSyntax& syntax) {
   for (size_t i = 0; i < params_.size(); ++i) {
     const SyntaxNode& param = syntax.params[i];
     const SyntaxNode& note = param.items[0];
+    if (param.items[1]) fail_at(param.items[1].at, "expected no default: only helpers have those");
     if (!seen.insert(param.text).second) fail_at(param.at, "'{}' is listed twice", param.text);
     if (!note) fail_at(param.at, "expected a type: T.Buffer(...), T.handle, T.int32 or the like");
     if (eval_.callee(note) == "Buffer") {

@@ -122,12 +122,7 @@ ScriptValue Evaluator::dispatch(const SyntaxNode& node) {
     case Call: return call(node);
     case Subscript: return subscript(node);
     case Operator: return operation(node);
-    case Conditional: {
-      const Typed condition = number(node.items[0]);
-      const std::optional<int64_t> known = as_condition(condition).as_int();
-      if (known) return evaluate(node.items[*known != 0 ? 1 : 2]);
-      return {choose(condition, number(node.items[1]), number(node.items[2]))};
-    }
+    case Conditional: return choice(node.items[0], node.items[1], node.items[2]);
     case Dict: {
       Annotations entries;
       for (size_t i = 0; i < node.items.size(); i += 2) {
@@ -139,6 +134,22 @@ ScriptValue Evaluator::dispatch(const SyntaxNode& node) {
   }
 }
 
+ScriptValue Evaluator::evaluate_if(const Expr& condition, const SyntaxNode& node) {
+  const Expr outer = std::exchange(wanted_, select(wanted_, condition, false));
+  ScriptValue value = evaluate(node);
+  wanted_ = outer;
+  return value;
+}
+
+ScriptValue Evaluator::choice(const SyntaxNode& test, const SyntaxNode& first,
+                              const SyntaxNode& second) {
+  const Typed condition = number(test);
+  const Expr holds = as_condition(condition);
+  if (holds.as_int()) return evaluate(is_true(holds) ? first : second);
+  const Typed chosen = evaluate_if(holds, first).number();
+  return {choose(condition, chosen, evaluate_if(~holds, second).number())};
+}
+
 void Evaluator::enter_scope() { scopes_.push_back({{}, scopes_.back().symbol_values}); }
 
 void Evaluator::bind(const std::string& name, ScriptValue value) {
@@ -146,14 +157,22 @@ void Evaluator::bind(const std::string& name, ScriptValue value) {
 }
 
 const ScriptValue* Evaluator::find(const std::string& name, size_t outermost) const {
-  for (size_t i = scopes_.size(); i-- > outermost;) {
+  for (size_t i = scopes_.size(); i-- > outermost; i = scopes_[i].visible.value_or(i)) {
     const auto found = scopes_[i].names.find(name);
     if (found != scopes_[i].names.end()) return &found->second;
   }
   return nullptr;
 }
 
-const ScriptValue* Evaluator::local(const std::string& name) const { return find(name, 1); }
+const ScriptValue* Evaluator::local(const std::string& name) const {
+  size_t own = scopes_.size() - 1;
+  while (own > 1 && !scopes_[own].visible) --own;
+  return find(name, std::max<size_t>(own, 1));
+}
+
+bool Evaluator::is_defined(const std::string& name) const {
+  return lookup({SyntaxNode::Kind::Name, 0, name}).has_value();
+}
 
 bool Evaluator::is_in_innermost_scope(const std::string& name) const {
   return scopes_.back().names.contains(name);
@@ -285,8 +304,12 @@ ScriptValue Evaluator::subscript(const SyntaxNode& node) {
 }
 
 ScriptValue Evaluator::operation(const SyntaxNode& node) {
-  const ScriptValues operands =
-      map(node.items, [&](const SyntaxNode& item) { return evaluate(item); });
+  ScriptValues operands = {evaluate(node.items[0])};
+  if (node.items.size() > 1) {
+    const bool is_lazy = node.text == "and" || node.text == "or";
+    const Expr first = is_lazy ? as_condition(operands[0].number()) : Expr(true);
+    operands.push_back(evaluate_if(node.text == "or" ? ~first : first, node.items[1]));
+  }
   const ScriptValue& left = operands.front();
   if (operands.size() == 2 && left.form.index() == operands[1].form.index()) {
     if (left.as<ScriptValues>() != nullptr && node.text == "+") {
@@ -306,12 +329,22 @@ ScriptValue Evaluator::operation(const SyntaxNode& node) {
 
 ScriptValue Evaluator::call(const SyntaxNode& node) {
   const SyntaxNode& function = node.items[0];
+  if (const std::optional<Helper> helper = helper_named(function)) {
+    const CallArguments given = arguments(node);
+    const Expr condition = std::exchange(wanted_, true);
+    const bool in_index = std::exchange(in_index_, false);
+    ScriptValue result = call_helper(*helper, given, condition);
+    std::tie(wanted_, in_index_) = std::pair(condition, in_index);
+    return result;
+  }
   const std::string name = callee(node);
+  if (name == "if_then_else" && node.items.size() >= 4 && calls_helper(node))
+    return choice(node.items[1], node.items[2], node.items[3]);
   if (!name.empty()) return builtin_call(name, node);
   if (function.kind == SyntaxNode::Kind::Attribute && function.text == "astype") {
     return {converted(arguments(node).match({"dtype"}, 1)[0].dtype(), evaluate(function.items[0]))};
   }
-  evaluate(function).expected("a function of the script module");
+  evaluate(function).expected("a helper, or a function of the script module");
 }
 
 ScriptValue Evaluator::builtin_call(const std::string& name, const SyntaxNode& node) {

@@ -2,6 +2,7 @@
 
 // Evaluates a script's expressions, and keeps the names that they use.
 
+#include <functional>
 #include <set>
 
 #include "script/parser.h"
@@ -39,6 +40,16 @@ class Evaluator {
   /// What a name is bound to inside the function, or null.
   const ScriptValue* local(const std::string& name) const;
   bool is_in_innermost_scope(const std::string& name) const;
+  bool is_defined(const std::string& name) const;
+
+  /// Binds a `def`. One at the top level is read only when it is called, since it may be any Python.
+  void define(const Statement& syntax);
+  void define_later(const Line& line);
+  /// A scope that sees what the helper's definition does.
+  void enter_helper(const Helper& helper);
+  bool calls_helper(const SyntaxNode& node) const;
+  /// Inlines a call that happens if the condition holds.
+  std::function<ScriptValue(const Helper&, const CallArguments&, const Expr&)> call_helper;
 
   /// A new size, or the one that a quoted dimension has declared under this name.
   Typed declare_symbol(const std::string& name, DType declared);
@@ -53,6 +64,8 @@ class Evaluator {
   struct Scope {
     std::map<std::string, ScriptValue> names;
     VarMap symbol_values;
+    /// If it is a helper's, the number of scopes further out that it sees.
+    std::optional<size_t> visible;
   };
 
   ScriptValue dispatch(const SyntaxNode& node);
@@ -63,6 +76,10 @@ class Evaluator {
   ScriptValue subscript(const SyntaxNode& node);
   ScriptValue operation(const SyntaxNode& node);
   ScriptValue call(const SyntaxNode& node);
+  /// Evaluates what matters only if `condition` holds, such as an arm of a choice.
+  ScriptValue evaluate_if(const Expr& condition, const SyntaxNode& node);
+  ScriptValue choice(const SyntaxNode& test, const SyntaxNode& first, const SyntaxNode& second);
+  std::optional<Helper> helper_named(const SyntaxNode& node) const;
   ScriptValue builtin_call(const std::string& name, const SyntaxNode& node);
   void declare_unknown_names(const SyntaxNode& node);
 
@@ -72,6 +89,9 @@ class Evaluator {
   std::set<Var> open_symbols_;
   std::map<std::string, Typed> quoted_symbols_;
   bool in_index_ = false;
+  std::map<std::string, const Line*> later_helpers_;
+  /// What must hold for the current expression to be evaluated.
+  Expr wanted_ = true;
 };
 
 }  // namespace tw::script

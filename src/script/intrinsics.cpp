@@ -4,6 +4,7 @@
 #include <functional>
 #include <numbers>
 
+#include "ir/formulas.h"
 #include "support/error.h"
 
 namespace tw::script {
@@ -16,9 +17,6 @@ struct Composite {
   std::function<Typed(const Args&)> build;
 };
 
-Expr exp_of(const Expr& x) { return make_op(Op::Exp, {x}); }
-Expr log_of(const Expr& x) { return make_op(Op::Log, {x}); }
-Expr abs_of(const Expr& x) { return make_op(Op::Abs, {x}); }
 Expr infinity(const Expr& like) { return make_const(Scalar::highest(like.type())); }
 
 Expr as_float(const Typed& x) {
@@ -34,11 +32,20 @@ Composite on_float(Expr (*f)(const Expr&)) {
           }};
 }
 
+Composite on_floats(Expr (*f)(const Expr&, const Expr&)) {
+  return {2, [f](const Args& args) {
+            const DType type = common_type(args).is_float() ? common_type(args) : kFloat32;
+            const auto operand = [&](size_t at) {
+              return cast(type == kFloat16 ? kFloat32 : type, args[at].expr);
+            };
+            return typed(cast(type, f(operand(0), operand(1))));
+          }};
+}
+
 Composite like_operator(std::string_view symbol, size_t arity) {
   return {arity, [symbol](const Args& args) { return apply_operator(symbol, args); }};
 }
 
-Expr clamp(const Expr& x, double low, double high) { return minimum(maximum(x, low), high); }
 double exponent_bias(const Expr& x) { return x.type() == kFloat64 ? 1023 : 127; }
 
 /// 2 to a whole power that gives a normal number.
@@ -50,7 +57,7 @@ Expr exact_power_of_two(const Expr& whole) {
 
 Expr exp2_of(const Expr& x) {
   const Expr whole = clamp(make_op(Op::Round, {x}), 1 - exponent_bias(x), exponent_bias(x));
-  return exp_of((x - whole) * std::numbers::ln2) * exact_power_of_two(whole);
+  return exponential((x - whole) * std::numbers::ln2) * exact_power_of_two(whole);
 }
 
 /// The second factor makes up for what rounding the exponent has lost.
@@ -59,20 +66,14 @@ Expr exp10_of(const Expr& unbounded) {
   const Expr ln10 = make_const(x.type(), std::numbers::ln10);
   const Expr rounded = x * ln10;
   const double ln10_rest = std::numbers::ln10 - ln10->scalar().real();
-  return exp_of(rounded) * (multiply_add(x, ln10, -rounded) + x * ln10_rest + 1.0);
+  return exponential(rounded) * (multiply_add(x, ln10, -rounded) + x * ln10_rest + 1.0);
 }
 
 /// Exact on powers of two, so that its floor and ceiling are right.
 Expr log2_of(const Expr& x) {
-  const Expr estimate = log_of(x) * std::numbers::log2e;
+  const Expr estimate = logarithm(x) * std::numbers::log2e;
   const Expr whole = make_op(Op::Round, {estimate});
   return select(eq(exact_power_of_two(whole), x), whole, estimate);
-}
-
-/// exp(x) alone would overflow too early.
-Expr cosh_of(const Expr& x) {
-  const Expr root = exp_of(abs_of(x) * 0.5);
-  return root * 0.5 * root + 0.5 / (root * root);
 }
 
 Typed ceildiv(const Args& args) {
@@ -101,14 +102,24 @@ const std::map<std::string_view, Composite>& composites() {
       {"pow", {2, pow_of}},
       {"rsqrt", on_float([](X x) { return 1.0 / make_op(Op::Sqrt, {x}); })},
       {"isnan", on_float([](X x) { return ne(x, x); })},
-      {"isinf", on_float([](X x) { return eq(abs_of(x), infinity(x)); })},
-      {"isfinite", on_float([](X x) { return lt(abs_of(x), infinity(x)); })},
+      {"isinf", on_float([](X x) { return eq(absolute(x), infinity(x)); })},
+      {"isfinite", on_float([](X x) { return lt(absolute(x), infinity(x)); })},
       {"exp2", on_float(exp2_of)},
       {"log2", on_float(log2_of)},
       {"exp10", on_float(exp10_of)},
-      {"log10", on_float([](X x) { return log_of(x) / std::numbers::ln10; })},
-      {"cosh", on_float(cosh_of)},
-      {"sinh", on_float([](X x) { return make_op(Op::Tanh, {x}) * cosh_of(x); })},
+      {"log10", on_float([](X x) { return logarithm(x) / std::numbers::ln10; })},
+      {"sign", {1, [](const Args& args) { return Typed{sign_of(args[0].expr), args[0].declared, args[0].bare}; }}},
+      {"tan", on_float(tangent)},
+      {"asin", on_float(arcsine)},
+      {"acos", on_float(arccosine)},
+      {"sinh", on_float(hyperbolic_sine)},
+      {"cosh", on_float(hyperbolic_cosine)},
+      {"asinh", on_float(inverse_hyperbolic_sine)},
+      {"acosh", on_float(inverse_hyperbolic_cosine)},
+      {"atanh", on_float(inverse_hyperbolic_tangent)},
+      {"atan2", on_floats(angle_of)},
+      {"hypot", on_floats(hypotenuse)},
+      {"copysign", on_floats(copy_sign)},
   };
   return table;
 }

@@ -76,7 +76,10 @@ void Translator::loop(const Statement& syntax) {
     headers[0].loop.kind = kinds.at(function);
     headers[0].loop.annotations = args[3].annotations();
   }
-  Stmt nest = suite(syntax.body, [&] {
+  const Expr goes_on = open_loop(syntax.body);
+  if (!is_true(goes_on) && !headers.empty() && headers[0].loop.kind != LoopKind::Serial)
+    fail("only a serial loop can be left early; expected range or T.grid");
+  Stmt nest = loop_body(syntax.body, [&] {
     deepen(headers.size());
     for (const Header& header : headers) {
       loops_.push_back(header.loop);
@@ -84,7 +87,7 @@ void Translator::loop(const Statement& syntax) {
     }
   });
   for (size_t i = headers.size(); i-- > 0;) {
-    headers[i].loop.body = nest;
+    headers[i].loop.body = make_stmt(If{goes_on, nest});
     nest = make_stmt(headers[i].loop);
   }
   emit(nest);

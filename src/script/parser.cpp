@@ -102,12 +102,16 @@ void define_constants(const Line& line, Evaluator& eval) {
   for (const auto& [name, value] : values) eval.bind(name, value);
 }
 
-Function translate(const FunctionCandidate& candidate, const ParseOptions& options) {
+Function translate(const FunctionCandidate& candidate, const std::vector<Line>& lines,
+                   const ParseOptions& options) {
   const FunctionSyntax syntax = read_function(*candidate.line);
   for (LocalTypes types;;) {
     const LocalTypes before = types;
     Evaluator eval(options.constants, candidate.prefix);
     for (const Line* line : candidate.context) define_constants(*line, eval);
+    for (const Line& line : lines) {
+      if (line.tokens[0].is("def")) eval.define_later(line);
+    }
     try {
       Function func = located(syntax.at, [&] { return Translator(eval, types).function(syntax); });
       if (types == before) return func;
@@ -146,7 +150,7 @@ std::vector<Function> parse(std::string_view raw, const ParseOptions& options, b
       found = mains;
     }
     return map(found,
-               [&](const FunctionCandidate& candidate) { return translate(candidate, options); });
+               [&](const FunctionCandidate& candidate) { return translate(candidate, lines, options); });
   } catch (const LocatedError& error) {
     throw Error(render(error, text, options.file, options.first_line));
   }

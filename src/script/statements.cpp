@@ -1,6 +1,8 @@
 #include <utility>
 
 #include "ir/stage.h"
+#include "ir/traverse.h"
+#include "ir/usage.h"
 #include "ir/verifier.h"
 #include "script/translator.h"
 
@@ -11,25 +13,6 @@ namespace {
 constexpr size_t kMaxDepth = 500;
 /// An index that is larger than this stays a local.
 constexpr int kMaxSubstitutedWeight = 256;
-
-bool lists(const SyntaxNode& target, const std::string& name) {
-  if (target.kind == SyntaxNode::Kind::Name) return target.text == name;
-  return target.kind == SyntaxNode::Kind::Tuple &&
-         std::ranges::any_of(target.items,
-                             [&](const SyntaxNode& item) { return lists(item, name); });
-}
-
-bool reassigns(std::span<const Statement> statements, const std::string& name) {
-  for (const Statement& each : statements) {
-    // An annotated assignment or a loop declares another variable of that name.
-    if (lists(each.target, name)) {
-      if (each.kind == Statement::Kind::Assign) return !each.annotation;
-    } else if (reassigns(each.body, name) || reassigns(each.otherwise, name)) {
-      return true;
-    }
-  }
-  return false;
-}
 
 Stmt without_root_block(const Stmt& body) {
   Seq top = as_seq(body);
@@ -44,7 +27,12 @@ Stmt without_root_block(const Stmt& body) {
 }  // namespace
 
 Function Translator::function(const FunctionSyntax& syntax) {
-  const Stmt body = suite(syntax.body, [&] { parameters(syntax); });
+  eval_.call_helper = [this](const Helper& helper, const CallArguments& arguments,
+                             const Expr& condition) { return call(helper, arguments, condition); };
+  const Stmt body = suite(syntax.body, [&] {
+    parameters(syntax);
+    enter_function(syntax.body);
+  });
   for (size_t i = 0; i < params_.size(); ++i) {
     if (std::visit([](const auto& param) { return static_cast<bool>(param); }, params_[i]))
       continue;
@@ -69,9 +57,7 @@ Stmt Translator::suite(Suite statements, const Binder& prepare, OpenBlock* block
   deepen(1);
   eval_.enter_scope();
   if (prepare) prepare();
-  for (size_t i = 0; i < statements.size(); ++i) {
-    located(statements[i].at, [&] { statement(statements[i], statements.subspan(i + 1)); });
-  }
+  translate(statements);
   eval_.leave_scope();
   loops_.resize(loop_count);
   depth_ = depth;
@@ -83,6 +69,7 @@ Stmt Translator::suite(Suite statements, const Binder& prepare, OpenBlock* block
     segment.seq.stmts.push_back(rest);
     rest = make_stmt(segment.seq);
     std::visit(Cases{[](std::monostate) {},
+                     [&](const If& guard) { rest = make_stmt(If{guard.condition, rest}); },
                      [&](auto opener) {
                        opener.body = rest;
                        rest = make_stmt(std::move(opener));
@@ -92,13 +79,23 @@ Stmt Translator::suite(Suite statements, const Binder& prepare, OpenBlock* block
   return rest;
 }
 
+void Translator::translate(Suite statements) {
+  for (size_t i = 0; i < statements.size(); ++i) {
+    located(statements[i].at, [&] { statement(statements[i], statements.subspan(i + 1)); });
+    if (i + 1 < statements.size() && may_jump(statements[i])) skip_rest_after_jump();
+  }
+}
+
 void Translator::statement(const Statement& syntax, Suite rest) {
   switch (syntax.kind) {
     case Statement::Kind::Expression: return command(syntax.value);
     case Statement::Kind::Assign: return assign(syntax, rest);
     case Statement::Kind::For: return loop(syntax);
     case Statement::Kind::With: return with(syntax);
-    case Statement::Kind::If: return branch(syntax);
+    case Statement::Kind::If: return branch(syntax, rest);
+    case Statement::Kind::While: return while_loop(syntax);
+    case Statement::Kind::Define: return eval_.define(syntax);
+    default: return jump(syntax);
   }
 }
 
@@ -117,10 +114,9 @@ void Translator::command(const SyntaxNode& call) {
         eval_.arguments(call).match({"data", "index", "value", "predicate"}, 3);
     const Binder write = [&] { store(eval_.element(args[0], args[1]), args[2].number()); };
     emit(make_stmt(If{args[3] ? as_condition(args[3].number()) : true, suite({}, write), {}}));
-
   } else {
-    eval_.evaluate(call);
-    fail("this value is never used; expected an assignment");
+    if (eval_.evaluate(call) || call.kind != SyntaxNode::Kind::Call)
+      fail("this value is never used; expected an assignment");
   }
 }
 
@@ -142,8 +138,13 @@ void Translator::with(const Statement& syntax) {
   }));
 }
 
-void Translator::branch(const Statement& syntax) {
+void Translator::branch(const Statement& syntax, Suite rest) {
   const Expr condition = as_condition(eval_.number(syntax.value));
+  // As in Python, a name that both arms assign outlives them.
+  for (const std::string& name : surely_assigned({&syntax, 1})) {
+    if (!eval_.is_defined(name) && reads_first(rest, name))
+      eval_.bind(name, {make_mutable(name, {syntax.at, name}, bare_number(0))});
+  }
   // A captured constant may rule out a branch that would not even translate.
   const Stmt then_case = is_false(condition) ? make_seq({}) : suite(syntax.body);
   emit(make_stmt(If{condition, then_case, is_true(condition) ? Stmt() : suite(syntax.otherwise)}));
@@ -259,13 +260,7 @@ void Translator::assign_value(const SyntaxNode& target, const ScriptValue& value
     fail_at(target.at, "'{}' cannot be assigned; expected a local number or a new name", name);
   }
   if (value.as<Typed>() != nullptr) return define_local(target, value.number(), rest);
-  const std::function<ScriptValue(ScriptValue)> freeze = [&](ScriptValue part) {
-    if (auto* items = std::get_if<ScriptValues>(&part.form)) *items = map(*items, freeze);
-    if (auto* number = std::get_if<Typed>(&part.form)) number->expr = snapshot(number->expr);
-    if (part.as<Region>() != nullptr) value.expected("T.match_buffer around the region");
-    return part;
-  };
-  eval_.bind(name, freeze(value));
+  eval_.bind(name, frozen(value));
 }
 
 void Translator::assign_local(const Mutable& local, const Typed& value, bool may_fuse) {
@@ -287,17 +282,24 @@ void Translator::assign_local(const Mutable& local, const Typed& value, bool may
   store(local.cell[{0}], value, may_fuse);
 }
 
+Mutable Translator::make_mutable(const std::string& name, LocalKey key, const Typed& value) {
+  key.second += call_path_;
+  const auto widened = local_types_.find(key);
+  const Buffer cell(name, widened != local_types_.end() ? widened->second : value.declared, {1},
+                    "local");
+  own(cell);
+  store(cell[{0}], typed(convert(cell->type, value)));
+  cell_depths_[cell] = loops_.size();
+  return {cell, value.bare ? std::optional(key) : std::nullopt};
+}
+
 void Translator::define_local(const SyntaxNode& target, const Typed& value, Suite rest,
                               bool is_annotated) {
   const std::string name = names(target, 1)[0];
   if (reassigns(rest, name)) {
-    const auto widened = local_types_.find(target.at);
-    const Buffer cell(name, widened != local_types_.end() ? widened->second : value.declared, {1},
-                      "local");
-    own(cell);
-    store(cell[{0}], typed(convert(cell->type, value)));
-    return eval_.bind(
-        name, {Mutable{cell, value.bare ? std::optional(target.at) : std::nullopt, is_annotated}});
+    Mutable local = make_mutable(name, {target.at, name}, value);
+    local.is_annotated = is_annotated;
+    return eval_.bind(name, {local});
   }
   const Expr& e = value.expr;
   const bool is_transparent = (is_index(e) || (e.type().is_bool() && !e->has_data) || value.bare) &&
@@ -312,10 +314,18 @@ Var Translator::let(const std::string& name, const Expr& value) {
   return var;
 }
 
+bool Translator::is_accumulator(const Expr& element) const {
+  if (updating_ != nullptr && !updating_->axes_of(AxisKind::Reduce).empty()) return true;
+  const auto born = cell_depths_.find(element->buffer);
+  const size_t first = born != cell_depths_.end() ? born->second : 0;
+  const Expr place = substitute(element, bindings_);
+  return std::ranges::any_of(slice(loops_, first),
+                             [&](const For& loop) { return !uses(place, loop.var); });
+}
+
 void Translator::store(const Expr& element, const Typed& value, bool may_fuse) {
   Expr stored = cast(element.type(), value.expr);
-  const bool reduces = updating_ != nullptr && !updating_->axes_of(AxisKind::Reduce).empty();
-  if (may_fuse && reduces && stored.op() == Op::Add && stored.type().is_float()) {
+  if (may_fuse && is_accumulator(element) && stored.op() == Op::Add && stored.type().is_float()) {
     const size_t side = index_of(stored->args, element);
     if (side < 2 && stored.arg(1 - side).op() == Op::Mul) {
       stored = combine(Reducer::Sum, element, stored.arg(1 - side));

@@ -97,10 +97,17 @@ class SyntaxReader {
     } else if (accept("if") || accept("elif")) {
       result.kind = Statement::Kind::If;
       result.value = expression();
+    } else if (accept("while")) {
+      result.kind = Statement::Kind::While;
+      result.value = expression();
+    } else if (peek().is("def")) {
+      FunctionSyntax helper = function();
+      result = {Statement::Kind::Define, helper.at, {Name, helper.at, helper.name}, {},
+                make(Tuple, helper.at, "", std::move(helper.params)), std::move(helper.body)};
     } else {
       return accept("else") ? suite() : simple_statements();
     }
-    result.body = suite();
+    if (result.kind != Statement::Kind::Define) result.body = suite();
     std::vector<Statement> one;
     one.push_back(std::move(result));
     return one;
@@ -158,11 +165,17 @@ class SyntaxReader {
   }
 
   Statement simple_statement() {
-    for (const std::string_view word : {"while", "return", "break", "continue", "assert", "def"}) {
-      if (peek().is(word)) expected("an assignment, 'for', 'if' or 'with'");
-    }
+    const Position at = peek().at;
+    if (peek().is("assert")) expected("an assignment, 'for', 'while', 'if' or 'with'");
+    if (accept("break")) return {Statement::Kind::Break, at};
+    if (accept("continue")) return {Statement::Kind::Continue, at};
     const auto values = [&] { return tuple_of([&] { return expression(); }); };
-    Statement result{.at = peek().at, .value = values()};
+    if (accept("return")) {
+      return {.kind = Statement::Kind::Return,
+              .at = at,
+              .value = at_end() || peek().is(";") ? SyntaxNode{} : values()};
+    }
+    Statement result{.at = at, .value = values()};
     if (at_end() || peek().is(";")) return result;
     result.kind = Statement::Kind::Assign;
     result.target = std::move(result.value);
@@ -187,7 +200,9 @@ class SyntaxReader {
 
   SyntaxNode parameter() {
     const SyntaxNode own = name();
-    return make(Keyword, own.at, own.text, list(accept(":") ? expression() : SyntaxNode{}));
+    SyntaxNode annotation = accept(":") ? expression() : SyntaxNode{};
+    SyntaxNode usual = accept("=") ? expression() : SyntaxNode{};
+    return make(Keyword, own.at, own.text, list(std::move(annotation), std::move(usual)));
   }
 
   template <class F>
@@ -355,7 +370,7 @@ std::vector<Statement> read_suite(std::span<const Line> lines, int depth) {
   int branches = 0;
   for (const Line& line : lines) {
     const Lexeme& first = line.tokens[0];
-    if (first.is("import") || first.is("from")) continue;
+    if (first.is("import") || first.is("from") || first.is("@")) continue;
     const bool continues = first.is("elif") || first.is("else");
     if (continues && open_else == nullptr) {
       fail_at(first.at, "expected an 'if' before '{}'", first.text);

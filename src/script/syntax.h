@@ -41,6 +41,11 @@ struct Statement {
     For,         // for target in value: body
     With,        // with value as target: body
     If,          // if value: body, else: otherwise
+    While,       // while value: body
+    Break,
+    Continue,
+    Return,  // return value
+    Define,  // def target(value): body, where value is a tuple of Keyword nodes
   };
   Kind kind = Kind::Expression;
   Position at = 0;
@@ -56,7 +61,7 @@ struct FunctionSyntax {
   Position at = 0;
   /// The names in `def f[n, m](...)`.
   std::vector<SyntaxNode> sizes;
-  /// Keyword nodes.
+  /// Keyword nodes, whose second item is a default value.
   std::vector<SyntaxNode> params;
   std::vector<Statement> body;
 };

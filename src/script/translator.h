@@ -1,16 +1,17 @@
 #pragma once
 
-// Translates one function. Its methods are in statements.cpp, loops.cpp, blocks.cpp and
-// buffers.cpp.
+// Translates one function. Its methods are in statements.cpp, loops.cpp, jumps.cpp,
+// helpers.cpp, blocks.cpp and buffers.cpp.
 
 #include <functional>
 
 #include "script/expressions.h"
+#include "script/flow.h"
 
 namespace tw::script {
 
-/// The types of the locals that start as bare numbers and later get wider values, by position.
-using LocalTypes = std::map<Position, DType>;
+/// The types of the locals that start as bare numbers and later get wider values.
+using LocalTypes = std::map<LocalKey, DType>;
 
 class Translator {
  public:
@@ -21,12 +22,12 @@ class Translator {
   Function function(const FunctionSyntax& syntax);
 
  private:
-  using Suite = std::span<const Statement>;
   using Binder = std::function<void()>;
 
-  /// A stretch of a suite. Each but the first is the body of a local or of a launched thread.
+  /// A stretch of a suite. Each but the first is the body of a local, of a launched thread, or of
+  /// a test that nothing has jumped.
   struct Segment {
-    std::variant<std::monostate, Let, For> opener;
+    std::variant<std::monostate, Let, For, If> opener;
     Seq seq;
   };
 
@@ -45,19 +46,35 @@ class Translator {
     OpenBlock* block = nullptr;
   };
 
+  /// A loop or a function that is being read. Its flags are loads of bools, or the constant true.
+  struct Exit {
+    bool is_function = false;
+    /// Cleared when it ends, and when the rest of this turn is skipped.
+    Expr goes_on = true;
+    Expr is_live = true;
+    /// For a helper that returns in several places: the frame that is to hold its results, and those.
+    Frame* caller = nullptr;
+    std::optional<std::vector<Mutable>> results;
+    bool returns_tuple = false;
+  };
+
   // statements.cpp
   /// Reads a suite in a scope of its own, in which `prepare` runs first.
   Stmt suite(Suite statements, const Binder& prepare = {}, OpenBlock* block = nullptr);
+  void translate(Suite statements);
   void statement(const Statement& syntax, Suite rest);
   void command(const SyntaxNode& call);
   void with(const Statement& syntax);
-  void branch(const Statement& syntax);
+  void branch(const Statement& syntax, Suite rest);
   void assign(const Statement& syntax, Suite rest);
   bool declaration(const SyntaxNode& target, const SyntaxNode& call);
   void assign_value(const SyntaxNode& target, const ScriptValue& value, Suite rest);
   void define_local(const SyntaxNode& target, const Typed& value, Suite rest,
                     bool is_annotated = false);
   void assign_local(const Mutable& local, const Typed& value, bool may_fuse = false);
+  Mutable make_mutable(const std::string& name, LocalKey key, const Typed& value);
+  /// Whether several iterations of some loop update the element.
+  bool is_accumulator(const Expr& element) const;
   void store(const Expr& element, const Typed& value, bool may_fuse = false);
   Var let(const std::string& name, const Expr& value);
   void emit(const Stmt& stmt) { frame_->segments.back().seq.stmts.push_back(stmt); }
@@ -68,6 +85,24 @@ class Translator {
   // loops.cpp
   void loop(const Statement& syntax);
   void launch_thread(const SyntaxNode& target, const SyntaxNode& call);
+
+  // jumps.cpp
+  Expr make_flag(const std::string& name);
+  /// Call this, and then `loop_body`. Returns what must hold for each turn to run.
+  Expr open_loop(Suite body, bool is_left_early = false);
+  Stmt loop_body(Suite body, const Binder& prepare);
+  void while_loop(const Statement& syntax);
+  void enter_function(Suite body, Frame* caller = nullptr);
+  void jump(const Statement& syntax);
+  void skip_rest_after_jump();
+
+  // helpers.cpp
+  /// Puts the helper's body here, to run if `condition` holds.
+  ScriptValue call(const Helper& helper, const CallArguments& arguments, const Expr& condition);
+  void bind_arguments(const Helper& helper, const CallArguments& arguments);
+  void give_result(Exit& function, const ScriptValue& value);
+  /// The value with its numbers as they are now, whatever is stored later.
+  ScriptValue frozen(ScriptValue value);
 
   // blocks.cpp
   void block(const Statement& syntax);
@@ -104,6 +139,14 @@ class Translator {
   /// The innermost block, unless this is its `init`.
   const Block* updating_ = nullptr;
   size_t depth_ = 0;
+  /// The values of the axes so far, and how many loops were around each mutable local's start.
+  VarMap bindings_;
+  std::map<Buffer, size_t> cell_depths_;
+  /// Innermost last.
+  std::vector<Exit> exits_;
+  /// The places of the calls that are being read, which tell one use of a helper from another.
+  std::string call_path_;
+  size_t calls_ = 0;
 };
 
 }  // namespace tw::script

@@ -18,6 +18,7 @@ void ScriptValue::expected(std::string_view what) const {
       "a local",
       "a pointer",
       "a thread that is not launched",
+      "a function",
       "a name that is not bound to a plain constant"};
   fail_at(at, "expected {}, but found {}", what, kKinds.at(form.index()));
 }

@@ -3,6 +3,7 @@
 // What a script's expressions evaluate to while it is translated.
 
 #include "script/source.h"
+#include "script/syntax.h"
 #include "script/typing.h"
 #include "script/view.h"
 
@@ -19,11 +20,13 @@ struct Builtin {
 struct UnmatchedHandle {
   size_t position;
 };
+/// Tells a local from all others: its place, and its name with the calls that led there.
+using LocalKey = std::pair<Position, std::string>;
 /// A local that is assigned more than once.
 struct Mutable {
   Buffer cell;
   /// Where a bare number started it, so that what is assigned later may choose its type.
-  std::optional<Position> untyped_at;
+  std::optional<LocalKey> untyped_at;
   /// Whether its type is written out, so that assigning to it is a cast.
   bool is_annotated = false;
 };
@@ -35,13 +38,20 @@ struct Pointer {
 struct Thread {
   std::string tag;
 };
+/// A function that a kernel may call.
+struct Helper {
+  /// A `def`.
+  std::shared_ptr<const Statement> syntax;
+  /// How many scopes there were around it.
+  size_t scopes = 1;
+};
 /// A module-level name whose value only Python could compute.
 struct Unknown {};
 
 struct ScriptValue {
   /// The first is None. A tuple stands for a list too.
   std::variant<std::monostate, Typed, std::string, ScriptValues, Annotations, View, Region, Builtin,
-               UnmatchedHandle, Mutable, Pointer, Thread, Unknown>
+               UnmatchedHandle, Mutable, Pointer, Thread, Helper, Unknown>
       form;
   Position at = 0;
 

@@ -32,7 +32,8 @@ llvm::BasicBlock* Emitter::new_block(const char* name) {
 }
 
 void Emitter::loop(llvm::Value* begin, llvm::Value* end,
-                   const std::function<void(llvm::Value*)>& body) {
+                   const std::function<void(llvm::Value*)>& body,
+                   const std::function<llvm::Value*()>& goes_on) {
   llvm::BasicBlock* before = builder.GetInsertBlock();
   llvm::BasicBlock* top = new_block("loop");
   llvm::BasicBlock* after = new_block("done");
@@ -40,6 +41,12 @@ void Emitter::loop(llvm::Value* begin, llvm::Value* end,
   builder.SetInsertPoint(top);
   llvm::PHINode* counter = builder.CreatePHI(builder.getInt64Ty(), 2);
   counter->addIncoming(begin, before);
+  if (goes_on) {
+    llvm::Value* test = goes_on();
+    llvm::BasicBlock* turn = new_block("turn");
+    builder.CreateCondBr(test, turn, after);
+    builder.SetInsertPoint(turn);
+  }
   body(counter);
   llvm::Value* next = builder.CreateNSWAdd(counter, builder.getInt64(1));
   counter->addIncoming(next, builder.GetInsertBlock());

@@ -32,8 +32,9 @@ class Emitter {
 
   // emitter.cpp
   llvm::BasicBlock* new_block(const char* name);
-  /// Runs `body` with each value from `begin` up to `end`.
-  void loop(llvm::Value* begin, llvm::Value* end, const std::function<void(llvm::Value*)>& body);
+  /// Runs `body` with each value from `begin` up to `end`, or until `goes_on` fails before a turn.
+  void loop(llvm::Value* begin, llvm::Value* end, const std::function<void(llvm::Value*)>& body,
+            const std::function<llvm::Value*()>& goes_on = {});
   void branch(llvm::Value* condition, const std::function<void()>& then_case,
               const std::function<void()>& else_case = {});
   /// Stack memory that is allocated once, however often this point is reached.

@@ -45,6 +45,8 @@ Value* Emitter::emit(const Expr& e) {
     case Op::Select: return choice(e);
     case Op::WorkerIndex: return worker;
     case Op::WorkerCount: return context_field(offsetof(TwContext, workers), builder.getInt64Ty());
+    case Op::Endless: return builder.getInt64(INT64_MAX);
+    case Op::MaxLane: return builder.CreateIntMaxReduce(emit(e.arg(0)), type.is_signed());
     default: break;
   }
   const std::vector<Value*> args = map(e->args, [&](const Expr& arg) { return emit(arg); });

@@ -86,10 +86,17 @@ class KernelEmitter : public Emitter {
     Analyzer inner = known;
     inner.bind(form.var, form.range);
     const bool outer = std::exchange(is_streaming_, form.annotations.contains("prefetch_stream"));
-    loop(begin, end, [&](Value* counter) {
+    const If* exit = exit_test(form);
+    const auto turn = [&](Value* counter) {
       vars[form.var] = counter;
-      statement_knowing(form.body, inner);
-    });
+      statement_knowing(exit != nullptr ? exit->then_case : form.body, inner);
+    };
+    if (exit != nullptr) {
+      loop(begin, end, turn, [&] { return emit(exit->condition); });
+    } else {
+      require_end(form);
+      loop(begin, end, turn);
+    }
     is_streaming_ = outer;
   }
 

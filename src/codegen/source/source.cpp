@@ -120,7 +120,9 @@ class KernelWriter {
 
   void write_form(const For& loop) {
     const Expr& extent = loop.range.extent;
-    Text end = exprs_.write_index(extent);
+    require_end(loop);
+    // A GPU's watchdog ends a thread long before it could count this far.
+    Text end = exprs_.write_index(extent == endless() ? Expr(INT32_MAX) : extent);
     // The body may change what the bound is read from.
     if (!loads_in(extent).empty()) {
       const SourceVariable count{names_.take(loop.var->name + "_count"), kernel_.index_type};
@@ -141,6 +143,11 @@ class KernelWriter {
           declare(let.var, let.var->name),
           dialect_.shuffle_down(exprs_.write(let.value), exprs_.write(distance))));
       statement(let.body);
+    } else if (const If* exit = exit_test(loop)) {
+      out_.open(dialect_.branch_head(exprs_.write(~exit->condition)));
+      out_.add("break;");
+      out_.close();
+      statement(exit->then_case);
     } else {
       statement(loop.body);
     }

@@ -133,7 +133,7 @@ class LayoutChooser {
       : constants_(find_constant_values(graph)),
         fixed_(graph.outputs.begin(), graph.outputs.end()) {
     for (const Node& node : graph.nodes) {
-      if (node.body() == nullptr || node.is_scheduled)
+      if (node.body() == nullptr || node.is_opaque())
         fixed_.insert(node.inputs.begin(), node.inputs.end());
     }
     find_bound_values(graph);

@@ -161,7 +161,7 @@ class Fuser {
 
   bool can_join(size_t node, const Group& group, size_t group_count) {
     const Node& root = graph_.nodes[group.members[0]];
-    if (root.body() == nullptr || root.is_scheduled || group.members.size() >= kMaxMembers)
+    if (root.body() == nullptr || root.is_opaque() || group.members.size() >= kMaxMembers)
       return false;
     if (kinds_[node] == View) return true;
     // A concatenation needs room for its parts, each of which would be a kernel otherwise.

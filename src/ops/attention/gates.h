@@ -2,7 +2,7 @@
 
 // The gates of the layers around attention.
 
-#include "ops/formulas.h"
+#include "ir/formulas.h"
 #include "ops/stage_group.h"
 
 namespace tw {

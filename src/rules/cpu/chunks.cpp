@@ -1,6 +1,7 @@
 #include "rules/cpu/chunks.h"
 
 #include "rules/patterns.h"
+#include "schedule/updates.h"
 
 namespace tw {
 namespace {
@@ -10,13 +11,19 @@ constexpr int64_t kChunkTerms = 1024;
 /// Up to here a sum is within 1e-5 or so, and the layers of most models keep a single accumulator.
 constexpr int64_t kLongestUnchunked = 8192;
 
+bool sums_floats(const Block& block) {
+  return std::ranges::any_of(updates_of(block.body, {}).value_or(Updates()), [](const Update& each) {
+    const Op op = each.value.op();
+    return each.value.type().is_float() && (op == Op::Add || op == Op::Fma);
+  });
+}
+
 }  // namespace
 
 std::optional<BlockRef> sum_in_chunks(Schedule& sch, const BlockRef& block) {
-  const std::optional<Stage> stage = match_stage(sch.get(block));
-  if (!stage || !stage->reduction || stage->reduction->reducer != Reducer::Sum ||
-      !stage->term().type().is_float() ||
-      product(axis_extents(stage->reduce)).as_int().value_or(INT64_MAX) <= kLongestUnchunked)
+  const Block whole = sch.get(block);
+  const Expr terms = product(axis_extents(whole.axes_of(AxisKind::Reduce)));
+  if (!whole.init || terms.as_int().value_or(INT64_MAX) <= kLongestUnchunked || !sums_floats(whole))
     return std::nullopt;
   const LoopsByKind own = own_loops_by_kind(sch, block);
   Loops outer = own.reduce;

@@ -10,26 +10,41 @@ constexpr int64_t kTermsPerTask = 16384;
 constexpr int64_t kShortestFactored = 16;
 /// The lanes are combined in a tree with this many branches at each level.
 constexpr int64_t kFanIn = 4;
-
-int64_t lanes_for(const Expr& length) { return length.as_int().value_or(0) >= 256 ? 64 : 16; }
+/// Several accumulators are merged lane by lane, which only a longer run repays.
+constexpr int64_t kShortestOfSeveral = 128;
 
 /// The innermost reduce axes that run through memory as one, or none.
-std::vector<Axis> contiguous_axes(const Stage& stage) {
-  const Analyzer domain = domain_of(stage);
-  const std::vector<Axis> axes = without_unit_axes(stage.reduce);
+std::vector<Axis> contiguous_axes(const Block& block) {
+  Analyzer domain = Analyzer().keeping_unit_loops();
+  domain.bind(block.axes);
+  const std::vector<Axis> axes = without_unit_axes(block.axes_of(AxisKind::Reduce));
   if (axes.empty()) return {};
-  const Exprs loads = loads_using(stage.term(), axes.back().var);
-  const auto is_dense = [&](const Expr& load) {
-    return stride_of(load, axes.back().var, domain) == 1;
+  const Exprs all = loads_in(block.body);
+  const auto is_dense_along = [&](const Axis& axis) {
+    const Exprs loads = filter(all, [&](const Expr& load) { return uses(load, axis.var); });
+    return !loads.empty() && std::ranges::all_of(loads, [&](const Expr& load) {
+      return stride_of(load, axis.var, domain) == 1;
+    });
   };
-  if (loads.empty() || !std::ranges::all_of(loads, is_dense)) return {};
+  if (!is_dense_along(axes.back())) return {};
   size_t first = axes.size() - 1;
-  while (first > 0 && is_contiguous(loads_in(stage.term()), axes[first - 1], axes[first], domain))
-    --first;
+  while (first > 0 && is_contiguous(all, axes[first - 1], axes[first], domain)) --first;
   return slice(axes, first);
 }
 
-void factor(Schedule& sch, BlockRef block, const std::vector<Axis>& axes, const Expr& length) {
+/// Whether a window moves on by one element for each result, as a filter's does. Then vectors of
+/// results load as cheaply as vectors of terms, and need no merging.
+bool slides_by_one(const Stage& stage) {
+  const std::vector<Axis> axes = without_unit_axes(stage.spatial);
+  return !axes.empty() && axes.back().domain.extent.as_int().value_or(INT64_MAX) >= kShortestFactored &&
+         windows_overlap(stage) &&
+         std::ranges::all_of(loads_using(stage.term(), axes.back().var), [&](const Expr& load) {
+           return stride_of(load, axes.back().var, domain_of(stage)) == 1;
+         });
+}
+
+void factor(Schedule& sch, BlockRef block, const std::vector<Axis>& axes, const Expr& length,
+            int64_t lanes, int64_t fan_in) {
   const Loops all = own_loops(sch, block);
   size_t first = 0;
   while (first < all.size() && !uses(axes[0].binding, all[first].var)) ++first;
@@ -38,7 +53,7 @@ void factor(Schedule& sch, BlockRef block, const std::vector<Axis>& axes, const 
     block = sch.rfactor(sch.split(run, {{}, kTermsPerTask})[0], -1, true);
     run = own_loops(sch, block).back();
   }
-  for (int64_t lanes = lanes_for(length); lanes > 1; lanes /= kFanIn) {
+  for (; lanes > 1; lanes /= fan_in) {
     run = sch.split(run, {{}, lanes})[1];
     sch.rfactor(run, -1, true);
   }
@@ -49,13 +64,16 @@ void factor(Schedule& sch, BlockRef block, const std::vector<Axis>& axes, const 
 void factor_reductions(Schedule& sch, const RuleContext& context) {
   for (const BlockRef& block : sch.get_blocks()) {
     const std::optional<Stage> stage = match_stage(sch.get(block));
-    if (!stage || !stage->reduction || is_product_sum(*stage)) continue;
-    const std::vector<Axis> axes = contiguous_axes(*stage);
+    if (!sch.get(block).init || (stage && (is_like_product(*stage) || slides_by_one(*stage))))
+      continue;
+    const std::vector<Axis> axes = contiguous_axes(sch.get(block));
     const Expr length = Analyzer().simplify(product(axis_extents(axes)));
-    if (length.as_int().value_or(kShortestFactored) < kShortestFactored) continue;
+    if (length.as_int().value_or(INT64_MAX) < (stage ? kShortestFactored : kShortestOfSeveral))
+      continue;
+    const int64_t lanes = stage && length.as_int() >= 256 ? 64 : 16;
     context.attempt(sch, block, "reduce in lanes", [&] {
-      factor(sch, block, axes, length);
-      context.chose(sch, block, fmt::format("reduced in {} lanes", lanes_for(length)));
+      factor(sch, block, axes, length, lanes, stage ? kFanIn : lanes);
+      context.chose(sch, block, fmt::format("reduced in {} lanes", lanes));
     });
   }
 }

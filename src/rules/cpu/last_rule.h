@@ -1,11 +1,10 @@
 #pragma once
 
-#include "rules/context.h"
+#include "rules/cpu/stages.h"
 
 namespace tw {
 
-/// For a block that no other rule takes. It keeps the loops as they are written, but for one that
-/// can become vectors, and shares the outer ones among threads.
-void schedule_as_written(Schedule& sch, const BlockRef& block, const RuleContext& context);
+/// Takes any block. Vectors and threads go to whichever of its loops are independent, if that pays.
+void schedule_as_written(Stages& stages, const BlockRef& block);
 
 }  // namespace tw

@@ -39,10 +39,10 @@ bool has_short_runs(const Schedule& sch, const BlockRef& block, int64_t lanes) {
 
 }  // namespace
 
-Stages::Stages(const Function& func, const RuleContext& context, const Blocks& isolated)
-    : sch(func), context_(&context) {
+Stages::Stages(Schedule start, const RuleContext& context, const Blocks& isolated)
+    : sch(std::move(start)), context_(&context) {
   inline_producers(sch, context, isolated);
-  stage_paddings(sch, context);
+  stage_operands(sch, context);
   for (const BlockRef& block : schedule_byte_products(sch, context)) mark_done(block);
   factor_reductions(sch, context);
   for (const BlockRef& block : sch.get_blocks()) normalize(block, contains(isolated, block));

@@ -13,7 +13,7 @@ class Stages {
  public:
   /// Inlines, factors and normalises. No loop is tiled yet. The `isolated` reductions are fused
   /// with nothing: each reads its operands from plain buffers, and writes its result to one.
-  Stages(const Function& func, const RuleContext& context, const Blocks& isolated);
+  Stages(Schedule start, const RuleContext& context, const Blocks& isolated);
 
   Schedule sch;
 

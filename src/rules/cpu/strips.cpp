@@ -64,7 +64,7 @@ Expr line_length(const Stages& stages, const BlockRef& root, const LoopRef& loop
   const std::vector<Axis> axes = stages.sch.get(root).axes;
   const auto axis = std::ranges::find(axes, loop.var, &Axis::binding);
   Expr length = 1;
-  if (axis == axes.end()) return length;
+  if (axis == axes.end() || !match_stage(stages.sch.get(root))) return length;
   // A reduction has the spatial axes of its epilogue.
   const Stage stage = stage_of(stages.sch, tiled != nullptr ? tiled->reduction : root);
   const Var& index = stage.spatial.at(static_cast<size_t>(axis - axes.begin())).var;
@@ -248,6 +248,16 @@ void schedule_tiled_root(Stages& stages, TiledReduction tiled) {
     attach_producers(stages, root, cut, tasks.back());
   }
   share_among_threads(stages.sch, tasks, cycles, stages.context());
+}
+
+Loops cut_into_strips(Stages& stages, const BlockRef& root, const Loops& loops) {
+  if (stages.stages_before(root).empty()) return loops;
+  const Cut cut = cheapest_cut(stages, root, loops, loops.size(), nullptr);
+  if (cut.attached.empty()) return loops;
+  Loops inner;
+  Loops tasks = cut_loop(stages.sch, loops, cut, inner);
+  attach_producers(stages, root, cut, tasks.back());
+  return tasks;
 }
 
 void schedule_elementwise_root(Stages& stages, const BlockRef& block) {

@@ -9,5 +9,7 @@ namespace tw {
 
 void schedule_tiled_root(Stages& stages, TiledReduction tiled);
 void schedule_elementwise_root(Stages& stages, const BlockRef& block);
+/// For a root of any other kind, whose outermost loops these are. Returns the loops left to share.
+Loops cut_into_strips(Stages& stages, const BlockRef& root, const Loops& loops);
 
 }  // namespace tw

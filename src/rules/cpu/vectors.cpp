@@ -76,7 +76,7 @@ Loops split_at_divisions(Schedule& sch, const BlockRef& block, Loops loops) {
 
 /// The stride if it is a constant, and otherwise a large one if it is at least linear.
 std::optional<int64_t> step_of(const Expr& access, const Var& var, const LoopView& view) {
-  const std::optional<Polynomial> stride = stride_of(access, var, view.context);
+  const std::optional<Polynomial> stride = inner_stride_of(access, var, view.context);
   if (!stride) return std::nullopt;
   return stride->is_constant() ? std::abs(stride->constant()) : INT32_MAX;
 }

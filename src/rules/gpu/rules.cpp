@@ -11,18 +11,14 @@ namespace tw {
 namespace {
 
 bool is_bound(const Stmt& nest) {
-  bool found = false;
-  walk(nest, [&](const Stmt& stmt) {
-    found |= stmt.as<For>() != nullptr && stmt.as<For>()->kind == LoopKind::ThreadBound;
-  });
-  return found;
+  return has_loops(nest, [](const For& loop) { return loop.kind == LoopKind::ThreadBound; });
 }
 
 /// The blocks in `apart` keep launches of their own.
 Objection schedule_stage(Schedule& sch, const BlockRef& block, Blocks apart,
                          const RuleContext& context) {
   const std::optional<Stage> stage = match_stage(sch.get(block));
-  if (!stage) return kNoStage;
+  if (!stage) return "it is neither one store nor a reduction with an init";
   std::erase(apart, block);
   const BlockRef root = stage->reduction ? sch.cache_write(block, 0, "local") : block;
   const Blocks upstream = upstream_of(sch, root, [&](const BlockRef& other) {
@@ -97,7 +93,10 @@ int64_t first_step(const Expr& load, const Var& axis, const std::vector<Axis>& a
 Schedule schedule_for_gpu(const Function& func, const RuleContext& context) {
   Schedule sch(func);
   // Inlining a block would drop the bindings that it was given.
-  if (!is_bound(func.body)) inline_producers(sch, context);
+  if (!is_bound(func.body)) {
+    sch.infer_blocks();
+    inline_producers(sch, context);
+  }
   for (const BlockRef& block : sch.get_child_blocks()) {
     const std::optional<Stage> stage = match_stage(sch.get(block));
     if (is_unscheduled(sch, block) && stage && reuses_operands(*stage))

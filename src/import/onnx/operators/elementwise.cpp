@@ -2,7 +2,7 @@
 
 #include "import/onnx/operators/formulas.h"
 #include "ops/creation.h"
-#include "ops/formulas.h"
+#include "ir/formulas.h"
 #include "ops/reductions.h"
 
 namespace tw::onnx {

@@ -5,7 +5,7 @@
 #include "ops/activations.h"
 #include "ops/attention/attention.h"
 #include "ops/elementwise.h"
-#include "ops/formulas.h"
+#include "ir/formulas.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalization.h"

@@ -5,7 +5,7 @@
 #include "import/onnx/operator.h"
 #include "ops/activations.h"
 #include "ops/creation.h"
-#include "ops/formulas.h"
+#include "ir/formulas.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
 #include "ops/slicing.h"

@@ -7,6 +7,9 @@
 
 namespace tw {
 
+/// The float type that holds every value of this type, or comes nearest to that.
+inline DType real_type(DType type) { return type == kFloat32 || type.bits <= 16 ? kFloat32 : kFloat64; }
+
 inline Expr absolute(const Expr& x) { return make_op(Op::Abs, {x}); }
 inline Expr square_root(const Expr& x) { return make_op(Op::Sqrt, {x}); }
 inline Expr exponential(const Expr& x) { return make_op(Op::Exp, {x}); }
@@ -42,6 +45,11 @@ Expr root(const Expr& x, int64_t p);
 Expr tangent(const Expr& x);
 Expr arcsine(const Expr& x);
 Expr arccosine(const Expr& x);
+/// The angle of the point (x, y), with C's answers for zeros and infinities.
+Expr angle_of(const Expr& y, const Expr& x);
+Expr hypotenuse(const Expr& x, const Expr& y);
+/// The magnitude of `x` with the sign of `y`.
+Expr copy_sign(const Expr& x, const Expr& y);
 Expr hyperbolic_sine(const Expr& x);
 Expr hyperbolic_cosine(const Expr& x);
 Expr inverse_hyperbolic_sine(const Expr& x);

@@ -1,9 +1,9 @@
-#include "ops/formulas.h"
+#include "ir/formulas.h"
 
 #include <cmath>
 #include <numbers>
 
-#include "ops/reductions.h"
+#include "ir/math_builder.h"
 
 namespace tw {
 namespace {
@@ -11,13 +11,6 @@ namespace {
 constexpr double kLargestExpandedPower = 8;
 /// Beside the square of a larger number, 1 is lost even in float64.
 constexpr double kHuge = 0x1p28;
-
-/// Extends a function of |x| to an odd one.
-Expr odd(const Expr& x, const Expr& of_magnitude) {
-  const DType bits{TypeKind::Int, x.type().bits};
-  const Expr sign = reinterpret(bits, x) & make_const(Scalar::lowest(bits));
-  return reinterpret(x.type(), reinterpret(bits, of_magnitude) | sign);
-}
 
 Expr repeated_product(const Expr& base, int count) {
   if (count <= 1) return count == 1 ? base : make_const(base.type(), 1);
@@ -46,7 +39,7 @@ Expr truncated_remainder(const Expr& x, const Expr& y) {
 Expr floor_remainder(const Expr& x, const Expr& y) {
   if (!x.type().is_float()) return make_op(Op::FloorMod, {x, y});
   const Expr rest = make_op(Op::Fmod, {x, y});
-  return select(eq(rest, 0), odd(y, make_const(x.type(), 0)),
+  return select(eq(rest, 0), math::with_sign_of(y, make_const(x.type(), 0)),
                 select(ne(lt(rest, 0), lt(y, 0)), rest + y, rest));
 }
 
@@ -82,10 +75,30 @@ Expr arccosine(const Expr& x) {
   return make_op(Op::Atan, {square_root((1.0 - x) / (1.0 + x))}) * 2.0;
 }
 
+Expr copy_sign(const Expr& x, const Expr& y) { return math::with_sign_of(y, absolute(x)); }
+
+Expr angle_of(const Expr& y, const Expr& x) {
+  const Expr rise = absolute(y);
+  const Expr run = absolute(x);
+  // Two zeros, or two infinities, have no quotient.
+  const Expr slope = select(eq(rise, run), sign_of(rise), rise / run);
+  const Expr acute = make_op(Op::Atan, {slope});
+  const Expr points_left = lt(math::with_sign_of(x, make_const(x.type(), 1)), 0);
+  return math::with_sign_of(y, select(points_left, std::numbers::pi - acute, acute));
+}
+
+Expr hypotenuse(const Expr& x, const Expr& y) {
+  // The squares themselves could overflow or vanish.
+  const Expr large = maximum(absolute(x), absolute(y));
+  const Expr ratio = minimum(absolute(x), absolute(y)) / large;
+  const Expr length = select(eq(large, 0), large, large * square_root(ratio * ratio + 1.0));
+  return select(is_infinite(x, true, true) | is_infinite(y, true, true), INFINITY, length);
+}
+
 Expr hyperbolic_sine(const Expr& x) {
   const Expr a = absolute(x);
   const Expr rise = make_op(Op::Expm1, {a});
-  return odd(x, select(lt(a, 40.0), (rise + rise / (rise + 1.0)) * 0.5, hyperbolic_cosine(x)));
+  return math::with_sign_of(x, select(lt(a, 40.0), (rise + rise / (rise + 1.0)) * 0.5, hyperbolic_cosine(x)));
 }
 
 Expr hyperbolic_cosine(const Expr& x) {
@@ -99,7 +112,7 @@ Expr hyperbolic_cosine(const Expr& x) {
 Expr inverse_hyperbolic_sine(const Expr& x) {
   const Expr a = absolute(x);
   const Expr near = log_one_plus(a + a * a / (square_root(multiply_add(a, a, 1.0)) + 1.0));
-  return odd(x, select(lt(a, kHuge), near, logarithm(a) + std::numbers::ln2));
+  return math::with_sign_of(x, select(lt(a, kHuge), near, logarithm(a) + std::numbers::ln2));
 }
 
 Expr inverse_hyperbolic_cosine(const Expr& x) {
@@ -109,7 +122,7 @@ Expr inverse_hyperbolic_cosine(const Expr& x) {
 
 Expr inverse_hyperbolic_tangent(const Expr& x) {
   const Expr a = absolute(x);
-  return odd(x, log_one_plus(a * 2.0 / (1.0 - a)) * 0.5);
+  return math::with_sign_of(x, log_one_plus(a * 2.0 / (1.0 - a)) * 0.5);
 }
 
 }  // namespace tw
