@@ -190,6 +190,7 @@ void bind_queries(nb::class_<Schedule>& type) {
       .def("get_sblock", converting(&Schedule::get_block), arg("name"))
       .def("get_symbol", converting(&Schedule::get_symbol), arg("name"))
       .def("get_loops", converting(&Schedule::get_loops), arg("block"))
+      .def("get_inner_loops", converting(&Schedule::get_inner_loops), arg("block"))
       .def("get_child_blocks", converting(&Schedule::get_child_blocks),
            arg("block_or_loop") = nb::none())
       .def("get_output_blocks", converting(&Schedule::get_output_blocks),
@@ -221,6 +222,8 @@ void bind_loop_primitives(nb::class_<Schedule>& type) {
       .def("unannotate", converting(&Schedule::unannotate), arg("block_or_loop"), arg("ann_key"))
       .def("rfactor", converting(&Schedule::rfactor), arg("loop"), arg("factor_axis"),
            nb::kw_only(), arg("mask_tail") = false)
+      .def("interleave_reduction", converting(&Schedule::interleave_reduction), arg("loop"),
+           arg("lanes"))
       .def("blockize", blockize, arg("target"), preserve)
       .def("tensorize", converting(&Schedule::tensorize), arg("block_or_loop"),
            arg("tensor_intrin"), preserve);

@@ -112,6 +112,14 @@ bool may_guard_loads(const Expr& test, const Expr& e) {
   });
 }
 
+Exprs sure_loads(const Expr& e) {
+  Exprs found = e.op() == Op::Load ? Exprs{e} : Exprs();
+  for (const Expr& arg : slice(e->args, 0, e.op() == Op::Select ? 1 : SIZE_MAX)) {
+    if (arg->has_data) found = concat(std::move(found), sure_loads(arg));
+  }
+  return found;
+}
+
 Exprs loads_of(const Expr& e, const Buffer& buffer) {
   return filter(loads_in(e), [&](const Expr& load) { return load->buffer == buffer; });
 }

@@ -20,6 +20,8 @@ std::vector<Var> symbols(const Function& func);
 /// The distinct loads inside.
 Exprs loads_in(const Expr& e);
 Exprs loads_in(const Stmt& stmt);
+/// Those that are made whichever way its choices go.
+Exprs sure_loads(const Expr& e);
 Exprs loads_of(const Expr& e, const Buffer& buffer);
 /// Whether `test` may be what keeps a load of `e` in range: it compares indices, or the load's
 /// index is data.

@@ -30,15 +30,17 @@ bool gathers_along(const Expr& e, const Var& lane) {
 class EdgeFinder {
  public:
   /// The first edge whose position changes with `var`. Those of guards come before those of
-  /// choices.
+  /// choices, but are widened by the choices that they meet.
   static std::optional<Edge> find(const Stmt& body, const Var& var,
                                   const std::vector<Edge>& skipped) {
+    std::optional<Edge> edge;
     for (const bool in_choices : {false, true}) {
       EdgeFinder finder(var, skipped, in_choices);
+      finder.edge_ = edge;
       finder.visit(body, {}, {});
-      if (finder.edge_) return finder.edge_;
+      edge = finder.edge_;
     }
-    return std::nullopt;
+    return edge;
   }
 
  private:

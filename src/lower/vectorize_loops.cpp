@@ -13,6 +13,17 @@ class Vectorizer {
  public:
   Vectorizer(Var var, int lanes) : var_(std::move(var)), lanes_(lanes) {}
 
+  /// Notes the elements that the statement is sure to access, which need no mask anywhere in it.
+  void note_sure_accesses(const Stmt& stmt) {
+    if (stmt.as<For>() != nullptr) return;
+    for (const Expr& e : own_exprs(stmt)) note_sure_loads(e);
+    if (const Store* store = stmt.as<Store>()) safe_loads_.push_back(store->buffer[store->indices]);
+    // An index that is loaded may be another one by then.
+    std::erase_if(safe_loads_, [](const Expr& element) { return element.arg(0)->has_data; });
+    for (const Stmt& child : stmt.as<If>() == nullptr ? children(stmt) : std::vector<Stmt>())
+      note_sure_accesses(child);
+  }
+
   /// Absent if the statement has no vector form. A null mask means all lanes.
   Stmt statement(const Stmt& stmt, const Expr& mask) {
     // An inner loop has already taken the lanes.
@@ -114,7 +125,7 @@ class Vectorizer {
     const bool per_lane = test.type().is_vector();
     // An arm needs no mask of its own to repeat a load that the condition makes.
     const size_t known = safe_loads_.size();
-    if (!mask) note_unconditional_loads(e.arg(0));
+    if (!mask) note_sure_loads(e.arg(0));
     const auto arm = [&](size_t position, const Expr& chosen) {
       const Expr wide = expression(e.arg(position), per_lane ? narrowed(mask, chosen) : mask);
       return per_lane ? widen(wide) : wide;
@@ -124,11 +135,7 @@ class Vectorizer {
     return select(test, arms[0], arms[1]);
   }
 
-  void note_unconditional_loads(const Expr& e) {
-    if (e.op() == Op::Load) safe_loads_.push_back(e);
-    for (const Expr& arg : slice(e->args, 0, e.op() == Op::Select ? 1 : SIZE_MAX))
-      note_unconditional_loads(arg);
-  }
+  void note_sure_loads(const Expr& e) { safe_loads_ = concat(safe_loads_, sure_loads(e)); }
 
   Exprs same_width(const Exprs& args) const {
     const bool any_wide =
@@ -177,7 +184,11 @@ Stmt vector_piece(const For& loop, const Expr& first, int64_t count) {
   const Stmt body =
       first.as_int() == 0 ? loop.body : substitute(loop.body, {{loop.var, first + loop.var}});
   Stmt wide = interleave_temporaries(body, loop.var, count);
-  if (wide) wide = Vectorizer(loop.var, static_cast<int>(count)).statement(wide, {});
+  if (wide) {
+    Vectorizer vectorizer(loop.var, static_cast<int>(count));
+    vectorizer.note_sure_accesses(wide);
+    wide = vectorizer.statement(wide, {});
+  }
   return wide ? wide : make_stmt(For{.var = loop.var, .range = {0, count}, .body = body});
 }
 

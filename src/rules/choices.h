@@ -52,6 +52,17 @@ struct TileChoices {
   /// No tile gains from panels that are narrower than this, so an operand that narrow is not
   /// packed.
   int64_t narrow_panel = 32;
+  /// A depth is blocked if one panel takes more than this share of the second cache. A block's
+  /// panel then fits in the first, and its rows and columns are as many as leave the accumulators
+  /// in the second.
+  double panel_cache_share = 0.75;
+  int64_t block_terms = 256;
+  int64_t block_rows = 192;
+  int64_t block_columns = 256;
+  /// Where each vector is loaded once, this many rows are read side by side, as streams that the
+  /// hardware follows, into a run of accumulators that stays in the first cache.
+  int64_t streamed_rows = 8;
+  int64_t streamed_columns = 4096;
   /// Far enough ahead to hide the latency of memory, and near enough for the first-level cache.
   int64_t stream_ahead_bytes = 4096;
 };
@@ -78,12 +89,15 @@ struct ElementwiseChoices {
 struct LastRuleChoices {
   /// A lane that is moved by itself, and one that must be tested first.
   double lane_cost = 1.5;
-  double masked_lane_cost = 6;
+  double masked_lane_cost = 5;
   /// What scalar code waits for in a step that needs the one before, and for a branch on data.
   double latency_cost = 6;
   double branch_cost = 8;
-  /// Steps that depend on each other run on this many vectors at once, to hide their latency.
-  int64_t chained_vectors = 2;
+  /// How many times its average a loop that data ends runs, if it must wait for all lanes.
+  double divergence = 2;
+  /// Steps that depend on each other run on up to this many vectors, which hides their latency.
+  int64_t chained_vectors = 4;
+  int64_t unrolled_steps = 4;
 };
 
 struct ThreadChoices {

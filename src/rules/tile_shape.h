@@ -17,6 +17,9 @@ struct TileShape {
   bool sweeps_panels = false;
   /// For the whole problem, in units of one vector multiply-add.
   double cost = 0;
+  /// If not zero, all tiles of a block of columns take this many terms before any takes more.
+  int64_t block_terms = 0;
+  int64_t block_panels = 0;
 
   int64_t columns() const { return vectors * lanes; }
 };

@@ -73,6 +73,14 @@ Loops Schedule::get_loops(const BlockRef& block) const {
   return loops;
 }
 
+Loops Schedule::get_inner_loops(const BlockRef& block) const {
+  Loops found;
+  walk(get(block).body, [&](const Stmt& stmt) {
+    if (const For* loop = stmt.as<For>()) found.push_back({loop->var});
+  });
+  return found;
+}
+
 Blocks Schedule::get_producers(const BlockRef& block) const {
   const Site site(func_, "get_producers", block);
   const std::vector<Stmt> all = siblings(site);

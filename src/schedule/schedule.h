@@ -76,6 +76,8 @@ class Schedule {
   BlockRef get_block(const std::string& name) const;
   /// The loops between the block and its parent block, outermost first.
   Loops get_loops(const BlockRef& block) const;
+  /// The loops in the block's body, parents first.
+  Loops get_inner_loops(const BlockRef& block) const;
   /// The outermost blocks inside `parent`, or in the function.
   Blocks get_child_blocks(const std::optional<BlockOrLoop>& parent = {}) const;
   /// The child blocks that write a buffer which outlives `scope`, or the function.
@@ -168,6 +170,9 @@ class Schedule {
   /// With `mask_tail`, the guard of an uneven split moves into the terms, so that the block covers
   /// its whole domain.
   BlockRef rfactor(const LoopRef& loop, int factor_axis, bool mask_tail = false);
+  /// For a plain loop that only reduces, whatever its bounds: `lanes` partial results take turns,
+  /// and the terms left over follow in order. Returns the loop over those. In interleave.cpp.
+  LoopRef interleave_reduction(const LoopRef& loop, int64_t lanes);
 
   // Tiles: pad_einsum.cpp, blockize.cpp and tensorize.cpp.
   /// Rounds the extent of each axis up to a multiple of its entry in `padding`.

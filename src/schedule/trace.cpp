@@ -62,11 +62,22 @@ class TracePrinter {
   std::string spell(const LoopRef& loop, const Schedule& sch) {
     if (names_.contains(id_of(loop.var))) return names_[id_of(loop.var)];
     const Blocks inside = sch.get_child_blocks(loop);
-    if (inside.empty())
-      fail("the trace cannot name loop '{}', which holds no block", loop.var->name);
+    if (inside.empty()) return spell_inner(loop, sch);
     const std::string block = spell(inside.back(), sch);
     text_ += fmt::format("{} = sch.get_loops({})\n", define(sch.get_loops(inside.back())), block);
     return names_[id_of(loop.var)];
+  }
+
+  std::string spell_inner(const LoopRef& loop, const Schedule& sch) {
+    for (const BlockRef& holder : sch.get_blocks()) {
+      const Loops loops = sch.get_inner_loops(holder);
+      if (!contains(loops, loop)) continue;
+      const std::string block = spell(holder, sch);
+      text_ += fmt::format("{} = sch.get_inner_loops({})[{}]\n", define(loop), block,
+                           index_of(loops, loop));
+      return names_[id_of(loop.var)];
+    }
+    fail("the trace cannot name loop '{}', which has no block inside or around it", loop.var->name);
   }
 
   std::string spell(const Blocks& blocks, const Schedule& sch) {

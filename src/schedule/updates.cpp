@@ -1,5 +1,7 @@
 #include "schedule/updates.h"
 
+#include <utility>
+
 #include "ir/traverse.h"
 #include "ir/usage.h"
 
@@ -7,11 +9,10 @@ namespace tw {
 namespace {
 
 /// Each use of a local repeats its formula, and every later pass walks all the copies.
-constexpr int kMaxFormulaWeight = 4000;
+constexpr int kMaxFormulaWeight = 1500;
 
-/// `first and second`, which makes no load of `second` unless `first` holds.
 Expr lazy_and(const Expr& first, const Expr& second) {
-  return may_guard_loads(first, second) ? select(first, second, false) : first & second;
+  return all_in_turn(concat(tests_of(first), tests_of(second)));
 }
 
 class Executor {
@@ -30,7 +31,8 @@ class Executor {
     } else if (const If* branch = stmt.as<If>()) {
       const Expr test = read(branch->condition, state);
       Updates taken = state;
-      if (!run(branch->then_case, taken) || !run(branch->else_case, state)) return false;
+      if (!run_under(test, branch->then_case, taken) || !run_under(~test, branch->else_case, state))
+        return false;
       join(test, taken, state);
     } else if (const Seq* seq = stmt.as<Seq>()) {
       return std::ranges::all_of(seq->stmts, [&](const Stmt& part) { return run(part, state); });
@@ -44,6 +46,13 @@ class Executor {
   const Exprs& accessed() const { return accessed_; }
 
  private:
+  bool run_under(const Expr& test, const Stmt& stmt, Updates& state) {
+    const Exprs outer = std::exchange(holding_, concat(holding_, tests_of(test)));
+    const bool is_straight = run(stmt, state);
+    holding_ = outer;
+    return is_straight;
+  }
+
   static Update& slot(Updates& state, const Expr& element) {
     const auto found = std::ranges::find(state, element, &Update::element);
     return found != state.end() ? *found : state.emplace_back(Update{element, element, false});
@@ -61,7 +70,9 @@ class Executor {
     if (!e->buffer) return checked(map_args(e, [&](const Expr& arg) { return read(arg, state); }));
     const Expr element = locate(e, state);
     const auto found = std::ranges::find(state, element, &Update::element);
-    return found == state.end() ? element : found->next();
+    if (found == state.end()) return element;
+    const auto holds = [&](const Expr& test) { return contains(holding_, test); };
+    return std::ranges::all_of(tests_of(found->guard), holds) ? found->value : found->next();
   }
 
   /// Stands in for a formula that is too large, so that nothing more is spent on it.
@@ -78,7 +89,7 @@ class Executor {
         other = {own.element, own.value, checked(lazy_and(test, own.guard))};
       } else if (is_false(own.guard)) {
         other.guard = checked(lazy_and(~test, other.guard));
-      } else {
+      } else if (own.guard != other.guard || own.value != other.value) {
         other = {own.element, checked(select(test, own.value, other.value)),
                  checked(select(test, own.guard, other.guard))};
       }
@@ -88,6 +99,8 @@ class Executor {
   std::vector<Buffer> written_;
   VarMap locals_;
   Exprs accessed_;
+  /// The tests of the branches around the statement that is being run.
+  Exprs holding_;
   bool is_small_ = true;
 };
 
@@ -102,6 +115,25 @@ bool are_apart(const Expr& a, const Expr& b, const Analyzer& context) {
 }
 
 }  // namespace
+
+Exprs tests_of(const Expr& guard) {
+  const bool is_lazy = guard.op() == Op::Select && is_false(guard.arg(2));
+  if (is_lazy || guard.op() == Op::And)
+    return concat(tests_of(guard.arg(0)), tests_of(guard.arg(1)));
+  return is_true(guard) ? Exprs() : Exprs{guard};
+}
+
+Expr all_in_turn(const Exprs& tests) {
+  Expr all = true;
+  for (size_t at = 0; at < tests.size(); ++at) {
+    if (index_of(tests, tests[at]) < at) continue;
+    const Exprs made = sure_loads(all);
+    const auto is_made = [&](const Expr& load) { return contains(made, load); };
+    all = std::ranges::all_of(loads_in(tests[at]), is_made) ? all & tests[at]
+                                                            : select(all, tests[at], false);
+  }
+  return all;
+}
 
 std::optional<Updates> updates_of(const Stmt& stmt, const Analyzer& context) {
   const std::vector<Buffer> own = buffers_allocated(stmt);

@@ -27,6 +27,10 @@ using Updates = std::vector<Update>;
 /// has loops or blocks, if two of its accesses may or may not meet, or if the formulas grow large.
 std::optional<Updates> updates_of(const Stmt& stmt, const Analyzer& context);
 
+/// The tests that a guard makes, in order, and the reverse. None is made unless those before hold.
+Exprs tests_of(const Expr& guard);
+Expr all_in_turn(const Exprs& tests);
+
 Exprs elements_of(const Updates& updates);
 bool reads_any(const Expr& e, const Exprs& elements);
 /// Replaces whole subexpressions, outermost first.

@@ -16,12 +16,13 @@ bool lists(const SyntaxNode& target, const std::string& name) {
 
 bool mentions(const SyntaxNode& node, const std::string& name) {
   return (node.kind == SyntaxNode::Kind::Name && node.text == name) ||
-         std::ranges::any_of(node.items, [&](const SyntaxNode& item) { return mentions(item, name); });
+         std::ranges::any_of(node.items,
+                             [&](const SyntaxNode& item) { return mentions(item, name); });
 }
 
 bool is_jump(const Statement& statement) {
-  return contains<StatementKind>({StatementKind::Break, StatementKind::Continue, StatementKind::Return},
-                  statement.kind);
+  return contains<StatementKind>(
+      {StatementKind::Break, StatementKind::Continue, StatementKind::Return}, statement.kind);
 }
 
 }  // namespace
@@ -29,7 +30,8 @@ bool is_jump(const Statement& statement) {
 bool jumps_out(Suite statements, StatementKind jump) {
   return std::ranges::any_of(statements, [&](const Statement& each) {
     const bool is_loop = each.kind == StatementKind::For || each.kind == StatementKind::While;
-    const bool catches = each.kind == StatementKind::Define || (is_loop && jump != StatementKind::Return);
+    const bool catches =
+        each.kind == StatementKind::Define || (is_loop && jump != StatementKind::Return);
     return each.kind == jump ||
            (!catches && (jumps_out(each.body, jump) || jumps_out(each.otherwise, jump)));
   });
@@ -39,6 +41,17 @@ bool may_jump(const Statement& statement) {
   const Suite alone(&statement, 1);
   return jumps_out(alone, StatementKind::Break) || jumps_out(alone, StatementKind::Continue) ||
          jumps_out(alone, StatementKind::Return);
+}
+
+std::optional<Statement> with_rest_inside(const Statement& statement, Suite rest) {
+  const auto ends_in_jump = [](Suite arm) { return !arm.empty() && is_jump(arm.back()); };
+  if (statement.kind != StatementKind::If || rest.empty() ||
+      ends_in_jump(statement.body) == ends_in_jump(statement.otherwise))
+    return std::nullopt;
+  Statement whole = statement;
+  std::vector<Statement>& open = ends_in_jump(whole.body) ? whole.otherwise : whole.body;
+  open.insert(open.end(), rest.begin(), rest.end());
+  return whole;
 }
 
 bool always_returns(Suite statements) {

@@ -2,6 +2,7 @@
 
 // Questions about statements as they are written: where they jump, and which names they use.
 
+#include <optional>
 #include <span>
 
 #include "script/syntax.h"
@@ -13,6 +14,9 @@ using Suite = std::span<const Statement>;
 /// Whether there is a `break`, a `continue` or a `return` inside that leaves these statements.
 bool jumps_out(Suite statements, Statement::Kind jump);
 bool may_jump(const Statement& statement);
+/// An `if` with an arm that ends in a jump, with the statements after it moved into its other arm.
+/// Those then need no test of a flag. Absent for any other statement.
+std::optional<Statement> with_rest_inside(const Statement& statement, Suite rest);
 bool always_returns(Suite statements);
 
 /// Whether the statements assign to a variable of this name that they do not declare.

@@ -81,6 +81,8 @@ Stmt Translator::suite(Suite statements, const Binder& prepare, OpenBlock* block
 
 void Translator::translate(Suite statements) {
   for (size_t i = 0; i < statements.size(); ++i) {
+    if (const auto whole = with_rest_inside(statements[i], statements.subspan(i + 1)))
+      return located(whole->at, [&] { branch(*whole, {}); });
     located(statements[i].at, [&] { statement(statements[i], statements.subspan(i + 1)); });
     if (i + 1 < statements.size() && may_jump(statements[i])) skip_rest_after_jump();
   }

@@ -81,7 +81,9 @@ class _Library:
         def measure(*arguments: object) -> _Times:
             call = partial(self[name], *arguments)
             call()
-            return _Times([each / number for each in timeit.repeat(call, number=number, repeat=repeat)])
+            return _Times(
+                [each / number for each in timeit.repeat(call, number=number, repeat=repeat)]
+            )
 
         return measure
 

@@ -58,6 +58,11 @@ bool Emitter::is_whole_stack_vector(const Buffer& buffer, const Expr& index) con
   return first >= 0 && first + index.type().lanes <= buffer.size().as_int();
 }
 
+bool Emitter::is_stack_cell(const Expr& load) const {
+  return load->buffer.rank() == 1 && load.arg(0).as_int() == 0 &&
+         llvm::isa<llvm::AllocaInst>(buffers.at(load->buffer));
+}
+
 Value* Emitter::load(const Expr& e) {
   const bool is_masked = e.op() == Op::MaskedLoad;
   const Expr index = e->buffer.rank() == 1 ? e.arg(0) : e->buffer.offset(e->args);
@@ -104,22 +109,40 @@ void Emitter::load_square(const Exprs& columns) {
     recent_loads.value()[columns[column]] = rows[column];
 }
 
-/// Without instructions for them, a masked gather or scatter becomes a branch for each lane. They
-/// are for tails and borders, so each module has one copy, which is called.
+/// Lanes that are masked go to a spare element instead, so that none needs a branch.
+Value* Emitter::move_each_lane(Value* addresses, Value* mask, Value* value, bool is_store) {
+  const auto lanes = llvm::cast<llvm::FixedVectorType>(value->getType())->getNumElements();
+  llvm::Type* element = value->getType()->getScalarType();
+  Value* spare = stack_slot(element);
+  builder.CreateStore(llvm::Constant::getNullValue(element), spare);
+  addresses = builder.CreateSelect(mask, addresses, builder.CreateVectorSplat(lanes, spare));
+  for (uint64_t lane = 0; lane < lanes; ++lane) {
+    Value* where = builder.CreateExtractElement(addresses, lane);
+    if (is_store) {
+      builder.CreateAlignedStore(builder.CreateExtractElement(value, lane), where, kUnaligned);
+    } else {
+      value = builder.CreateInsertElement(
+          value, builder.CreateAlignedLoad(element, where, kUnaligned), lane);
+    }
+  }
+  return value;
+}
+
+/// Masked gathers and scatters are mostly for tails and borders, so each module has one copy, which
+/// is called.
 Value* Emitter::move_lanes(Value* addresses, Value* mask, Value* value, bool is_store) {
-  const auto move = [&](llvm::IRBuilder<>& at, Value* where, Value* active, Value* data) -> Value* {
-    if (!is_store) return at.CreateMaskedGather(data->getType(), where, kUnaligned, active, data);
-    at.CreateMaskedScatter(data, where, kUnaligned, active);
-    return data;
-  };
-  if (llvm::isa<llvm::Constant>(mask)) return move(builder, addresses, mask, value);
+  if (llvm::isa<llvm::Constant>(mask)) {
+    if (!is_store)
+      return builder.CreateMaskedGather(value->getType(), addresses, kUnaligned, mask, value);
+    return builder.CreateMaskedScatter(value, addresses, kUnaligned, mask);
+  }
   llvm::Function*& mover = lane_movers_[{value->getType(), is_store}];
   if (mover == nullptr) {
     mover = declare(module(), is_store ? "scatter" : "gather", value->getType(),
                     {addresses->getType(), mask->getType(), value->getType()}, false);
     Emitter body(mover);
     body.builder.CreateRet(
-        move(body.builder, mover->getArg(0), mover->getArg(1), mover->getArg(2)));
+        body.move_each_lane(mover->getArg(0), mover->getArg(1), mover->getArg(2), is_store));
   }
   return builder.CreateCall(mover, {addresses, mask, value});
 }

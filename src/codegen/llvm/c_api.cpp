@@ -1,8 +1,10 @@
 #include "codegen/llvm/c_api.h"
 
 #include <llvm-c/Core.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 
+#include <array>
 #include <mutex>
 
 namespace tw {
@@ -20,6 +22,9 @@ void initialize_llvm() {
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
     LLVMInitializeAArch64AsmParser();
+    // It may not regroup floats anyway, and its time grows with the square of a block's length.
+    const std::array flags = {"tilewright", "-x86-machine-combiner=false"};
+    LLVMParseCommandLineOptions(flags.size(), flags.data(), nullptr);
   });
 }
 

@@ -63,6 +63,8 @@ class Emitter {
   llvm::Constant* constant(const Scalar& value, int lanes);
 
   llvm::Value* convert(llvm::Value* value, DType from, DType to);
+  /// In any integer type, so that narrow lanes need not be made from wide ones.
+  llvm::Value* ramp(const Expr& e, DType type);
   llvm::Value* saturate(llvm::Value* value, DType from, DType to);
   llvm::Value* choice(const Expr& e);
   /// A choice whose first arm falls back on a float64 routine. It runs only if a lane needs it.
@@ -86,12 +88,15 @@ class Emitter {
   /// A masked scatter of `value`, or a masked gather whose other lanes come from it.
   llvm::Value* move_lanes(llvm::Value* addresses, llvm::Value* mask, llvm::Value* value,
                           bool is_store);
+  llvm::Value* move_each_lane(llvm::Value* addresses, llvm::Value* mask, llvm::Value* value,
+                              bool is_store);
   llvm::Value* load_raw(const Buffer& buffer, const Expr& index, llvm::Value* mask);
   /// Loads from `buffer` where `condition` holds, and otherwise gives `fallback`, without a branch.
   llvm::Value* load_or(llvm::Value* condition, const Buffer& buffer, const Expr& first, int lanes,
                        const Scalar& fallback);
   /// The same for a choice between a plain load and a constant. Null for any other choice.
   llvm::Value* guarded_load(const Expr& e);
+  bool is_stack_cell(const Expr& load) const;
   bool is_whole_stack_vector(const Buffer& buffer, const Expr& index) const;
 
   /// While a math routine is emitted, its scalars stand for vectors of this many lanes.

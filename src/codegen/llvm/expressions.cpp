@@ -45,6 +45,7 @@ Value* Emitter::emit(const Expr& e) {
     case Op::Select: return choice(e);
     case Op::WorkerIndex: return worker;
     case Op::WorkerCount: return context_field(offsetof(TwContext, workers), builder.getInt64Ty());
+    case Op::Ramp: return ramp(e, type);
     case Op::Endless: return builder.getInt64(INT64_MAX);
     case Op::MaxLane: return builder.CreateIntMaxReduce(emit(e.arg(0)), type.is_signed());
     default: break;
@@ -53,19 +54,26 @@ Value* Emitter::emit(const Expr& e) {
   const DType operand = e.arg(0).type().with_lanes(type.lanes);
   const auto splat = [&](Value* scalar) { return builder.CreateVectorSplat(type.lanes, scalar); };
   switch (e.op()) {
-    case Op::Cast: return convert(args[0], operand, type);
+    case Op::Cast:
+      if (e.arg(0).op() == Op::Ramp && type.is_integer()) return ramp(e.arg(0), type);
+      return convert(args[0], operand, type);
     case Op::Reinterpret: return builder.CreateBitCast(args[0], type_of(type));
     case Op::Broadcast: return splat(args[0]);
-    case Op::Ramp:
-      return builder.CreateAdd(
-          splat(args[0]),
-          builder.CreateMul(builder.CreateStepVector(type_of(type)), splat(args[1])));
     default: break;
   }
   if (is_long_routine(e) || has_instructions(e)) return builder.CreateCall(outlined(e, type), args);
   if (is_math_function(e.op())) return routine(e, args);
   if (is_comparison(e.op())) return compare(e.op(), operand, args[0], args[1]);
   return type.is_float() ? float_op(e.op(), type, args) : integer_op(e, args.front(), args.back());
+}
+
+Value* Emitter::ramp(const Expr& e, DType type) {
+  const auto splat = [&](const Expr& scalar) {
+    return builder.CreateVectorSplat(type.lanes, emit(cast(type, scalar)));
+  };
+  Value* first = splat(e.arg(0));
+  return builder.CreateAdd(
+      first, builder.CreateMul(builder.CreateStepVector(type_of(type)), splat(e.arg(1))));
 }
 
 Value* Emitter::routine(const Expr& e, const std::vector<Value*>& args) {
@@ -103,10 +111,16 @@ Value* Emitter::choice_of_fallback(const Expr& e, Value* condition) {
 Value* Emitter::choice(const Expr& e) {
   if (Value* loaded = guarded_load(e)) return loaded;
   Value* condition = emit(e.arg(0));
-  const bool is_harmless = loads_in(e.arg(1)).empty() && loads_in(e.arg(2)).empty();
-  if (is_harmless && e.arg(1).op() == Op::Cast && is_long_routine(e.arg(1).arg(0)))
+  const Exprs loads = concat(loads_in(e.arg(1)), loads_in(e.arg(2)));
+  const Exprs made = loads.empty() ? loads : sure_loads(e.arg(0));
+  const bool is_harmless = std::ranges::all_of(
+      loads, [&](const Expr& load) { return contains(made, load) || is_stack_cell(load); });
+  if (loads.empty() && e.arg(1).op() == Op::Cast && is_long_routine(e.arg(1).arg(0)))
     return choice_of_fallback(e, condition);
-  if (condition->getType()->isVectorTy() || is_harmless) {
+  // Beyond this, a branch saves more work than it costs when it is mispredicted.
+  constexpr double kCheapArms = 16;
+  if (condition->getType()->isVectorTy() || loads.empty() ||
+      (is_harmless && arithmetic_in(e) - arithmetic_in(e.arg(0)) <= kCheapArms)) {
     Value* first = emit(e.arg(1));
     return builder.CreateSelect(condition, first, emit(e.arg(2)));
   }
@@ -176,10 +190,15 @@ Value* Emitter::float_op(Op op, DType type, std::vector<Value*> args) {
   const auto intrinsic = [&](llvm::Intrinsic::ID id) {
     return builder.CreateIntrinsic(id, {a->getType()}, args);
   };
-  // In this form x86 needs one instruction when `b` is a constant.
+  // In this form x86 needs one instruction when `b` is a constant. All bits set are a NaN.
   const auto extreme = [&](Value* prefers_b) {
-    return builder.CreateSelect(builder.CreateFCmpUNO(b, b), b,
-                                builder.CreateSelect(prefers_b, b, a));
+    Value* chosen = builder.CreateSelect(prefers_b, b, a);
+    Value* is_nan = builder.CreateFCmpUNO(b, b);
+    if (!type.is_vector()) return builder.CreateSelect(is_nan, b, chosen);
+    llvm::Type* bits = type_of(DType{TypeKind::Int, type.bits}.with_lanes(type.lanes));
+    return builder.CreateBitCast(
+        builder.CreateOr(builder.CreateBitCast(chosen, bits), builder.CreateSExt(is_nan, bits)),
+        a->getType());
   };
   switch (op) {
     case Op::Add: return builder.CreateFAdd(a, b);

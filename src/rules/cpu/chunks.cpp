@@ -12,13 +12,27 @@ constexpr int64_t kChunkTerms = 1024;
 constexpr int64_t kLongestUnchunked = 8192;
 
 bool sums_floats(const Block& block) {
-  return std::ranges::any_of(updates_of(block.body, {}).value_or(Updates()), [](const Update& each) {
-    const Op op = each.value.op();
-    return each.value.type().is_float() && (op == Op::Add || op == Op::Fma);
-  });
+  return std::ranges::any_of(
+      updates_of(block.body, {}).value_or(Updates()), [](const Update& each) {
+        const Op op = each.value.op();
+        return each.value.type().is_float() && (op == Op::Add || op == Op::Fma);
+      });
 }
 
 }  // namespace
+
+Loops split_off_terms(Schedule& sch, Loops& loops, int64_t most) {
+  Loops outer = loops;
+  for (; outer.size() > 1; outer.pop_back()) {
+    const int64_t extent = sch.get(outer.back()).range.extent.as_int().value_or(INT64_MAX);
+    if (extent > most) break;
+    most /= std::max<int64_t>(extent, 1);
+  }
+  const Loops parts = sch.split(outer.back(), {{}, most});
+  loops = concat({parts[1]}, slice(loops, outer.size()));
+  outer.back() = parts[0];
+  return outer;
+}
 
 std::optional<BlockRef> sum_in_chunks(Schedule& sch, const BlockRef& block) {
   const Block whole = sch.get(block);
@@ -26,18 +40,10 @@ std::optional<BlockRef> sum_in_chunks(Schedule& sch, const BlockRef& block) {
   if (!whole.init || terms.as_int().value_or(INT64_MAX) <= kLongestUnchunked || !sums_floats(whole))
     return std::nullopt;
   const LoopsByKind own = own_loops_by_kind(sch, block);
-  Loops outer = own.reduce;
-  if (outer.empty()) return std::nullopt;
+  if (own.reduce.empty()) return std::nullopt;
   sch.reorder(concat(own.spatial, own.reduce));
-  // A chunk is whole inner loops, and then a part of the next one.
-  int64_t room = kChunkTerms;
-  for (; outer.size() > 1; outer.pop_back()) {
-    const int64_t extent = sch.get(outer.back()).range.extent.as_int().value_or(INT64_MAX);
-    if (extent > room) break;
-    room /= std::max<int64_t>(extent, 1);
-  }
-  outer.back() = sch.split(outer.back(), {{}, room})[0];
-  return sch.rfactor(fuse_loops(sch, outer), 0);
+  Loops inner = own.reduce;
+  return sch.rfactor(fuse_loops(sch, split_off_terms(sch, inner, kChunkTerms)), 0);
 }
 
 }  // namespace tw

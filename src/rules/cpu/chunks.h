@@ -19,4 +19,8 @@ namespace tw {
 /// the last of its loops, and returns the block that sums one chunk. The caller moves it there.
 std::optional<BlockRef> sum_in_chunks(Schedule& sch, const BlockRef& block);
 
+/// Leaves in `loops` an innermost part of at most so many iterations: whole loops, and a piece of
+/// the next. Returns the loops around that.
+Loops split_off_terms(Schedule& sch, Loops& loops, int64_t most);
+
 }  // namespace tw

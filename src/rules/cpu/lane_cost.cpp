@@ -1,5 +1,7 @@
 #include "rules/cpu/lane_cost.h"
 
+#include <utility>
+
 #include "arith/estimate.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
@@ -19,10 +21,7 @@ class LanePricer {
   void visit(const Stmt& stmt, double runs, bool is_masked) {
     if (const Block* block = stmt.as<Block>())
       return visit(substitute(block->body, block->bindings()), runs, is_masked);
-    for (const Expr& e : own_exprs(stmt)) {
-      add(runs * arithmetic_in(e));
-      for (const Expr& load : loads_in(e)) add_access(load, runs, is_masked);
-    }
+    for (const Expr& e : own_exprs(stmt)) visit_value(e, runs, is_masked);
     if (const Store* store = stmt.as<Store>()) {
       add_access(store->buffer[store->indices], runs, is_masked);
     } else if (const Let* let = stmt.as<Let>(); let != nullptr && varies(let->value)) {
@@ -31,9 +30,7 @@ class LanePricer {
       is_masked |= varies(branch->condition);
       cost.scalar += runs * choices_.branch_cost;
     } else if (const For* loop = stmt.as<For>()) {
-      if (varies(loop->range.min)) varying_.push_back(loop->var);
-      is_masked |= varies(loop->range.extent);
-      runs *= static_cast<double>(std::max<int64_t>(estimate(loop->range.extent), 1));
+      return visit_loop(*loop, runs, is_masked);
     }
     for (const Stmt& child : children(stmt)) visit(child, runs, is_masked);
   }
@@ -41,9 +38,25 @@ class LanePricer {
   LaneCost cost;
 
  private:
+  void visit_loop(const For& loop, double runs, bool is_masked) {
+    const If* exit = exit_test(loop);
+    const bool diverges = varies(loop.range.extent) || (exit != nullptr && varies(exit->condition));
+    if (varies(loop.range.min)) varying_.push_back(loop.var);
+    runs *= static_cast<double>(std::max<int64_t>(estimate(loop.range.extent), 1));
+    const double outer = std::exchange(waste_, waste_ * (diverges ? choices_.divergence : 1));
+    if (exit != nullptr) visit_value(exit->condition, runs, is_masked);
+    visit(exit != nullptr ? exit->then_case : loop.body, runs, is_masked || diverges);
+    waste_ = outer;
+  }
+
+  void visit_value(const Expr& e, double runs, bool is_masked) {
+    add(runs * arithmetic_in(e));
+    for (const Expr& load : loads_in(e)) add_access(load, runs, is_masked);
+  }
+
   void add(double instructions) {
     cost.scalar += instructions;
-    cost.shared += instructions;
+    cost.shared += instructions * waste_;
   }
 
   bool varies(const Expr& e) const {
@@ -62,7 +75,7 @@ class LanePricer {
             ? std::nullopt
             : inner_stride_of(access, lane_, context_);
     if (stride != 0 && stride != 1)
-      cost.own += runs * (is_masked ? choices_.masked_lane_cost : choices_.lane_cost);
+      cost.own += runs * waste_ * (is_masked ? choices_.masked_lane_cost : choices_.lane_cost);
   }
 
   Var lane_;
@@ -71,6 +84,8 @@ class LanePricer {
   /// Locals and counters that differ between lanes.
   std::vector<Var> varying_;
   const LastRuleChoices& choices_;
+  /// How many times the scalar code's steps the vectors take here.
+  double waste_ = 1;
 };
 
 }  // namespace

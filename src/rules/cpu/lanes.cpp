@@ -2,6 +2,7 @@
 
 #include "ir/usage.h"
 #include "rules/patterns.h"
+#include "schedule/updates.h"
 
 namespace tw {
 namespace {
@@ -12,6 +13,21 @@ constexpr int64_t kShortestFactored = 16;
 constexpr int64_t kFanIn = 4;
 /// Several accumulators are merged lane by lane, which only a longer run repays.
 constexpr int64_t kShortestOfSeveral = 128;
+
+/// A loop whose length is data, as a row of a sparse matrix is, is often short.
+constexpr int64_t kRaggedLanes = 8;
+
+/// The innermost loops of the block's own body that are bounded by data, and store no more than
+/// accumulators.
+Loops ragged_loops(const Schedule& sch, const BlockRef& block) {
+  if (!sch.get_child_blocks(block).empty()) return {};
+  return filter(sch.get_inner_loops(block), [&](const LoopRef& ref) {
+    const For loop = sch.get(ref);
+    if (!loop.range.extent->has_data || exit_test(loop) != nullptr) return false;
+    const std::optional<Updates> updates = updates_of(loop.body, {});
+    return updates && !uses(elements_of(*updates), loop.var);
+  });
+}
 
 /// The innermost reduce axes that run through memory as one, or none.
 std::vector<Axis> contiguous_axes(const Block& block) {
@@ -36,7 +52,8 @@ std::vector<Axis> contiguous_axes(const Block& block) {
 /// results load as cheaply as vectors of terms, and need no merging.
 bool slides_by_one(const Stage& stage) {
   const std::vector<Axis> axes = without_unit_axes(stage.spatial);
-  return !axes.empty() && axes.back().domain.extent.as_int().value_or(INT64_MAX) >= kShortestFactored &&
+  return !axes.empty() &&
+         axes.back().domain.extent.as_int().value_or(INT64_MAX) >= kShortestFactored &&
          windows_overlap(stage) &&
          std::ranges::all_of(loads_using(stage.term(), axes.back().var), [&](const Expr& load) {
            return stride_of(load, axes.back().var, domain_of(stage)) == 1;
@@ -63,6 +80,14 @@ void factor(Schedule& sch, BlockRef block, const std::vector<Axis>& axes, const 
 
 void factor_reductions(Schedule& sch, const RuleContext& context) {
   for (const BlockRef& block : sch.get_blocks()) {
+    for (const LoopRef& loop : ragged_loops(sch, block)) {
+      context.attempt(sch, block, "reduce in lanes", [&] {
+        sch.vectorize(sch.interleave_reduction(loop, kRaggedLanes));
+        context.chose(sch, block, fmt::format("reduced in {} lanes", kRaggedLanes));
+      });
+    }
+  }
+  for (const BlockRef& block : sch.get_blocks()) {
     const std::optional<Stage> stage = match_stage(sch.get(block));
     if (!sch.get(block).init || (stage && (is_like_product(*stage) || slides_by_one(*stage))))
       continue;
@@ -70,7 +95,10 @@ void factor_reductions(Schedule& sch, const RuleContext& context) {
     const Expr length = Analyzer().simplify(product(axis_extents(axes)));
     if (length.as_int().value_or(INT64_MAX) < (stage ? kShortestFactored : kShortestOfSeveral))
       continue;
-    const int64_t lanes = stage && length.as_int() >= 256 ? 64 : 16;
+    // A long run gets as many lanes as eight registers of AVX2 have for all its accumulators.
+    const size_t accumulators = sch.writes(block).size();
+    const int64_t lanes =
+        length.as_int() >= 256 && accumulators <= 2 ? 64 / static_cast<int64_t>(accumulators) : 16;
     context.attempt(sch, block, "reduce in lanes", [&] {
       factor(sch, block, axes, length, lanes, stage ? kFanIn : lanes);
       context.chose(sch, block, fmt::format("reduced in {} lanes", lanes));

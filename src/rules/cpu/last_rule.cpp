@@ -29,7 +29,8 @@ Loops independent_loops(const Schedule& sch, const BlockRef& block) {
   const OwnNest nest = Site(sch.func(), "parallel", block).own_nest();
   std::vector<Var> found = nest.vars();
   for (const Buffer& buffer : found.empty() ? std::vector<Buffer>() : sch.writes(block)) {
-    const std::vector<Var> free = loops_without_dependence(buffer, nest.loops, context_at(nest.path));
+    const std::vector<Var> free =
+        loops_without_dependence(buffer, nest.loops, context_at(nest.path));
     std::erase_if(found, [&](const Var& var) { return !contains(free, var); });
   }
   return map(found, [](const Var& var) { return LoopRef{var}; });
@@ -63,35 +64,59 @@ void vectorize_loop(Schedule& sch, const BlockRef& block, const LoopRef& loop, i
   context.chose(sch, block, fmt::format("as written, in vectors of {}", count));
 }
 
+/// Steps that wait for each other run on several vectors at once, as far as the registers go.
+int64_t vectors_at_once(const Stmt& body, const RuleContext& context) {
+  const auto carried = std::ssize(buffers_written(body)) + std::ssize(buffers_allocated(body));
+  const int64_t room = context.cpu().vector_registers / 2 / std::max<int64_t>(carried, 1);
+  const int64_t most = context.choices.last_rule.chained_vectors;
+  return has_loops(body) ? most / 2 : std::clamp<int64_t>(room, 1, most);
+}
+
+/// Short scalar steps are unrolled, or the loop's own counting would show.
+void unroll_scalar_steps(Schedule& sch, const BlockRef& block, const RuleContext& context) {
+  const LastRuleChoices& choices = context.choices.last_rule;
+  const LoopRef inner = own_loops(sch, block).back();
+  if (has_loops(sch.get(block).body) || sch.get(block).init ||
+      likely_trip_count(sch, {inner}) < choices.unrolled_steps * choices.unrolled_steps)
+    return;
+  context.attempt(sch, block, "unroll it",
+                  [&] { sch.unroll(sch.split(inner, {{}, choices.unrolled_steps})[1]); });
+}
+
 /// Returns what an instance of the block then costs.
 double vectorize_cheapest_loop(Schedule& sch, const BlockRef& block, const RuleContext& context) {
   const LastRuleChoices& choices = context.choices.last_rule;
   const Loops own = own_loops(sch, block);
+  if (own.empty()) return 0;
   const Loops free = independent_loops(sch, block);
   const Stmt body = sch.get(block).body;
-  const bool is_chained = has_loops(body) || (!own.empty() && !contains(free, own.back()));
-  if (own.empty()) return 0;
+  const bool is_chained = has_loops(body) || free.size() < own.size();
   const double scalar = lane_cost(sch, block, own.back(), is_chained, choices).scalar;
-  if (!blocks_in(body).empty()) return scalar / context.cpu().lanes(kFloat32);
+  const auto is_vector = [](const For& loop) { return loop.kind == LoopKind::Vectorized; };
+  const int64_t lanes = context.cpu().lanes(kFloat32);
+  if (!blocks_in(body).empty() || has_loops(body, is_vector))
+    return scalar / static_cast<double>(lanes);
   double lowest = scalar;
-  std::optional<std::pair<LoopRef, int64_t>> best;
+  std::optional<LoopRef> best;
+  int64_t best_count = 0;
   for (const LoopRef& loop : free) {
     const LaneCost cost = lane_cost(sch, block, loop, is_chained, choices);
-    const int64_t most =
-        context.cpu().lanes(kFloat32) * (is_chained && cost.own == 0 ? choices.chained_vectors : 1);
-    const auto length = static_cast<uint64_t>(std::max<int64_t>(max_trip_count(sch, {loop}), 1));
-    const int64_t count = std::min(static_cast<int64_t>(std::bit_floor(length)), most);
-    const double price = cost.per_lane(std::min(count, likely_trip_count(sch, {loop})));
-    if (count > 1 && price <= lowest) std::tie(best, lowest) = std::pair(std::pair(loop, count), price);
+    const int64_t most = lanes * (is_chained && cost.own == 0 ? vectors_at_once(body, context) : 1);
+    const auto count = static_cast<int64_t>(std::bit_floor(
+        static_cast<uint64_t>(std::clamp<int64_t>(max_trip_count(sch, {loop}), 1, most))));
+    const double price = cost.per_lane(std::min({count, lanes, likely_trip_count(sch, {loop})}));
+    if (count > 1 && price <= lowest)
+      std::tie(best, best_count, lowest) = std::tuple(loop, count, price);
   }
   if (!best) {
     context.log.refused(sch.get(block).name, "use vectors",
                         free.empty() ? "each iteration of its loops may need the one before"
                                      : "each lane would have to load its own elements");
     context.log.note_miss();
+    unroll_scalar_steps(sch, block, context);
     return scalar;
   }
-  const auto steps = [&] { vectorize_loop(sch, block, best->first, best->second, context); };
+  const auto steps = [&] { vectorize_loop(sch, block, *best, best_count, context); };
   return context.attempt(sch, block, "vectorize a loop", steps) ? lowest : scalar;
 }
 
@@ -131,7 +156,8 @@ void schedule_nest(Stages& stages, const BlockRef& block) {
     });
   }
   if (tasks.empty()) return;
-  stages.attempt(block, "cut it into strips", [&] { tasks = cut_into_strips(stages, block, tasks); });
+  stages.attempt(block, "cut it into strips",
+                 [&] { tasks = cut_into_strips(stages, block, tasks); });
   for (; !tasks.empty(); tasks.pop_back()) {
     const auto steps = [&] { share_among_threads(sch, tasks, cycles, context); };
     if (context.attempt(sch, block, "share its loops among threads", steps)) return;

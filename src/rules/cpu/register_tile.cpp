@@ -1,5 +1,7 @@
 #include "rules/cpu/register_tile.h"
 
+#include <utility>
+
 #include "ir/usage.h"
 #include "rules/cpu/chunks.h"
 #include "rules/patterns.h"
@@ -14,36 +16,62 @@ void make_register_loops(Schedule& sch, const LoopRef& rows, const LoopRef& vect
   sch.vectorize(lanes);
 }
 
-void schedule_accumulation(Schedule& sch, const TiledReduction& tiled, const TileShape& tile,
-                           const TileChoices& choices) {
-  const Loops loops = own_loops(sch, tiled.reduction);
-  const size_t spatial = sch.get(tiled.reduction).axes_of(AxisKind::Spatial).size();
-  const Loops reduce = slice(loops, spatial);
-  // Splitting gives a constant extent even where a symbolic one is provably smaller than the tile.
-  const Loops rows = sch.split(loops[spatial - 2], {{}, tile.rows});
-  const Loops columns = sch.split(loops[spatial - 1], {{}, tile.vectors, tile.lanes});
-  sch.reorder(concat(concat({rows[0], columns[0]}, reduce), {rows[1], columns[1], columns[2]}));
-  make_register_loops(sch, rows[1], columns[1], columns[2]);
-  // A term with more than a product to it counts as several updates.
-  const double extra =
-      arithmetic_in(stage_of(sch, tiled.reduction).term()) / choices.plain_term_operations;
-  int64_t updates = tile.rows * tile.vectors * (1 + static_cast<int64_t>(extra));
-  size_t serial = reduce.size();
+/// Whether the reduce axis that is `depth` from the last slides a window along the rows. Unrolled,
+/// its steps would keep each element in a register for the next row, and push out the accumulators.
+bool rows_share_elements(const Stage& stage, size_t depth) {
+  if (depth >= stage.reduce.size()) return false;
+  const Var& tap = stage.reduce[stage.reduce.size() - 1 - depth].var;
+  const Var& row = stage.spatial.end()[-2].var;
+  return std::ranges::any_of(loads_using(stage.term(), tap), [&](const Expr& load) {
+    return uses(load->args.back(), tap) && uses(load->args.back(), row);
+  });
+}
+
+/// Unrolls the innermost of the `reduce` loops. Returns how many are left.
+size_t unroll_steps(Schedule& sch, const TiledReduction& tiled, const TileShape& tile,
+                    const Loops& reduce, const TileChoices& choices) {
   if (tiled.transposes) {
     // As many steps as there are lanes read a square, which is loaded by rows and transposed.
-    sch.unroll(sch.split(reduce[--serial], {{}, tile.lanes})[1]);
-    serial = 0;
+    sch.unroll(sch.split(reduce.back(), {{}, tile.lanes})[1]);
+    return 0;
   }
+  const Stage stage = stage_of(sch, tiled.reduction);
+  // A term with more than a product to it counts as several updates.
+  const double extra = arithmetic_in(stage.term()) / choices.plain_term_operations;
+  int64_t updates = tile.rows * tile.vectors * (1 + static_cast<int64_t>(extra));
+  size_t serial = reduce.size();
   for (; serial > 0 && !tiled.has_long_steps; --serial) {
     const int64_t extent = sch.get(reduce[serial - 1]).range.extent.as_int().value_or(INT32_MAX);
     updates *= std::min<int64_t>(extent, INT32_MAX);
     if (updates > (tiled.is_contraction ? choices.contraction_updates : choices.window_updates))
       break;
+    if (tiled.is_contraction && extent > 1 && rows_share_elements(stage, reduce.size() - serial))
+      break;
     sch.unroll(reduce[serial - 1]);
   }
+  return serial;
+}
+
+void schedule_accumulation(Schedule& sch, const TiledReduction& tiled, const TileShape& tile,
+                           const TileChoices& choices) {
+  const Loops loops = own_loops(sch, tiled.reduction);
+  const size_t spatial = sch.get(tiled.reduction).axes_of(AxisKind::Spatial).size();
+  Loops reduce = slice(loops, spatial);
+  // Splitting gives a constant extent even where a symbolic one is provably smaller than the tile.
+  const Loops rows = sch.split(loops[spatial - 2], {{}, tile.rows});
+  const Loops columns = sch.split(loops[spatial - 1], {{}, tile.vectors, tile.lanes});
+  Loops outer = {rows[0], columns[0]};
+  if (tile.block_terms > 0) {
+    const Loops blocks = tiled.has_long_steps ? std::exchange(reduce, {})
+                                              : split_off_terms(sch, reduce, tile.block_terms);
+    outer = concat(blocks, tiled.is_contraction ? Loops{columns[0], rows[0]} : outer);
+  }
+  sch.reorder(concat(concat(outer, reduce), {rows[1], columns[1], columns[2]}));
+  make_register_loops(sch, rows[1], columns[1], columns[2]);
+  const size_t serial = unroll_steps(sch, tiled, tile, reduce, choices);
   if (tiled.streams && serial > 0)
     sch.annotate(reduce[serial - 1], "prefetch_stream", choices.stream_ahead_bytes);
-  sch.decompose_reduction(tiled.reduction, rows[0]);
+  sch.decompose_reduction(tiled.reduction, outer[0]);
 }
 
 /// A long sum gets a second tile of accumulators, for one chunk.
@@ -71,6 +99,18 @@ TileLoops tile_reduction(Schedule& sch, const TiledReduction& tiled, const TileS
   const size_t count = loops.size();
   const Loops rows = sch.split(
       loops[count - 2], strip_tiles ? Exprs{{}, strip_tiles, tile.rows} : Exprs{1, {}, tile.rows});
+  const Loops strips = concat(slice(loops, 0, count - 2), {rows[0]});
+  if (tile.block_terms > 0) {
+    // The accumulators wait in memory between blocks of terms, so each sum keeps its order.
+    const Loops columns =
+        sch.split(loops[count - 1], {{}, tile.block_panels, tile.vectors, tile.lanes});
+    sch.reorder(concat({columns[0], rows[1], columns[1], rows[2]}, slice(columns, 2)));
+    sch.set_scope(tiled.reduction, 0, "global");
+    sch.compute_at(tiled.reduction, columns[0], true);
+    make_register_loops(sch, rows[2], columns[2], columns[3]);
+    schedule_sum(sch, tiled, tile, choices);
+    return {strips, {columns[0]}};
+  }
   const Loops columns = sch.split(loops[count - 1], {{}, tile.vectors, tile.lanes});
   const Loops tiles = tile.sweeps_panels ? Loops{columns[0], rows[1]} : Loops{rows[1], columns[0]};
   sch.reorder(concat(tiles, {rows[2], columns[1], columns[2]}));
@@ -79,8 +119,7 @@ TileLoops tile_reduction(Schedule& sch, const TiledReduction& tiled, const TileS
   schedule_sum(sch, tiled, tile, choices);
   if (tiled.is_contraction) sch.annotate(rows[1], "prefetch_ahead", 1);
   if (tile.sweeps_panels) sch.annotate(rows[1], "prefetch_next", 1);
-  return {concat(slice(loops, 0, count - 2), {rows[0]}),
-          tiled.is_contraction ? slice(tiles, 0, tile.sweeps_panels ? 1 : 0) : tiles};
+  return {strips, tiled.is_contraction ? slice(tiles, 0, tile.sweeps_panels ? 1 : 0) : tiles};
 }
 
 }  // namespace tw

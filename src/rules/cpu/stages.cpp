@@ -27,7 +27,9 @@ bool has_short_runs(const Schedule& sch, const BlockRef& block, int64_t lanes) {
   for (size_t at = 0; at < std::min(loops.size(), stage.spatial.size()); ++at) {
     const Axis& axis = stage.spatial[at];
     const auto runs_along = [&](const Expr& access) {
-      return !is_local(access->buffer) && access->args.size() + 1 >= stage.spatial.size() &&
+      const auto is_used = [&](const Axis& each) { return uses(access, each.var); };
+      return !is_local(access->buffer) &&
+             std::ranges::all_of(without_unit_axes(stage.spatial), is_used) &&
              stride_of(access, axis.var, domain) == 1;
     };
     if (likely_trip_count(sch, {loops[at]}) < std::min(lanes, estimate(axis.domain.extent)) &&

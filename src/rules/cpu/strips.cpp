@@ -38,6 +38,8 @@
 #include "arith/estimate.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
+#include "ir/usage.h"
+#include "rules/cpu/depth_blocks.h"
 #include "rules/cpu/strip_cost.h"
 #include "rules/cpu/threads.h"
 #include "rules/elementwise.h"
@@ -220,12 +222,31 @@ Expr tiles_per_strip(const Cut& cut, const TileShape& tile) {
   return maximum(ceil_div(cut.line * lines, tile.rows), tiles);
 }
 
+/// Whether some access does not go on in the next row about where it left off.
+bool has_distant_rows(const Schedule& sch, const BlockRef& block, const Loops& loops) {
+  if (loops.size() < 2) return false;
+  const LoopView view = view_of(sch, block);
+  const auto step = [&](const Expr& access, const LoopRef& loop) {
+    const std::optional<Polynomial> stride = inner_stride_of(access, loop.var, view.context);
+    return stride ? estimate(stride->to_expr()) : INT32_MAX;
+  };
+  return std::ranges::any_of(concat(loads_in(view.value), {view.target}), [&](const Expr& access) {
+    return step(access, loops.back()) > kMaxShuffledStride ||
+           step(access, loops.end()[-2]) > 2 * likely_trip_count(sch, {loops.back()}) ||
+           (loops.size() > 2 && step(access, loops.end()[-3]) >
+                                    2 * likely_trip_count(sch, slice(loops, loops.size() - 2)));
+  });
+}
+
 }  // namespace
 
 void schedule_tiled_root(Stages& stages, TiledReduction tiled) {
   const BlockRef& root = tiled.epilogue;
-  const TileShape tile = stages.tile_for(tiled);
+  TiledReduction blocked = tiled;
+  blocked.problem = within_depth_block(tiled.problem, stages.context());
+  TileShape tile = stages.tile_for(blocked);
   stages.pack(tiled, tile);
+  tile = with_depth_blocks(tile, stages.sch, tiled, stages.context());
   const Loops loops = own_loops(stages.sch, root);
   const size_t rows = loops.size() - 2;
   // Cutting further out would take a contraction's rows, and so its reuse, out of the model.
@@ -237,8 +258,11 @@ void schedule_tiled_root(Stages& stages, TiledReduction tiled) {
   }
   const double cycles = stages.cycles_of(concat({root}, cut.attached));
   const bool cuts_rows = cut.depth == rows && std::isfinite(cut.plan.cycles);
-  const TileLoops tiles =
-      stages.apply_tile(tiled, tile, cuts_rows ? tiles_per_strip(cut, tile) : Expr());
+  Expr strip_tiles = cuts_rows ? tiles_per_strip(cut, tile) : Expr();
+  if (tile.block_terms > 0 && tiled.is_contraction && cut.attached.empty())
+    strip_tiles = ceil_div(std::min(tiled.problem.rows, stages.context().choices.tiles.block_rows),
+                           tile.rows);
+  const TileLoops tiles = stages.apply_tile(tiled, tile, strip_tiles);
   Loops tasks = tiles.strips;
   Loops inner;
   if (cut.attached.empty()) {
@@ -278,13 +302,14 @@ void schedule_elementwise_root(Stages& stages, const BlockRef& block) {
     return;
   }
   const double elements = instances(stages.sch, block);
+  const bool jumps = has_distant_rows(stages.sch, block, loops);
   const Loops tasks = stages.apply_elementwise(block, loops);
   if (tasks.empty()) return;
   const double row_length = elements / static_cast<double>(likely_trip_count(stages.sch, tasks));
   const LoopRef rows = share_among_threads(stages.sch, tasks, cycles, context);
   // The hardware follows long runs by itself, but not short ones that lie apart.
   const auto ahead = static_cast<double>(context.choices.elementwise.elements_ahead);
-  if (row_length < ahead)
+  if (jumps && row_length < ahead)
     stages.sch.annotate(rows, "prefetch_ahead",
                         static_cast<int64_t>(ahead / std::max(row_length, 16.0)));
 }

@@ -98,8 +98,9 @@ void take_inits(std::vector<Fold>& folds, const LoopKinds& kinds, const Analyzer
     const bool is_read_raw = std::ranges::any_of(folds, [&](const Fold& other) {
       return reads_any(replace_parts(other.next, {{reset, stand_in}}), {fold.element});
     });
-    fold.init = is_read_raw ? fold.element
-                            : substitute(reset.arg(1), zip_vars(counters, Exprs(counters.size(), 0)));
+    fold.init = is_read_raw
+                    ? fold.element
+                    : substitute(reset.arg(1), zip_vars(counters, Exprs(counters.size(), 0)));
     if (is_read_raw) continue;
     for (Fold& other : folds) other.next = replace_parts(other.next, {{reset, fold.element}});
   }
@@ -157,7 +158,8 @@ class ReductionWriter {
     std::map<Expr, Expr> own;
     for (const Fold& fold : folds) {
       const Buffer& home = fold.element->buffer;
-      own[fold.element] = result.buffers.emplace_back(home->name + "_total", home->type, shape)[spatial];
+      own[fold.element] =
+          result.buffers.emplace_back(home->name + "_total", home->type, shape)[spatial];
     }
     const auto stores = [&](const std::vector<Fold>& some, bool is_init) {
       return store_together(map(some, [&](const Fold& fold) { return own.at(fold.element); }),
@@ -230,15 +232,16 @@ std::optional<Stmt> as_reductions(const PerfectNest& nest, const Surroundings& a
   // Tests that all share, and that only spatial indices decide, say which results are wanted.
   const auto picks_results = [&](const Expr& test) {
     return !test->has_data && !uses_any(test, loop_vars(kinds->reduce)) &&
-           std::ranges::all_of(*updates, [&](const Update& each) {
-             return contains(conjuncts(each.guard), test);
-           });
+           std::ranges::all_of(
+               *updates, [&](const Update& each) { return contains(tests_of(each.guard), test); });
   };
-  const Exprs shared = filter(conjuncts((*updates)[0].guard), picks_results);
+  const Exprs shared = filter(tests_of((*updates)[0].guard), picks_results);
   const Expr wanted = conjunction(shared);
   const auto is_safe = [&](const Expr& e) {
-    return std::ranges::all_of(loads_in(e),
-                               [&](const Expr& load) { return nest.inner.is_in_bounds(load); });
+    return std::ranges::all_of(loads_in(e), [&](const Expr& load) {
+      return nest.inner.is_in_bounds(load) &&
+             (is_true(wanted) || contains(around.arrays, load->buffer));
+    });
   };
   Expr has_terms = true;
   for (const For& loop : kinds->reduce) has_terms = has_terms & lt(0, loop.range.extent);
@@ -246,11 +249,13 @@ std::optional<Stmt> as_reductions(const PerfectNest& nest, const Surroundings& a
 
   std::vector<Fold> folds;
   for (Update update : *updates) {
-    const Expr rest = conjunction(
-        filter(conjuncts(update.guard), [&](const Expr& test) { return !contains(shared, test); }));
+    const Expr rest = all_in_turn(
+        filter(tests_of(update.guard), [&](const Expr& test) { return !contains(shared, test); }));
     // The element is read and stored even if the rest never holds.
     if (!is_true(rest) && !nest.inner.is_in_bounds(update.element, wanted)) return std::nullopt;
-    if (is_safe(select(rest, update.value, update.element))) update.guard = rest;
+    const Var stand_in = make_value_var("accumulator", update.element.type());
+    if (is_safe(replace_parts(select(rest, update.value, stand_in), {{update.element, stand_in}})))
+      update.guard = rest;
     folds.push_back({update.element, update.element, update.next()});
   }
   take_inits(folds, *kinds, known);

@@ -35,11 +35,10 @@ bool starts_anew(const Buffer& buffer, const std::vector<Stmt>& pieces, const An
     return false;
   const std::vector<Axis> dims = dims_of(buffer);
   const Expr written = touched_by(write, dims, known);
-  return written && std::ranges::all_of(accesses_to(buffer, make_seq(pieces)),
-                                        [&](const Access& access) {
-                                          return access.is_write ||
-                                                 covers(written, dims, access, known);
-                                        });
+  return written &&
+         std::ranges::all_of(accesses_to(buffer, make_seq(pieces)), [&](const Access& access) {
+           return access.is_write || covers(written, dims, access, known);
+         });
 }
 
 /// Whether a rule for whole nests can take the piece, as it can element-wise work or a reduction.
@@ -47,11 +46,12 @@ bool is_regular(const Stmt& piece, const Surroundings& around) {
   const PerfectNest nest = perfect_nest(piece, around);
   if (has_loops(nest.body)) return false;
   return nest.loops.empty() ||
-         std::ranges::all_of(buffers_written(piece),
-                             [&](const Buffer& buffer) {
-                               return loops_without_dependence(buffer, nest.loops, around.known)
-                                          .size() == nest.loops.size();
-                             }) ||
+         std::ranges::all_of(
+             buffers_written(piece),
+             [&](const Buffer& buffer) {
+               return loops_without_dependence(buffer, nest.loops, around.known).size() ==
+                      nest.loops.size();
+             }) ||
          as_reductions(nest, around);
 }
 
@@ -70,7 +70,8 @@ class Grouping {
   }
 
   void join(const std::vector<size_t>& members) {
-    for (size_t at = members.empty() ? 0 : members[0]; !members.empty() && at < members.back(); ++at)
+    for (size_t at = members.empty() ? 0 : members[0]; !members.empty() && at < members.back();
+         ++at)
       joins_next_[at] = true;
   }
 
@@ -94,14 +95,14 @@ class Grouping {
 
 class Distributor {
  public:
-  explicit Distributor(std::vector<Buffer> arrays) : arrays_(std::move(arrays)) {
-    for (const Buffer& array : arrays_) room_ = std::max(room_, 4 * size_at_scale(array));
+  explicit Distributor(const std::vector<Buffer>& arrays) {
+    for (const Buffer& array : arrays) room_ = std::max(room_, 4 * size_at_scale(array));
   }
 
   /// `own` are the temporaries from further out that nothing but the statement uses.
   Pieces pieces_of(const Stmt& stmt, const Surroundings& around, std::vector<Buffer> own) const {
     if (const For* loop = stmt.as<For>()) return split_loop(*loop, around, own);
-    if (!has_loops(stmt)) return {{}, split_updates(stmt, around, arrays_)};
+    if (!has_loops(stmt)) return {{}, split_updates(stmt, around)};
     if (stmt.as<Seq>() == nullptr) {
       return {{}, {map_children(stmt, [&](const Stmt& arm) {
                 return make_stmt(pieces_of(arm, around, {}));
@@ -134,7 +135,8 @@ class Distributor {
     const Surroundings inner = around.inside(loop);
     const auto whole = [&](const Stmt& body) { return Pieces{{}, {wrap_in_loops({loop}, body)}}; };
     if (const If* exit = exit_test(loop))
-      return whole(make_stmt(If{exit->condition, make_stmt(pieces_of(exit->then_case, inner, {}))}));
+      return whole(
+          make_stmt(If{exit->condition, make_stmt(pieces_of(exit->then_case, inner, {}))}));
     Pieces body = pieces_of(loop.body, inner, own);
     for (const Buffer& buffer : own) {
       if (is_independent(buffer, loop, around.known) ||
@@ -207,16 +209,15 @@ class Distributor {
     return grouping;
   }
 
-  std::vector<Buffer> arrays_;
   /// The most elements that a local may grow to if it has to be stored whole.
   double room_ = 1 << 22;
 };
 
 }  // namespace
 
-Stmt distribute_loops(const Stmt& stmt, const std::vector<Buffer>& own,
-                      const std::vector<Buffer>& arrays) {
-  return make_stmt(Distributor(arrays).pieces_of(stmt, {}, own));
+Stmt distribute_loops(const Stmt& stmt, const Surroundings& around,
+                      const std::vector<Buffer>& own) {
+  return make_stmt(Distributor(around.arrays).pieces_of(stmt, around, own));
 }
 
 }  // namespace tw

@@ -2,6 +2,7 @@
 
 #include "ir/stage.h"
 #include "ir/traverse.h"
+#include "ir/usage.h"
 
 namespace tw {
 namespace {
@@ -54,14 +55,16 @@ class TermFinder {
     if (!x || (reducer_ != Reducer::Max && reducer_ != Reducer::Min)) return {};
     const bool takes = e.arg(1) == x;
     const Expr& test = e.arg(0);
-    if (takes && test.op() == Op::Select && is_false(test.arg(2)))
-      return term_of(select(test.arg(0), select(test.arg(1), x, accumulator_), accumulator_));
-    const Exprs tests = takes ? conjuncts(test) : Exprs{test};
+    const Exprs tests = takes ? tests_of(test) : Exprs{test};
     const Exprs own = filter(tests, [&](const Expr& each) { return holds(each); });
     if (own.size() != 1 || (own[0].op() != Op::Lt && own[0].op() != Op::Le)) return {};
+    // A later test may be safe only because the comparison holds.
+    for (const Expr& load : loads_in(conjunction(slice(tests, index_of(tests, own[0]) + 1)))) {
+      if (!std::ranges::all_of(load->args, is_index)) return {};
+    }
     const bool is_greater = (reducer_ == Reducer::Max) == takes;
     if (own[0]->args != (is_greater ? Exprs{accumulator_, x} : Exprs{x, accumulator_})) return {};
-    const Expr others = conjunction(filter(tests, [&](const Expr& each) { return !holds(each); }));
+    const Expr others = all_in_turn(filter(tests, [&](const Expr& each) { return !holds(each); }));
     if (!x.type().is_float()) return select(others, x, nothing_);
     return takes ? select(others, select(eq(x, x), x, nothing_), nothing_) : Expr();
   }

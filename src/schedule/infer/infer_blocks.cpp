@@ -38,7 +38,7 @@ Stmt without_unused_buffers(const Stmt& root) {
 }  // namespace
 
 Surroundings Surroundings::inside(const For& loop) const {
-  Surroundings inner{concat(loops, {loop}), known};
+  Surroundings inner{arrays, concat(loops, {loop}), known};
   inner.known.bind(loop.var, loop.range);
   return inner;
 }
@@ -69,6 +69,7 @@ PerfectNest perfect_nest(const Stmt& stmt, const Surroundings& around) {
 
 void Schedule::infer_blocks() {
   const Seq top = as_seq(func_.body);
+  const Surroundings outside{func_.buffer_params()};
   std::vector<Stmt> parts;
   for (size_t at = 0, end = 0; at < top.stmts.size(); at = end) {
     // Neighbours go together, since straight-line code may run through several of them.
@@ -79,10 +80,10 @@ void Schedule::infer_blocks() {
     }
     const std::vector<Buffer> shared =
         buffers_used(make_seq(concat(slice(top.stmts, 0, at), slice(top.stmts, end))));
-    const Stmt plain = open_loops(make_seq(slice(top.stmts, at, end)), {});
+    const Stmt plain = open_loops(make_seq(slice(top.stmts, at, end)), outside);
     const std::vector<Buffer> own =
         filter(top.buffers, [&](const Buffer& buffer) { return !contains(shared, buffer); });
-    parts.push_back(make_blocks(distribute_loops(plain, own, func_.buffer_params()), {}));
+    parts.push_back(make_blocks(distribute_loops(plain, outside, own), outside));
   }
   const Stmt joined = parts == top.stmts ? func_.body : make_stmt(Seq{top.buffers, parts});
   const Stmt renamed = rename_overwritten(joined, {});

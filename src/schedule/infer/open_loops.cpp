@@ -22,14 +22,15 @@ Stmt sink_test(const Expr& test, const Stmt& stmt) {
 /// A local that loops lie under becomes an array of one, which can be given more dimensions.
 Stmt as_cell(const Let& let) {
   const Buffer cell(let.var->name, let.var.type(), {1}, "local");
-  return make_stmt(Seq{
-      {cell}, {store_update({cell[{0}], let.value}), substitute(let.body, {{let.var, cell[{0}]}})}});
+  return make_stmt(
+      Seq{{cell},
+          {store_update({cell[{0}], let.value}), substitute(let.body, {{let.var, cell[{0}]}})}});
 }
 
-/// Whether the loop spans a triangle with one around it, and is one of a product's three. There a
+/// Whether the loop spans a triangle with an outer one that holds a product's other two. There a
 /// register tile gains more than the other half of the square costs.
 bool is_triangle(const For& loop, const Surroundings& around) {
-  if (around.loops.size() + (has_loops(loop.body) ? 2 : 1) < 3) return false;
+  const auto holds_loops = [](const For& each) { return has_loops(each.body); };
   return std::ranges::any_of(around.loops, [&](const For& outer) {
     const std::optional<Polynomial> slope =
         stride_along(around.known.normalize(loop.range.extent), outer.var);
@@ -38,6 +39,7 @@ bool is_triangle(const For& loop, const Surroundings& around) {
       return is_independent(buffer, outer, {}) || buffer.rank() <= 1;
     };
     return (slope == Polynomial(1) || slope == Polynomial(-1)) &&
+           has_loops(outer.body, holds_loops) &&
            std::ranges::all_of(buffers_written(outer.body), is_apart);
   });
 }
@@ -45,8 +47,9 @@ bool is_triangle(const For& loop, const Surroundings& around) {
 Stmt open_loop(For loop, const Surroundings& around) {
   Range& range = loop.range;
   if (!(range.min + range.extent)->has_data) {
-    const std::optional<Interval> span =
-        is_triangle(loop, around) ? relax(loop.var, concat(around.loops, {loop}), {}) : std::nullopt;
+    const std::optional<Interval> span = is_triangle(loop, around)
+                                             ? relax(loop.var, concat(around.loops, {loop}), {})
+                                             : std::nullopt;
     const Expr inside = span ? in_range(loop.var, range) : Expr(true);
     if (span) range = {span->min, span->max - span->min + 1};
     loop.body = substitute(make_stmt(If{inside, loop.body}), {{loop.var, loop.var + range.min}});

@@ -37,6 +37,8 @@ namespace tw {
 
 /// The loops around a statement, and what is known there.
 struct Surroundings {
+  /// The function's parameters. Any other buffer may have elements that were never written.
+  std::vector<Buffer> arrays;
   std::vector<For> loops;
   Analyzer known = Analyzer().keeping_unit_loops();
 
@@ -59,13 +61,11 @@ PerfectNest perfect_nest(const Stmt& stmt, const Surroundings& around);
 /// triangles of a matrix product.
 Stmt open_loops(const Stmt& stmt, const Surroundings& around);
 
-/// `own` are the temporaries that nothing else uses, and `arrays` the function's parameters.
-Stmt distribute_loops(const Stmt& stmt, const std::vector<Buffer>& own,
-                      const std::vector<Buffer>& arrays);
+/// `own` are the temporaries that nothing else uses.
+Stmt distribute_loops(const Stmt& stmt, const Surroundings& around, const std::vector<Buffer>& own);
 
 /// Straight-line code as a list of statements that may each get their own loops.
-std::vector<Stmt> split_updates(const Stmt& stmt, const Surroundings& around,
-                                const std::vector<Buffer>& arrays);
+std::vector<Stmt> split_updates(const Stmt& stmt, const Surroundings& around);
 
 /// Absent unless the nest is a sum, a product, an extreme or an argmax, or several of those.
 std::optional<Stmt> as_reductions(const PerfectNest& nest, const Surroundings& around);

@@ -21,11 +21,10 @@ std::vector<Var> counters_in(const Expr& element, const Surroundings& around) {
 bool accumulates(const Update& update, const Surroundings& around) {
   return !around.loops.empty() &&
          (reads_any(update.value, {update.element}) || reads_any(update.guard, {update.element}) ||
-          (!is_true(update.guard) && !uses(update.element, around.loops.back().var)));
+          (update.guard->has_data && !uses(update.element, around.loops.back().var)));
 }
 
-bool belong_together(const Update& a, const Update& b, const Surroundings& around,
-                     const std::vector<Buffer>& arrays) {
+bool belong_together(const Update& a, const Update& b, const Surroundings& around) {
   if (counters_in(a.element, around) != counters_in(b.element, around)) return false;
   if (accumulates(a, around) || accumulates(b, around)) {
     const bool are_tied = reads_any(a.next(), {b.element}) && reads_any(b.next(), {a.element});
@@ -35,7 +34,7 @@ bool belong_together(const Update& a, const Update& b, const Surroundings& aroun
     };
     return are_tied || (is_repeated(a) && is_repeated(b));
   }
-  return contains(arrays, a.element->buffer) && contains(arrays, b.element->buffer) &&
+  return contains(around.arrays, a.element->buffer) && contains(around.arrays, b.element->buffer) &&
          reads_any(a.value, loads_in(b.value));
 }
 
@@ -73,16 +72,14 @@ bool read_stored(Update& update, const Updates& done) {
 
 }  // namespace
 
-std::vector<Stmt> split_updates(const Stmt& stmt, const Surroundings& around,
-                                const std::vector<Buffer>& arrays) {
+std::vector<Stmt> split_updates(const Stmt& stmt, const Surroundings& around) {
   const std::optional<Updates> updates = updates_of(stmt, around.known);
   if (!updates) return {stmt};
   std::vector<Updates> groups;
   for (const Update& update : *updates) {
     const auto home = std::ranges::find_if(groups, [&](const Updates& group) {
-      return std::ranges::any_of(group, [&](const Update& member) {
-        return belong_together(member, update, around, arrays);
-      });
+      return std::ranges::any_of(
+          group, [&](const Update& member) { return belong_together(member, update, around); });
     });
     (home == groups.end() ? groups.emplace_back() : *home).push_back(update);
   }
