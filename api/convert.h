@@ -74,7 +74,8 @@ inline const tw::Compiled& compiled_in(const detail::Handle& face) {
 }
 
 template <class Public>
-Public compile_as(const tw::SourcePtr& source, const tw::Options& options) {
+Public compile_as(const tw::SourcePtr& source, tw::Options options, double tuning_seconds = 0) {
+  if (tuning_seconds != 0) options.tuned = tw::tune(*source, options, {}, tuning_seconds).tuned;
   return Access::wrap<Public>(std::make_shared<tw::Compiled>(tw::compile(source, options)));
 }
 

@@ -31,7 +31,7 @@ Kernel compile_function(const PrimFunc& func, bool is_scheduled, const Options& 
     tw::FunctionOptions own{is_scheduled};
     for (const auto& [name, array] : constants) own.constants[name] = to_tensor(array);
     return compile_as<Kernel>(std::make_shared<tw::KernelSource>(function_of(func), own),
-                              to_options(options));
+                              to_options(options), options.tune);
   });
 }
 

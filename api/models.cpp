@@ -28,13 +28,14 @@ Model compile(const std::filesystem::path& path, const Options& options) {
         tw::fail("'{}' is a folder. If it is an export, use load", path.string());
       default:
         return compile_as<Model>(std::make_shared<tw::OnnxSource>(path.string()),
-                                 to_options(options));
+                                 to_options(options), options.tune);
     }
   });
 }
 
 Model compile(std::span<const std::byte> bytes, const Options& options) {
-  return guarded([&] { return compile_as<Model>(open_bytes(bytes), to_options(options)); });
+  return guarded(
+      [&] { return compile_as<Model>(open_bytes(bytes), to_options(options), options.tune); });
 }
 
 }  // namespace tilewright

@@ -198,6 +198,22 @@ BlockRef Schedule::reindex_cache_read(const BlockRef& block, std::size_t read_in
   });
 }
 
+void Schedule::infer_blocks() {
+  guarded([&] { own(*this).infer_blocks(); });
+}
+
+Loops Schedule::get_inner_loops(const BlockRef& block) const {
+  return guarded([&] { return out(own(*this).get_inner_loops(in(block))); });
+}
+
+LoopRef Schedule::interleave_reduction(const LoopRef& loop, std::int64_t lanes) {
+  return guarded([&] { return out(own(*this).interleave_reduction(in(loop), lanes)); });
+}
+
+BlockRef Schedule::cache_work(const BlockRef& block, std::size_t read_index) {
+  return guarded([&] { return out(own(*this).cache_work(in(block), read_index)); });
+}
+
 BlockRef Schedule::cache_padding(const BlockRef& block, std::size_t read_index) {
   return guarded([&] { return out(own(*this).cache_padding(in(block), read_index)); });
 }

@@ -18,6 +18,7 @@ struct CommandLine {
   std::string output;
   BenchOptions bench;
   std::string trace;
+  double tuning_seconds = 60;
   std::string stage;
   ExportOptions exporting;
   std::optional<std::string> prompt;

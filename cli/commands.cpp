@@ -92,6 +92,27 @@ void bench_command(const CommandLine& args) {
   }
 }
 
+void tune_command(const CommandLine& args) {
+  const SourcePtr source = open_source(args);
+  const Options options = read_options(args);
+  const Tuning found = [&] {
+    const ProgressWatcher watcher;
+    return tune(*source, options, read_inputs(args, *source, options), args.tuning_seconds);
+  }();
+  if (!found.kernels.empty())
+    fmt::print("{:>10} {:>9}  {:<11} {}\n", "before, ms", "after, ms", "kernel", "settings: nodes");
+  for (const TunedKernel& each : found.kernels) {
+    fmt::print("{:10.3f} {:9.3f}  {:<11} {}: {}\n", each.untuned_seconds * 1e3,
+               each.tuned_seconds * 1e3, kernel_symbol(each.call.kernel), each.settings,
+               join(each.call.origins));
+  }
+  if (found.differing > 0)
+    fmt::print("{} candidates were dropped with a build that gave other bytes\n", found.differing);
+  fmt::print("from {:.3f} ms to {:.3f} ms with --threads {}, after {} candidates\n",
+             found.untuned_seconds * 1e3, found.tuned_seconds * 1e3, make_target(options).threads,
+             found.candidates);
+}
+
 void check_command(const CommandLine& args) {
   const Report report = check(*open_source(args), read_options(args));
   fmt::print("{}", to_text(report));

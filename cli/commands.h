@@ -6,6 +6,7 @@ namespace tw::cli {
 
 void run_command(const CommandLine& args);
 void bench_command(const CommandLine& args);
+void tune_command(const CommandLine& args);
 void check_command(const CommandLine& args);
 void show_command(const CommandLine& args);
 void export_command(const CommandLine& args);

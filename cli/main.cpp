@@ -114,6 +114,14 @@ int parse_and_run(int argc, char** argv) {
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
 
+  CLI::App* tune = add_command(
+      app, "tune", "Search for faster kernels with the same bits, and keep them in the cache", args,
+      tw::cli::tune_command);
+  add_inputs(*tune, args);
+  tune->add_option("--seconds", args.tuning_seconds, "How long to search for")
+      ->check(CLI::PositiveNumber)
+      ->capture_default_str();
+
   CLI::App* check = add_command(
       app, "check", "List a model's inputs and outputs, and all that blocks compiling it", args,
       tw::cli::check_command);

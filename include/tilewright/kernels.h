@@ -83,6 +83,7 @@ class Schedule : public detail::Handle {
   Blocks get_blocks() const;
   Index get_symbol(const std::string& name) const;
   Loops get_loops(const BlockRef& block) const;
+  Loops get_inner_loops(const BlockRef& block) const;
   Blocks get_child_blocks(const std::optional<BlockOrLoop>& parent = {}) const;
   Blocks get_output_blocks(const std::optional<BlockRef>& scope = {}) const;
   Blocks get_producers(const BlockRef& block) const;
@@ -116,6 +117,9 @@ class Schedule : public detail::Handle {
   BlockRef reindex_cache_read(const BlockRef& block, std::size_t read_index,
                               const std::string& scope, const IndexMap& index_map);
   BlockRef cache_padding(const BlockRef& block, std::size_t read_index);
+  BlockRef cache_work(const BlockRef& block, std::size_t read_index);
+  LoopRef interleave_reduction(const LoopRef& loop, std::int64_t lanes);
+  void infer_blocks();
   void transform_layout(const BlockRef& block, const std::string& buffer, const IndexMap& index_map,
                         std::optional<double> pad_value = {});
   void transform_block_layout(const BlockRef& block, const IndexMap& index_map);

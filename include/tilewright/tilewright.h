@@ -74,6 +74,8 @@ struct Options {
   bool winograd = true;
   /// Binds operators, named as in "my.domain::Op", to functions.
   std::map<std::string, PrimFunc> ops = {};
+  /// For `compile`: seconds to search for faster kernels with the same bits, on made-up inputs.
+  double tune = 0;
 };
 
 struct ExportOptions {

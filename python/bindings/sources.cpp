@@ -59,16 +59,29 @@ nb::list describe_kernels(const std::vector<KernelTime>& kernels) {
   return rows;
 }
 
-nb::list bench_compiled(const Compiled& compiled, nb::handle arrays,
-                        std::map<std::string, std::string> numbers, nb::handle shapes,
-                        nb::handle seconds, bool profile, nb::handle trace) {
-  GivenArguments given{.shapes = expect<std::map<std::string, Dims>>(
-                           shapes, "shapes as a dict from input names to tuples of whole numbers"),
-                       .numbers = std::move(numbers)};
+using Numbers = std::map<std::string, std::string>;
+
+GivenArguments to_arguments(nb::handle arrays, Numbers numbers) {
+  GivenArguments given{.numbers = std::move(numbers)};
   each_entry(arrays, "inputs", [&](std::string_view name, nb::handle array) {
     given.arrays.push_back(
         {std::string(name), BorrowedArray::to_read(array, "input", name).view().copy()});
   });
+  return given;
+}
+
+void tune_source(SourceAndOptions& opened, nb::handle seconds, nb::handle arrays, Numbers numbers) {
+  const GivenArguments given = to_arguments(arrays, std::move(numbers));
+  const auto budget = expect<double>(seconds, "tune as a number of seconds");
+  opened.options.tuned =
+      interruptibly([&] { return tune(*opened.source, opened.options, given, budget); }).tuned;
+}
+
+nb::list bench_compiled(const Compiled& compiled, nb::handle arrays, Numbers numbers,
+                        nb::handle shapes, nb::handle seconds, bool profile, nb::handle trace) {
+  GivenArguments given = to_arguments(arrays, std::move(numbers));
+  given.shapes = expect<std::map<std::string, Dims>>(
+      shapes, "shapes as a dict from input names to tuples of whole numbers");
   const BenchOptions options{expect<double>(seconds, "a number of seconds"), profile};
   const std::string trace_file = to_path(trace);
   nb::list results;
@@ -126,6 +139,7 @@ void bind_sources(nb::module_& module) {
   nb::class_<SourceAndOptions>(module, "Source")
       .def("check", check_source)
       .def("show", show_source, "stage"_a.none())
+      .def("tune", tune_source)
       .def("compile", compile_to_python);
   module.def("open_path", open_path);
   module.def("open_onnx", open_onnx);

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from tilewright import _core
 from tilewright._modules import IRModule
-from tilewright._sources import ModelSource, Ops, Shapes, open_source
+from tilewright._sources import ModelSource, Ops, Shapes, is_kernel, open_source, split_inputs
 
 
 @overload
@@ -18,6 +18,8 @@ def compile(
     shapes: Shapes | None = None,
     winograd: bool = True,
     ops: Ops | None = None,
+    tune: float = 0,
+    tune_inputs: Mapping[str, ArrayLike] | None = None,
 ) -> _core.Model: ...
 @overload
 def compile(
@@ -26,6 +28,8 @@ def compile(
     threads: int | None = None,
     target: str = "cpu",
     constants: Mapping[str, ArrayLike] | None = None,
+    tune: float = 0,
+    tune_inputs: Mapping[str, ArrayLike] | None = None,
 ) -> _core.Kernel: ...
 def compile(
     source: object,
@@ -36,6 +40,8 @@ def compile(
     winograd: bool = True,
     ops: Ops | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
+    tune: float = 0,
+    tune_inputs: Mapping[str, ArrayLike] | None = None,
 ) -> _core.Model | _core.Kernel:
     """Compile a kernel, or an ONNX model given as a path, as bytes or as an `onnx.ModelProto`.
 
@@ -49,6 +55,9 @@ def compile(
     Rules schedule a `PrimFunc`, unless it has parallel, vectorized or unrolled loops of its own.
     A `Schedule` is compiled as it is. Arrays in `constants` are packed now, and leave the
     kernel's signature.
+
+    `tune` searches for that many seconds for faster kernels that give the same bits, and keeps them
+    in the cache. It runs on `tune_inputs`, by name, and makes up those that are left out.
     """
     if isinstance(source, str | os.PathLike):
         kind = _core.kind_of(source)
@@ -61,7 +70,7 @@ def compile(
             raise _core.Error(
                 f"'{os.fsdecode(source)}' is a folder, not a regular file. For an export, use load"
             )
-    return open_source(
+    opened = open_source(
         source,
         threads=threads,
         target=target,
@@ -69,4 +78,9 @@ def compile(
         winograd=winograd,
         ops=ops,
         constants=constants,
-    ).compile()
+    )
+    if tune:
+        opened.tune(tune, *split_inputs(tune_inputs, is_kernel(source)))
+    elif tune_inputs is not None:
+        raise _core.Error("tune_inputs= needs tune=, a number of seconds")
+    return opened.compile()

@@ -1,5 +1,6 @@
 """What users give as a source and its options, in the engine's terms."""
 
+import numbers
 import os
 from collections.abc import Mapping, Sequence
 from typing import Protocol, SupportsIndex, runtime_checkable
@@ -50,6 +51,21 @@ def is_kernel(source: object) -> bool:
     if isinstance(source, str | os.PathLike):
         return _core.kind_of(source) == _core.SourceKind.KERNEL
     return isinstance(source, _core.PrimFunc | _core.Schedule | IRModule | _core.Kernel)
+
+
+def split_inputs(
+    inputs: Mapping[str, ArrayLike] | None, has_scalars: bool
+) -> tuple[dict[str, ArrayLike], dict[str, str]]:
+    """The arrays, and a kernel's scalars and sizes as text."""
+    if not isinstance(inputs, Mapping | None):
+        raise _core.Error("inputs must be a dict from names to arrays")
+    given = dict(inputs or {})
+    scalars = {
+        name: str(int(value) if isinstance(value, numbers.Integral) else float(value))
+        for name, value in given.items()
+        if isinstance(value, numbers.Real) and has_scalars
+    }
+    return {name: value for name, value in given.items() if name not in scalars}, scalars
 
 
 def open_source(

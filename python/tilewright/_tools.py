@@ -1,6 +1,5 @@
 """Checking, showing and timing any source, as the command line does."""
 
-import numbers
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tilewright import _core
 from tilewright._language import LanguageModel
-from tilewright._sources import ModelSource, Ops, Shapes, is_kernel, open_source
+from tilewright._sources import ModelSource, Ops, Shapes, is_kernel, open_source, split_inputs
 
 Subject = ModelSource | _core.PrimFunc | _core.Schedule | _core.Model | _core.Kernel | LanguageModel
 
@@ -123,13 +122,7 @@ def bench(
         if not is_kernel(source):
             options["shapes"] = shapes
         compiled = open_source(source, **options).compile()
-    arrays = dict(inputs or {})
-    scalars = {
-        name: str(int(value) if isinstance(value, numbers.Integral) else float(value))
-        for name, value in arrays.items()
-        if isinstance(value, numbers.Real) and isinstance(compiled, _core.Kernel)
-    }
-    arrays = {name: value for name, value in arrays.items() if name not in scalars}
+    arrays, scalars = split_inputs(inputs, isinstance(compiled, _core.Kernel))
     results = _core.bench(
         compiled, arrays, scalars, shapes or {}, seconds, bool(profile), trace or ""
     )

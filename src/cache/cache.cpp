@@ -51,6 +51,10 @@ uint64_t megabytes_for(uint64_t bytes) { return bytes / kMegabyte + 1; }
 /// Kernels take some tens of kilobytes each, and have a folder of their own.
 fs::path kernel_folder() { return cache_folder() / "kernels"; }
 
+fs::path note_path(const Digest& key) {
+  return cache_folder() / "notes" / digest_of_parts({kBuildId, key}).append(kSuffix);
+}
+
 /// Removes the least recently used entries until the rest fits. Other processes may be doing the
 /// same, so a file may vanish at any time.
 void evict(const fs::path& folder, uint64_t capacity) {
@@ -149,6 +153,17 @@ std::string cached_code(const Digest& key, const std::function<std::string()>& m
   std::string code = make();
   change_folder(kernel_folder(), [&] { write_file(path, code + digest_of(code)); });
   return code;
+}
+
+std::string read_note(const Digest& key) {
+  if (cache_folder().empty() || capacity_megabytes() == 0) return "";
+  return read_sealed(note_path(key)).value_or("");
+}
+
+void write_note(const Digest& key, const std::string& text) {
+  if (cache_folder().empty() || capacity_megabytes() == 0) return;
+  const fs::path path = note_path(key);
+  change_folder(path.parent_path(), [&] { write_file(path, text + digest_of(text)); });
 }
 
 Digest cached_digest(const std::string& path, const Bytes& file) {

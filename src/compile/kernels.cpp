@@ -34,26 +34,34 @@ PlainSizes function_of(const Node& node) {
   const std::vector<Buffer> buffers = concat(node.inputs, node.outputs);
   const Function func{"kernel", {buffers.begin(), buffers.end()}, *node.body()};
   return node.is_opaque() ? PlainSizes{func}
-                           : name_open_sizes(func, node.is_fused ? buffers_allocated(func.body)
-                                                                 : std::vector<Buffer>());
+                          : name_open_sizes(func, node.is_fused ? buffers_allocated(func.body)
+                                                                : std::vector<Buffer>());
 }
 
-void schedule_and_lower(Pattern& pattern, Target target, const Choices& choices) {
+void schedule_and_lower(Pattern& pattern, Target target, const TunedSettings& tuned) {
   target.gpu = pattern.gpu;
   std::vector<Buffer> constants;
   for (size_t i = 0; i < pattern.is_constant.size(); ++i) {
     if (pattern.is_constant[i]) constants.push_back(std::get<Buffer>(pattern.source.params[i]));
   }
+  const KernelProblem problem{pattern.source, constants};
+  const auto found = tuned.empty() ? tuned.end() : tuned.find(problem.key());
+  const Choices choices = with_settings({}, found != tuned.end() ? found->second : Settings());
   in_context("in " + pattern.origin, [&] {
-    const AutoSchedule chosen = pattern.is_scheduled
-                                    ? AutoSchedule{Schedule(pattern.source), {}}
-                                    : auto_schedule(pattern.source, target, constants, choices);
+    AutoSchedule chosen = pattern.is_scheduled
+                              ? AutoSchedule{Schedule(pattern.source), {}}
+                              : auto_schedule(pattern.source, target, constants, choices);
+    if (found != tuned.end() && !found->second.empty())
+      chosen.log.chose("tuned", to_text(found->second));
     const SplitFunction parts = split_constant_work(chosen.sch.func(), constants);
     if (parts.setup) pattern.setup = {*parts.setup, lower(*parts.setup)};
     pattern.main = {
         parts.main,
         target.gpu != nullptr ? lower_for_gpu(parts.main, *target.gpu) : lower(parts.main),
-        chosen.log, pattern.is_scheduled, pattern.is_procedure};
+        chosen.log,
+        pattern.is_scheduled,
+        pattern.is_procedure,
+        problem};
   });
 }
 
@@ -84,7 +92,14 @@ class Instance {
 
 }  // namespace
 
-KernelSet make_kernels(const Graph& nested, const Target& target, const Choices& choices) {
+std::string KernelProblem::key() const {
+  std::string text = fmt::format("{:x}", structural_hash(source));
+  for (const Buffer& param : source.buffer_params()) text += contains(constants, param) ? 'c' : 'v';
+  for (const Var& size : symbols(source)) text += fmt::format("-{}", size->guess);
+  return text;
+}
+
+KernelSet make_kernels(const Graph& nested, const Target& target, const TunedSettings& tuned) {
   const Graph graph = flatten_bodies(nested);
   const std::set<Buffer> constants = find_constant_values(graph);
   const std::vector<bool> runs_once = find_constant_nodes(graph);
@@ -99,7 +114,7 @@ KernelSet make_kernels(const Graph& nested, const Target& target, const Choices&
       return !runs_once[at] && constants.contains(input);
     };
     functions[at] = function_of(node);
-    Pattern own{functions[at].func, map(node.inputs, is_constant), node.is_scheduled,
+    Pattern own{functions[at].func, map(node.inputs, is_constant),        node.is_scheduled,
                 join(node.origins), runs_once[at] ? nullptr : target.gpu, node.is_procedure};
     std::vector<size_t>& similar = by_hash[structural_hash(own.source)];
     const auto equal = std::ranges::find_if(similar, [&](size_t index) {
@@ -112,7 +127,7 @@ KernelSet make_kernels(const Graph& nested, const Target& target, const Choices&
   }
   parallel_for(patterns.size(), static_cast<int>(tw_available_cpus()), [&](size_t index) {
     report_progress("scheduling kernels", index, patterns.size());
-    schedule_and_lower(patterns[index], target, choices);
+    schedule_and_lower(patterns[index], target, tuned);
   });
 
   KernelSet set{{}, std::vector<NodeCalls>(graph.nodes.size())};

@@ -5,8 +5,21 @@
 #include "graph/graph.h"
 #include "lower/lower.h"
 #include "rules/context.h"
+#include "rules/knobs.h"
 
 namespace tw {
+
+/// What the rules are given for one kernel.
+struct KernelProblem {
+  Function source;
+  std::vector<Buffer> constants;
+
+  /// The same for equal kernels, in any model and any process.
+  std::string key() const;
+};
+
+/// What tuning found, by the key of the kernel.
+using TunedSettings = std::map<std::string, Settings>;
 
 struct ModuleKernel {
   Function scheduled;
@@ -15,6 +28,7 @@ struct ModuleKernel {
   /// As for a Node.
   bool is_scheduled = false;
   bool is_procedure = false;
+  KernelProblem problem;
 };
 
 /// The calls that do one node's work. Their buffers are the graph's, or new ones.
@@ -31,6 +45,6 @@ struct KernelSet {
   std::vector<NodeCalls> calls;
 };
 
-KernelSet make_kernels(const Graph& nested, const Target& target, const Choices& choices = {});
+KernelSet make_kernels(const Graph& nested, const Target& target, const TunedSettings& tuned = {});
 
 }  // namespace tw

@@ -16,7 +16,7 @@ Build build_program(Graph graph, const Target& target, const BuildOptions& optio
   if (options.last == Phase::Passes) return build;
 
   // The rules schedule each distinct node, which is then lowered to flat vector loops or launches.
-  KernelSet kernels = make_kernels(build.graph, target, options.choices);
+  KernelSet kernels = make_kernels(build.graph, target, options.tuned);
   // Two plans call the kernels: one that runs once on the constants, and one for each call.
   build.module = plan_module(build.graph, std::move(kernels), target);
   build.module.interface.warnings = find_cliffs(build.module);

@@ -16,7 +16,7 @@ struct BuildOptions {
   Phase last = Phase::CodeGeneration;
   /// Goes in front of each symbol, so that one library can hold several programs.
   std::string prefix;
-  Choices choices;
+  TunedSettings tuned;
   /// Keeps kernels' object code from one build to the next. It may be empty.
   CodeCache code_cache;
 };

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "arith/estimate.h"
 #include "execute/benchmark.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
@@ -148,6 +149,25 @@ BoundArguments bind_arguments(const Model& model, const Prototype* prototype,
   const VarMap sizes = sizes_in_shapes(model, known_shapes(all.arrays, given));
   all.inputs = settled(model.inputs(), sizes);
   return all;
+}
+
+BoundArguments example_arguments(const Model& model, const Prototype* prototype,
+                                 GivenArguments given) {
+  if (prototype != nullptr) {
+    const Function& func = prototype->header;
+    VarMap known = parse_numbers(func, given.numbers);
+    solve_sizes(func, known_shapes(with_names(given.arrays, func.buffer_params()), given), known);
+    for (const Var& var : symbols(func)) {
+      if (!known.contains(var))
+        given.numbers[var->name] = std::to_string(var->role == VarRole::Size ? estimate(var) : 1);
+    }
+  }
+  BoundArguments bound = bind_arguments(model, prototype, given);
+  for (Buffer& input : bound.inputs)
+    input = input.reshaped(
+        map(input->shape, [](const Expr& extent) { return Expr(estimate(extent)); }));
+  bound.arrays = with_random_inputs(bound);
+  return bound;
 }
 
 std::vector<NamedTensor> with_random_inputs(BoundArguments bound) {

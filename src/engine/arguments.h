@@ -29,6 +29,11 @@ struct BoundArguments {
 BoundArguments bind_arguments(const Model& model, const Prototype* prototype,
                               const GivenArguments& given);
 
+/// Every argument of a call: the given ones, and for the rest seeded values, with guesses for the
+/// sizes that are left open and 1 for other scalars.
+BoundArguments example_arguments(const Model& model, const Prototype* prototype,
+                                 GivenArguments given);
+
 /// Adds seeded values for each input that is missing: floats from -1 to 1, and otherwise zeros. An
 /// extent that is still open is an error.
 std::vector<NamedTensor> with_random_inputs(BoundArguments bound);

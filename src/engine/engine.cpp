@@ -1,5 +1,6 @@
 #include "engine/engine.h"
 
+#include "engine/tuned.h"
 #include "export/export.h"
 #include "graph/builder.h"
 #include "target/gpu.h"
@@ -83,6 +84,11 @@ void export_to(const Source& source, const Options& options, const std::string& 
   ExportContent content{.name = choose_name(source, how.name),
                         .targets = choose_targets(options, how.targets)};
   if (source.prototype() != nullptr) content.prototype = *source.prototype();
+  for (const Target& target : content.targets) {
+    const bool is_alike = have_same_vectors(target, Target::named(options.target));
+    content.tuned[target.name] = is_alike ? options.tuned : TunedSettings();
+    content.tuned[target.name].merge(stored_settings_for_export(target));
+  }
   BuildOptions passes = source.build_options(options);
   passes.last = Phase::Passes;
   content.graph = build_program(graph_to_export(source, options), content.targets[0], passes).graph;

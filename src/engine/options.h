@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/stmt.h"
+#include "compile/kernels.h"
 #include "support/tensor.h"
 #include "target/target.h"
 
@@ -18,6 +18,8 @@ struct Options {
   std::map<std::string, Function> ops;
   /// The most tokens in a language model's text. By default, the number that it was trained for.
   std::optional<int64_t> context;
+  /// What `tune` found. It counts before what the cache has, and works without one.
+  TunedSettings tuned;
 };
 
 Target make_target(const Options& options);

@@ -2,6 +2,7 @@
 
 #include "cache/cache.h"
 #include "device/device.h"
+#include "engine/tuned.h"
 #include "execute/device_model.h"
 #include "execute/native_model.h"
 #include "execute/prepare.h"
@@ -22,8 +23,10 @@ std::vector<Benchmark> Source::bench(const std::shared_ptr<const Model>& model,
 }
 
 BuildOptions Source::build_options(const Options& options) const {
-  if (prototype() != nullptr) return {};
-  return {.passes = GraphOptions{options.winograd}};
+  BuildOptions how{.tuned = options.tuned};
+  how.tuned.merge(stored_settings(make_target(options)));
+  if (prototype() == nullptr) how.passes = GraphOptions{options.winograd};
+  return how;
 }
 
 std::shared_ptr<const Model> load_graph(const std::function<Graph()>& import, const Target& target,
@@ -43,7 +46,8 @@ std::shared_ptr<const Model> load_graph(const std::function<Graph()>& import, co
   if (!digest) return load_program(build(), target.threads);
   how.code_cache = cached_code;
   const char* algorithm = options.passes && options.passes->winograd ? "winograd" : "direct";
-  const Digest key = digest_of_parts({*digest, algorithm, describe_machine(target)});
+  const Digest key =
+      digest_of_parts({*digest, algorithm, describe_machine(target), to_text(options.tuned)});
   return load_program(cached_program(key, build), target.threads);
 }
 

@@ -13,8 +13,15 @@ constexpr size_t kFewestRuns = 5;
 constexpr size_t kMostRuns = 10000;
 constexpr size_t kMostTimelines = 20;
 
-double seconds_between(Clock::time_point from, Clock::time_point to) {
-  return std::chrono::duration<double>(to - from).count();
+}  // namespace
+
+std::vector<double> Timeline::seconds_by_call(size_t calls) const {
+  std::vector<double> times(calls);
+  for (size_t i = 0; i < points.size(); ++i) {
+    times.at(static_cast<size_t>(points[i].tag)) +=
+        std::chrono::duration<double>(end_of(i) - points[i].time).count();
+  }
+  return times;
 }
 
 double median(std::vector<double> values) {
@@ -22,7 +29,13 @@ double median(std::vector<double> values) {
   return values[(values.size() - 1) / 2];
 }
 
-}  // namespace
+std::vector<double> column_medians(const std::vector<std::vector<double>>& rows) {
+  std::vector<double> medians(rows.empty() ? 0 : rows[0].size());
+  for (size_t column = 0; column < medians.size(); ++column)
+    medians[column] =
+        median(map(rows, [&](const std::vector<double>& row) { return row[column]; }));
+  return medians;
+}
 
 std::map<std::string, Dims> shapes_of(const std::vector<NamedTensor>& arrays) {
   std::map<std::string, Dims> shapes;
@@ -48,7 +61,7 @@ Benchmark measure(const Workload& workload, const std::vector<CallInfo>& calls, 
   if (!(options.seconds >= 0)) fail("cannot measure for {} seconds", options.seconds);
   Benchmark result;
   std::vector<double> totals;
-  std::vector<std::vector<double>> by_call(options.profile ? calls.size() : 0);
+  std::vector<std::vector<double>> by_call;
   Timeline run;
   Trace trace;
   std::optional<StageSampler> sampler;
@@ -62,21 +75,18 @@ Benchmark measure(const Workload& workload, const std::vector<CallInfo>& calls, 
     workload(options.profile ? &trace : nullptr);
     run.end = Clock::now();
     run.points = trace.points;
-    totals.push_back(seconds_between(run.start, run.end));
-    for (std::vector<double>& times : by_call) times.push_back(0);
-    for (size_t i = 0; i < run.points.size(); ++i) {
-      by_call[static_cast<size_t>(run.points[i].tag)].back() +=
-          seconds_between(run.points[i].time, run.end_of(i));
-    }
+    totals.push_back(run.seconds());
+    if (options.profile) by_call.push_back(run.seconds_by_call(calls.size()));
     if (options.profile && result.timelines.size() < kMostTimelines)
       result.timelines.push_back(run);
   }
   result.runs = totals.size();
   result.seconds = median(totals);
   result.fastest_seconds = std::ranges::min(totals);
-  for (size_t tag = 0; tag < by_call.size(); ++tag) {
+  for (const double seconds : column_medians(by_call)) {
+    const size_t tag = result.calls.size();
     const int64_t flops = substitute(calls[tag].flops, sizes).as_int().value_or(0);
-    result.calls.push_back({calls[tag], median(by_call[tag]), static_cast<double>(flops)});
+    result.calls.push_back({calls[tag], seconds, static_cast<double>(flops)});
   }
   for (const auto& [place, share] : sampler ? sampler->finish() : StageSampler::Shares()) {
     KernelTime& kernel = result.calls[static_cast<size_t>(place.first)];

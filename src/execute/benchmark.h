@@ -22,7 +22,14 @@ struct Timeline {
   std::chrono::steady_clock::time_point end_of(size_t point) const {
     return point + 1 < points.size() ? points[point + 1].time : end;
   }
+  double seconds() const { return std::chrono::duration<double>(end - start).count(); }
+  /// The time in each of the model's `calls`, however often a loop made it.
+  std::vector<double> seconds_by_call(size_t calls) const;
 };
+
+double median(std::vector<double> values);
+/// For rows of equal length.
+std::vector<double> column_medians(const std::vector<std::vector<double>>& rows);
 
 /// Times are medians over `runs` runs.
 struct Benchmark {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "compile/kernels.h"
 #include "program/interface.h"
 #include "target/target.h"
 
@@ -15,6 +15,8 @@ struct ExportContent {
   /// For a kernel.
   std::optional<Prototype> prototype;
   std::vector<Target> targets;
+  /// By the name of the target.
+  std::map<std::string, TunedSettings> tuned;
 };
 
 /// The nearest thing to `text` that can be part of a name in C.

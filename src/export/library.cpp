@@ -68,15 +68,18 @@ struct LibraryParts {
   std::vector<Bytes> weights_file;
 };
 
-LibraryParts compile_for_each(const Graph& graph, const std::vector<Target>& targets,
+LibraryParts compile_for_each(const ExportContent& content, const std::vector<Target>& targets,
                               Description description) {
   LibraryParts all{std::move(description)};
   int64_t& size = all.description.weights_file_bytes = sizeof(TwWeightsHeader);
   for (const Target& target : targets) {
+    const size_t variant = all.description.variants.size();
     // No name in C has a dot, so these clash with nothing.
-    const std::string prefix =
-        fmt::format("tw_{}.{}.", all.description.name, all.description.variants.size());
-    const Program program = prepare(build_program(graph, target, {.prefix = prefix}).program);
+    const std::string prefix = fmt::format("tw_{}.{}.", all.description.name, variant);
+    const Program program =
+        prepare(build_program(content.graph, target,
+                              {.prefix = prefix, .tuned = content.tuned.at(target.name)})
+                    .program);
     all.objects = concat(std::move(all.objects), program.objects);
     const int64_t offset = program.weights.size() > 0 ? round_up(size, kPageBytes) : size;
     all.description.variants.push_back({target.name, run_symbol(prefix), offset});
@@ -106,14 +109,14 @@ std::string make_runtime(std::string_view bitcode, const Description& descriptio
 }  // namespace
 
 std::vector<FileContent> library_files(const ExportContent& content) {
-  const auto& [name, graph, prototype, targets] = content;
+  const auto& [name, graph, prototype, targets, tuned] = content;
   const std::vector<Target> choices = in_order_of_choice(targets);
   const Architecture architecture = choices[0].architecture;
   const std::string_view bitcode = runtime_for(architecture);
   const Manifest manifest{name, architecture, map(choices, std::mem_fn(&Target::name)),
                           prototype ? to_script(prototype->header) : ""};
   const LibraryParts parts = compile_for_each(
-      graph, choices,
+      content, choices,
       describe(name, graph, prototype ? prototype->signature : std::vector<Parameter>()));
   const std::string object = merge_objects(
       concat(parts.objects, {make_runtime(bitcode, parts.description, architecture)}));

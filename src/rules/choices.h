@@ -19,6 +19,15 @@ struct InliningChoices {
 };
 
 struct TileChoices {
+  /// If not zero, the vectors in a row of a contraction's tile and of any other, whatever they
+  /// cost.
+  int64_t contraction_vectors = 0;
+  int64_t window_vectors = 0;
+  /// Whether tiles go the other way than the formula says: along the rows, or along the panels.
+  bool turns_sweep = false;
+  /// Whether a contraction fetches its next panel early, and the lines that it will store to.
+  bool prefetches_panels = true;
+  bool prefetches_results = true;
   /// With two vectors to a row, a higher tile does not fit in 32 registers.
   int64_t max_rows = 14;
   /// A tail of unknown height runs slower than its share, so open rows get lower tiles.
@@ -133,6 +142,9 @@ struct StripChoices {
   /// A taller strip, or fewer producers in it, must gain this much: less is below the model's
   /// error.
   double margin = 0.002;
+  /// A factor on the height that the model finds, and the most producers that may go inside.
+  double height_scale = 1;
+  int64_t most_attached = INT32_MAX;
 };
 
 struct GpuChoices {

@@ -32,7 +32,7 @@ double total_cost(const TileProblem& problem, const TileShape& tile, const StepC
 
 template <class Fits, class StepCost>
 TileShape cheapest(TileProblem problem, const CpuShape& cpu, const TileChoices& limits,
-                   const Fits& fits, const StepCost& step_cost) {
+                   int64_t wanted_vectors, const Fits& fits, const StepCost& step_cost) {
   const TileProblem likely = problem;
   if (problem.has_open_rows) problem.rows = std::max(problem.rows, limits.fewest_open_rows);
   // Open rows that are guessed to be few must do well both at the guess and in a batch.
@@ -44,8 +44,9 @@ TileShape cheapest(TileProblem problem, const CpuShape& cpu, const TileChoices& 
   const int64_t lanes = lanes_for_length(problem.columns, problem.type, cpu);
   TileShape best{1, 1, lanes};
   best.cost = cost_of(best);
-  for (int64_t vectors = 1;
-       vectors <= std::min(limits.max_vectors, ceil_div(problem.columns, lanes)); ++vectors) {
+  const int64_t most = std::min(wanted_vectors > 0 ? wanted_vectors : limits.max_vectors,
+                                ceil_div(problem.columns, lanes));
+  for (int64_t vectors = wanted_vectors > 0 ? most : 1; vectors <= most; ++vectors) {
     for (int64_t rows = 1;
          rows <=
          std::min(problem.has_open_rows ? limits.max_open_rows : limits.max_rows, problem.rows);
@@ -73,7 +74,8 @@ TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu,
     const int64_t sets = kCacheSetPeriod / std::gcd(problem.row_stride, kCacheSetPeriod);
     if (problem.row_stride != 0 && tile.rows > sets * limits.rows_per_cache_set) return false;
     const bool shares_address = problem.even_rows % tile.rows == 0;
-    return (tile.rows + 1) * tile.vectors + (problem.is_multiply_add ? 1 : 3) <= cpu.vector_registers &&
+    return (tile.rows + 1) * tile.vectors + (problem.is_multiply_add ? 1 : 3) <=
+               cpu.vector_registers &&
            (shares_address || tile.rows <= cpu.address_registers);
   };
   // A step is bound by its multiply-adds, by their latency, or by loading a panel from where it
@@ -88,10 +90,11 @@ TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu,
         std::max({rows * vectors, 1.25 * cpu.fma_in_flight, rows + vectors, vectors * vector_load});
     return bound + 0.15 * (rows + vectors) + 0.2 * (vector_load - 1) * vectors;
   };
-  TileShape tile = cheapest(problem, cpu, limits, fits, step_cost);
+  TileShape tile = cheapest(problem, cpu, limits, limits.contraction_vectors, fits, step_cost);
 
   tile.sweeps_panels = problem.depth * problem.columns * problem.type.bytes() > cpu.l2_bytes / 4 ||
                        problem.rows < 4 * problem.columns || problem.columns <= tile.columns();
+  tile.sweeps_panels ^= limits.turns_sweep;
   return tile;
 }
 
@@ -108,7 +111,8 @@ TileShape window_tile(const TileProblem& problem, const CpuShape& cpu, const Til
     if (prefers_rows) return latency + vectors;
     return latency + (problem.slides ? vectors : 0) + rows * rows / 4;
   };
-  return cheapest(problem, cpu, limits, fits, step_cost);
+  return cheapest(problem, cpu, limits, problem.slides ? limits.window_vectors : 0, fits,
+                  step_cost);
 }
 
 }  // namespace tw

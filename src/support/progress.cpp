@@ -16,8 +16,19 @@ constexpr auto kPatience = std::chrono::seconds(1);
 constexpr const char* kClearLine = "\r\x1b[K";
 
 thread_local ProgressWatcher* current_watcher = nullptr;
+thread_local std::string fixed_progress;
+
+std::string progress_line(std::string_view stage, std::size_t done, std::size_t total) {
+  return fmt::format("{}tilewright: {}, {} of {}", kClearLine, stage, done, total);
+}
 
 }  // namespace
+
+FixedProgress::FixedProgress(std::string_view stage, std::size_t done, std::size_t total) {
+  fixed_progress = progress_line(stage, done, total);
+}
+
+FixedProgress::~FixedProgress() { fixed_progress.clear(); }
 
 ProgressWatcher::ProgressWatcher(std::function<void()> poll)
     : poll_(std::move(poll)),
@@ -48,7 +59,7 @@ void report_progress(std::string_view stage, std::size_t done, std::size_t total
   if (watcher->latest_ - watcher->start_ < kPatience || isatty(STDERR_FILENO) == 0) return;
   watcher->has_drawn_ = true;
   const std::string line =
-      fmt::format("{}tilewright: {}, {} of {}", kClearLine, stage, done, total);
+      fixed_progress.empty() ? progress_line(stage, done, total) : fixed_progress;
   std::fputs(line.c_str(), stderr);
 }
 

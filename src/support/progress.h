@@ -14,6 +14,15 @@ void allow_interruption();
 /// The same, and says that `done` of `total` steps of a stage are over.
 void report_progress(std::string_view stage, std::size_t done, std::size_t total);
 
+/// While it lives, this thread's reports show this instead, for work that has stages within stages.
+class FixedProgress {
+ public:
+  FixedProgress(std::string_view stage, std::size_t done, std::size_t total);
+  FixedProgress(const FixedProgress&) = delete;
+  FixedProgress& operator=(const FixedProgress&) = delete;
+  ~FixedProgress();
+};
+
 /// While it lives, it shows this thread's progress on standard error, if that is a terminal and
 /// the work takes over a second.
 class ProgressWatcher {

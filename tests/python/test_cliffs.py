@@ -15,11 +15,11 @@ import tilewright as tw
 
 BENCH = Path(__file__).parents[2] / "bench"
 IMAGE = {"x": ["n", 32, "h", "w"]}
-SCALAR_PRODUCT = """
+SEQUENTIAL = """
 @T.prim_func
-def product(A: T.Buffer((256, 256)), B: T.Buffer((256, 256)), C: T.Buffer((256, 256))):
-    for i, j, k in T.grid(256, 256, 256):
-        C[i, j] = C[i, j] + A[i, k] * B[k, j]
+def filtered(X: T.Buffer((1000000,)), Y: T.Buffer((1000000,))):
+    for t in range(1, 1000000):
+        Y[t] = Y[t - 1] * 0.5 + X[t]
 """
 
 
@@ -47,10 +47,10 @@ def test_explain_names_the_nodes_the_rule_and_the_tile(tilewright, tmp_path):
 
 def test_heavy_scalar_work_is_a_warning_also_from_the_cache(program, tmp_path):
     for _ in range(2):
-        with pytest.warns(tw.PerformanceWarning, match="for 'C' in .*product.*no blocks"):
-            kernel = tw.compile(tw.parse(SCALAR_PRODUCT))
+        with pytest.warns(tw.PerformanceWarning, match="for 'Y' in .*filtered.*the one before"):
+            kernel = tw.compile(tw.parse(SEQUENTIAL))
     assert "heavy and scalar" in kernel.explain()
-    (tmp_path / "k.py").write_text(SCALAR_PRODUCT)
+    (tmp_path / "k.py").write_text(SEQUENTIAL)
     command = [program, "bench", tmp_path / "k.py", "--seconds", "0"]
     assert "warning: " in subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
@@ -157,7 +157,7 @@ def test_constant_indices_are_a_slice_only_if_all_of_them_are():
         places[-1, -1, 1] = 28 if is_slice else 29
         check_nodes(nodes, [feeds], {"places": places}, tolerance=0)
         text = tw.show(from_nodes(nodes, feeds, {"places": places}), "why")
-        assert ("as it was written" not in text) == is_slice
+        assert ("cannot use vectors" not in text) == is_slice
     with pytest.raises(tw.Error, match="index 40 is out of range for an axis of 40"):
         tw.compile(from_nodes(nodes, feeds, {"places": places + i64([1, 0])})).run(feeds)
 

@@ -54,6 +54,8 @@ class Emitter {
   Analyzer known;
   /// If present, the loads so far in a run of stores. LLVM gives up on matching so many.
   std::optional<std::map<Expr, llvm::Value*>> recent_loads;
+  /// If present, the parts so far of one value. Masks and locals repeat them many times.
+  std::optional<std::map<Expr, llvm::Value*>> recent_values;
   /// The gathers of that run that are loaded together. See lower/squares.h.
   std::vector<Exprs> squares;
 
@@ -62,6 +64,7 @@ class Emitter {
   llvm::Type* memory_type_of(DType type);
   llvm::Constant* constant(const Scalar& value, int lanes);
 
+  llvm::Value* emit_anew(const Expr& e);
   llvm::Value* convert(llvm::Value* value, DType from, DType to);
   /// In any integer type, so that narrow lanes need not be made from wide ones.
   llvm::Value* ramp(const Expr& e, DType type);

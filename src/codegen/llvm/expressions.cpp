@@ -36,6 +36,16 @@ llvm::Constant* Emitter::constant(const Scalar& value, int lanes) {
 }
 
 Value* Emitter::emit(const Expr& e) {
+  if (!recent_values || !e->has_data || e->args.empty() || e->buffer) return emit_anew(e);
+  const auto found = recent_values->find(e);
+  const auto* earlier =
+      found == recent_values->end() ? nullptr : llvm::dyn_cast<llvm::Instruction>(found->second);
+  if (earlier != nullptr && earlier->getParent() == builder.GetInsertBlock()) return found->second;
+  Value* value = emit_anew(e);
+  return recent_values.value()[e] = value;
+}
+
+Value* Emitter::emit_anew(const Expr& e) {
   const DType type = e.type().with_lanes(e.type().lanes * routine_lanes_);
   switch (e.op()) {
     case Op::Const: return constant(e->scalar(), type.lanes);
@@ -79,10 +89,13 @@ Value* Emitter::ramp(const Expr& e, DType type) {
 Value* Emitter::routine(const Expr& e, const std::vector<Value*>& args) {
   const Routine& steps = math_routine(e.op(), e.type().element());
   const int outer_lanes = std::exchange(routine_lanes_, e.type().lanes * routine_lanes_);
+  // Its variables have other values in each use.
+  auto outer_values = std::exchange(recent_values, std::nullopt);
   for (size_t i = 0; i < args.size(); ++i) vars[steps.params[i]] = args[i];
   for (const auto& [var, value] : steps.steps) vars[var] = emit(value);
   Value* result = emit(steps.result);
   routine_lanes_ = outer_lanes;
+  recent_values = std::move(outer_values);
   return result;
 }
 

@@ -173,7 +173,9 @@ class KernelEmitter : public Emitter {
 
   void emit_form(const Store& form) {
     if (!recent_loads) recent_loads.emplace();
+    recent_values.emplace();
     store(form.buffer, form.indices[0], emit(form.value), form.mask);
+    recent_values.reset();
     std::erase_if(*recent_loads,
                   [&](const auto& load) { return load.first->buffer == form.buffer; });
   }
@@ -188,7 +190,9 @@ class KernelEmitter : public Emitter {
   }
 
   void emit_form(const Let& let) {
+    recent_values.emplace();
     vars[let.var] = emit(let.value);
+    recent_values.reset();
     statement(let.body);
   }
 

@@ -117,8 +117,9 @@ TileLoops tile_reduction(Schedule& sch, const TiledReduction& tiled, const TileS
   sch.compute_at(tiled.reduction, tiles[1], true);
   make_register_loops(sch, rows[2], columns[1], columns[2]);
   schedule_sum(sch, tiled, tile, choices);
-  if (tiled.is_contraction) sch.annotate(rows[1], "prefetch_ahead", 1);
-  if (tile.sweeps_panels) sch.annotate(rows[1], "prefetch_next", 1);
+  if (tiled.is_contraction && choices.prefetches_results)
+    sch.annotate(rows[1], "prefetch_ahead", 1);
+  if (tile.sweeps_panels && choices.prefetches_panels) sch.annotate(rows[1], "prefetch_next", 1);
   return {strips, tiled.is_contraction ? slice(tiles, 0, tile.sweeps_panels ? 1 : 0) : tiles};
 }
 

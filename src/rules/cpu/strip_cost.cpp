@@ -145,7 +145,9 @@ std::vector<int64_t> heights_to_try(const StripProblem& problem, int64_t longest
 StripPlan cheapest_strips(const StripProblem& problem, const RuleContext& context) {
   const std::vector<int64_t> sizes = sizes_to_try(problem, context.choices.strips);
   StripPlan best{.cycles = INFINITY};
-  for (size_t attached = problem.movable.size() + 1; attached-- > 0;) {
+  const StripChoices& rates = context.choices.strips;
+  const auto most = static_cast<size_t>(std::min(std::ssize(problem.movable), rates.most_attached));
+  for (size_t attached = most + 1; attached-- > 0;) {
     for (const int64_t height :
          heights_to_try(problem, std::ranges::max(sizes), context.target.threads)) {
       StripPlan plan{height, attached};
@@ -153,9 +155,12 @@ StripPlan cheapest_strips(const StripProblem& problem, const RuleContext& contex
       for (const int64_t steps : sizes)
         logarithms += std::log1p(StripModel(problem, plan, steps, context).cycles());
       plan.cycles = std::expm1(logarithms / static_cast<double>(sizes.size()));
-      if (plan.cycles * (1 + context.choices.strips.margin) < best.cycles) best = plan;
+      if (plan.cycles * (1 + rates.margin) < best.cycles) best = plan;
     }
   }
+  const double units =
+      static_cast<double>(best.height) * rates.height_scale / static_cast<double>(problem.unit);
+  best.height = std::max<int64_t>(std::llround(units), 1) * problem.unit;
   return best;
 }
 
