@@ -11,7 +11,7 @@ Expr make_table(const Var& axis, const Exprs& formulas) {
 }
 
 bool is_table_axis(const Expr& value, const Var& axis, const Expr& extent) {
-  constexpr int64_t kMaxFormulas = 8;
+  constexpr int64_t kMaxFormulas = 9;
   if (extent.as_int().value_or(kMaxFormulas + 1) > kMaxFormulas) return false;
   bool found = false;
   walk(value,

@@ -46,6 +46,8 @@ struct TileChoices {
   int64_t window_updates = 200;
   /// The processor overlaps reductions of so few terms by itself, so a wide tile is only more code.
   int64_t short_reduction = 16;
+  /// A panel that this many tiles read is fetched too seldom for a hint in each step to pay.
+  int64_t tiles_that_hide_fetching = 64;
   /// In vector multiply-adds: packing one element of a strided operand, and transposing one result.
   double gathered_element_cost = 3;
   double turned_element_cost = 1.5;
@@ -78,7 +80,7 @@ struct TileChoices {
 
 struct ElementwiseChoices {
   /// A stage of at most this many vectors can live in registers, spilling a little.
-  int64_t max_register_vectors = 64;
+  int64_t max_register_vectors = 81;
   /// A long run is cut into tasks of this many elements, about a microsecond each.
   int64_t task_elements = 2048;
   /// How far ahead short rows are prefetched: a page.
@@ -92,6 +94,11 @@ struct ElementwiseChoices {
   double reordering_gain = 1.5;
   /// A loop this short is unrolled inside the vector loop, so that whole cache lines are used.
   int64_t short_loop = 4;
+  /// Work of between so many operations runs on this many vectors at once. More work has enough to
+  /// do side by side, and no registers to spare.
+  double shortest_chain = 20;
+  double longest_chain = 60;
+  int64_t chained_vectors = 4;
 };
 
 /// For blocks that are no stages. Costs are in instructions.
@@ -121,7 +128,7 @@ struct StripChoices {
   /// A load, a little arithmetic and a store, for one vector of an element-wise stage or a window.
   double vector_cycles = 2;
   /// The share of a cache that one strip can count on, beside the streams that pass through.
-  double cache_share = 0.5;
+  double cache_share = 0.7;
   /// What a byte adds if it misses the first cache, the second, and the last. Prefetching hides
   /// about half of the latencies.
   double near_cycles = 0.01;
@@ -131,6 +138,9 @@ struct StripChoices {
   int64_t last_cache_bytes = 8 << 20;
   /// How much slower a contraction is if each panel fetches the rows from beyond that cache.
   double reread_slowdown = 0.06;
+  /// A norm or a softmax takes this many rows at a time, if they are no larger than this together.
+  int64_t rows_together = 8;
+  int64_t bytes_together = 8192;
   /// The first and the last tile of a contraction's strip run at about half speed.
   double wasted_rows = 3;
   /// An open extent is tried at these multiples of its guess. The least is a decoder's few tokens.

@@ -8,7 +8,7 @@ namespace tw {
 namespace {
 
 /// A 2-D transform has at most this many formulas.
-constexpr int64_t kMaxFormulas = 64;
+constexpr int64_t kMaxFormulas = 81;
 
 }  // namespace
 

@@ -38,6 +38,7 @@ const std::vector<Knob>& knobs() {
       knob("packing_reuse", {1, 1000}, &Choices::tiles, &TileChoices::packing_reuse),
       knob("dispatch_cycles", {200, 1e5}, &Choices::threads, &ThreadChoices::dispatch_cycles),
       knob("chained_vectors", {2, 8}, &Choices::last_rule, &LastRuleChoices::chained_vectors),
+      knob("math_vectors", {1, 2}, &Choices::elementwise, &ElementwiseChoices::chained_vectors),
       knob("lane_cost", {0.25, 16}, &Choices::last_rule, &LastRuleChoices::lane_cost),
       knob("streamed_rows", {4, 16}, &Choices::tiles, &TileChoices::streamed_rows),
   };

@@ -10,6 +10,7 @@ namespace {
 
 /// Addresses this far apart share a set of the first-level cache.
 constexpr int64_t kCacheSetPeriod = 4096;
+constexpr int64_t kCacheLineBytes = 64;
 
 /// Adds up `step_cost(rows, vectors, is_reused)` over the whole tiles and the ones cut short.
 template <class StepCost>
@@ -86,14 +87,15 @@ TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu,
     if (panel_bytes * 1.6 > static_cast<double>(cpu.l2_bytes)) vector_load = 8;
     // A panel that is read once streams in, whatever its size.
     if (!is_reused) vector_load = 3;
-    const double bound =
-        std::max({rows * vectors, 1.25 * cpu.fma_in_flight, rows + vectors, vectors * vector_load});
+    const double bound = std::max(
+        {rows * vectors, 1.25 * cpu.fma_in_flight, 1.2 * (rows + vectors), vectors * vector_load});
     return bound + 0.15 * (rows + vectors) + 0.2 * (vector_load - 1) * vectors;
   };
   TileShape tile = cheapest(problem, cpu, limits, limits.contraction_vectors, fits, step_cost);
 
-  tile.sweeps_panels = problem.depth * problem.columns * problem.type.bytes() > cpu.l2_bytes / 4 ||
-                       problem.rows < 4 * problem.columns || problem.columns <= tile.columns();
+  const int64_t all_panels = problem.depth * problem.columns * problem.type.bytes();
+  tile.sweeps_panels = all_panels > cpu.l2_bytes / 4 || problem.columns <= tile.columns() ||
+                       (problem.rows < 4 * problem.columns && all_panels > cpu.l1_bytes / 2);
   tile.sweeps_panels ^= limits.turns_sweep;
   return tile;
 }
@@ -111,8 +113,10 @@ TileShape window_tile(const TileProblem& problem, const CpuShape& cpu, const Til
     if (prefers_rows) return latency + vectors;
     return latency + (problem.slides ? vectors : 0) + rows * rows / 4;
   };
-  return cheapest(problem, cpu, limits, problem.slides ? limits.window_vectors : 0, fits,
-                  step_cost);
+  // A window that takes half of each cache line fetches them all twice.
+  int64_t vectors = problem.slides ? limits.window_vectors : 0;
+  if (vectors == 0 && problem.slides) vectors = kCacheLineBytes / cpu.vector_bytes;
+  return cheapest(problem, cpu, limits, vectors, fits, step_cost);
 }
 
 }  // namespace tw

@@ -1,5 +1,7 @@
 #include "codegen/llvm/emitter.h"
 
+#include <llvm/IR/MDBuilder.h>
+
 namespace tw {
 
 Emitter::Emitter(llvm::Function* target)
@@ -50,7 +52,14 @@ void Emitter::loop(llvm::Value* begin, llvm::Value* end,
   body(counter);
   llvm::Value* next = builder.CreateNSWAdd(counter, builder.getInt64(1));
   counter->addIncoming(next, builder.GetInsertBlock());
-  builder.CreateCondBr(builder.CreateICmpNE(next, end), top, after);
+  // The register allocator would take every loop to be equally hot.
+  const auto* count = llvm::dyn_cast<llvm::ConstantInt>(end);
+  llvm::MDNode* weights =
+      count == nullptr
+          ? nullptr
+          : llvm::MDBuilder(builder.getContext())
+                .createBranchWeights(static_cast<uint32_t>(count->getLimitedValue(UINT16_MAX)), 1);
+  builder.CreateCondBr(builder.CreateICmpNE(next, end), top, after, weights);
   after->moveAfter(builder.GetInsertBlock());
   builder.SetInsertPoint(after);
 }

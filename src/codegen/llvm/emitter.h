@@ -58,6 +58,9 @@ class Emitter {
   std::optional<std::map<Expr, llvm::Value*>> recent_values;
   /// The gathers of that run that are loaded together. See lower/squares.h.
   std::vector<Exprs> squares;
+  /// Its calls that are made together, and the results so far. See lower/lockstep.h.
+  std::vector<Exprs> lockstep_calls;
+  std::map<Expr, llvm::Value*> lockstep_results;
 
  private:
   llvm::Type* type_of(DType type) { return type_of(builder.getContext(), type); }
@@ -74,7 +77,9 @@ class Emitter {
   llvm::Value* choice_of_fallback(const Expr& e, llvm::Value* condition);
   /// The math function `e` on values of `type`, as a function of this module.
   llvm::Function* outlined(const Expr& e, DType type);
-  llvm::Value* routine(const Expr& e, const std::vector<llvm::Value*>& args);
+  llvm::Value* routine(const Expr& e, const std::vector<llvm::Value*>& args, int lanes);
+  /// Null if `e` is no call of a group.
+  llvm::Value* in_lockstep(const Expr& e);
   llvm::Value* compare(Op op, DType type, llvm::Value* a, llvm::Value* b);
   llvm::Value* float_op(Op op, DType type, std::vector<llvm::Value*> args);
   llvm::Value* integer_op(const Expr& e, llvm::Value* a, llvm::Value* b);
@@ -104,6 +109,9 @@ class Emitter {
 
   /// While a math routine is emitted, its scalars stand for vectors of this many lanes.
   int routine_lanes_ = 1;
+  /// Whether what is being emitted is the arm of a choice, so that later code cannot use its
+  /// values.
+  bool is_in_branch_ = false;
   /// Each fallback value of `load_or`, and the global that holds it.
   std::map<llvm::Constant*, llvm::Constant*> fallbacks_;
   std::map<Expr, llvm::Value*> inverses_;

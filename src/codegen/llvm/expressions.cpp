@@ -1,5 +1,7 @@
 // Arithmetic, with the meanings that ir/scalar.cpp gives it.
 
+#include <llvm/Analysis/VectorUtils.h>
+
 #include <cmath>
 #include <utility>
 
@@ -60,6 +62,7 @@ Value* Emitter::emit_anew(const Expr& e) {
     case Op::MaxLane: return builder.CreateIntMaxReduce(emit(e.arg(0)), type.is_signed());
     default: break;
   }
+  if (Value* result = is_math_function(e.op()) ? in_lockstep(e) : nullptr) return result;
   const std::vector<Value*> args = map(e->args, [&](const Expr& arg) { return emit(arg); });
   const DType operand = e.arg(0).type().with_lanes(type.lanes);
   const auto splat = [&](Value* scalar) { return builder.CreateVectorSplat(type.lanes, scalar); };
@@ -72,7 +75,7 @@ Value* Emitter::emit_anew(const Expr& e) {
     default: break;
   }
   if (is_long_routine(e) || has_instructions(e)) return builder.CreateCall(outlined(e, type), args);
-  if (is_math_function(e.op())) return routine(e, args);
+  if (is_math_function(e.op())) return routine(e, args, e.type().lanes);
   if (is_comparison(e.op())) return compare(e.op(), operand, args[0], args[1]);
   return type.is_float() ? float_op(e.op(), type, args) : integer_op(e, args.front(), args.back());
 }
@@ -86,9 +89,33 @@ Value* Emitter::ramp(const Expr& e, DType type) {
       first, builder.CreateMul(builder.CreateStepVector(type_of(type)), splat(e.arg(1))));
 }
 
-Value* Emitter::routine(const Expr& e, const std::vector<Value*>& args) {
+/// The calls become one, on their vectors end to end, which LLVM splits again step by step.
+Value* Emitter::in_lockstep(const Expr& e) {
+  if (is_in_branch_) return nullptr;
+  if (const auto done = lockstep_results.find(e); done != lockstep_results.end())
+    return done->second;
+  const auto group =
+      std::ranges::find(lockstep_calls, e, [](const Exprs& each) { return each[0]; });
+  if (group == lockstep_calls.end()) return nullptr;
+  const Exprs calls = *group;
+  lockstep_calls.erase(group);
+  std::vector<Value*> args;
+  for (size_t at = 0; at < e->args.size(); ++at) {
+    args.push_back(llvm::concatenateVectors(
+        builder, map(calls, [&](const Expr& call) { return emit(call.arg(at)); })));
+  }
+  const auto lanes = static_cast<unsigned>(e.type().lanes);
+  Value* all = routine(e, args, static_cast<int>(calls.size() * lanes));
+  for (unsigned at = 0; at < calls.size(); ++at) {
+    lockstep_results[calls[at]] =
+        builder.CreateShuffleVector(all, llvm::createSequentialMask(at * lanes, lanes, 0));
+  }
+  return lockstep_results.at(e);
+}
+
+Value* Emitter::routine(const Expr& e, const std::vector<Value*>& args, int lanes) {
   const Routine& steps = math_routine(e.op(), e.type().element());
-  const int outer_lanes = std::exchange(routine_lanes_, e.type().lanes * routine_lanes_);
+  const int outer_lanes = std::exchange(routine_lanes_, lanes * routine_lanes_);
   // Its variables have other values in each use.
   auto outer_values = std::exchange(recent_values, std::nullopt);
   for (size_t i = 0; i < args.size(); ++i) vars[steps.params[i]] = args[i];
@@ -107,7 +134,7 @@ llvm::Function* Emitter::outlined(const Expr& e, DType type) {
   body.routine_lanes_ = routine_lanes_;
   std::vector<Value*> args;
   for (llvm::Argument& arg : body.function->args()) args.push_back(&arg);
-  body.builder.CreateRet(body.routine(e, args));
+  body.builder.CreateRet(body.routine(e, args, e.type().lanes));
   return body.function;
 }
 
@@ -140,7 +167,9 @@ Value* Emitter::choice(const Expr& e) {
   llvm::AllocaInst* result = stack_slot(type_of(e.type()));
   const auto arm = [&](size_t position, const Expr& test) {
     const Analyzer outer = std::exchange(known, known.assuming(test));
+    const bool was_in_branch = std::exchange(is_in_branch_, true);
     builder.CreateStore(emit(e.arg(position)), result);
+    is_in_branch_ = was_in_branch;
     known = outer;
   };
   branch(condition, [&] { arm(1, e.arg(0)); }, [&] { arm(2, ~e.arg(0)); });

@@ -7,6 +7,7 @@
 #include "codegen/llvm/emitter.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
+#include "lower/lockstep.h"
 #include "lower/squares.h"
 #include "lower/stage_marks.h"
 #include "runtime/abi.h"
@@ -154,10 +155,14 @@ class KernelEmitter : public Emitter {
     };
     for (auto next = seq.stmts.begin(); next != seq.stmts.end();) {
       const std::vector<Stmt> run(next, std::find_if_not(next, seq.stmts.end(), is_in_run));
-      squares =
-          find_squares(filter(run, [](const Stmt& stmt) { return stmt.as<Store>() != nullptr; }));
+      const std::vector<Stmt> stores =
+          filter(run, [](const Stmt& stmt) { return stmt.as<Store>() != nullptr; });
+      squares = find_squares(stores);
+      lockstep_calls = find_lockstep_calls(stores);
       for (const Stmt& stmt : run) statement(stmt);
       squares.clear();
+      lockstep_calls.clear();
+      lockstep_results.clear();
       next += std::ssize(run);
       if (next != seq.stmts.end()) statement(*next++);
     }

@@ -21,8 +21,9 @@ constexpr int64_t kTypicalSideTimesChannels = 4096;
 /// The depth that a symbolic volume is taken to have.
 constexpr int64_t kTypicalSlices = 4;
 
-/// out[n, o, z, y, x] = sum of image[n, c, f(z, dz), y + dy, x + dx] * weights(o, c, dz, dy, dx),
-/// with 3x3 taps dy and dx. There may be any number of depths z, and each has any window f.
+/// out[n, o, z, y, x] = sum of image[n, c, f(z, dz), s y + dy, s x + dx] * weights(o, c, dz, dy,
+/// dx), with 3x3 taps dy and dx and a stride s of 1 or 2. There may be any number of depths z, and
+/// each has any window f.
 struct Convolution {
   Stage stage;
   /// Loads.
@@ -32,6 +33,7 @@ struct Convolution {
   std::vector<Var> taps;
   /// The other reduce axes: dz, and c.
   std::vector<Axis> terms;
+  int stride = 1;
 
   const Exprs& shape() const { return stage.buffer->shape; }
   /// The extents of z in a shape, or the indices there.
@@ -52,10 +54,12 @@ std::optional<Convolution> match_convolution(const Node& node, const std::set<Bu
   if (conv.image.op() != Op::Load || conv.weights.op() != Op::Load || at.size() < 4 ||
       source.size() != at.size() || !constants.contains(conv.weights->buffer))
     return std::nullopt;
+  if (at.back().op() == Op::Var && stride_along(Polynomial::of(source.back()), at.back()) == 2)
+    conv.stride = 2;
   for (const size_t dim : {at.size() - 2, at.size() - 1}) {
     const auto tap = std::ranges::find_if(conv.terms, [&](const Axis& axis) {
-      return axis.domain.extent.as_int() == kTaps &&
-             Polynomial::of(source[dim] - axis.var).as_atom() == at[dim];
+      return axis.domain.extent.as_int() == kTaps && at[dim].op() == Op::Var &&
+             Polynomial::of(source[dim] - axis.var - at[dim] * conv.stride) == 0;
     });
     if (tap == conv.terms.end()) return std::nullopt;
     conv.taps.push_back(tap->var);
@@ -92,7 +96,8 @@ int choose_tile(const Convolution& conv) {
     const double transforms =
         tile == 1 ? 0
                   : tiles * static_cast<double>(kTransformCost * (conv.inputs() + conv.outputs()));
-    return (tile + 2) * (tile + 2) * (sums + transforms);
+    const int products = tile == 1 ? kTaps : Winograd(tile, conv.stride).products();
+    return products * products * (sums + transforms);
   };
   return std::ranges::min({1, 2, 4}, {}, cost);
 }
@@ -103,7 +108,7 @@ class Rewriter {
   Rewriter(Graph& graph, const Convolution& conv, int tile, std::vector<std::string> origins)
       : graph_(graph),
         conv_(conv),
-        form_(tile),
+        form_(tile, conv.stride),
         origins_(std::move(origins)),
         across_(Analyzer().simplify(ceil_div(conv.shape().back(), tile))),
         tiles_(Analyzer().simplify(ceil_div(conv.shape().end()[-2], tile) * across_)) {}
@@ -181,7 +186,7 @@ class Rewriter {
   /// Spread, over the input's channels.
   Buffer transform_inputs() {
     const int side = form_.products();
-    const int tile = form_.outputs();
+    const int step = form_.outputs() * conv_.stride;
     const Buffer& image = conv_.image->buffer;
     const Exprs planes = plane_of(image->shape);
     const Buffer columns = add_tiles(
@@ -189,8 +194,8 @@ class Rewriter {
         [&](const Exprs& plane, const Exprs& at) {
           return make_table(at[1], form_.transform_input(line([&](int i) {
             // The last tiles may overhang the image.
-            const Expr y = at[0] / across_ * tile + i;
-            const Expr x = at[0] % across_ * tile + at[2];
+            const Expr y = at[0] / across_ * step + i;
+            const Expr x = at[0] % across_ * step + at[2];
             return select(lt(y, image->shape.end()[-2]) & lt(x, image->shape.back()),
                           image[concat(concat({plane[0], at[3]}, slice(plane, 1)), {y, x})], 0.0);
           })));

@@ -19,7 +19,8 @@ Expr add_scaled(const Expr& sum, double weight, const Expr& term) {
 }  // namespace
 
 // ±1/√2 and ±√2 keep the matrices' entries near 1, and so round better than ±1 and ±2.
-Winograd::Winograd(int outputs) : outputs_(outputs), points_{0} {
+Winograd::Winograd(int outputs, int stride) : outputs_(outputs), stride_(stride) {
+  if (stride == 1) points_ = {0};
   for (const double p : outputs == 2 ? std::vector{1.0}
                                      : std::vector{1 / std::numbers::sqrt2, std::numbers::sqrt2}) {
     points_.insert(points_.end(), {p, -p});
@@ -48,11 +49,13 @@ Exprs Winograd::transform_input(const Exprs& inputs) const {
       if (is_near(coefficients[top], 0)) continue;
       Expr half;
       for (size_t k = top; k <= top; k -= 2)
-        half = add_scaled(half, coefficients[k] / coefficients[top], inputs[k]);
+        half = add_scaled(half, coefficients[k] / coefficients[top],
+                          inputs[k * static_cast<size_t>(stride_)]);
       formula = add_scaled(formula, coefficients[top], half);
     }
     formulas.push_back(formula);
   }
+  for (size_t odd = 1; formulas.size() < inputs.size(); odd += 2) formulas.push_back(inputs[odd]);
   return formulas;
 }
 
@@ -60,8 +63,9 @@ Exprs Winograd::transform_output(const Exprs& products) const {
   Exprs formulas;
   for (int row = 0; row < outputs_; ++row) {
     Expr formula = row == 0 ? products.front() : Expr();
-    if (row == outputs_ - 1) formula = products.back();
-    for (size_t i = 1; i < points_.size(); i += 2) {
+    if (stride_ == 2) formula = products[points_.size() + 1 + static_cast<size_t>(row)];
+    if (row == outputs_ - 1) formula = add_scaled(formula, 1, products[points_.size()]);
+    for (size_t i = points_.size() % 2; i < points_.size(); i += 2) {
       const Expr pair =
           row % 2 == 0 ? products[i] + products[i + 1] : products[i] - products[i + 1];
       formula = add_scaled(formula, std::pow(points_[i], row), pair);
@@ -73,8 +77,10 @@ Exprs Winograd::transform_output(const Exprs& products) const {
 
 double Winograd::filter_weight(int product, int tap) const {
   const auto row = static_cast<size_t>(product);
-  if (row == points_.size()) return tap == 2 ? 1 : 0;
-  double weight = std::pow(points_[row], tap);
+  if (row >= points_.size()) return tap == (row == points_.size() ? 2 : 1) ? 1 : 0;
+  if (tap % stride_ != 0) return 0;
+  const int power = tap / stride_;
+  double weight = std::pow(points_[row], power);
   for (const double other : points_) weight /= other == points_[row] ? 1 : points_[row] - other;
   return weight;
 }

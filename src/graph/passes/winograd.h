@@ -1,19 +1,30 @@
 #pragma once
 
-// Winograd's minimal filtering F(m, 3) in one dimension: m outputs of a 3-tap filter from m + 2
-// products. The matrices come from Cook-Toom interpolation at 0, at pairs ±p, and at infinity.
+// Winograd's minimal filtering in one dimension: F(m, r) gives m outputs of a filter of r taps from
+// m + r - 1 products. The matrices come from Cook-Toom interpolation at 0, at pairs ±p, and at
+// infinity.
+//
+// A stride of 2 makes two filters of a stride of 1. The outer taps meet only the even inputs, and
+// the middle tap the odd ones:
+//
+//   y[i] = (w0 x[2i] + w2 x[2i + 2]) + w1 x[2i + 1]
+//
+// The first is F(m, 2), and the second takes its m products as they are. So 4 outputs take 5 + 4
+// products and not 12, and a tile of 4x4 takes 81 and not 144.
 
 #include "ir/expr.h"
 
 namespace tw {
 
+/// For a filter of three taps.
 class Winograd {
  public:
-  /// `outputs` is 2 or 4.
-  explicit Winograd(int outputs);
+  /// `outputs` is 2 or 4, and `stride` 1 or 2.
+  Winograd(int outputs, int stride);
 
   int outputs() const { return outputs_; }
-  int products() const { return outputs_ + 2; }
+  /// There are as many inputs. The next tile's start `outputs * stride` further on.
+  int products() const { return outputs_ * stride_ + 3 - stride_; }
 
   /// One formula per product, from that many consecutive inputs.
   Exprs transform_input(const Exprs& inputs) const;
@@ -27,7 +38,8 @@ class Winograd {
   std::vector<double> vanishing_polynomial(size_t skipped) const;
 
   int outputs_;
-  /// 0, p, -p, q, -q.
+  int stride_;
+  /// p, -p, q, -q, after 0 if the stride is 1. Infinity comes next, and then any plain products.
   std::vector<double> points_;
 };
 

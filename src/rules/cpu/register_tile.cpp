@@ -119,7 +119,11 @@ TileLoops tile_reduction(Schedule& sch, const TiledReduction& tiled, const TileS
   schedule_sum(sch, tiled, tile, choices);
   if (tiled.is_contraction && choices.prefetches_results)
     sch.annotate(rows[1], "prefetch_ahead", 1);
-  if (tile.sweeps_panels && choices.prefetches_panels) sch.annotate(rows[1], "prefetch_next", 1);
+  // A tile of one vector is bound by its loads already.
+  const bool has_time =
+      tile.vectors > 1 && tiled.problem.rows < choices.tiles_that_hide_fetching * tile.rows;
+  if (tile.sweeps_panels && choices.prefetches_panels && has_time)
+    sch.annotate(rows[1], "prefetch_next", 1);
   return {strips, tiled.is_contraction ? slice(tiles, 0, tile.sweeps_panels ? 1 : 0) : tiles};
 }
 

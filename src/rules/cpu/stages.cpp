@@ -209,11 +209,18 @@ Blocks Stages::row_stages(const BlockRef& block) const {
 }
 
 Objection Stages::apply_by_rows(const BlockRef& block, const Loops& loops, const Blocks& passes) {
+  const StripChoices& choices = context_->choices.strips;
+  const int64_t row_bytes =
+      likely_trip_count(sch, {loops.back()}) * sch.writes(block)[0]->type.bytes();
+  LoopRef rows = loops.end()[-2];
+  // Short rows go a few at a time, since each pass over one must wait for the last.
+  const int64_t together = std::min(
+      {choices.rows_together, choices.bytes_together / row_bytes, likely_trip_count(sch, {rows})});
+  if (together > 1) rows = sch.split(rows, {{}, together})[0];
   apply_elementwise(block, {loops.back()});
   bool reduces = false;
   for (const BlockRef& pass : passes) {
-    const bool is_attached =
-        attach(pass, loops.end()[-2], context_->choices.strips.most_repeats, false);
+    const bool is_attached = attach(pass, rows, choices.most_repeats, false);
     reduces |= is_attached && tiled_by(pass) != nullptr;
   }
   if (!reduces) return "its reductions do not run along a row";

@@ -148,6 +148,21 @@ Run cheapest_run(const Schedule& sch, const LoopView& view, const Loops& loops,
   return best;
 }
 
+/// Whether the value is a math function or two of contiguous elements. Its steps wait for each
+/// other, so it gains from several vectors at once.
+bool is_one_long_chain(const LoopView& view, const Var& var, const RuleContext& context) {
+  const ElementwiseChoices& choices = context.choices.elementwise;
+  const double work = arithmetic_in(view.value);
+  return view.value.type() == kFloat32 && work > choices.shortest_chain &&
+         work < choices.longest_chain &&
+         std::ranges::all_of(
+             accesses_of(view),
+             [&](const Expr& access) {
+               const std::optional<Polynomial> stride = stride_of(access, var, view.context);
+               return stride == 0 || stride == 1;
+             });
+}
+
 /// Returns the loop over the squares, if there are any. It comes before `step`.
 std::optional<LoopRef> transpose_squares(Schedule& sch, const BlockRef& block, const Loops& others,
                                          const LoopRef& lanes, LoopRef& replaced) {
@@ -204,6 +219,11 @@ ElementwiseLoops vectorize_elementwise(Schedule& sch, const BlockRef& block, Loo
 
   const LoopRef along = fuse_loops(sch, run.loops);
   const Expr extent = sch.get(along).range.extent;
+  if (unrolled.empty() && is_one_long_chain(view_of(sch, block), along.var, context) &&
+      (extent.as_int() ? *extent.as_int() % (run.lanes * choices.chained_vectors) == 0 ||
+                             *extent.as_int() > choices.task_elements
+                       : estimate(extent) > choices.task_elements))
+    run.lanes *= choices.chained_vectors;
   const bool is_long = estimate(extent) > 2 * choices.task_elements ||
                        (!extent.as_int() && min_trip_count(sch, outer) == 1);
   const Loops parts =
