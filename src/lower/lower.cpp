@@ -33,6 +33,7 @@ LoweredKernel lower(const Function& func, const PassObserver& observe) {
   run("peel_tails", peel_tails(current.body));
   run("hoist_guards", hoist_guards(current.body));
   run("insert_prefetches", insert_prefetches(current.body));
+  run("split_loops", split_loops(current.body));
   run("unroll_loops", simplify(unroll_loops(current.body)));
   run("vectorize_loops", vectorize_loops(current.body));
   LoweredKernel kernel = hoist_temporaries(current);

@@ -40,6 +40,9 @@ Stmt hoist_guards(const Stmt& body);
 /// In one annotated "prefetch_stream": fetches what lies that many bytes beyond its vectors.
 Stmt insert_prefetches(const Stmt& body);
 
+/// An innermost loop that chooses between two versions by its counter becomes a loop for each.
+Stmt split_loops(const Stmt& body);
+
 Stmt unroll_loops(const Stmt& body);
 
 /// Guards become masks. A loop that vectors cannot express stays serial.

@@ -1,5 +1,6 @@
 #include "rules/inlining.h"
 
+#include "arith/estimate.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
 #include "rules/patterns.h"
@@ -48,6 +49,22 @@ bool breaks_squares(const Stage& producer, const Stage& reader, const Expr& load
   });
 }
 
+bool follows_a_product(const Schedule& sch, const BlockRef& block) {
+  return std::ranges::any_of(sch.get_producers(block), [&](const BlockRef& producer) {
+    const std::optional<Stage> stage = match_stage(sch.get(producer));
+    return stage && reuses_operands(*stage) && sch.get_consumers(producer).size() == 1;
+  });
+}
+
+/// Whether the stage makes a large array of a small one, as a mask does, with no more work than it
+/// would take to load it.
+bool only_spreads(const Stage& stage, const InliningChoices& limits) {
+  const auto is_smaller = [&](const Expr& load) {
+    return estimate(load->buffer.size()) * limits.staged_reuse <= estimate(stage.buffer.size());
+  };
+  return arithmetic_in(stage.value) <= 1 && std::ranges::all_of(loads_in(stage.value), is_smaller);
+}
+
 bool is_worth_inlining(const Schedule& sch, const BlockRef& block, const Blocks& isolated,
                        const RuleContext& context) {
   const InliningChoices& limits = context.choices.inlining;
@@ -83,6 +100,9 @@ bool is_worth_inlining(const Schedule& sch, const BlockRef& block, const Blocks&
   // Each use of a concatenation would choose among its parts again.
   if (only_moves_data(producer->value))
     return !is_amplified || loads_in(producer->value).size() < 2;
+  // As an epilogue it costs no pass of its own, and is done once.
+  if (repeats > 1 && follows_a_product(sch, block)) return false;
+  if (only_spreads(*producer, limits)) return true;
   return !is_amplified && repeats <= (is_costly(producer->value) ? 1 : limits.max_repeats);
 }
 
@@ -112,7 +132,9 @@ void stage_operands(Schedule& sch, const RuleContext& context) {
   for (const BlockRef& block : sch.get_blocks()) {
     const std::optional<Stage> stage = match_stage(sch.get(block));
     if (!stage || !stage->reduction) continue;
-    const auto position = [&](const Expr& load) { return index_of(sch.reads(block), load->buffer); };
+    const auto position = [&](const Expr& load) {
+      return index_of(sch.reads(block), load->buffer);
+    };
     for (const Expr& load : loads_in(stage->reduction->init)) {
       if (is_overwritten(sch, block, load->buffer))
         context.attempt(sch, block, "keep what it starts from",
@@ -132,9 +154,15 @@ void stage_operands(Schedule& sch, const RuleContext& context) {
 
 void inline_producers(Schedule& sch, const RuleContext& context, const Blocks& isolated) {
   // Consumers merge first, so that a value used twice in what becomes one block counts once.
-  for (const BlockRef& block : latest_first(sch)) {
+  const auto try_inlining = [&](const BlockRef& block) {
     if (is_worth_inlining(sch, block, isolated, context))
       context.attempt(sch, block, "inline it", [&] { sch.compute_inline(block); });
+  };
+  std::ranges::for_each(latest_first(sch), try_inlining);
+  // A mask shows how little it reads only once the views before it are gone.
+  for (const BlockRef& block : latest_first(sch)) {
+    const std::optional<Stage> stage = match_stage(sch.get(block));
+    if (stage && only_spreads(*stage, context.choices.inlining)) try_inlining(block);
   }
 }
 

@@ -39,6 +39,8 @@ const std::vector<Knob>& knobs() {
       knob("dispatch_cycles", {200, 1e5}, &Choices::threads, &ThreadChoices::dispatch_cycles),
       knob("chained_vectors", {2, 8}, &Choices::last_rule, &LastRuleChoices::chained_vectors),
       knob("math_vectors", {1, 2}, &Choices::elementwise, &ElementwiseChoices::chained_vectors),
+      knob("longest_chain", {1000}, &Choices::elementwise, &ElementwiseChoices::longest_chain),
+      knob("block_terms", {64, 128, 512}, &Choices::tiles, &TileChoices::block_terms),
       knob("lane_cost", {0.25, 16}, &Choices::last_rule, &LastRuleChoices::lane_cost),
       knob("streamed_rows", {4, 16}, &Choices::tiles, &TileChoices::streamed_rows),
   };

@@ -61,7 +61,8 @@ std::vector<BlockRef> pack_operands(Schedule& sch, const TiledReduction& tiled,
     // Open rows may be one, as for each token of a decoder, and then nothing repays the copy.
     const bool is_read_often = !(has_near_rows && tiled.problem.has_open_rows) &&
                                tiled.problem.rows >= choices.packing_reuse * tile.rows &&
-                               tiled.problem.columns > 2 * tile.columns();
+                               (tiled.problem.columns > 2 * tile.columns() ||
+                                (pace && pace->is_constant() && !has_near_rows));
     // A window reads each element of its image for one column, and its weights for every pixel.
     if (!tiled.is_contraction && !(is_constant && is_product_sum(stage))) continue;
     if (is_in_panels(load, stage, domain, choices.narrow_panel, tile.lanes)) continue;

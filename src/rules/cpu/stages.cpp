@@ -1,5 +1,6 @@
 #include "rules/cpu/stages.h"
 
+#include <bit>
 #include <cmath>
 
 #include "arith/estimate.h"
@@ -208,19 +209,24 @@ Blocks Stages::row_stages(const BlockRef& block) const {
   return std::ranges::any_of(found, reduces) ? found : Blocks();
 }
 
-Objection Stages::apply_by_rows(const BlockRef& block, const Loops& loops, const Blocks& passes) {
+Objection Stages::apply_by_rows(const BlockRef& block, const Loops& loops, const Blocks& passes,
+                                double most_repeats) {
   const StripChoices& choices = context_->choices.strips;
-  const int64_t row_bytes =
-      likely_trip_count(sch, {loops.back()}) * sch.writes(block)[0]->type.bytes();
+  const int64_t row_bytes = likely_trip_count(sch, {loops.back()}) *
+                            sch.writes(block)[0]->type.bytes() *
+                            (sch.get(loops.back()).range.extent.as_int()
+                                 ? 1
+                                 : static_cast<int64_t>(choices.open_scales.back()));
   LoopRef rows = loops.end()[-2];
   // Short rows go a few at a time, since each pass over one must wait for the last.
   const int64_t together = std::min(
       {choices.rows_together, choices.bytes_together / row_bytes, likely_trip_count(sch, {rows})});
-  if (together > 1) rows = sch.split(rows, {{}, together})[0];
+  if (together > 1)
+    rows = sch.split(rows, {{}, std::bit_floor(static_cast<uint64_t>(together))})[0];
   apply_elementwise(block, {loops.back()});
   bool reduces = false;
   for (const BlockRef& pass : passes) {
-    const bool is_attached = attach(pass, rows, choices.most_repeats, false);
+    const bool is_attached = attach(pass, rows, most_repeats, false);
     reduces |= is_attached && tiled_by(pass) != nullptr;
   }
   if (!reduces) return "its reductions do not run along a row";
@@ -240,8 +246,9 @@ bool Stages::attach(const BlockRef& block, const LoopRef& loop, double most_repe
            const Loops loops = order_by_output(sch, block);
            // A norm or a softmax goes row by row, so that its passes stay in the nearest cache.
            const Blocks passes = may_nest && loops.size() > 1 ? row_stages(block) : Blocks();
-           if (passes.empty() || !attempt(block, "go row by row",
-                                          [&] { return apply_by_rows(block, loops, passes); }))
+           if (passes.empty() || !attempt(block, "go row by row", [&] {
+                 return apply_by_rows(block, loops, passes, most_repeats);
+               }))
              apply_elementwise(block, loops);
            return {};
          });

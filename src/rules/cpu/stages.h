@@ -54,7 +54,8 @@ class Stages {
               bool may_nest = true);
 
  private:
-  Objection apply_by_rows(const BlockRef& block, const Loops& loops, const Blocks& passes);
+  Objection apply_by_rows(const BlockRef& block, const Loops& loops, const Blocks& passes,
+                          double most_repeats);
   void normalize(const BlockRef& block, bool is_isolated);
   bool feeds_only_a_table(const BlockRef& block) const;
 
