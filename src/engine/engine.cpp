@@ -84,11 +84,12 @@ void export_to(const Source& source, const Options& options, const std::string& 
   ExportContent content{.name = choose_name(source, how.name),
                         .targets = choose_targets(options, how.targets)};
   if (source.prototype() != nullptr) content.prototype = *source.prototype();
-  for (const Target& target : content.targets) {
+  content.tuned_for = [&](const Target& target) {
     const bool is_alike = have_same_vectors(target, Target::named(options.target));
-    content.tuned[target.name] = is_alike ? options.tuned : TunedSettings();
-    content.tuned[target.name].merge(stored_settings_for_export(target));
-  }
+    TunedSettings tuned = is_alike ? options.tuned : TunedSettings();
+    tuned.merge(stored_settings_for_export(target));
+    return tuned;
+  };
   BuildOptions passes = source.build_options(options);
   passes.last = Phase::Passes;
   content.graph = build_program(graph_to_export(source, options), content.targets[0], passes).graph;

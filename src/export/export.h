@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "compile/kernels.h"
 #include "program/interface.h"
 #include "target/target.h"
@@ -15,8 +17,8 @@ struct ExportContent {
   /// For a kernel.
   std::optional<Prototype> prototype;
   std::vector<Target> targets;
-  /// By the name of the target.
-  std::map<std::string, TunedSettings> tuned;
+  /// What tuning found for a target.
+  std::function<TunedSettings(const Target&)> tuned_for;
 };
 
 /// The nearest thing to `text` that can be part of a name in C.

@@ -76,10 +76,9 @@ LibraryParts compile_for_each(const ExportContent& content, const std::vector<Ta
     const size_t variant = all.description.variants.size();
     // No name in C has a dot, so these clash with nothing.
     const std::string prefix = fmt::format("tw_{}.{}.", all.description.name, variant);
-    const Program program =
-        prepare(build_program(content.graph, target,
-                              {.prefix = prefix, .tuned = content.tuned.at(target.name)})
-                    .program);
+    const Program program = prepare(
+        build_program(content.graph, target, {.prefix = prefix, .tuned = content.tuned_for(target)})
+            .program);
     all.objects = concat(std::move(all.objects), program.objects);
     const int64_t offset = program.weights.size() > 0 ? round_up(size, kPageBytes) : size;
     all.description.variants.push_back({target.name, run_symbol(prefix), offset});
@@ -109,7 +108,7 @@ std::string make_runtime(std::string_view bitcode, const Description& descriptio
 }  // namespace
 
 std::vector<FileContent> library_files(const ExportContent& content) {
-  const auto& [name, graph, prototype, targets, tuned] = content;
+  const auto& [name, graph, prototype, targets, tuned_for] = content;
   const std::vector<Target> choices = in_order_of_choice(targets);
   const Architecture architecture = choices[0].architecture;
   const std::string_view bitcode = runtime_for(architecture);

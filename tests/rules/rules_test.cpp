@@ -95,7 +95,7 @@ TEST(Rules, KeepTheSumOfAFactoredRow) {
 }
 
 TEST(Rules, GiveAConvolutionPackedWeightsRegistersAndOneStripBuffer) {
-  const Function func = convolution({1, 32, 360, 360}, {64, 32, 5, 5}, 2, 1, 1);
+  const Function func = convolution({1, 32, 360, 360}, {16, 32, 5, 5}, 2, 1, 1);
   for (const char* target : kTargets) {
     const Function result = scheduled(func, target).func();
     EXPECT_THAT(to_script(result), HasSubstr("T.parallel"));
@@ -104,8 +104,9 @@ TEST(Rules, GiveAConvolutionPackedWeightsRegistersAndOneStripBuffer) {
                       [](const Buffer& buffer) { return !buffer->name.starts_with("w"); });
     // The packed weights, and a strip of padded rows for each worker.
     ASSERT_EQ(kernel.temporaries.size(), 2) << text_of(apply_rules(func, target).log);
-    EXPECT_EQ(evaluate(kernel.temporaries[0].size()).integer(), 64 * 32 * 5 * 5);
-    EXPECT_LT(evaluate(kernel.temporaries[1].size()).integer(), 32 * 360 * 360 / 4);
+    EXPECT_EQ(evaluate(kernel.temporaries[0].size()).integer(), 16 * 32 * 5 * 5);
+    EXPECT_LT(evaluate(kernel.temporaries[1].size()).integer(), 32 * 360 * 360 / 4)
+        << text_of(apply_rules(func, target).log);
     EXPECT_THAT(to_script(kernel.temporaries[1].size()), HasSubstr("worker_count"));
     for (const Buffer& tile : buffers_allocated(kernel.func.body)) {
       EXPECT_LE(tile.size().as_int().value() * 4, Target::named(target).shape.vector_bytes *

@@ -1,10 +1,9 @@
 #include "codegen/llvm/c_api.h"
 
 #include <llvm-c/Core.h>
-#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
+#include <llvm/Support/CommandLine.h>
 
-#include <array>
 #include <mutex>
 
 namespace tw {
@@ -23,8 +22,9 @@ void initialize_llvm() {
     LLVMInitializeAArch64AsmPrinter();
     LLVMInitializeAArch64AsmParser();
     // It may not regroup floats anyway, and its time grows with the square of a block's length.
-    const std::array flags = {"tilewright", "-x86-machine-combiner=false"};
-    LLVMParseCommandLineOptions(flags.size(), flags.data(), nullptr);
+    // The default itself is changed, because the linker puts every option back to its default.
+    static_cast<llvm::cl::opt<bool>*>(llvm::cl::getRegisteredOptions()["x86-machine-combiner"])
+        ->setInitialValue(false);
   });
 }
 

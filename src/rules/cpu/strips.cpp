@@ -146,10 +146,12 @@ Cut plan_cut(const Stages& stages, const BlockRef& root, const Loops& loops, siz
                        .is_open = !sch.get(loops[depth]).range.extent.as_int(),
                        .outer = likely_trip_count(sch, outer),
                        .sure_outer = min_trip_count(sch, outer)};
-  // A strip that ends inside a line makes a producer compute that line twice.
+  // A strip that ends inside a line makes a producer compute that line twice. If units never
+  // straddle lines, a trial with one of them would not show that.
   const auto is_costly = [&](const BlockRef& block) { return stages.tiled_by(block) != nullptr; };
-  if (std::ranges::any_of(upstream, is_costly))
-    problem.unit = std::lcm(problem.unit, cut.line.as_int().value_or(1));
+  const int64_t line = cut.line.as_int().value_or(1);
+  if (std::ranges::any_of(upstream, is_costly) || (!upstream.empty() && line % problem.unit == 0))
+    problem.unit = std::lcm(problem.unit, line);
   const TiledReduction* tiled = stages.tiled_by(root);
   if (tiled == nullptr || !cuts_rows) {
     problem.parts = problem.steps * stages.context().target.threads;
