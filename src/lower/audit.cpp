@@ -27,6 +27,7 @@ class Auditor {
  public:
   void visit(const Stmt& stmt, double runs) {
     if (const For* loop = stmt.as<For>()) {
+      if (loop->annotations.contains("seldom_runs")) return;
       const int64_t extent = estimate(substitute(loop->range.extent, points_));
       const int64_t samples =
           std::min<int64_t>(extent, is_tested(loop->var, loop->body) ? kSamples : 1);

@@ -25,6 +25,7 @@ LoweredKernel lower(const Function& func, const PassObserver& observe) {
   run("flatten_parameters", simplify(current.body));
   run("state_needed_sizes", state_needed_sizes(current.body));
   run("remove_blocks", simplify(remove_blocks(current.body)));
+  run("skip_masked_tiles", skip_masked_tiles(current.body));
   run("fill_vectors", fill_vectors(current.body));
   run("compact_buffers", compact_buffers(current.body));
   current = flatten_buffers(current, buffers_allocated(current.body));

@@ -14,6 +14,9 @@ Stmt state_needed_sizes(const Stmt& body);
 /// than the loops around it. Loops that run once vanish, and only outermost loops stay parallel.
 Stmt remove_blocks(const Stmt& body);
 
+/// A register tile does not add up its terms if its epilogue would mask every result.
+Stmt skip_masked_tiles(const Stmt& body);
+
 /// Lets a register tile compute the lanes that overhang its buffer, which saves it a mask.
 Stmt fill_vectors(const Stmt& body);
 

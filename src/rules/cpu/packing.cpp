@@ -22,14 +22,21 @@ bool is_in_panels(const Expr& load, const Stage& stage, const Analyzer& domain, 
 
 /// The copy's loops are the axes that it uses: batch..., column, reduce...
 void schedule_copy(Schedule& sch, const BlockRef& copy, size_t column, const TileShape& tile,
-                   bool is_constant, const RuleContext& context) {
+                   bool is_constant, bool reads_rows, const RuleContext& context) {
   const Loops loops = own_loops(sch, copy);
   const double cycles = instances(sch, copy);
   // A constant is packed once, so compiling the copy quickly matters more than running it quickly.
   const Loops parts = sch.split(
       loops[column], is_constant ? Exprs{{}, tile.columns()} : Exprs{{}, tile.vectors, tile.lanes});
-  const Loops outer = concat(slice(loops, 0, column), {parts[0]});
-  Loops inner = concat(slice(loops, column + 1), slice(parts, 1));
+  Loops outer = concat(slice(loops, 0, column), {parts[0]});
+  Loops terms = slice(loops, column + 1);
+  if (!is_constant && reads_rows && terms.size() == 1) {
+    // A few rows are read from end to end, as streams that the hardware follows.
+    const Loops rows = sch.split(terms[0], {{}, context.choices.tiles.streamed_rows});
+    outer.insert(outer.end() - 1, rows[0]);
+    terms = {rows[1]};
+  }
+  Loops inner = concat(terms, slice(parts, 1));
   sch.reorder(concat(outer, inner));
   if (!is_constant) vectorize_lanes(sch, copy, inner);
   share_among_threads(sch, outer, cycles, context);
@@ -83,7 +90,8 @@ std::vector<BlockRef> pack_operands(Schedule& sch, const TiledReduction& tiled,
       const BlockRef copy = sch.reindex_cache_read(
           tiled.reduction, index_of(sch.reads(tiled.reduction), load->buffer), "global", layout);
       const std::vector<BlockRef> absorbed = absorb_producers(sch, copy, is_no_epilogue, context);
-      schedule_copy(sch, copy, position, tile, is_constant, context);
+      schedule_copy(sch, copy, position, tile, is_constant, stride_of(load, column, domain) == 1,
+                    context);
       context.chose(
           sch, tiled.reduction,
           fmt::format("packs '{}' {}", load->buffer->name, is_constant ? "once" : "in each call"));

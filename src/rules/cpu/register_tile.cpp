@@ -64,7 +64,10 @@ void schedule_accumulation(Schedule& sch, const TiledReduction& tiled, const Til
   if (tile.block_terms > 0) {
     const Loops blocks = tiled.has_long_steps ? std::exchange(reduce, {})
                                               : split_off_terms(sch, reduce, tile.block_terms);
-    outer = concat(blocks, tiled.is_contraction ? Loops{columns[0], rows[0]} : outer);
+    // Rows that lie side by side take a cache line for each term, so they are what must stay near.
+    const bool keeps_panel =
+        tiled.is_contraction && tiled.problem.row_stride != tiled.problem.type.bytes();
+    outer = concat(blocks, keeps_panel ? Loops{columns[0], rows[0]} : outer);
   }
   sch.reorder(concat(concat(outer, reduce), {rows[1], columns[1], columns[2]}));
   make_register_loops(sch, rows[1], columns[1], columns[2]);

@@ -240,6 +240,14 @@ bool has_distant_rows(const Schedule& sch, const BlockRef& block, const Loops& l
   });
 }
 
+/// A single row of results has nothing to cut, so its tiles become a loop around it.
+Loops with_tiles_outside(Schedule& sch, const Loops& loops, const TileShape& tile) {
+  const Loops parts = sch.split(loops.back(), {{}, tile.columns()});
+  const Loops order = {parts[0], loops.end()[-2], parts[1]};
+  sch.reorder(order);
+  return concat(slice(loops, 0, loops.size() - 2), order);
+}
+
 }  // namespace
 
 void schedule_tiled_root(Stages& stages, TiledReduction tiled) {
@@ -249,7 +257,11 @@ void schedule_tiled_root(Stages& stages, TiledReduction tiled) {
   TileShape tile = stages.tile_for(blocked);
   stages.pack(tiled, tile);
   tile = with_depth_blocks(tile, stages.sch, tiled, stages.context());
-  const Loops loops = own_loops(stages.sch, root);
+  Loops loops = own_loops(stages.sch, root);
+  if (!tiled.is_contraction && tile.block_terms == 0 && !stages.stages_before(root).empty() &&
+      max_trip_count(stages.sch, slice(loops, 0, loops.size() - 1)) == 1 &&
+      max_trip_count(stages.sch, {loops.back()}) > tile.columns())
+    loops = with_tiles_outside(stages.sch, loops, tile);
   const size_t rows = loops.size() - 2;
   // Cutting further out would take a contraction's rows, and so its reuse, out of the model.
   Cut cut;

@@ -170,8 +170,10 @@ class ReductionWriter {
     result.stmts.push_back(reduction(stores(folds, true), stores(folds, false), folds[0].element));
     folds.resize(count);
     if (saw_nan) {
+      std::vector<For> in_order = kinds_.reduce;
+      in_order.front().annotations["seldom_runs"] = int64_t{1};
       const Stmt again =
-          make_seq({stores(folds, true), wrap_in_loops(kinds_.reduce, stores(folds, false))});
+          make_seq({stores(folds, true), wrap_in_loops(in_order, stores(folds, false))});
       result.stmts.push_back(
           as_block(kinds_.spatial, make_stmt(If{has_terms_ & ne(own.at(saw_nan), 0), again})));
     }
