@@ -17,6 +17,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from numpy.typing import NDArray
+from onnx.reference import ReferenceEvaluator
 from peak import peak_gflops
 from realistic_graphs import make_network
 from timing import one_turn
@@ -29,6 +30,12 @@ TOLERANCE = 1e-3
 # A kernel is far under its roofline if it takes this many times as long, and long enough to matter.
 SLOWDOWN = 5
 NOTICEABLE_SECONDS = 5e-4
+# A profile counts only the terms of reductions. These operators also call math functions for each
+# element, and one call takes about as long as 20 multiply-adds.
+MATH_CALLS = {"Softplus": 2} | dict.fromkeys(
+    ["Softmax", "LogSoftmax", "Sigmoid", "Tanh", "Elu", "Erf"], 1
+)
+FLOPS_PER_CALL = 40
 
 
 @dataclass
@@ -67,6 +74,12 @@ def bytes_moved(node: onnx.NodeProto, values: Arrays) -> int:
     return moved
 
 
+def agree(got: NDArray[Any], want: NDArray[Any]) -> bool:
+    return got.shape == want.shape and bool(
+        np.abs(got - want).max() <= TOLERANCE * np.abs(want).max()
+    )
+
+
 def flags_in_log(model: onnx.ModelProto) -> Iterator[str]:
     for report in re.split(r"\n(?=\S)", tw.show(model, "why", threads=1)):
         for flag in ("heavy and scalar", "over its budget"):
@@ -78,16 +91,25 @@ def flags_in_run(model: onnx.ModelProto, feeds: Arrays, roofline: Roofline) -> I
     values = all_values(model, feeds)
     compiled = tw.compile(model, threads=1)
     ((name, got),) = compiled.run(feeds).items()
-    want = values[name]
-    if got.shape != want.shape or not np.abs(got - want).max() <= TOLERANCE * np.abs(want).max():
+    # ONNX Runtime's functions are rough where they are tiny, so NumPy has the last word.
+    if not agree(got, values[name]) and not agree(
+        got, ReferenceEvaluator(model).run(None, feeds)[0]
+    ):
         yield "its result is wrong"
     # A kernel should beat its nodes run apart, each reading and writing its operands once.
-    traffic = {node.name: bytes_moved(node, values) for node in model.graph.node}
+    apart = {
+        node.name: bytes_moved(node, values) / roofline.bytes_per_second
+        + MATH_CALLS.get(node.op_type, 0)
+        * FLOPS_PER_CALL
+        * values[node.name].size
+        / roofline.flops_per_second
+        for node in model.graph.node
+    }
 
     def too_slow(seconds: float) -> Iterator[str]:
         for kernel in tw.bench(compiled, feeds, seconds=seconds, profile=True)["run"].kernels:
-            moved = sum(traffic[each] for each in re.findall(r"'(v\d+)'", " ".join(kernel.nodes)))
-            least = kernel.flops / roofline.flops_per_second + moved / roofline.bytes_per_second
+            nodes = re.findall(r"'(v\d+)'", " ".join(kernel.nodes))
+            least = kernel.flops / roofline.flops_per_second + sum(apart[each] for each in nodes)
             if kernel.seconds > max(SLOWDOWN * least, NOTICEABLE_SECONDS):
                 yield (
                     f"{kernel.name}: {', '.join(kernel.nodes)}: {kernel.seconds * 1e3:.1f} ms, "

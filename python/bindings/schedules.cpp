@@ -183,11 +183,19 @@ void bind_handles(nb::module_& module) {
   nb::class_<Block>(module, "Block").def_ro("name_hint", &Block::name);
 }
 
+/// A schedule has one function, which TVM's programs call "main" unless they have named it.
+BlockRef get_block(const Schedule& sch, nb::handle name, nb::handle func_name) {
+  const auto wanted = convert<std::optional<std::string>>(sch, func_name).value_or("main");
+  if (wanted != "main" && wanted != sch.func().name)
+    fail("this schedule is for '{0}'. For '{1}', schedule module['{1}']", sch.func().name, wanted);
+  return sch.get_block(convert<std::string>(sch, name));
+}
+
 void bind_queries(nb::class_<Schedule>& type) {
   type.def("get", get, arg("handle"))
       .def("get_blocks", &Schedule::get_blocks)
-      .def("get_block", converting(&Schedule::get_block), arg("name"))
-      .def("get_sblock", converting(&Schedule::get_block), arg("name"))
+      .def("get_block", get_block, arg("name"), arg("func_name") = nb::none())
+      .def("get_sblock", get_block, arg("name"), arg("func_name") = nb::none())
       .def("get_symbol", converting(&Schedule::get_symbol), arg("name"))
       .def("get_loops", converting(&Schedule::get_loops), arg("block"))
       .def("get_inner_loops", converting(&Schedule::get_inner_loops), arg("block"))

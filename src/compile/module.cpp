@@ -82,6 +82,8 @@ class ModuleBuilder {
       NodeCalls& calls = calls_[next_node_++];
       if (const auto* size = std::get_if<ComputeSize>(&node.work)) {
         add_size_step(steps, {*size}, {size->value});
+        if (loads_in(size->value).empty())
+          formulas_[size->var] = substitute(size->value, formulas_);
       } else if (const auto* check = std::get_if<Check>(&node.work)) {
         add_size_step(runs_once ? prepare_steps_ : steps, {*check},
                       concat({check->condition}, check->values));
@@ -144,8 +146,8 @@ class ModuleBuilder {
         steps.insert(steps.end(), home->second.begin(), home->second.end());
     }
     call.tag = std::ssize(module_.interface.calls);
-    module_.interface.calls.push_back(
-        {call.kernel, node.origins, count_flops(*node.body()), stage_names_of(call)});
+    const Expr flops = substitute(count_flops(*node.body()), formulas_);
+    module_.interface.calls.push_back({call.kernel, node.origins, flops, stage_names_of(call)});
     steps.push_back({std::move(call)});
   }
 
@@ -203,6 +205,8 @@ class ModuleBuilder {
   Graph graph_;
   Module module_;
   std::vector<NodeCalls> calls_;
+  /// The computed sizes that follow from the inputs' shapes, in terms of those.
+  VarMap formulas_;
   std::vector<bool> runs_once_;
   size_t next_node_ = 0;
   int64_t next_region_ = 0;

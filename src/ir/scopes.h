@@ -9,6 +9,11 @@ namespace tw {
 /// In the registers of one thread.
 inline bool is_local(const Buffer& buffer) { return buffer->scope == "local"; }
 
+/// A register tile, or many that wait in memory between their turns. Both consist of whole vectors.
+inline bool holds_tiles(const Buffer& buffer) {
+  return is_local(buffer) || buffer->scope == "tiles";
+}
+
 /// On a GPU, in the memory that the threads of one block have in common.
 inline bool is_shared(const Buffer& buffer) {
   return buffer->scope == "shared" || buffer->scope == "shared.dyn";

@@ -27,11 +27,12 @@ double size_of(const Stmt& stmt) {
 }
 
 bool picks_a_register(const For& loop) {
-  return std::ranges::any_of(filter(buffers_used(loop.body), is_local), [&](const Buffer& buffer) {
-    return std::ranges::any_of(accesses_to(buffer, loop.body), [&](const Access& access) {
-      return uses(access.indices, loop.var);
-    });
-  });
+  return std::ranges::any_of(
+      filter(buffers_used(loop.body), holds_tiles), [&](const Buffer& buffer) {
+        return std::ranges::any_of(accesses_to(buffer, loop.body), [&](const Access& access) {
+          return uses(access.indices, loop.var);
+        });
+      });
 }
 
 }  // namespace

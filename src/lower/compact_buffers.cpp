@@ -19,7 +19,7 @@ Stmt compact(const Stmt& scope, const Buffer& buffer, const Analyzer& context,
     if (!box[dim] || uses_any(box[dim]->span, outer_loops)) continue;
     const Expr extent = context.simplify(box[dim]->span + 1);
     // A register tile keeps whole vectors even where they overhang the buffer.
-    if (!is_local(buffer) && context.prove(le(shape[dim], extent))) continue;
+    if (!holds_tiles(buffer) && context.prove(le(shape[dim], extent))) continue;
     shape[dim] = context.simplify(maximum(extent, 0));
     origin[dim] = box[dim]->min;
   }

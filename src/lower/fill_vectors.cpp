@@ -73,7 +73,7 @@ Stmt fill_buffer(const Stmt& scope, const Buffer& buffer, const Analyzer& contex
 }
 
 Stmt fill_inside(Stmt stmt, const Analyzer& context) {
-  for (const Buffer& buffer : filter(as_seq(stmt).buffers, is_local))
+  for (const Buffer& buffer : filter(as_seq(stmt).buffers, holds_tiles))
     stmt = fill_buffer(stmt, buffer, context);
   return map_children(stmt, context, fill_inside);
 }

@@ -52,6 +52,25 @@ TEST_P(SameBits, WithEveryScheduleAndThreadCount) {
   }
 }
 
+TEST_P(SameBits, WithEverySettingOfTheTuner) {
+  // Each build turns every knob, to a value that it has not had.
+  std::vector<Settings> builds;
+  std::map<std::string, size_t> turns;
+  for (const auto& setting : knob_settings()) {
+    const size_t turn = turns[setting.first]++;
+    builds.resize(std::max(builds.size(), turn + 1));
+    builds[turn].insert(setting);
+  }
+  const Target target = host_shaped_like("cpu", 2);
+  const Module module = build_program(graph, target, {.last = Phase::Planning}).module;
+  for (const Settings& settings : builds) {
+    BuildOptions how;
+    for (const ModuleKernel& kernel : module.kernels) how.tuned[kernel.problem.key()] = settings;
+    const auto model = tw::load_graph([&] { return graph; }, target, how);
+    EXPECT_TRUE(bytes_of(model->run({{"x", input}})[0].tensor) == expected) << to_text(settings);
+  }
+}
+
 TEST_P(SameBits, WithEveryInstructionSetThatRunsHere) {
   int count = 0;
   for (const char* name : {"x86-64-v3", "x86-64-v4", "aarch64"}) {

@@ -1,6 +1,11 @@
-"""What Linux says about this process."""
+"""What Linux says about this process, and how to interrupt another."""
 
+import contextlib
 import mmap
+import os
+import pty
+import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,3 +19,24 @@ def resident_bytes():
 
 def thread_ids():
     return {path.name for path in Path("/proc/self/task").iterdir()}
+
+
+def interrupt_at(text, command, folder):
+    """Presses Ctrl-C once the command's terminal shows `text`. Returns its status and the screen."""
+    screen, terminal = pty.openpty()
+    process = subprocess.Popen(
+        command,
+        cwd=folder,
+        stderr=terminal,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    os.close(terminal)
+    shown = b""
+    while text not in shown:
+        shown += os.read(screen, 4096)
+    process.send_signal(signal.SIGINT)
+    with contextlib.suppress(OSError):
+        while more := os.read(screen, 4096):
+            shown += more
+    os.close(screen)
+    return process.wait(), shown

@@ -15,7 +15,7 @@ import numpy as np
 import onnx
 import pytest
 from models import make_model, normal
-from process import needs_proc, thread_ids
+from process import interrupt_at, needs_proc, thread_ids
 
 import tilewright as tw
 
@@ -153,23 +153,8 @@ def test_a_long_compilation_shows_progress_and_stops_on_ctrl_c(program, tmp_path
     onnx.save(source, tmp_path / "slow.onnx")
     script = "import tilewright; tilewright.compile('slow.onnx')"
     command = [program, "run", "slow.onnx"] if face == "command" else [sys.executable, "-c", script]
-    screen, terminal = pty.openpty()
-    process = subprocess.Popen(
-        command,
-        cwd=tmp_path,
-        stderr=terminal,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    os.close(terminal)
-    shown = b""
-    while b" of " not in shown:
-        shown += os.read(screen, 4096)
-    process.send_signal(signal.SIGINT)
-    with contextlib.suppress(OSError):
-        while more := os.read(screen, 4096):
-            shown += more
-    os.close(screen)
-    assert process.wait() == -signal.SIGINT
+    status, shown = interrupt_at(b" of ", command, tmp_path)
+    assert status == -signal.SIGINT
     assert b"tilewright: " in shown
     assert b"generating code" not in shown
     assert (b"KeyboardInterrupt" in shown) == (face == "python")

@@ -108,7 +108,7 @@ TileLoops tile_reduction(Schedule& sch, const TiledReduction& tiled, const TileS
     const Loops columns =
         sch.split(loops[count - 1], {{}, tile.block_panels, tile.vectors, tile.lanes});
     sch.reorder(concat({columns[0], rows[1], columns[1], rows[2]}, slice(columns, 2)));
-    sch.set_scope(tiled.reduction, 0, "global");
+    sch.set_scope(tiled.reduction, 0, "tiles");
     sch.compute_at(tiled.reduction, columns[0], true);
     make_register_loops(sch, rows[2], columns[2], columns[3]);
     schedule_sum(sch, tiled, tile, choices);

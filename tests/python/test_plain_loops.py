@@ -1,0 +1,267 @@
+"""Loops without blocks: they mean what Python's do, and get the block form's bits and tiles."""
+
+import math
+import re
+import textwrap
+import warnings
+
+import numpy as np
+import pytest
+import random_loops
+from gpus import what_is_missing
+from missing import lacks
+from models import normal
+
+import tilewright as tw
+from tilewright import script as T
+
+
+def kernel(body, **shapes):
+    """A kernel of these float32 arrays. A shape that ends in a string has that type."""
+
+    def declared(shape):
+        *dims, dtype = shape if isinstance(shape[-1], str) else (*shape, "float32")
+        return f"T.Buffer({tuple(dims)}, '{dtype}')"
+
+    params = ", ".join(f"{name}: {declared(shape)}" for name, shape in shapes.items())
+    lines = textwrap.indent(textwrap.dedent(body), "    ")
+    return tw.parse(f"@T.prim_func\ndef main({params}):{lines}")
+
+
+def output_of(func, inputs, start, **options):
+    out = start.copy()
+    tw.compile(func, **options)(*inputs, out)
+    return out
+
+
+@pytest.mark.parametrize("first", range(0, 120, 20))
+def test_random_programs_agree_with_python_and_the_interpreter(first):
+    with warnings.catch_warnings(action="ignore", category=tw.PerformanceWarning):
+        compared = [random_loops.check(seed) for seed in range(first, first + 20)]
+    assert sum(compared) >= 15
+
+
+@pytest.mark.opencl
+def test_random_programs_on_a_device():
+    if reason := what_is_missing("opencl"):
+        lacks(reason)
+    assert sum(random_loops.check(seed, "opencl") for seed in range(200, 212)) >= 8
+
+
+BLOCK_FORM = """
+    for i, j, k in T.grid(50, 70, 90):
+        with T.block("C"):
+            vi, vj, vk = T.axis.remap("SSR", [i, j, k])
+            with T.init():
+                C[vi, vj] = 0.0
+            C[vi, vj] += A[vi, vk] * B[vk, vj]
+"""
+SPELLINGS = {
+    "accumulator": """
+        for i, j in T.grid(50, 70):
+            total = 0.0
+            for k in range(90):
+                total += A[i, k] * B[k, j]
+            C[i, j] = total
+    """,
+    "separate init": """
+        for i, j in T.grid(50, 70):
+            C[i, j] = 0.0
+        for i, k, j in T.grid(50, 90, 70):
+            C[i, j] += A[i, k] * B[k, j]
+    """,
+    "a test for the first term": """
+        for i, j, k in T.grid(50, 70, 90):
+            if k == 0:
+                C[i, j] = 0.0
+            C[i, j] = C[i, j] + A[i, k] * B[k, j]
+    """,
+    "helper": """
+        def dot(i, j):
+            total = 0.0
+            for k in range(90):
+                total += A[i, k] * B[k, j]
+            return total
+        for i, j in T.grid(50, 70):
+            C[i, j] = dot(i, j)
+    """,
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_each_spelling_of_a_product_has_the_same_bits_and_a_tile(spelling):
+    shapes = {"A": (50, 90), "B": (90, 70), "C": (50, 70)}
+    inputs, start = [normal(50, 90), normal(90, 70, seed=1)], normal(50, 70)
+    func = kernel(SPELLINGS[spelling], **shapes)
+    want = output_of(kernel(BLOCK_FORM, **shapes), inputs, start)
+    np.testing.assert_array_equal(output_of(func, inputs, start), want)
+    np.testing.assert_allclose(want, inputs[0] @ inputs[1], atol=1e-4)
+    assert "contraction of 50 x 70 x 90" in tw.show(func, "why")
+
+
+@pytest.mark.parametrize("first_line, want", [("Y[i] = 0.0", 0), ("pass", 7)])
+def test_a_sum_of_no_terms_leaves_what_came_before_it(first_line, want):
+    func = tw.parse(
+        f"""
+@T.prim_func
+def main(x: T.handle, Y: T.Buffer((20,))):
+    n = T.int64()
+    X = T.match_buffer(x, (20, n))
+    for i in range(20):
+        {first_line}
+        for k in range(n):
+            Y[i] += X[i, k]
+"""
+    )
+    got = output_of(func, [np.ones((20, 0), "f4")], np.full(20, 7, "f4"))
+    np.testing.assert_array_equal(got, want)
+
+
+def test_min_plus_runs_like_a_product():
+    func = kernel(
+        """
+        for i, j in T.grid(40, 50):
+            best = T.infinity("float32")
+            for k in range(60):
+                best = T.min(best, A[i, k] + B[k, j])
+            C[i, j] = best
+        """,
+        A=(40, 60),
+        B=(60, 50),
+        C=(40, 50),
+    )
+    a, b = normal(40, 60), normal(60, 50, seed=1)
+    want = (a[:, :, None] + b).min(1)
+    np.testing.assert_array_equal(output_of(func, [a, b], normal(40, 50)), want)
+    assert "contraction of 40 x 50 x 60" in tw.show(func, "why")
+
+
+@pytest.mark.parametrize("test", ["X[i, j] > best", "not X[i, j] <= best", "X[i, j] >= best"])
+def test_an_argmax_in_lanes_treats_ties_and_nans_as_the_loop_does(test):
+    func = kernel(
+        f"""
+        for i in range(40):
+            best, at = X[i, 0], 0
+            for j in range(20000):
+                if {test}:
+                    best, at = X[i, j], j
+            Y[i] = at
+        """,
+        X=(40, 20000),
+        Y=(40, "int32"),
+    )
+    x = np.round(normal(40, 20000))
+    x[1, 0] = x[2, 777] = x[3, -1] = np.nan
+    want = np.zeros(40, "i4")
+    tw.interpret(func, x, want)
+    assert want[0] == (19999 - x[0, ::-1].argmax() if ">=" in test else x[0].argmax())
+    with warnings.catch_warnings(action="error"):
+        np.testing.assert_array_equal(output_of(func, [x], want * 0, threads=2), want)
+    assert "reduced in" in tw.show(func, "why")
+
+
+@pytest.mark.parametrize("left", ["A[k, i]", "A[k, 49 - i]"])
+def test_a_long_sum_in_blocks_has_the_bits_of_any_other_schedule(left):
+    func = kernel(
+        f"""
+        for i, j in T.grid(50, 37):
+            C[i, j] = 0.0
+            for k in range(8100):
+                C[i, j] += {left} * B[k, j]
+        """,
+        A=(8100, 50),
+        B=(8100, 37),
+        C=(50, 37),
+    )
+    inputs, start = [normal(8100, 50), normal(8100, 37, seed=1)], normal(50, 37)
+    want = output_of(tw.Schedule(func), inputs, start)
+    for threads in (1, 3):
+        np.testing.assert_array_equal(output_of(func, inputs, start, threads=threads), want)
+
+
+@pytest.mark.parametrize("test", ["j <= i", "i - 9 < j and j < i + 30", "i + j >= 100"])
+def test_tiles_that_are_masked_whole_are_skipped(test):
+    func = kernel(
+        f"""
+        for i, j in T.grid(75, 90):
+            dot = 0.0
+            for k in range(40):
+                dot += A[i, k] * B[k, j]
+            C[i, j] = dot if {test} else -1.0
+        """,
+        A=(75, 40),
+        B=(40, 90),
+        C=(75, 90),
+    )
+    inputs, want = [normal(75, 40), normal(40, 90, seed=1)], normal(75, 90)
+    tw.interpret(func, *inputs, want)
+    np.testing.assert_array_equal(output_of(func, inputs, want * 0), want)
+    # Either a test stands before the sum, or some version of the tile has no sum.
+    code = tw.show(func, "lowered", target="x86-64-v3", threads=1)
+    assert re.search(r"if .*\n.*range\(40\)", code) or code.count('"local"') > code.count("e(40)")
+
+
+def clamp(x, limit=1.0):
+    if x > limit:
+        return limit
+    return T.max(x, -limit)
+
+
+def test_while_break_continue_and_a_helper_from_outside():
+    @T.prim_func
+    def main(X: T.Buffer((100,)), Steps: T.Buffer((100,), "int32")):
+        for i in range(100):
+            Steps[i] = -1
+            if X[i] < 0:
+                continue
+            x, steps = clamp(X[i]), 0
+            while x < 100:
+                if steps == 12:
+                    break
+                x, steps = x * 2, steps + 1
+            Steps[i] = steps
+
+    x = normal(100)
+    want = [-1 if v < 0 else min(math.ceil(math.log2(100 / min(v, 1))), 12) for v in x]
+    np.testing.assert_array_equal(output_of(main, [x], np.zeros(100, "i4")), want)
+
+
+@pytest.mark.parametrize(
+    "call, reference",
+    [
+        ("T.atan2(x, y)", np.arctan2),
+        ("math.hypot(x, y)", np.hypot),
+        ("T.copysign(x, y)", np.copysign),
+        ("T.tan(x)", lambda x, _: np.tan(x)),
+        ("math.asin(x)", lambda x, _: np.arcsin(x)),
+        ("T.acos(x)", lambda x, _: np.arccos(x)),
+        ("T.asinh(x)", lambda x, _: np.arcsinh(x)),
+        ("T.acosh(x)", lambda x, _: np.arccosh(x)),
+        ("T.atanh(x)", lambda x, _: np.arctanh(x)),
+    ],
+)
+def test_math_functions_with_their_corners(call, reference):
+    values = np.float32([0, -0.0, 1, -1, np.inf, -np.inf, np.nan, 1e30, -1e-30, *normal(23)])
+    x, y = (each.ravel() for each in np.meshgrid(values, values))
+    body = f"\nfor i in range(1024):\n    x, y = X[i], Y[i]\n    Z[i] = {call}"
+    got = output_of(kernel(body, X=(1024,), Y=(1024,), Z=(1024,)), [x, y], x)
+    with np.errstate(all="ignore"):
+        want = reference(x.astype("f8"), y.astype("f8")).astype("f4")
+    np.testing.assert_allclose(got, want, rtol=6e-7, atol=1e-38)
+    is_number = ~np.isnan(want) & ~np.isnan(y)
+    np.testing.assert_array_equal(np.signbit(got[is_number]), np.signbit(want[is_number]))
+
+
+def test_arguments_by_keyword():
+    scale = tw.compile(kernel("\nfor i in range(3):\n    Y[i] = X[i] * 2", X=(3,), Y=(3,)))
+    x, y = np.float32([1, 2, 3]), np.zeros(3, "f4")
+    scale(Y=y, X=x)
+    scale(y, Y=x)
+    assert x.tolist() == [4, 8, 12]
+    for call, message in [
+        (lambda: scale(x, X=x), "'X'"),
+        (lambda: scale(x, Z=y), "'Z'"),
+        (lambda: scale(X=x), "takes 2 arguments"),
+    ]:
+        with pytest.raises(tw.Error, match=message):
+            call()
