@@ -139,8 +139,8 @@ def main() -> int:
     if min(speeds) == 0:
         return 1
     print(
-        f"{len(speeds)} kernels: a geometric mean of {statistics.geometric_mean(speeds):.2f}x and a "
-        f"median of {statistics.median(speeds):.2f}x, from {min(speeds):.2f}x to {max(speeds):.2f}x"
+        f"{len(speeds)} kernels: geometric mean {statistics.geometric_mean(speeds):.2f}x, "
+        f"median {statistics.median(speeds):.2f}x, from {min(speeds):.2f}x to {max(speeds):.2f}x"
     )
     return 0
 

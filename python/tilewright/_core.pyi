@@ -1,7 +1,7 @@
 import enum
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, SupportsIndex, overload
+from typing import Any, TypeAlias, Literal, SupportsIndex, overload
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -83,7 +83,7 @@ class PrimFunc:
     def show(self) -> None: ...
     def with_attr(self, key: str | Mapping[str, object], value: object = None) -> PrimFunc: ...
 
-_Kernel = PrimFunc | Schedule | IRModule
+_Kernel: TypeAlias = PrimFunc | Schedule | IRModule
 
 class Kernel(Compiled):
     def __call__(self, *arguments: object, **keywords: object) -> None: ...

@@ -28,6 +28,7 @@ struct ModuleKernel {
   /// As for a Node.
   bool is_scheduled = false;
   bool is_procedure = false;
+  /// Empty for a kernel that packs another's constants.
   KernelProblem problem;
 };
 

@@ -4,13 +4,16 @@
 #include "ir/traverse.h"
 #include "ir/usage.h"
 #include "lower/squares.h"
+#include "lower/weaves.h"
 
 namespace tw {
 namespace {
 
 bool moves_lanes_apart(const Expr& index, int64_t longest_stride) {
-  // No schedule can bring together what a table of indices picks.
-  if (!index.type().is_vector() || index->has_data || index.op() == Op::Broadcast) return false;
+  // No schedule can bring together what a table of indices picks, or a formula of floats.
+  bool is_looked_up = index->has_data;
+  walk(index, [&](const Expr& e) { is_looked_up |= e.type().is_float(); });
+  if (!index.type().is_vector() || is_looked_up || index.op() == Op::Broadcast) return false;
   return index.op() != Op::Ramp ||
          std::abs(index.arg(1).as_int().value_or(INT64_MAX)) > longest_stride;
 }
@@ -44,12 +47,15 @@ class Auditor {
     } else {
       const std::vector<Stmt> stmts = as_seq(stmt).stmts;
       const auto is_store = [](const Stmt& each) { return each.as<Store>() != nullptr; };
-      Exprs transposed;
+      Exprs shuffled;
       for (const Exprs& square : find_squares(filter(stmts, is_store)))
-        transposed = concat(std::move(transposed), square);
+        shuffled = concat(std::move(shuffled), square);
+      for (const Weave& weave : find_weaves(filter(stmts, is_store))) {
+        for (const Stmt& strand : weave) shuffled.push_back(strand.as<Store>()->indices[0]);
+      }
       for (const Stmt& each : stmts) {
         if (is_store(each)) {
-          count(*each.as<Store>(), transposed, runs);
+          count(*each.as<Store>(), shuffled, runs);
         } else if (each.as<Prefetch>() == nullptr) {
           visit(each, runs);
         }
@@ -60,14 +66,15 @@ class Auditor {
   std::map<Buffer, Effort> efforts;
 
  private:
-  void count(const Store& store, const Exprs& transposed, double runs) {
+  void count(const Store& store, const Exprs& shuffled, double runs) {
     Effort& effort = efforts[store.buffer];
     const Exprs loads = loads_in(store.value);
     const int lanes = store.value.type().lanes;
     (lanes > 1 ? effort.on_vectors : effort.on_scalars) += runs * (arithmetic_in(store.value) + 1);
-    if (moves_lanes_apart(store.indices[0], 1)) effort.on_lanes += runs * lanes;
+    if (moves_lanes_apart(store.indices[0], 1) && !contains(shuffled, store.indices[0]))
+      effort.on_lanes += runs * lanes;
     for (const Expr& load : loads) {
-      if (moves_lanes_apart(load.arg(0), kMaxShuffledStride) && !contains(transposed, load))
+      if (moves_lanes_apart(load.arg(0), kMaxShuffledStride) && !contains(shuffled, load))
         effort.on_lanes += runs * lanes;
     }
   }

@@ -65,7 +65,9 @@ TEST_P(SameBits, WithEverySettingOfTheTuner) {
   const Module module = build_program(graph, target, {.last = Phase::Planning}).module;
   for (const Settings& settings : builds) {
     BuildOptions how;
-    for (const ModuleKernel& kernel : module.kernels) how.tuned[kernel.problem.key()] = settings;
+    for (const ModuleKernel& kernel : module.kernels) {
+      if (kernel.problem.source.body) how.tuned[kernel.problem.key()] = settings;
+    }
     const auto model = tw::load_graph([&] { return graph; }, target, how);
     EXPECT_TRUE(bytes_of(model->run({{"x", input}})[0].tensor) == expected) << to_text(settings);
   }

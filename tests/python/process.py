@@ -22,7 +22,7 @@ def thread_ids():
 
 
 def interrupt_at(text, command, folder):
-    """Presses Ctrl-C once the command's terminal shows `text`. Returns its status and the screen."""
+    """Presses Ctrl-C once its terminal shows `text`. Returns its status and the screen."""
     screen, terminal = pty.openpty()
     process = subprocess.Popen(
         command,

@@ -104,6 +104,17 @@ def test_winograd_on_symbolic_sizes():
     assert_matches_reference(residual_network("n,3,h,w", 32), *feeds, threads=2)
 
 
+@pytest.mark.parametrize("pads", ["1,1,1,1", "0,0,1,1"])
+def test_winograd_with_a_stride(pads):
+    graph = f"""(float[n,96,h,w] x) => (float[?,?,?,?] y) {{
+        y = Conv <strides=[2,2], pads=[{pads}]> (x, weights)
+    }}"""
+    model = make_model(graph, {"weights": normal(104, 96, 3, 3, scale=0.03)})
+    assert "_products" in tw.show(model, "why")
+    feeds = [{"x": normal(n, 96, h, w)} for n, h, w in [(1, 2, 3), (2, 17, 16), (1, 40, 23)]]
+    assert_matches_reference(model, *feeds, threads=2)
+
+
 def test_winograd_can_be_turned_off():
     model, feeds = residual_network("1,3,20,20", 32), {"x": normal(1, 3, 20, 20)}
     fast, direct = (tw.compile(model, winograd=flag).run(feeds)["y"] for flag in (True, False))

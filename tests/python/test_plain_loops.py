@@ -201,6 +201,15 @@ def test_tiles_that_are_masked_whole_are_skipped(test):
     assert re.search(r"if .*\n.*range\(40\)", code) or code.count('"local"') > code.count("e(40)")
 
 
+@pytest.mark.parametrize("count, dtype", [(2, "float32"), (3, "uint8"), (4, "int64"), (3, "bool")])
+def test_planes_are_interleaved_by_shuffles(count, dtype):
+    body = f"\nfor c, i in T.grid({count}, 700001):\n    Y[i, c] = X[c, i]"
+    func = kernel(body, X=(count, 700001, dtype), Y=(700001, count, dtype))
+    x = np.random.default_rng(0).integers(0, 3, (count, 700001)).astype(dtype)
+    with warnings.catch_warnings(action="error"):
+        np.testing.assert_array_equal(output_of(func, [x], np.zeros(x.T.shape, dtype)), x.T)
+
+
 def clamp(x, limit=1.0):
     if x > limit:
         return limit

@@ -1,10 +1,8 @@
 """Faults that other runtimes have shown in production."""
 
-import contextlib
 import json
 import os
 import platform
-import pty
 import signal
 import subprocess
 import sys

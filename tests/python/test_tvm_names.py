@@ -15,7 +15,7 @@ from tilewright.tvm import te
 class Layer:
     @T.prim_func
     def main(
-        A: T.Buffer((32, 24), "float32"),
+        A: T.Buffer((32, 24), "float32"),  # noqa: N805
         B: T.Buffer((24, 16), "float32"),
         C: T.Buffer((32, 16), "float32"),
     ):

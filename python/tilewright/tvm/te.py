@@ -106,7 +106,7 @@ def compute(
     reducing = value.axes if isinstance(value, _Reduction) else []
     axes = spatial + reducing
     body = [
-        f"{axis} = T.axis.{'reduce' if axis in reducing else 'spatial'}(({axis.bounds}), {axis}_loop)"
+        f"{axis} = T.axis.{'R' if axis in reducing else 'S'}(({axis.bounds}), {axis}_loop)"
         for axis in axes
     ]
     if isinstance(value, _Reduction):

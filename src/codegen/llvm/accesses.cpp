@@ -1,5 +1,7 @@
 // Loads and stores: contiguous, strided, gathered and masked.
 
+#include <llvm/Analysis/VectorUtils.h>
+
 #include "codegen/llvm/emitter.h"
 #include "ir/scopes.h"
 #include "lower/squares.h"
@@ -226,6 +228,22 @@ Value* Emitter::guarded_load(const Expr& e) {
   if (index.type().is_vector() && stride_of(index) != 1) return nullptr;
   const Expr& first = index.type().is_vector() ? index.arg(0) : index;
   return load_or(emit(e.arg(0)), loaded->buffer, first, e.type().lanes, fallback->scalar());
+}
+
+void Emitter::store_strand(const Weave& weave, const Expr& index, Value* value) {
+  const Store& first = *weave[0].as<Store>();
+  std::map<Expr, Value*>& waiting = strands_[first.buffer];
+  waiting[index] = value;
+  if (waiting.size() < weave.size()) return;
+  const auto values =
+      map(weave, [&](const Stmt& each) { return waiting.at(each.as<Store>()->indices[0]); });
+  waiting.clear();
+  const auto lanes = static_cast<unsigned>(index.type().lanes);
+  const auto count = static_cast<unsigned>(weave.size());
+  store(first.buffer, make_ramp(first.indices[0].arg(0), 1, static_cast<int>(lanes * count)),
+        builder.CreateShuffleVector(llvm::concatenateVectors(builder, values),
+                                    llvm::createInterleaveMask(lanes, count)),
+        {});
 }
 
 void Emitter::store(const Buffer& buffer, const Expr& index, Value* value, const Expr& mask) {

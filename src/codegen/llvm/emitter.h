@@ -8,6 +8,7 @@
 #include <functional>
 
 #include "arith/analyzer.h"
+#include "lower/weaves.h"
 
 namespace tw {
 
@@ -27,6 +28,8 @@ class Emitter {
   // accesses.cpp
   /// `mask` may be null.
   void store(const Buffer& buffer, const Expr& index, llvm::Value* value, const Expr& mask);
+  /// The last strand to come stores them all.
+  void store_strand(const Weave& weave, const Expr& index, llvm::Value* value);
   llvm::Value* address(const Buffer& buffer, const Expr& index);
   void allocate_on_stack(const Buffer& buffer);
 
@@ -58,6 +61,7 @@ class Emitter {
   std::optional<std::map<Expr, llvm::Value*>> recent_values;
   /// The gathers of that run that are loaded together. See lower/squares.h.
   std::vector<Exprs> squares;
+  std::vector<Weave> weaves;
   /// Its calls that are made together, and the results so far. See lower/lockstep.h.
   std::vector<Exprs> lockstep_calls;
   std::map<Expr, llvm::Value*> lockstep_results;
@@ -115,6 +119,7 @@ class Emitter {
   /// Each fallback value of `load_or`, and the global that holds it.
   std::map<llvm::Constant*, llvm::Constant*> fallbacks_;
   std::map<Expr, llvm::Value*> inverses_;
+  std::map<Buffer, std::map<Expr, llvm::Value*>> strands_;
   std::map<std::pair<llvm::Type*, bool>, llvm::Function*> lane_movers_;
 };
 

@@ -159,7 +159,9 @@ class KernelEmitter : public Emitter {
           filter(run, [](const Stmt& stmt) { return stmt.as<Store>() != nullptr; });
       squares = find_squares(stores);
       lockstep_calls = find_lockstep_calls(stores);
+      weaves = find_weaves(stores);
       for (const Stmt& stmt : run) statement(stmt);
+      weaves.clear();
       squares.clear();
       lockstep_calls.clear();
       lockstep_results.clear();
@@ -179,7 +181,13 @@ class KernelEmitter : public Emitter {
   void emit_form(const Store& form) {
     if (!recent_loads) recent_loads.emplace();
     recent_values.emplace();
-    store(form.buffer, form.indices[0], emit(form.value), form.mask);
+    const auto weave = std::ranges::find(
+        weaves, form.buffer, [](const Weave& each) { return each[0].as<Store>()->buffer; });
+    if (weave != weaves.end()) {
+      store_strand(*weave, form.indices[0], emit(form.value));
+    } else {
+      store(form.buffer, form.indices[0], emit(form.value), form.mask);
+    }
     recent_values.reset();
     std::erase_if(*recent_loads,
                   [&](const auto& load) { return load.first->buffer == form.buffer; });

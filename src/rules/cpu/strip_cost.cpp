@@ -60,7 +60,8 @@ class StripModel {
 
   /// The edges of the whole loop have no halo, unless a loop further out cuts there too.
   double repeats(const StageCost& stage) const {
-    return 1 + stage.halo * (outer_ > 1 ? strips_ : strips_ - 1) / steps_;
+    const double own = stage.overruns ? strips_ * static_cast<double>(plan_.height) : steps_;
+    return (own + stage.halo * (outer_ > 1 ? strips_ : strips_ - 1)) / steps_;
   }
 
   double share_of_strip(const StageCost& stage) const {

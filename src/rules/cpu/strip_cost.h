@@ -14,6 +14,8 @@ struct StageCost {
   double bytes = 0;
   /// How many steps of the cut loop it computes again at each cut.
   double halo = 0;
+  /// Whether its rows go on past the end of the cut loop, so that a last strip is never short.
+  bool overruns = false;
   // The rest is for contractions.
   /// What each strip loads as vectors.
   double weight_bytes = 0;

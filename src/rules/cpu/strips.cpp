@@ -123,6 +123,8 @@ Blocks try_producers(const Stages& stages, const BlockRef& root, const LoopRef& 
     });
     StageCost cost = cost_of(stages, block, count, products);
     cost.halo = halo;
+    cost.overruns = tiled != nullptr && tiled->is_contraction && problem.outer > 1 &&
+                    tiled->problem.rows > 2 * problem.steps;
     if (contains(by_rows, block)) {
       cost.bytes = 0;
     } else if (moves) {

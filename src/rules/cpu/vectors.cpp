@@ -116,8 +116,10 @@ Run price_run(const Schedule& sch, const LoopView& view, const Loops& loops, siz
   for (const Expr& access : accesses_of(view)) {
     const std::optional<int64_t> step = step_of(access, var, view);
     const bool is_shuffled =
-        access != view.target && step &&
-        (*step <= kMaxShuffledStride || transposing_loop(sch, view, access, var, run.lanes, loops));
+        access == view.target
+            ? step <= choices.short_loop && step == max_trip_count(sch, slice(loops, last + 1))
+            : step && (*step <= kMaxShuffledStride ||
+                       transposing_loop(sch, view, access, var, run.lanes, loops));
     if (step && *step <= 1) {
       cost += 1;
     } else {
