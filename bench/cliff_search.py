@@ -92,9 +92,7 @@ def flags_in_run(model: onnx.ModelProto, feeds: Arrays, roofline: Roofline) -> I
     compiled = tw.compile(model, threads=1)
     ((name, got),) = compiled.run(feeds).items()
     # ONNX Runtime's functions are rough where they are tiny, so NumPy has the last word.
-    if not agree(got, values[name]) and not agree(
-        got, ReferenceEvaluator(model).run(None, feeds)[0]
-    ):
+    if not agree(got, values[name]) and not agree(got, *ReferenceEvaluator(model).run(None, feeds)):
         yield "its result is wrong"
     # A kernel should beat its nodes run apart, each reading and writing its operands once.
     apart = {

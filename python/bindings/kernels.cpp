@@ -124,15 +124,16 @@ void bind_kernels(nb::module_& module) {
       .def(
           "with_attr",
           [](Function func, nb::handle key, nb::handle value) {
-            const nb::object name =
-                nb::isinstance<nb::dict>(key) ? key.attr("get")("global_symbol")
-                : key.equal(nb::str("global_symbol")) ? nb::borrow(value) : nb::none();
+            const nb::object name = nb::isinstance<nb::dict>(key) ? key.attr("get")("global_symbol")
+                                    : key.equal(nb::str("global_symbol")) ? nb::borrow(value)
+                                                                          : nb::none();
             if (!name.is_none()) func.name = expect<std::string>(name, "a name");
             return func;
           },
           "key"_a, "value"_a = nb::none(),
           "A copy that is called as TVM's \"global_symbol\" says. Other attributes are dropped.")
-      .def("show", [](nb::handle self) { nb::print(nb::repr(self)); }, "Print the script.")
+      .def(
+          "show", [](nb::handle self) { nb::print(nb::repr(self)); }, "Print the script.")
       .attr("__module__") = "tilewright";
 
   nb::class_<CompiledKernel, Compiled>(module, "Kernel",
@@ -147,10 +148,12 @@ void bind_kernels(nb::module_& module) {
   module.def(
       "choose_schedule",
       [](nb::handle func, const Options& options) {
-        return choose_schedule(*expect<const Function*>(entry_of(func), "a PrimFunc"), make_target(options));
+        return choose_schedule(*expect<const Function*>(entry_of(func), "a PrimFunc"),
+                               make_target(options));
       },
       "func"_a.none(), "options"_a, InDefaultMode());
-  module.def("interpret", interpret_function, "func"_a.none(), "args"_a, "keywords"_a, InDefaultMode(),
+  module.def("interpret", interpret_function, "func"_a.none(), "args"_a, "keywords"_a,
+             InDefaultMode(),
              "Run a function slowly and strictly, on the arguments that its Kernel takes.\n\n"
              "An access out of bounds, or a read of an unwritten temporary, is an error.");
   module.def(

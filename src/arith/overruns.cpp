@@ -99,8 +99,7 @@ void check_access(const Buffer& buffer, const Access& access, std::vector<Overru
   inside.assume(access.guard);
   for (size_t dim = 0; dim < buffer.rank(); ++dim) {
     const Expr& index = access.indices[dim];
-    // An index that has no possible value is in code that never runs.
-    if (!is_index(index) || inside.bounds(index).low > inside.bounds(index).high) continue;
+    if (!is_index(index)) continue;
     const Overrun overrun{buffer[access.indices], dim, true, index};
     for (const Expr& excess : {-1 - index, index - buffer->shape[dim]}) {
       if (inside.prove(lt(excess, 0))) continue;

@@ -114,7 +114,9 @@ std::vector<std::string> find_cliffs(const Module& module) {
   for (const KernelReport& report : reports) {
     const ModuleKernel& kernel = module.kernels[report.position];
     const double share = report.effort.one_by_one() * static_cast<double>(report.calls) / total;
-    if (kernel.is_scheduled || kernel.is_procedure || !is_heavy_and_scalar(report) || share < kNoticeableShare) continue;
+    if (kernel.is_scheduled || kernel.is_procedure || !is_heavy_and_scalar(report) ||
+        share < kNoticeableShare)
+      continue;
     cliffs.push_back(fmt::format(
         "about {:.0f}% of the work is done one element at a time, for '{}' in {}: {}", share * 100,
         stage_name(report.most_scalar), join(report.origins), reason_for(kernel, report)));

@@ -1,6 +1,7 @@
 #include "engine/tuned.h"
 
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "cache/cache.h"
 #include "codegen/llvm/backend.h"
@@ -33,7 +34,7 @@ TunedSettings stored_settings(const Target& target) {
 TunedSettings stored_settings_for_export(const Target& target) {
   SettingsByThreads all = read_settings(target);
   TunedSettings tuned = all[target.threads];
-  for (auto most = all.rbegin(); most != all.rend(); ++most) tuned.merge(most->second);
+  for (auto& [threads, settings] : std::views::reverse(all)) tuned.merge(settings);
   return tuned;
 }
 

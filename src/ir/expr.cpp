@@ -10,7 +10,8 @@ namespace {
 constexpr int kMaxWeight = 1 << 28;
 
 Expr finish(ExprNode node) {
-  node.has_data = node.buffer || node.op == Op::Endless || (node.op == Op::Var && node.role == VarRole::Value);
+  node.has_data =
+      node.buffer || node.op == Op::Endless || (node.op == Op::Var && node.role == VarRole::Value);
   if (node.op == Op::Var) node.newest_var = node.payload;
   for (const Expr& arg : node.args) {
     node.newest_var = std::max(node.newest_var, arg->newest_var);

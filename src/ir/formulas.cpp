@@ -98,7 +98,8 @@ Expr hypotenuse(const Expr& x, const Expr& y) {
 Expr hyperbolic_sine(const Expr& x) {
   const Expr a = absolute(x);
   const Expr rise = make_op(Op::Expm1, {a});
-  return math::with_sign_of(x, select(lt(a, 40.0), (rise + rise / (rise + 1.0)) * 0.5, hyperbolic_cosine(x)));
+  return math::with_sign_of(
+      x, select(lt(a, 40.0), (rise + rise / (rise + 1.0)) * 0.5, hyperbolic_cosine(x)));
 }
 
 Expr hyperbolic_cosine(const Expr& x) {

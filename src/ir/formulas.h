@@ -8,7 +8,9 @@
 namespace tw {
 
 /// The float type that holds every value of this type, or comes nearest to that.
-inline DType real_type(DType type) { return type == kFloat32 || type.bits <= 16 ? kFloat32 : kFloat64; }
+inline DType real_type(DType type) {
+  return type == kFloat32 || type.bits <= 16 ? kFloat32 : kFloat64;
+}
 
 inline Expr absolute(const Expr& x) { return make_op(Op::Abs, {x}); }
 inline Expr square_root(const Expr& x) { return make_op(Op::Sqrt, {x}); }

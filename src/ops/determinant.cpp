@@ -1,7 +1,7 @@
 #include "ops/determinant.h"
 
-#include "ops/creation.h"
 #include "ir/formulas.h"
+#include "ops/creation.h"
 #include "ops/reductions.h"
 
 namespace tw {

@@ -1,7 +1,7 @@
 #include "ops/normalization.h"
 
-#include "ops/elementwise.h"
 #include "ir/formulas.h"
+#include "ops/elementwise.h"
 #include "ops/movement.h"
 
 namespace tw {

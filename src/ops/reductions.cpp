@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "ops/elementwise.h"
 #include "ir/formulas.h"
+#include "ops/elementwise.h"
 #include "ops/movement.h"
 
 namespace tw {
@@ -17,7 +17,6 @@ Buffer finish(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_
 }  // namespace
 
 DType accumulator_type(DType type) { return type == kFloat16 ? kFloat32 : type; }
-
 
 Buffer convert(GraphBuilder& graph, const Buffer& x, DType type) {
   return x->type == type

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "ops/elementwise.h"
 #include "ir/formulas.h"
+#include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
 #include "ops/sampling.h"

@@ -1,7 +1,7 @@
 #include "ops/sampling.h"
 
-#include "ops/elementwise.h"
 #include "ir/formulas.h"
+#include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
 

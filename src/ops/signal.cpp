@@ -1,8 +1,8 @@
 #include "ops/signal.h"
 
+#include "ir/formulas.h"
 #include "ir/printer.h"
 #include "ops/creation.h"
-#include "ir/formulas.h"
 #include "ops/fourier.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"

@@ -3,11 +3,11 @@
 #include <cmath>
 #include <numbers>
 
+#include "ir/formulas.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
 #include "ops/activations.h"
 #include "ops/creation.h"
-#include "ir/formulas.h"
 #include "ops/movement.h"
 #include "ops/procedure.h"
 #include "ops/reductions.h"

@@ -24,7 +24,8 @@ int64_t estimated_size(const std::vector<Axis>& axes);
 std::optional<Polynomial> stride_of(const Expr& load, const Var& axis, const Analyzer& domain);
 
 /// The same away from the borders, where lowering drops a stencil's clamps.
-std::optional<Polynomial> inner_stride_of(const Expr& load, const Var& axis, const Analyzer& domain);
+std::optional<Polynomial> inner_stride_of(const Expr& load, const Var& axis,
+                                          const Analyzer& domain);
 
 /// Whether stepping past the end of `inner` reaches the same element as one step of `outer`.
 bool is_contiguous(const Exprs& loads, const Axis& outer, const Axis& inner,

@@ -23,9 +23,10 @@ BlockRef Schedule::cache_work(const BlockRef& block, size_t read_index) {
                               replace_parts(stage.value, {{work, cache.buffer[loads[0]->args]}})});
   const Stmt nest = site.own_nest().stmt();
   const BlockRef result{block_of_nest(cache.nest)->id};
-  commit(nest,
-         make_stmt(Seq{{cache.buffer}, {cache.nest, replace(nest, site.stmt(), make_stmt(reader))}}),
-         {"cache_work", {{block}, number(read_index)}, result});
+  commit(
+      nest,
+      make_stmt(Seq{{cache.buffer}, {cache.nest, replace(nest, site.stmt(), make_stmt(reader))}}),
+      {"cache_work", {{block}, number(read_index)}, result});
   return result;
 }
 

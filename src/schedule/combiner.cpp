@@ -63,7 +63,7 @@ Expr uncast_index(const Expr& recorded) {
 Expr narrowed_update(const Accumulator& index) {
   const Expr rival = rival_of(index);
   const std::map<Expr, Expr> narrow = {{cast(kIndex, index.element), index.element},
-                             {uncast_index(rival), rival}};
+                                       {uncast_index(rival), rival}};
   return rewrite(index.update, [&](const Expr& e) {
     const bool is_pair = is_comparison(e.op()) && e.arg(0).type() == kIndex &&
                          narrow.contains(e.arg(0)) && narrow.contains(e.arg(1));

@@ -68,7 +68,7 @@ class Executor {
     if (!e->has_data) return e;
     if (const auto local = locals_.find(e); local != locals_.end()) return local->second;
     if (!e->buffer) return checked(map_args(e, [&](const Expr& arg) { return read(arg, state); }));
-    const Expr element = locate(e, state);
+    Expr element = locate(e, state);
     const auto found = std::ranges::find(state, element, &Update::element);
     if (found == state.end()) return element;
     const auto holds = [&](const Expr& test) { return contains(holding_, test); };

@@ -77,7 +77,8 @@ std::optional<std::string> canonical_name(std::string_view dotted, std::string_v
   }
   for (const std::string_view prefix : std::initializer_list<std::string_view>{
            own_prefix, "T", "Ts", "Tx", "tir", "tirx", "ty", "tvm.script.tir", "tvm.script.tirx",
-           "tvm.script.s_tir", "tvm.script.ty", "tvm.tir", "tvm.tirx", "tilewright.script", "math"}) {
+           "tvm.script.s_tir", "tvm.script.ty", "tvm.tir", "tvm.tirx", "tilewright.script",
+           "math"}) {
     if (dotted.starts_with(prefix) && dotted.substr(prefix.size()).starts_with('.')) {
       return std::string(resolve(dotted.substr(prefix.size() + 1)));
     }

@@ -26,7 +26,8 @@ std::optional<Helper> Evaluator::helper_named(const SyntaxNode& node) const {
 
 bool Evaluator::calls_helper(const SyntaxNode& node) const {
   return (node.kind == SyntaxNode::Kind::Call && helper_named(node.items[0])) ||
-         std::ranges::any_of(node.items, [&](const SyntaxNode& item) { return calls_helper(item); });
+         std::ranges::any_of(node.items,
+                             [&](const SyntaxNode& item) { return calls_helper(item); });
 }
 
 }  // namespace tw::script

@@ -42,7 +42,8 @@ class Evaluator {
   bool is_in_innermost_scope(const std::string& name) const;
   bool is_defined(const std::string& name) const;
 
-  /// Binds a `def`. One at the top level is read only when it is called, since it may be any Python.
+  /// Binds a `def`. One at the top level is read only when it is called, since it may be any
+  /// Python.
   void define(const Statement& syntax);
   void define_later(const Line& line);
   /// A scope that sees what the helper's definition does.

@@ -24,7 +24,9 @@ ScriptValue Translator::frozen(ScriptValue value) {
 
 void Translator::bind_arguments(const Helper& helper, const CallArguments& arguments) {
   const std::vector<SyntaxNode>& params = helper.syntax->value.items;
-  const auto has_default = [](const SyntaxNode& param) { return static_cast<bool>(param.items[1]); };
+  const auto has_default = [](const SyntaxNode& param) {
+    return static_cast<bool>(param.items[1]);
+  };
   const ScriptValues values = arguments.match(
       map(params, [](const SyntaxNode& param) { return std::string_view(param.text); }),
       static_cast<size_t>(std::ranges::find_if(params, has_default) - params.begin()));
@@ -33,7 +35,8 @@ void Translator::bind_arguments(const Helper& helper, const CallArguments& argum
     return value ? value : eval_.evaluate(param.items[1]);
   });
   for (size_t i = 0; i < params.size(); ++i)
-    assign_value({SyntaxNode::Kind::Name, params[i].at, params[i].text}, given[i], helper.syntax->body);
+    assign_value({SyntaxNode::Kind::Name, params[i].at, params[i].text}, given[i],
+                 helper.syntax->body);
 }
 
 void Translator::give_result(Exit& function, const ScriptValue& value) {

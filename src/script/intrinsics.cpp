@@ -108,7 +108,11 @@ const std::map<std::string_view, Composite>& composites() {
       {"log2", on_float(log2_of)},
       {"exp10", on_float(exp10_of)},
       {"log10", on_float([](X x) { return logarithm(x) / std::numbers::ln10; })},
-      {"sign", {1, [](const Args& args) { return Typed{sign_of(args[0].expr), args[0].declared, args[0].bare}; }}},
+      {"sign",
+       {1,
+        [](const Args& args) {
+          return Typed{sign_of(args[0].expr), args[0].declared, args[0].bare};
+        }}},
       {"tan", on_float(tangent)},
       {"asin", on_float(arcsine)},
       {"acos", on_float(arccosine)},

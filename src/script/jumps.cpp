@@ -26,7 +26,8 @@ Expr Translator::make_flag(const std::string& name) {
 }
 
 Expr Translator::open_loop(Suite body, bool is_left_early) {
-  is_left_early |= jumps_out(body, Statement::Kind::Break) || jumps_out(body, Statement::Kind::Return);
+  is_left_early |=
+      jumps_out(body, Statement::Kind::Break) || jumps_out(body, Statement::Kind::Return);
   const Expr goes_on = is_left_early ? make_flag("goes_on") : Expr(true);
   exits_.push_back({.goes_on = goes_on, .is_live = goes_on});
   return goes_on;

@@ -149,8 +149,9 @@ std::vector<Function> parse(std::string_view raw, const ParseOptions& options, b
       }
       found = mains;
     }
-    return map(found,
-               [&](const FunctionCandidate& candidate) { return translate(candidate, lines, options); });
+    return map(found, [&](const FunctionCandidate& candidate) {
+      return translate(candidate, lines, options);
+    });
   } catch (const LocatedError& error) {
     throw Error(render(error, text, options.file, options.first_line));
   }

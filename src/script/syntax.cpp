@@ -102,8 +102,12 @@ class SyntaxReader {
       result.value = expression();
     } else if (peek().is("def")) {
       FunctionSyntax helper = function();
-      result = {Statement::Kind::Define, helper.at, {Name, helper.at, helper.name}, {},
-                make(Tuple, helper.at, "", std::move(helper.params)), std::move(helper.body)};
+      result = {Statement::Kind::Define,
+                helper.at,
+                {Name, helper.at, helper.name},
+                {},
+                make(Tuple, helper.at, "", std::move(helper.params)),
+                std::move(helper.body)};
     } else {
       return accept("else") ? suite() : simple_statements();
     }

@@ -52,7 +52,8 @@ class Translator {
     /// Cleared when it ends, and when the rest of this turn is skipped.
     Expr goes_on = true;
     Expr is_live = true;
-    /// For a helper that returns in several places: the frame that is to hold its results, and those.
+    /// For a helper that returns in several places: the frame that is to hold its results, and
+    /// those.
     Frame* caller = nullptr;
     std::optional<std::vector<Mutable>> results;
     bool returns_tuple = false;

@@ -130,7 +130,7 @@ def _in_order(tensors: Sequence[Tensor], found: dict[str, Tensor]) -> list[Tenso
 def _without_marks(text: str) -> str:
     """Only names that would otherwise meet keep a number."""
     marked = dict.fromkeys(re.findall(r"\b(\w+?)(__\d+)", text))
-    plain = {}
+    plain: dict[str, str] = {}
     for name, mark in marked:
         taken = builtins.sum(other == name for other, _ in itertools.islice(marked, len(plain)))
         plain[name + mark] = f"{name}_{taken}" if taken or name == "T" else name

@@ -97,7 +97,7 @@ Value* Emitter::in_lockstep(const Expr& e) {
   const auto group =
       std::ranges::find(lockstep_calls, e, [](const Exprs& each) { return each[0]; });
   if (group == lockstep_calls.end()) return nullptr;
-  const Exprs calls = *group;
+  const Exprs calls = std::move(*group);
   lockstep_calls.erase(group);
   std::vector<Value*> args;
   for (size_t at = 0; at < e->args.size(); ++at) {

@@ -1,7 +1,7 @@
 #include "ops/quantized/linear.h"
 
-#include "ops/elementwise.h"
 #include "ir/formulas.h"
+#include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
 

@@ -45,9 +45,11 @@ std::optional<LoopKinds> sort_loops(const PerfectNest& nest, const Updates& upda
       return std::nullopt;
   }
   // The result's buffer has the order of the first element's.
-  std::ranges::stable_sort(kinds.spatial, {}, [&](const For& loop) {
-    const Exprs& indices = elements[0]->args;
-    return std::ranges::find_if(indices, [&](const Expr& index) { return uses(index, loop.var); });
+  const std::vector<Var> order = loop_vars(kinds.spatial);
+  std::ranges::sort(kinds.spatial, {}, [&](const For& loop) {
+    const auto is_its_own = [&](const Expr& index) { return uses(index, loop.var); };
+    return std::pair(std::ranges::find_if(elements[0]->args, is_its_own),
+                     index_of(order, loop.var));
   });
   return kinds;
 }

@@ -66,7 +66,7 @@ Stmt open_loops(const Stmt& stmt, const Surroundings& around) {
   if (const For* loop = stmt.as<For>()) return open_loop(*loop, around);
   if (const Let* let = stmt.as<Let>(); let != nullptr && has_loops(let->body))
     return open_loops(as_cell(*let), around);
-  const Stmt opened =
+  Stmt opened =
       map_children(map_own_exprs(stmt, [&](const Expr& e) { return around.known.simplify(e); }),
                    [&](const Stmt& child) { return open_loops(child, around); });
   const If* branch = opened.as<If>();

@@ -147,7 +147,7 @@ void fill_gaps(Stmt& nest, const Writer& writer) {
 
 Stmt rename_overwritten(const Stmt& stmt, const Analyzer& known) {
   if (!has_loops(stmt)) return stmt;
-  const Stmt inner = map_children(stmt, known, rename_overwritten);
+  Stmt inner = map_children(stmt, known, rename_overwritten);
   if (inner.as<Seq>() == nullptr) return inner;
   Seq seq = as_seq(inner);
   std::map<Buffer, size_t> last_writers;

@@ -1,8 +1,8 @@
 // Arithmetic, logic, comparisons and casts.
 
 #include "import/onnx/operators/formulas.h"
-#include "ops/creation.h"
 #include "ir/formulas.h"
+#include "ops/creation.h"
 #include "ops/reductions.h"
 
 namespace tw::onnx {

@@ -2,10 +2,10 @@
 // again, since fusion is the compiler's work.
 
 #include "import/onnx/operator.h"
+#include "ir/formulas.h"
 #include "ops/activations.h"
 #include "ops/attention/attention.h"
 #include "ops/elementwise.h"
-#include "ir/formulas.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalization.h"

@@ -3,9 +3,9 @@
 #include "ops/recurrent.h"
 
 #include "import/onnx/operator.h"
+#include "ir/formulas.h"
 #include "ops/activations.h"
 #include "ops/creation.h"
-#include "ir/formulas.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
 #include "ops/slicing.h"
