@@ -119,7 +119,6 @@ int parse_and_run(int argc, char** argv) {
       tw::cli::tune_command);
   add_inputs(*tune, args);
   tune->add_option("--seconds", args.tuning_seconds, "How long to search for")
-      ->check(CLI::PositiveNumber)
       ->capture_default_str();
 
   CLI::App* check = add_command(

@@ -10,12 +10,14 @@
 #include <set>
 #include <utility>
 
+#include "engine/kernel_source.h"
 #include "engine/trial.h"
 #include "engine/tuned.h"
 #include "execute/native_model.h"
 #include "execute/prepare.h"
 #include "graph/builder.h"
 #include "ir/equality.h"
+#include "ir/usage.h"
 #include "rules/rules.h"
 #include "runtime/cpus.h"
 #include "support/parallel.h"
@@ -74,6 +76,18 @@ struct Climber {
   }
 };
 
+/// Whether a `while` ends may hang on its inputs, and a running kernel cannot be interrupted.
+void require_real_inputs(const Prototype& prototype, const Module& module,
+                         const GivenArguments& given) {
+  const auto is_endless = [](const For& loop) { return loop.range.extent == endless(); };
+  const auto has_while = [&](const ModuleKernel& kernel) {
+    return has_loops(kernel.scheduled.body, is_endless);
+  };
+  if (given.arrays.empty() && given.numbers.empty() && !prototype.signature.empty() &&
+      std::ranges::any_of(module.kernels, has_while))
+    fail("the kernel has a 'while', which might never end on made-up inputs. Give it real ones");
+}
+
 class Tuner {
  public:
   Tuner(const Source& source, const Options& options)
@@ -122,6 +136,7 @@ class Tuner {
     Build untuned = build_program(graph_, target_, how_);
     const std::shared_ptr<const Model> model =
         load_program(prepare(std::move(untuned.program)), target_.threads);
+    if (prototype != nullptr) require_real_inputs(*prototype, untuned.module, given);
     Trial trial =
         in_context("tuning runs the model, on made-up inputs unless it is given some",
                    [&] { return Trial(model, example_arguments(*model, prototype, given)); });
@@ -218,6 +233,9 @@ Tuning tune(const Source& source, const Options& options, const GivenArguments& 
   if (!(seconds > 0) || !std::isfinite(seconds)) fail("cannot tune for {} seconds", seconds);
   if (source.kind() == SourceKind::LanguageModel)
     fail("'{}' is a language model, and those cannot be tuned", source.name());
+  if (const auto* kernel = dynamic_cast<const KernelSource*>(&source);
+      kernel != nullptr && kernel->function_options().is_scheduled)
+    fail("a Schedule is compiled as it is, so it cannot be tuned. Give its function instead");
   if (make_target(options).gpu != nullptr) fail("tuning is for CPUs, not for '{}'", options.target);
   try {
     return Tuner(source, options).run(source.prototype(), given, seconds);

@@ -33,11 +33,12 @@ std::vector<For> loops_crossed(const Site& site, const Site& target, const Stmt&
     if (const For* inner = path[i].as<For>()) {
       loops.push_back(*inner);
       const std::vector<Buffer> watched = buffers_read(without(path[i], site.stmt()));
-      is_safe = !(inner->range.min + inner->range.extent)->has_data &&
-                std::ranges::all_of(outputs, [&](const Buffer& buffer) {
-                  return !contains(watched, buffer) ||
-                         is_independent(buffer, *inner, context_at(slice(path, 0, i + 1)));
-                });
+      is_safe =
+          !(inner->range.min + inner->range.extent)->has_data &&
+          std::ranges::all_of(outputs, [&](const Buffer& buffer) {
+            return !contains(watched, buffer) ||
+                   is_private_to_iterations(buffer, *inner, context_at(slice(path, 0, i + 1)));
+          });
     } else if (const Seq* seq = path[i].as<Seq>()) {
       is_safe = !overlap(
           buffers_read(make_seq(slice(seq->stmts, 0, index_of(seq->stmts, path[i + 1])))), outputs);

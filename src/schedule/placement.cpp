@@ -84,7 +84,7 @@ Supply supply_of(const Site& site, const Site& target, const Path& route, const 
     if (loop == nullptr || !contains(buffers_written(stmt), buffer)) continue;
     holder = loop;
     context = context_at(slice(target.path(), 0, index_of(target.path(), stmt) + 1));
-    supply.is_final &= is_independent(buffer, *loop, context);
+    supply.is_final &= is_private_to_iterations(buffer, *loop, context);
   }
   const std::vector<Axis> dims = dims_of(buffer);
   supply.write = writes_to(buffer, holder->body).back();

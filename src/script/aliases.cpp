@@ -68,6 +68,8 @@ std::optional<std::string> canonical_name(std::string_view dotted, std::string_v
                                {"len", "len"},
                                {"float", "float"},
                                {"int", "int32"},
+                               {"round", "whole"},
+                               {"reversed", "reversed"},
                                {"bool", "bool"},
                                {"TypeVar", "TypeVar"},
                                {"typing.TypeVar", "TypeVar"},

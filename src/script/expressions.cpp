@@ -15,13 +15,13 @@ namespace {
 
 constexpr size_t kMaxItems = 1000;
 
-/// Holds a flag true for as long as it lives.
-class Raised {
+/// Holds a flag at a value for as long as it lives.
+class Setting {
  public:
-  explicit Raised(bool& flag) : flag_(flag), before_(std::exchange(flag, true)) {}
-  Raised(const Raised&) = delete;
-  Raised& operator=(const Raised&) = delete;
-  ~Raised() { flag_ = before_; }
+  Setting(bool& flag, bool value) : flag_(flag), before_(std::exchange(flag, value)) {}
+  Setting(const Setting&) = delete;
+  Setting& operator=(const Setting&) = delete;
+  ~Setting() { flag_ = before_; }
 
  private:
   bool& flag_;
@@ -84,8 +84,24 @@ Typed extreme(DType type, bool highest) {
   return typed(make_const(type.is_float() ? Scalar{type, limit.bits - 1} : limit));
 }
 
+ScriptValue size_value(const Expr& size, Position at) {
+  return {size.op() == Op::Const ? bare_number(size) : Typed{size, kInt32}, at};
+}
+
+/// A position past either end gives the last item.
+Typed pick_number(const ScriptValues& items, const Expr& position) {
+  Typed chosen = items.back().number();
+  const Expr from_start = select(lt(position, 0), position + std::ssize(items), position);
+  for (size_t at = items.size() - 1; at-- > 0;)
+    chosen = choose(typed(eq(from_start, static_cast<int64_t>(at))), items[at].number(), chosen);
+  return chosen;
+}
+
 ScriptValue pick(const ScriptValues& items, const ScriptValue& position) {
+  constexpr int64_t kMostChoices = 64;
   const int64_t count = std::ssize(items);
+  if (!position.index().as_int() && count > 0 && count <= kMostChoices)
+    return {pick_number(items, position.index())};
   const int64_t at = position.index().as_int().value_or(count);
   if (at < -count || at >= count) {
     fail_at(position.at, "expected a constant position in a tuple of {} items", count);
@@ -106,7 +122,8 @@ ScriptValue Evaluator::evaluate(const SyntaxNode& node) {
 }
 
 ScriptValue Evaluator::evaluate_indices(const SyntaxNode& node) {
-  const Raised flag(in_index_);
+  const Setting index(in_index_, true);
+  const Setting conversion(in_conversion_, false);
   return evaluate(node);
 }
 
@@ -212,9 +229,7 @@ ScriptValue Evaluator::attribute(const SyntaxNode& node) {
   const ScriptValue owner = evaluate(node.items[0]);
   if (node.text == "dtype" && owner.as<Typed>() != nullptr) return {owner.number().declared.name()};
   const View& view = owner.view();
-  const auto size = [&](const Expr& e) {
-    return ScriptValue{e.op() == Op::Const ? bare_number(e) : Typed{e, kInt32}, node.at};
-  };
+  const auto size = [&](const Expr& e) { return size_value(e, node.at); };
   if (node.text == "shape") return {map(view.shape, size)};
   if (node.text == "strides") return {map(view.strides, size)};
   if (node.text == "elem_offset") return size(view.offset);
@@ -255,7 +270,8 @@ CallArguments Evaluator::arguments(const SyntaxNode& call) {
 }
 
 CallArguments Evaluator::index_arguments(const SyntaxNode& call) {
-  const Raised flag(in_index_);
+  const Setting index(in_index_, true);
+  const Setting conversion(in_conversion_, false);
   return arguments(call);
 }
 
@@ -282,7 +298,9 @@ ScriptValue Evaluator::subscript(const SyntaxNode& node) {
   const auto parts =
       inside.kind == SyntaxNode::Kind::Tuple ? std::span(inside.items) : std::span(&inside, 1);
   if (std::ranges::find(parts, SyntaxNode::Kind::Slice, &SyntaxNode::kind) == parts.end()) {
-    return {typed(element(source, evaluate_indices(inside)))};
+    const Expr load = element(source, evaluate_indices(inside));
+    read_.push_back(load->buffer);
+    return {typed(load)};
   }
   Region region{source.view(), {}};
   const Exprs& shape = region.view.shape;
@@ -319,7 +337,10 @@ ScriptValue Evaluator::operation(const SyntaxNode& node) {
       return {typed((left.text() == operands[1].text()) == (node.text == "=="))};
     }
   }
-  const std::vector<Typed> numbers = map(operands, std::mem_fn(&ScriptValue::number));
+  std::vector<Typed> numbers = map(operands, std::mem_fn(&ScriptValue::number));
+  if (node.text == "/" && in_conversion_ && !common_type(numbers).is_float() &&
+      !std::ranges::all_of(numbers, &Typed::bare))
+    numbers[0] = typed(convert(kFloat64, numbers[0]));
   if (node.text == "/" && !common_type(numbers).is_float() && !in_index_ &&
       !std::ranges::all_of(numbers, &Typed::bare)) {
     fail("'/' on integers is ambiguous; expected '//', T.truncdiv or a cast to a float");
@@ -327,19 +348,37 @@ ScriptValue Evaluator::operation(const SyntaxNode& node) {
   return {apply_operator(node.text, numbers)};
 }
 
+ScriptValue Evaluator::inline_call(const Helper& helper, const SyntaxNode& node) {
+  const std::vector<Buffer> earlier = read_;
+  const CallArguments given = arguments(node);
+  const Setting index(in_index_, false);
+  const Setting conversion(in_conversion_, false);
+  const Expr condition = std::exchange(wanted_, true);
+  const size_t stores = stored_.size();
+  ScriptValue result = call_helper(helper, given, condition);
+  wanted_ = condition;
+  for (const Buffer& buffer : slice(stored_, stores)) {
+    if (contains(earlier, buffer)) {
+      fail("this call changes '{}', which its statement has read; expected it on a line of its own",
+           buffer->name);
+    }
+  }
+  read_ = concat(read_, earlier);
+  return result;
+}
+
 ScriptValue Evaluator::call(const SyntaxNode& node) {
   const SyntaxNode& function = node.items[0];
-  if (const std::optional<Helper> helper = helper_named(function)) {
-    const CallArguments given = arguments(node);
-    const Expr condition = std::exchange(wanted_, true);
-    const bool in_index = std::exchange(in_index_, false);
-    ScriptValue result = call_helper(*helper, given, condition);
-    std::tie(wanted_, in_index_) = std::pair(condition, in_index);
-    return result;
-  }
+  if (const std::optional<Helper> helper = helper_named(function))
+    return inline_call(*helper, node);
   const std::string name = callee(node);
   if (name == "if_then_else" && node.items.size() >= 4 && calls_helper(node))
     return choice(node.items[1], node.items[2], node.items[3]);
+  // `int(a / b)` is the same in integers, and then stays an index.
+  const bool converts = contains<std::string>({"int", "float", "round"}, dotted_name(function)) &&
+                        !(in_index_ && name == "int32" && node.items.back().text == "/" &&
+                          node.items.back().height == 2);
+  const Setting conversion(in_conversion_, in_conversion_ || converts);
   if (!name.empty()) return builtin_call(name, node);
   if (function.kind == SyntaxNode::Kind::Attribute && function.text == "astype") {
     return {converted(arguments(node).match({"dtype"}, 1)[0].dtype(), evaluate(function.items[0]))};
@@ -380,13 +419,21 @@ ScriptValue Evaluator::builtin_call(const std::string& name, const SyntaxNode& n
   }
   if (name == "infinity") return {converted(match({"dtype"})[0].dtype(), {"inf", node.at})};
   if (name == "float") {
-    const Expr value = converted(kFloat64, match({"value"})[0]).expr;
-    if (value.op() != Op::Const) fail("expected a constant; T.Cast converts other values");
-    return {bare_number(value)};
+    const ScriptValue given = match({"value"})[0];
+    const Expr value = converted(kFloat64, given).expr;
+    if (value.op() == Op::Const) return {bare_number(value)};
+    return given.number().declared.is_float() ? given : ScriptValue{converted(kFloat32, given)};
+  }
+  if (name == "whole") {
+    const Typed value = match({"number"})[0].number();
+    if (!value.declared.is_float()) return {value};
+    return {typed(convert(kInt32, call_intrinsic("round", {value})))};
   }
   if (name == "len") {
     const ScriptValue tuple = match({"tuple"})[0];
-    if (tuple.as<ScriptValues>() == nullptr) tuple.expected("a tuple");
+    if (const auto* array = tuple.as<View>(); array != nullptr && !array->shape.empty())
+      return size_value(array->shape[0], node.at);
+    if (tuple.as<ScriptValues>() == nullptr) tuple.expected("a tuple or an array");
     return {bare_number(tuple.items().size())};
   }
   if (name == "meta_var") return match({"value"})[0];

@@ -52,6 +52,11 @@ class Evaluator {
   /// Inlines a call that happens if the condition holds.
   std::function<ScriptValue(const Helper&, const CallArguments&, const Expr&)> call_helper;
 
+  /// An expression reads its arrays when its statement runs, which is after any helper in it. These
+  /// let a call see that it would change an operand to its left.
+  void start_statement() { read_.clear(); }
+  void note_store(const Buffer& buffer) { stored_.push_back(buffer); }
+
   /// A new size, or the one that a quoted dimension has declared under this name.
   Typed declare_symbol(const std::string& name, DType declared);
   /// The size that `T.int32()`, `T.var(...)` or the like declares, if `node` is such a call.
@@ -80,6 +85,7 @@ class Evaluator {
   /// Evaluates what matters only if `condition` holds, such as an arm of a choice.
   ScriptValue evaluate_if(const Expr& condition, const SyntaxNode& node);
   ScriptValue choice(const SyntaxNode& test, const SyntaxNode& first, const SyntaxNode& second);
+  ScriptValue inline_call(const Helper& helper, const SyntaxNode& node);
   std::optional<Helper> helper_named(const SyntaxNode& node) const;
   ScriptValue builtin_call(const std::string& name, const SyntaxNode& node);
   void declare_unknown_names(const SyntaxNode& node);
@@ -90,6 +96,10 @@ class Evaluator {
   std::set<Var> open_symbols_;
   std::map<std::string, Typed> quoted_symbols_;
   bool in_index_ = false;
+  /// Inside Python's `int`, `float` and `round`, `/` is Python's too.
+  bool in_conversion_ = false;
+  std::vector<Buffer> read_;
+  std::vector<Buffer> stored_;
   std::map<std::string, const Line*> later_helpers_;
   /// What must hold for the current expression to be evaluated.
   Expr wanted_ = true;

@@ -66,9 +66,10 @@ bool always_returns(Suite statements) {
 
 bool reassigns(Suite statements, const std::string& name) {
   for (const Statement& each : statements) {
-    // An annotated assignment or a loop declares another variable of that name.
+    // An annotated assignment or a loop without a break declares another variable of that name.
     if (lists(each.target, name)) {
       if (each.kind == Statement::Kind::Assign) return !each.annotation;
+      if (jumps_out(each.body, StatementKind::Break)) return true;
     } else if (each.kind != StatementKind::Define &&
                (reassigns(each.body, name) || reassigns(each.otherwise, name))) {
       return true;

@@ -89,10 +89,11 @@ void Translator::translate(Suite statements) {
 }
 
 void Translator::statement(const Statement& syntax, Suite rest) {
+  eval_.start_statement();
   switch (syntax.kind) {
     case Statement::Kind::Expression: return command(syntax.value);
     case Statement::Kind::Assign: return assign(syntax, rest);
-    case Statement::Kind::For: return loop(syntax);
+    case Statement::Kind::For: return loop(syntax, rest);
     case Statement::Kind::With: return with(syntax);
     case Statement::Kind::If: return branch(syntax, rest);
     case Statement::Kind::While: return while_loop(syntax);
@@ -233,18 +234,26 @@ void Translator::assign(const Statement& syntax, Suite rest) {
       target.kind == SyntaxNode::Kind::Name ? eval_.local(target.text) : nullptr;
   if (known != nullptr && known->as<Mutable>() != nullptr)
     return assign_local(*known->as<Mutable>(), value.number(), is_sum);
-  if (target.kind == SyntaxNode::Kind::Subscript) {
-    const ScriptValue owner = eval_.evaluate(target.items[0]);
-    if (owner.as<Pointer>() == nullptr) owner.view();
-    return store(eval_.number(target).expr, value.number(), is_sum);
-  }
-  assign_value(target, value, rest);
+  if (target.kind == SyntaxNode::Kind::Subscript) return assign_element(target, value, is_sum);
+  const bool is_chain = target.kind == SyntaxNode::Kind::Tuple && target.text == "=";
+  assign_value(target, is_chain ? ScriptValue{ScriptValues(target.items.size(), value)} : value,
+               rest);
+}
+
+void Translator::assign_element(const SyntaxNode& target, const ScriptValue& value, bool may_fuse) {
+  const ScriptValue owner = eval_.evaluate(target.items[0]);
+  if (owner.as<Pointer>() == nullptr) owner.view();
+  store(eval_.number(target).expr, value.number(), may_fuse);
 }
 
 void Translator::assign_value(const SyntaxNode& target, const ScriptValue& value, Suite rest) {
   if (target.kind == SyntaxNode::Kind::Tuple) {
     ScriptValues items = value.items();
-    const std::vector<std::string> listed = names(target, items.size());
+    SyntaxNode plain = target;
+    for (SyntaxNode& item : plain.items) {
+      if (item.kind == SyntaxNode::Kind::Subscript) item = {SyntaxNode::Kind::Name, item.at, "_"};
+    }
+    const std::vector<std::string> listed = names(plain, items.size());
     // Every item is read before any is assigned.
     for (size_t i = 0; i < items.size(); ++i) {
       auto* number = std::get_if<Typed>(&items[i].form);
@@ -253,6 +262,7 @@ void Translator::assign_value(const SyntaxNode& target, const ScriptValue& value
     for (size_t i = 0; i < items.size(); ++i) assign_value(target.items[i], items[i], rest);
     return;
   }
+  if (target.kind == SyntaxNode::Kind::Subscript) return assign_element(target, value);
   const std::string name = names(target, 1)[0];
   const ScriptValue* known = eval_.local(name);
   if (known != nullptr && known->as<Mutable>() != nullptr) {
@@ -333,6 +343,7 @@ void Translator::store(const Expr& element, const Typed& value, bool may_fuse) {
       stored = combine(Reducer::Sum, element, stored.arg(1 - side));
     }
   }
+  eval_.note_store(element->buffer);
   emit(make_stmt(Store{element->buffer, element->args, stored, {}}));
 }
 

@@ -193,7 +193,15 @@ class SyntaxReader {
     if (accept(":")) result.annotation = expression();
     expect("=");
     result.value = values();
+    if (!result.annotation && peek().is("=")) chain_targets(result);
     return result;
+  }
+
+  /// `a = b = value` gets the target `a, b`, whose text marks it.
+  void chain_targets(Statement& first) {
+    std::vector<SyntaxNode> targets = list(first.target);
+    for (; accept("="); first.value = expression()) targets.push_back(first.value);
+    first.target = make(Tuple, first.at, "=", std::move(targets));
   }
 
   SyntaxNode name() {

@@ -70,6 +70,7 @@ class Translator {
   void assign(const Statement& syntax, Suite rest);
   bool declaration(const SyntaxNode& target, const SyntaxNode& call);
   void assign_value(const SyntaxNode& target, const ScriptValue& value, Suite rest);
+  void assign_element(const SyntaxNode& target, const ScriptValue& value, bool may_fuse = false);
   void define_local(const SyntaxNode& target, const Typed& value, Suite rest,
                     bool is_annotated = false);
   void assign_local(const Mutable& local, const Typed& value, bool may_fuse = false);
@@ -84,7 +85,10 @@ class Translator {
   static std::vector<std::string> names(const SyntaxNode& target, size_t count);
 
   // loops.cpp
-  void loop(const Statement& syntax);
+  void loop(const Statement& syntax, Suite rest);
+  /// The local that keeps a counter's last value, if the loop has a `break` and there is a use.
+  std::optional<Mutable> lasting_counter(const Statement& syntax, const std::string& name,
+                                         Suite rest);
   void launch_thread(const SyntaxNode& target, const SyntaxNode& call);
 
   // jumps.cpp

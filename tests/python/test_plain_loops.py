@@ -210,6 +210,86 @@ def test_planes_are_interleaved_by_shuffles(count, dtype):
         np.testing.assert_array_equal(output_of(func, [x], np.zeros(x.T.shape, dtype)), x.T)
 
 
+LIKE_PYTHON = {
+    "a counter after a break": """
+        for r in range(20):
+            j = -1
+            for j in range(r):
+                if X[r, j] > 1:
+                    break
+            for k in range(20):
+                if X[k, r] > 1:
+                    break
+            Y[r, 0], Y[r, 1] = j, k
+    """,
+    "swaps and chains": """
+        for i in range(20):
+            a = b = X[i, 0]
+            for j in reversed(range(1, i)):
+                a += b
+                Y[i, j], Y[j, i] = Y[j, i] + a, Y[i, j]
+                Y[0, 0] = j
+    """,
+    "conversions": """
+        for i in range(len(X)):
+            Y[i, 0] = X[int(i / 20 * 16), int(i / 3)] + float(i) + round(X[i, 1] * 5) + round(i / 2)
+    """,
+    "steps that vary": """
+        for i in range(1, 20):
+            for j in range(i, 20, i):
+                Y[0, j] += 1
+            for j in range(19, 2, -i):
+                Y[1, j] += i
+    """,
+    "a tuple of taps": """
+        taps = (0.25, 0.5, 1)
+        for i in range(18):
+            for k in range(3):
+                Y[i, 0] += X[0, i + k] * taps[k] + taps[k - 3]
+    """,
+    "elimination": """
+        for k in range(20):
+            for i in range(k + 1, 20):
+                Y[i, k] /= Y[k, k] + 9
+                for j in range(k + 1, 20):
+                    Y[i, j] -= Y[i, k] * Y[k, j]
+    """,
+    "steps in time": """
+        for t in range(1, 20):
+            for j in range(1, 19):
+                Y[t, j] = (Y[t - 1, j - 1] + Y[t - 1, j + 1]) * 0.5
+    """,
+    "a filter that scatters": """
+        for i in range(4):
+            for k in range(16):
+                Y[0, i + k] += X[0, i] * X[1, k]
+    """,
+}
+
+
+@pytest.mark.parametrize("name", LIKE_PYTHON)
+def test_it_runs_as_in_python(name):
+    x, want = normal(20, 20), normal(20, 20, seed=1)
+    func = kernel(LIKE_PYTHON[name], X=(20, 20), Y=(20, 20))
+    got = output_of(func, [x], want)
+    exec(textwrap.dedent(LIKE_PYTHON[name]), {"X": x, "Y": want})
+    np.testing.assert_allclose(got, want, atol=1e-5)
+    assert tw.structural_equal(tw.parse(func.script()), func)
+
+
+@pytest.mark.parametrize("name", ["elimination", "steps in time", "a filter that scatters"])
+def test_the_work_inside_a_step_gets_vectors(name):
+    assert "in vectors" in tw.show(kernel(LIKE_PYTHON[name], X=(20, 20), Y=(20, 20)), "why")
+
+
+@pytest.mark.parametrize("line", ["Y[0] = C[0] + bump(C)", "Y[int(bump(C))] = C[0]"])
+def test_a_helper_may_not_change_what_its_statement_has_read(line):
+    helper = "\ndef bump(A):\n    A[0] += 1\n    return A[0]\n"
+    kernel(helper + "Y[0] = bump(C) + C[0]", C=(1,), Y=(4,))
+    with pytest.raises(tw.Error, match="this call changes 'C'"):
+        kernel(helper + line, C=(1,), Y=(4,))
+
+
 def clamp(x, limit=1.0):
     if x > limit:
         return limit

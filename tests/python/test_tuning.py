@@ -64,6 +64,14 @@ def test_tuning_shows_progress_and_stops_on_ctrl_c(tmp_path):
     assert status == -signal.SIGINT and b"KeyboardInterrupt" in shown
 
 
+def test_kernels_that_are_not_tuned():
+    with pytest.raises(tw.Error, match="a Schedule is compiled as it is"):
+        tw.compile(tw.Schedule(tw.parse(GATHER)), tune=1)
+    halving = "@T.prim_func\ndef f(X: T.Buffer((1,), 'int32')):\n  while X[0] != 1: X[0] //= 2"
+    with pytest.raises(tw.Error, match="might never end on made-up inputs"):
+        tw.compile(tw.parse(halving), tune=1)
+
+
 @pytest.mark.parametrize(
     "options, message",
     [

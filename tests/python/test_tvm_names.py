@@ -77,7 +77,7 @@ def test_tensor_expressions_write_the_same_kernel():
 def test_a_tensor_expression_of_an_open_size():
     n = te.var("n")
     x = te.placeholder((n,), name="X")
-    y = te.compute((n,), lambda i: te.exp(x[i]) + 1.0)
+    y = te.compute((n,), lambda *i: te.exp(x(*i)) + 1.0)
     values, got = normal(13), normal(13)
     tvm.build(te.create_prim_func([x, y]))(values, got)
     np.testing.assert_allclose(got, np.exp(values) + 1, rtol=1e-6)

@@ -23,12 +23,15 @@ __all__ = [
     "build",
     "compile",
     "cpu",
+    "cuda",
     "ir",
     "nd",
     "runtime",
     "s_tir",
     "script",
+    "target",
     "te",
+    "testing",
     "tir",
     "tirx",
 ]
@@ -92,6 +95,11 @@ def cpu(index: int = 0) -> str:
     return "cpu"
 
 
+def cuda(index: int = 0) -> str:
+    """Arrays stay on the host, and each call copies them."""
+    return "cuda"
+
+
 def build(module: IRModule | tw.PrimFunc, target: str = "llvm") -> _Library:
     functions = module if isinstance(module, IRModule) else {module.name: module}
     own = "cpu" if target.startswith("llvm") else target
@@ -109,6 +117,8 @@ ir = SimpleNamespace(
     structural_equal=tw.structural_equal,
     assert_structural_equal=_assert_structural_equal,
 )
+target = SimpleNamespace(Target=str)
+testing = SimpleNamespace(assert_allclose=np.testing.assert_allclose)
 runtime = SimpleNamespace(tensor=_tensor, empty=_empty, Module=_Library, Tensor=_Tensor)
 nd = SimpleNamespace(array=_tensor, empty=_empty, NDArray=_Tensor)
 tir = tirx = s_tir = SimpleNamespace(Schedule=tw.Schedule, PrimFunc=tw.PrimFunc, build=build)

@@ -51,6 +51,9 @@ class Tensor(_Term):
         _being_read.append(self)
         return Spelling(f"{self}[{indices!r}]")
 
+    def __call__(self, *indices: object, **_: object) -> Spelling:
+        return self[indices]
+
 
 # The tensors that the formula which is being called has read.
 _being_read: list[Tensor] = []

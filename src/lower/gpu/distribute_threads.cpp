@@ -30,7 +30,7 @@ std::vector<Buffer> hazards(const Stmt& a, const Stmt& b) {
 /// What the loop only writes, each iteration in elements of its own.
 std::vector<Buffer> written_apart(const For& loop) {
   return filter(buffers_written(loop.body), [&](const Buffer& buffer) {
-    return !contains(buffers_read(loop.body), buffer) && is_independent(buffer, loop, {});
+    return !contains(buffers_read(loop.body), buffer) && is_private_to_iterations(buffer, loop, {});
   });
 }
 

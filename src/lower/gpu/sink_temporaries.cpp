@@ -27,7 +27,7 @@ bool can_own(const For& loop, const Buffer& buffer, const Analyzer& context) {
        std::ranges::all_of(accesses_to(buffer, loop.body), is_same_for_all))) {
     return true;
   }
-  return is_independent(buffer, loop, context);
+  return is_private_to_iterations(buffer, loop, context);
 }
 
 /// Scripts for other compilers count on a barrier in the middle of a thread loop. Run in order, as

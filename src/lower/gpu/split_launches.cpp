@@ -135,7 +135,7 @@ class Splitter {
     walk(part, [&](const Stmt& stmt) {
       const For* loop = stmt.as<For>();
       if (loop == nullptr || !is_block_loop(*loop) || !contains(buffers_written(stmt), buffer) ||
-          is_independent(buffer, *loop, {}))
+          is_private_to_iterations(buffer, *loop, {}))
         return;
       fail(
           "the {} temporary '{}' outlives a launch, and the blocks of loop '{}' may write the same "

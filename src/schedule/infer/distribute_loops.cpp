@@ -139,7 +139,7 @@ class Distributor {
           make_stmt(If{exit->condition, make_stmt(pieces_of(exit->then_case, inner, {}))}));
     Pieces body = pieces_of(loop.body, inner, own);
     for (const Buffer& buffer : own) {
-      if (is_independent(buffer, loop, around.known) ||
+      if (is_private_to_iterations(buffer, loop, around.known) ||
           !starts_anew(buffer, body.stmts, inner.known))
         continue;
       const Buffer copy = body.buffers.emplace_back(buffer.reshaped(buffer->shape));

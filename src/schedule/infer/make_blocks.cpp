@@ -42,6 +42,16 @@ Stmt around_blocks(const std::vector<For>& loops, const Stmt& body, Surroundings
   return as_block(loops, make_blocks(body, around));
 }
 
+/// Whether one of the nest's loops is independent, however the others run.
+bool has_free_loop(const std::vector<For>& loops, const Analyzer& known) {
+  std::vector<Var> free = loop_vars(loops);
+  for (const Buffer& buffer : buffers_written(loops.back().body)) {
+    const std::vector<Var> own = loops_without_dependence(buffer, loops, known);
+    std::erase_if(free, [&](const Var& var) { return !contains(own, var); });
+  }
+  return !free.empty();
+}
+
 Stmt blocks_of_nest(const PerfectNest& nest, const Surroundings& around) {
   if (const size_t ragged = count_ragged(nest.loops); ragged > 0) {
     const Stmt rest = wrap_in_loops(slice(nest.loops, 1), nest.body);
@@ -58,6 +68,10 @@ Stmt blocks_of_nest(const PerfectNest& nest, const Surroundings& around) {
     if (outer > 0 && !has_long_nest(wrap_in_loops(rest.loops, rest.body), inner)) break;
     if (const std::optional<Stmt> blocks = as_reductions(rest, inner))
       return outer == 0 ? *blocks : as_block(slice(nest.loops, 0, outer), *blocks);
+    // So they do around loops that are independent only within one step, as in y[i + k] += ...
+    if (outer > 0 && !has_free_loop(nest.loops, around.known) &&
+        has_free_loop(rest.loops, inner.known))
+      return as_block(slice(nest.loops, 0, outer), as_block(rest.loops, nest.body));
     inner = inner.inside(nest.loops[outer]);
   }
   return as_block(nest.loops, nest.body);
