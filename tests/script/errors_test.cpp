@@ -48,7 +48,7 @@ TEST(ScriptErrors, SayWhatWasExpected) {
            {"A[0, 0] = T.call_extern('f')", "'T.call_extern' is not supported"},
            {"A[0, 0] + 1", "never used"},
            {"for i, j in T.grid(4): pass", "expected 1 name, but found 2"},
-           {"for i in range(0, 4, n): pass", "expected a constant step"},
+           {"for i in range(0, 4, 0): pass", "expected a step other than 0"},
            {"for i in T.thread_binding(4, 'lane'): pass", "expected blockIdx"},
            {"for i in range(4): n = i", "'n' cannot be assigned"},
            {"for i in range(4): x = 1\n  A[0, 0] = x", "'x' is not defined here"},
