@@ -13,6 +13,16 @@ std::optional<Store> sole_store(Stmt body) {
   return store != nullptr ? std::optional(*store) : std::nullopt;
 }
 
+/// Integers add up in any order, and the simplifier may have put the accumulator anywhere in a sum.
+Expr rest_of_sum(const Expr& sum, const Expr& accumulator) {
+  if (sum == accumulator) return make_const(sum.type(), 0);
+  if (sum.op() != Op::Add && sum.op() != Op::Sub) return {};
+  if (const Expr rest = rest_of_sum(sum.arg(0), accumulator))
+    return make_op(sum.op(), {rest, sum.arg(1)});
+  const Expr rest = sum.op() == Op::Add ? rest_of_sum(sum.arg(1), accumulator) : Expr();
+  return rest ? sum.arg(0) + rest : rest;
+}
+
 std::optional<Reduction> match_update(const Expr& update, const Expr& accumulator) {
   if (update.op() == Op::Fma && update.arg(2) == accumulator) {
     return Reduction{.term = update.arg(0) * update.arg(1), .fused = true};
@@ -23,6 +33,8 @@ std::optional<Reduction> match_update(const Expr& update, const Expr& accumulato
     if (update.arg(0) == accumulator) return Reduction{.reducer = reducer, .term = update.arg(1)};
     if (update.arg(1) == accumulator) return Reduction{.reducer = reducer, .term = update.arg(0)};
   }
+  if (const Expr term = update.type() == kIndex ? rest_of_sum(update, accumulator) : Expr())
+    return Reduction{.reducer = Sum, .term = term};
   return std::nullopt;
 }
 

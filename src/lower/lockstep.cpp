@@ -1,5 +1,6 @@
 #include "lower/lockstep.h"
 
+#include "ir/math.h"
 #include "ir/usage.h"
 #include "support/algorithm.h"
 
@@ -18,8 +19,8 @@ Expr first_call(const Expr& e) {
   for (const Expr& arg : slice(e->args, 0, is_lazy ? 1 : SIZE_MAX)) {
     if (Expr call = first_call(arg)) return call;
   }
-  const bool is_chain =
-      is_math_function(e.op()) && e.type().is_vector() && e.type().element() == kFloat32;
+  const bool is_chain = is_math_function(e.op()) && !is_bulky_routine(e.op()) &&
+                        e.type().is_vector() && e.type().element() == kFloat32;
   return is_chain ? e : Expr();
 }
 

@@ -74,6 +74,8 @@ struct TileChoices {
   /// hardware follows, into a run of accumulators that stays in the first cache.
   int64_t streamed_rows = 8;
   int64_t streamed_columns = 4096;
+  /// That is for rows a page or more apart, since the hardware follows no stride across pages.
+  int64_t far_rows_bytes = 4096;
   /// Far enough ahead to hide the latency of memory, and near enough for the first-level cache.
   int64_t stream_ahead_bytes = 4096;
 };

@@ -34,6 +34,16 @@ def test_the_search_finds_no_cliff_in_the_log():
     assert (done.returncode, done.stdout) == (0, "0 of 100 networks were flagged\n"), done.stderr
 
 
+def test_a_tower_of_concatenations_on_an_open_size():
+    nodes = """r = Relu(x) a = Concat <axis=0> (r, r) b = Concat <axis=0> (a, a, a, a)
+        c = Concat <axis=0> (b, a, b, b) d = Concat <axis=0> (c, c) y = Concat <axis=0> (d, c, d, a)"""
+    check_nodes(nodes, [{"x": normal(13)}, {"x": normal(2)}], dims={"x": ["n"]})
+
+
+def test_a_product_of_int64_by_one_negative_number():
+    check_nodes("y = MatMul(x, w)", [{"x": i64([[7]])}], {"w": i64([-5])})
+
+
 def test_explain_names_the_nodes_the_rule_and_the_tile(tilewright, tmp_path):
     with warnings.catch_warnings():
         warnings.simplefilter("error")

@@ -15,7 +15,7 @@ bool walks_down_columns(const Stage& stage, const RuleContext& context) {
     if (!pace || stride_of(load, column, domain) != 1) return false;
     const Expr bytes = pace->to_expr() * load.type().bytes();
     const Expr all = bytes * product(axis_extents(stage.reduce));
-    return bytes.as_int().value_or(INT64_MAX) > 2 * context.choices.tiles.near_rows_bytes &&
+    return bytes.as_int().value_or(INT64_MAX) >= context.choices.tiles.far_rows_bytes &&
            all.as_int().value_or(INT64_MAX) > context.cpu().l2_bytes;
   });
 }

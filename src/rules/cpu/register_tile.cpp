@@ -32,7 +32,12 @@ size_t unroll_steps(Schedule& sch, const TiledReduction& tiled, const TileShape&
                     const Loops& reduce, const TileChoices& choices) {
   if (tiled.transposes) {
     // As many steps as there are lanes read a square, which is loaded by rows and transposed.
-    sch.unroll(sch.split(reduce.back(), {{}, tile.lanes})[1]);
+    const Loops steps = sch.split(reduce.back(), {{}, tile.lanes});
+    sch.unroll(steps[1]);
+    // Short rows end before the hardware follows them, so the next tile's are fetched meanwhile.
+    const int64_t row_bytes = tiled.problem.depth * tiled.problem.type.bytes();
+    if (tiled.streams && row_bytes <= choices.stream_ahead_bytes)
+      sch.annotate(steps[0], "prefetch_stream", row_bytes * tile.columns());
     return 0;
   }
   const Stage stage = stage_of(sch, tiled.reduction);

@@ -23,6 +23,7 @@
 #include <utility>
 
 #include "arith/estimate.h"
+#include "ir/math.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
 #include "rules/elementwise.h"
@@ -155,7 +156,9 @@ Run cheapest_run(const Schedule& sch, const LoopView& view, const Loops& loops,
 bool is_one_long_chain(const LoopView& view, const Var& var, const RuleContext& context) {
   const ElementwiseChoices& choices = context.choices.elementwise;
   const double work = arithmetic_in(view.value);
-  return view.value.type() == kFloat32 && work > choices.shortest_chain &&
+  bool is_bulky = false;
+  walk(view.value, [&](const Expr& e) { is_bulky |= is_bulky_routine(e.op()); });
+  return !is_bulky && view.value.type() == kFloat32 && work > choices.shortest_chain &&
          work < choices.longest_chain &&
          std::ranges::all_of(
              accesses_of(view),
