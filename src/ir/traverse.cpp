@@ -55,10 +55,15 @@ Stmt rewrite_exprs(const Stmt& stmt, const ExprRewriter& f) {
 }  // namespace
 
 Expr map_args(const Expr& e, const ExprRewriter& f) {
-  if (e->args.empty()) return e;
-  Exprs args = map(e->args, f);
-  const bool same = std::ranges::equal(args, e->args, &Expr::is);
-  return same ? e : with_args(e, std::move(args));
+  // Most rewrites change nothing, and then allocate nothing.
+  Exprs changed;
+  for (size_t at = 0; at < e->args.size(); ++at) {
+    Expr arg = f(e->args[at]);
+    if (arg.is(e->args[at])) continue;
+    if (changed.empty()) changed = e->args;
+    changed[at] = std::move(arg);
+  }
+  return changed.empty() ? e : with_args(e, std::move(changed));
 }
 
 Expr rewrite(const Expr& e, const ExprRewriter& f) {
@@ -78,9 +83,11 @@ std::vector<Stmt> children(const Stmt& stmt) {
 }
 
 Stmt map_children(const Stmt& stmt, const StmtRewriter& f) {
-  const std::vector<Stmt> before = children(stmt);
-  const std::vector<Stmt> after = map(before, f);
-  if (before == after) return stmt;
+  std::vector<Stmt> after;
+  bool is_same = true;
+  const auto add = [&](const Stmt& child) { is_same &= after.emplace_back(f(child)) == child; };
+  std::visit([&](const auto& form) { each_child(form, add); }, stmt->form);
+  if (is_same) return stmt;
   auto next = after.begin();
   return std::visit(
       [&](auto form) {
@@ -96,7 +103,8 @@ Stmt rewrite(const Stmt& stmt, const StmtRewriter& f) {
 
 void walk(const Stmt& stmt, const std::function<void(const Stmt&)>& f) {
   f(stmt);
-  for (const Stmt& child : children(stmt)) walk(child, f);
+  const auto visit = [&](const Stmt& child) { walk(child, f); };
+  std::visit([&](const auto& form) { each_child(form, visit); }, stmt->form);
 }
 
 Stmt replace(const Stmt& root, const Stmt& target, const Stmt& replacement) {

@@ -40,6 +40,17 @@ def test_a_tower_of_concatenations_on_an_open_size():
     check_nodes(nodes, [{"x": normal(13)}, {"x": normal(2)}], dims={"x": ["n"]})
 
 
+def test_a_crop_of_an_open_size_costs_no_tile():
+    nodes = "c = Slice(x, start, end, axes) r = Conv(c, w) y = Conv <group=2> (r, v)"
+    crop = {"start": i64([1, 2]), "end": i64([2**62, -1]), "axes": i64([2, 3])}
+    weights = crop | {"w": normal(20, 32, 1, 1), "v": normal(48, 10, 1, 1)}
+    all_feeds = [{"x": normal(1, 32, 9, 21)}, {"x": normal(2, 32, 2, 4)}]
+    check_nodes(nodes, all_feeds, weights, dims=IMAGE)
+    why = tw.show(from_nodes(nodes, all_feeds[0], weights, dims=IMAGE), "why")
+    assert "cannot tile it:" not in why
+    assert "heavy and scalar" not in why
+
+
 def test_a_product_of_int64_by_one_negative_number():
     check_nodes("y = MatMul(x, w)", [{"x": i64([[7]])}], {"w": i64([-5])})
 

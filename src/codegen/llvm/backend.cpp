@@ -123,6 +123,7 @@ std::string generate_kernel(const Function& lowered, const std::string& symbol,
 KernelCode generate_shared_kernel(const Function& lowered, const std::string& prefix,
                                   const Target& target, const CodeCache& cache) {
   const Unit unit(target, LLVMCodeGenLevelDefault);
+  LLVMContextSetDiscardValueNames(LLVMGetModuleContext(unit.module()), 1);
   const std::string unnamed = prefix + "kernel";
   emit_kernel(unit.module(), lowered, unnamed);
   const Digest digest = unit.digest();
