@@ -96,10 +96,10 @@ struct ElementwiseChoices {
   double reordering_gain = 1.5;
   /// A loop this short is unrolled inside the vector loop, so that whole cache lines are used.
   int64_t short_loop = 4;
-  /// Work of between so many operations runs on this many vectors at once. More work has enough to
-  /// do side by side, and no registers to spare.
+  /// Work of between so many operations runs on this many vectors at once. Less has no long waits,
+  /// and more would be too much code.
   double shortest_chain = 20;
-  double longest_chain = 60;
+  double longest_chain = 400;
   int64_t chained_vectors = 4;
 };
 
