@@ -74,10 +74,17 @@ def bytes_moved(node: onnx.NodeProto, values: Arrays) -> int:
     return moved
 
 
-def agree(got: NDArray[Any], want: NDArray[Any]) -> bool:
-    return got.shape == want.shape and bool(
-        np.abs(got - want).max() <= TOLERANCE * np.abs(want).max()
-    )
+def distance(got: NDArray[Any], want: NDArray[Any]) -> float:
+    return float(np.abs(got - want).max()) if got.shape == want.shape else np.inf
+
+
+def is_right(got: NDArray[Any], want: NDArray[Any], model: onnx.ModelProto, feeds: Arrays) -> bool:
+    if distance(got, want) <= TOLERANCE * np.abs(want).max():
+        return True
+    # ONNX Runtime's functions are rough where they are tiny, and a last layer may cancel all but
+    # rounding errors. We must then be about as near to NumPy as it is.
+    (by_numpy,) = ReferenceEvaluator(model).run(None, feeds)
+    return distance(got, by_numpy) <= 2 * distance(want, by_numpy)
 
 
 def flags_in_log(model: onnx.ModelProto) -> Iterator[str]:
@@ -91,8 +98,7 @@ def flags_in_run(model: onnx.ModelProto, feeds: Arrays, roofline: Roofline) -> I
     values = all_values(model, feeds)
     compiled = tw.compile(model, threads=1)
     ((name, got),) = compiled.run(feeds).items()
-    # ONNX Runtime's functions are rough where they are tiny, so NumPy has the last word.
-    if not agree(got, values[name]) and not agree(got, *ReferenceEvaluator(model).run(None, feeds)):
+    if not is_right(got, values[name], model, feeds):
         yield "its result is wrong"
     # A kernel should beat its nodes run apart, each reading and writing its operands once.
     apart = {

@@ -70,9 +70,10 @@ class FourierKernel {
     const Buffer rows = add(define("rows", {blocks_, lanes_, 2, length}, [&](const Exprs& at) {
       return graph_.fold(part_of(x(row_at(at), at[3]), at[2]));
     }));
+    const Buffer columns = turned(rows);
     return [=](const FourierSlot& slot, const Expr& position) {
-      return Complex{rows[{slot.block, slot.lane, 0, position}],
-                     rows[{slot.block, slot.lane, 1, position}]};
+      return Complex{columns[{slot.block, 0, position, slot.lane}],
+                     columns[{slot.block, 1, position, slot.lane}]};
     };
   }
 
@@ -81,9 +82,10 @@ class FourierKernel {
     const Buffer rows = add(define("rows", {blocks_, lanes_, length}, [&](const Exprs& at) {
       return graph_.fold(x(row_at(at), at[2]));
     }));
+    const Buffer columns = turned(rows);
     return [=](const FourierSlot& slot, const Expr& position) {
-      return Complex{rows[{slot.block, slot.lane, position * 2}],
-                     rows[{slot.block, slot.lane, position * 2 + 1}]};
+      return Complex{columns[{slot.block, position * 2, slot.lane}],
+                     columns[{slot.block, position * 2 + 1, slot.lane}]};
     };
   }
 
@@ -108,13 +110,18 @@ class FourierKernel {
     return radices ? mixed_radix(*length.as_int(), *radices, x) : chirp(length, x);
   }
 
-  /// Adds the kernel to the graph.
+  /// Turns the result back into rows while it is in the cache, and adds the kernel to the graph.
   RowParts finish(const Stored& result) {
-    std::erase(body_.buffers, result.buffer);
+    const Expr length = product(slice(result.buffer->shape, 1, result.buffer.rank() - 2));
+    const Definition rows = define("spectra", {blocks_, lanes_, length, 2}, [&](const Exprs& at) {
+      return result.load({at[0], at[1]}, at[2], at[3]);
+    });
+    body_.stmts.push_back(rows.nest);
     graph_.kernel(make_stmt(body_));
-    return [result, lanes = lanes_](const Expr& row, const Expr& position, const Expr& part) {
-      return result.load({row / lanes, row % lanes}, position, part);
-    };
+    return
+        [y = rows.buffer, lanes = lanes_](const Expr& row, const Expr& position, const Expr& part) {
+          return y[{row / lanes, row % lanes, position, part}];
+        };
   }
 
  private:
@@ -123,6 +130,14 @@ class FourierKernel {
   Buffer add(const Definition& stage) {
     body_.stmts.push_back(stage.nest);
     return body_.buffers.emplace_back(stage.buffer);
+  }
+
+  /// Moves the lane last. A copy transposes in squares, where a butterfly would gather.
+  Buffer turned(const Buffer& rows) {
+    const Exprs shape = concat(concat({blocks_}, slice(rows->shape, 2)), {lanes_});
+    return add(define("columns", shape, [&](const Exprs& at) {
+      return rows[concat({at[0], at.back()}, slice(at, 1, at.size() - 1))];
+    }));
   }
 
   Definition definition(const Expr& length, const Sequence& x) const {

@@ -104,7 +104,19 @@ double Stages::cycles_of(const Blocks& blocks) const {
 
 bool Stages::feeds_only_a_table(const BlockRef& block) const {
   const Blocks consumers = sch.get_consumers(block);
-  return consumers.size() == 1 && is_table(sch, block) && is_table(sch, consumers[0]);
+  if (consumers.size() != 1 || !is_table(sch, block) || !is_table(sch, consumers[0])) return false;
+  // The passes of an FFT are tables too, but each reads the results of many steps of the last.
+  const Stage stage = stage_of(sch, block);
+  const std::vector<Var> formulas = axis_vars(table_axes(stage));
+  const Exprs loads = loads_of(stage_of(sch, consumers[0]).value, stage.buffer);
+  for (size_t dim = 0; dim < stage.indices.size(); ++dim) {
+    const auto is_elsewhere = [&](const Expr& load) {
+      return !load.arg(dim).as_int() && load.arg(dim) != loads[0].arg(dim);
+    };
+    if (!contains(formulas, stage.indices[dim]) && std::ranges::any_of(loads, is_elsewhere))
+      return false;
+  }
+  return true;
 }
 
 double Stages::bytes_of(const BlockRef& block) const {
