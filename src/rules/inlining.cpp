@@ -62,7 +62,13 @@ bool only_spreads(const Stage& stage, const InliningChoices& limits) {
   const auto is_smaller = [&](const Expr& load) {
     return estimate(load->buffer.size()) * limits.staged_reuse <= estimate(stage.buffer.size());
   };
-  return arithmetic_in(stage.value) <= 1 && std::ranges::all_of(loads_in(stage.value), is_smaller);
+  // Floats that follow from indices alone, as the weights of a resize do, are work too.
+  int64_t float_steps = 0;
+  walk(stage.value, [&](const Expr& e) {
+    float_steps += e.type().is_float() && !e->has_data && !e->args.empty() ? 1 : 0;
+  });
+  return float_steps <= 2 && arithmetic_in(stage.value) <= 1 &&
+         std::ranges::all_of(loads_in(stage.value), is_smaller);
 }
 
 bool is_worth_inlining(const Schedule& sch, const BlockRef& block, const Blocks& isolated,

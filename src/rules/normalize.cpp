@@ -219,7 +219,7 @@ Roles contraction_roles(const Stage& stage, const Axis& column, int64_t enough_r
     const Axis& outer = free[first - 1];
     const Expr run = product(axis_extents(slice(free, first)));
     const bool contiguous = is_contiguous(scalars, outer, free[first], domain);
-    if (!contiguous && indexes_plainly(scalars, outer)) break;
+    if (!contiguous && indexes_plainly(scalars, outer) && estimate(run) >= enough_rows) break;
     if (contiguous && !outer.domain.extent.as_int() && run.as_int() >= enough_rows) break;
     if (run.as_int().value_or(enough_rows) >= enough_rows &&
         is_part_of_batch(scalars, outer, batch))

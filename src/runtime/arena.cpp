@@ -11,6 +11,9 @@ namespace {
 constexpr std::int64_t kHugePage = std::int64_t{2} << 20;
 /// A multiple of every common page size.
 constexpr std::int64_t kSmallPage = std::int64_t{64} << 10;
+/// A padding's masked loads start before their array. On a page that is not mapped, each would take
+/// hundreds of cycles.
+constexpr std::int64_t kMargin = 256;
 constexpr std::int64_t kMaxBytes = std::int64_t{1} << 46;
 
 char* map_aligned(std::size_t bytes, std::size_t alignment) {
@@ -67,7 +70,9 @@ void* tw_arena_reserve(TwArena* arena, std::int64_t region, std::int64_t bytes) 
     arena->regions = static_cast<TwPages*>(grown);
     while (arena->count <= region) arena->regions[arena->count++] = {};
   }
-  return tw_pages_reserve(&arena->regions[region], bytes);
+  if (bytes < 0 || bytes > kMaxBytes) return nullptr;
+  void* start = tw_pages_reserve(&arena->regions[region], bytes + kMargin);
+  return start == nullptr ? nullptr : static_cast<char*>(start) + kMargin;
 }
 
 void tw_arena_release(TwArena* arena) {

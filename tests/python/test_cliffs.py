@@ -51,6 +51,23 @@ def test_a_crop_of_an_open_size_costs_no_tile():
     assert "heavy and scalar" not in why
 
 
+def test_the_weights_of_a_recurrence_are_packed_once_for_a_batch_first_input():
+    nodes = "t = Transpose <perm=[1, 0, 2]> (x) y = GRU <hidden_size=64> (t, w, r)"
+    weights = {"w": normal(1, 192, 256, scale=0.1), "r": normal(1, 192, 64, scale=0.1)}
+    all_feeds, dims = [{"x": normal(3, 11, 256)}, {"x": normal(8, 1, 256)}], {"x": ["n", "t", 256]}
+    check_nodes(nodes, all_feeds, weights, dims=dims)
+    assert "in each call" not in tw.show(from_nodes(nodes, all_feeds[0], weights, dims=dims), "why")
+
+
+def test_the_filter_of_an_open_resize_is_computed_once():
+    nodes = 'y = Resize <mode="linear"> (x, , scales)'
+    weights = {"scales": np.float32([1, 1, 2, 2])}
+    model = from_nodes(nodes, {"x": normal(1, 32, 5, 9)}, weights, dims=IMAGE)
+    stores = [line for line in tw.show(model, "schedule").splitlines() if "T.floor" in line]
+    assert stores
+    assert not any(re.search(r"\bx(_turned)?\[", line) for line in stores)
+
+
 def test_a_product_of_int64_by_one_negative_number():
     check_nodes("y = MatMul(x, w)", [{"x": i64([[7]])}], {"w": i64([-5])})
 
