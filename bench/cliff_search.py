@@ -83,7 +83,8 @@ def is_right(got: NDArray[Any], want: NDArray[Any], model: onnx.ModelProto, feed
         return True
     # ONNX Runtime's functions are rough where they are tiny, and a last layer may cancel all but
     # rounding errors. We must then be about as near to NumPy as it is.
-    (by_numpy,) = ReferenceEvaluator(model).run(None, feeds)
+    results: Any = ReferenceEvaluator(model).run(None, feeds)
+    by_numpy = results[0]
     return distance(got, by_numpy) <= 2 * distance(want, by_numpy)
 
 

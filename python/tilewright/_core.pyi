@@ -1,7 +1,7 @@
 import enum
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias, Literal, SupportsIndex, overload
+from typing import Any, Literal, SupportsIndex, TypeAlias, overload
 
 from numpy.typing import ArrayLike, NDArray
 

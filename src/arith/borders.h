@@ -7,14 +7,14 @@
 
 namespace tw {
 
-struct Border {
+struct BorderedIndex {
   /// What the index is wherever `is_inside` holds.
   Expr plain;
   Expr is_inside;
 };
 
 /// If `index` is a minimum, a maximum, a magnitude or a remainder of something that follows `var`.
-std::optional<Border> border_of(const Expr& index, const Var& var);
+std::optional<BorderedIndex> border_of(const Expr& index, const Var& var);
 
 /// `e` as it is away from the borders along `var`. Remainders stay, since most are reshapes.
 Expr away_from_borders(const Expr& e, const Var& var);

@@ -74,7 +74,7 @@ class EdgeFinder {
       add(e.arg(0).arg(0), tile, true);
     } else if (e.op() == Op::Load) {
       walk(e.arg(0), [&](const Expr& index) {
-        if (const std::optional<Border> border = border_of(index, lane))
+        if (const std::optional<BorderedIndex> border = border_of(index, lane))
           add(border->is_inside, tile, false);
       });
     }

@@ -71,8 +71,13 @@ void* tw_arena_reserve(TwArena* arena, std::int64_t region, std::int64_t bytes) 
     while (arena->count <= region) arena->regions[arena->count++] = {};
   }
   if (bytes < 0 || bytes > kMaxBytes) return nullptr;
-  void* start = tw_pages_reserve(&arena->regions[region], bytes + kMargin);
-  return start == nullptr ? nullptr : static_cast<char*>(start) + kMargin;
+  if (tw_pages_reserve(&arena->regions[region], bytes + kMargin) == nullptr) return nullptr;
+  return tw_arena_start(arena, region);
+}
+
+void* tw_arena_start(const TwArena* arena, std::int64_t region) {
+  char* pages = static_cast<char*>(arena->regions[region].start);
+  return pages == nullptr ? nullptr : pages + kMargin;
 }
 
 void tw_arena_release(TwArena* arena) {

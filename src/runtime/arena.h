@@ -22,6 +22,8 @@ struct TwArena {
 };
 
 void* tw_arena_reserve(TwArena* arena, std::int64_t region, std::int64_t bytes);
+/// What the region's last reservation returned, or null if it has had none.
+void* tw_arena_start(const TwArena* arena, std::int64_t region);
 void tw_arena_release(TwArena* arena);
 
 }  // extern "C"

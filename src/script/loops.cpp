@@ -71,7 +71,7 @@ std::optional<Mutable> Translator::lasting_counter(const Statement& syntax, cons
   if (eval_.local(name) != nullptr && !eval_.is_in_innermost_scope(name))
     fail("'{}' is used after this loop, but is a counter further out too; expected a new name",
          name);
-  const Mutable last = make_mutable(name, {syntax.at, name}, bare_number(0));
+  Mutable last = make_mutable(name, {syntax.at, name}, bare_number(0));
   eval_.bind(name, {last});
   return last;
 }

@@ -36,7 +36,8 @@ def test_the_search_finds_no_cliff_in_the_log():
 
 def test_a_tower_of_concatenations_on_an_open_size():
     nodes = """r = Relu(x) a = Concat <axis=0> (r, r) b = Concat <axis=0> (a, a, a, a)
-        c = Concat <axis=0> (b, a, b, b) d = Concat <axis=0> (c, c) y = Concat <axis=0> (d, c, d, a)"""
+        c = Concat <axis=0> (b, a, b, b) d = Concat <axis=0> (c, c)
+        y = Concat <axis=0> (d, c, d, a)"""
     check_nodes(nodes, [{"x": normal(13)}, {"x": normal(2)}], dims={"x": ["n"]})
 
 

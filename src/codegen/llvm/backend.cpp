@@ -45,9 +45,9 @@ Machine make_machine(const Target& target, LLVMCodeGenOptLevel level) {
 }
 
 /// A module for one target, from its making to its code.
-class Unit {
+class TargetModule {
  public:
-  Unit(const Target& target, LLVMCodeGenOptLevel level)
+  TargetModule(const Target& target, LLVMCodeGenOptLevel level)
       : machine_(make_machine(target, level)),
         context_(LLVMContextCreate()),
         module_(LLVMModuleCreateWithNameInContext("tilewright", context_.get())) {
@@ -76,7 +76,7 @@ class Unit {
   Owned<LLVMModuleRef, LLVMDisposeModule> module_;
 };
 
-std::string Unit::compile(const char* passes, CodeForm form) const {
+std::string TargetModule::compile(const char* passes, CodeForm form) const {
   char* message = nullptr;
   const bool is_broken = LLVMVerifyModule(module(), LLVMReturnStatusAction, &message) != 0;
   ensure(!is_broken, take_message(message));
@@ -102,7 +102,7 @@ std::string Unit::compile(const char* passes, CodeForm form) const {
 
 std::string generate(const std::function<void(LLVMModuleRef)>& emit, const char* passes,
                      LLVMCodeGenOptLevel level, const Target& target, CodeForm form) {
-  const Unit unit(target, level);
+  const TargetModule unit(target, level);
   emit(unit.module());
   return unit.compile(passes, form);
 }
@@ -122,7 +122,7 @@ std::string generate_kernel(const Function& lowered, const std::string& symbol,
 
 KernelCode generate_shared_kernel(const Function& lowered, const std::string& prefix,
                                   const Target& target, const CodeCache& cache) {
-  const Unit unit(target, LLVMCodeGenLevelDefault);
+  const TargetModule unit(target, LLVMCodeGenLevelDefault);
   LLVMContextSetDiscardValueNames(LLVMGetModuleContext(unit.module()), 1);
   const std::string unnamed = prefix + "kernel";
   emit_kernel(unit.module(), lowered, unnamed);

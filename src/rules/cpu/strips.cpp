@@ -48,7 +48,7 @@ namespace tw {
 namespace {
 
 /// A way to cut a root: the position of a loop among its own, and what the model makes of that.
-struct Cut {
+struct StripCut {
   size_t depth = 0;
   StripPlan plan{.cycles = INFINITY};
   /// The producers to run inside each strip, latest first.
@@ -137,12 +137,12 @@ Blocks try_producers(const Stages& stages, const BlockRef& root, const LoopRef& 
 }
 
 /// `tile` is null for an element-wise root.
-Cut plan_cut(const Stages& stages, const BlockRef& root, const Loops& loops, size_t depth,
-             const Blocks& upstream, const TileShape* tile) {
+StripCut plan_cut(const Stages& stages, const BlockRef& root, const Loops& loops, size_t depth,
+                  const Blocks& upstream, const TileShape* tile) {
   const Schedule& sch = stages.sch;
   const Loops outer = slice(loops, 0, depth);
   const bool cuts_rows = tile != nullptr && depth + 2 == loops.size();
-  Cut cut{.depth = depth, .line = line_length(stages, root, loops[depth])};
+  StripCut cut{.depth = depth, .line = line_length(stages, root, loops[depth])};
   StripProblem problem{.steps = likely_trip_count(sch, {loops[depth]}),
                        .unit = cuts_rows ? tile->rows : 1,
                        .is_open = !sch.get(loops[depth]).range.extent.as_int(),
@@ -178,14 +178,14 @@ Cut plan_cut(const Stages& stages, const BlockRef& root, const Loops& loops, siz
 }
 
 /// Tries the first `count` loops, from the innermost.
-Cut cheapest_cut(Stages& stages, const BlockRef& root, const Loops& loops, size_t count,
-                 const TileShape* tile) {
+StripCut cheapest_cut(Stages& stages, const BlockRef& root, const Loops& loops, size_t count,
+                      const TileShape* tile) {
   const Blocks upstream = stages.stages_before(root);
-  Cut best;
+  StripCut best;
   for (size_t depth = count; depth-- > 0;) {
     const bool is_unit = max_trip_count(stages.sch, {loops[depth]}) == 1;
     if (is_unit && depth + 1 != count && depth > 0) continue;
-    Cut cut;
+    StripCut cut;
     stages.attempt(root, "cut it into strips",
                    [&] { cut = plan_cut(stages, root, loops, depth, upstream, tile); });
     if (cut.plan.cycles < best.plan.cycles) best = cut;
@@ -194,7 +194,8 @@ Cut cheapest_cut(Stages& stages, const BlockRef& root, const Loops& loops, size_
   return best;
 }
 
-void attach_producers(Stages& stages, const BlockRef& root, const Cut& cut, const LoopRef& loop) {
+void attach_producers(Stages& stages, const BlockRef& root, const StripCut& cut,
+                      const LoopRef& loop) {
   std::vector<std::string> names;
   for (const BlockRef& block : cut.attached) {
     if (stages.is_done(block)) continue;
@@ -209,7 +210,7 @@ void attach_producers(Stages& stages, const BlockRef& root, const Cut& cut, cons
 }
 
 /// Splits the cut loop, and returns the loops over the strips. `inner` gets those of one strip.
-Loops cut_loop(Schedule& sch, const Loops& loops, const Cut& cut, Loops& inner) {
+Loops cut_loop(Schedule& sch, const Loops& loops, const StripCut& cut, Loops& inner) {
   inner = slice(loops, cut.depth + 1);
   if (cut.plan.height == 1) return slice(loops, 0, cut.depth + 1);
   const Loops parts = sch.split(loops[cut.depth], {{}, cut.plan.height});
@@ -219,7 +220,7 @@ Loops cut_loop(Schedule& sch, const Loops& loops, const Cut& cut, Loops& inner) 
 
 /// Where the lines of an image are open, a strip keeps its number of lines if they are longer than
 /// was guessed, so that the halo keeps its share.
-Expr tiles_per_strip(const Cut& cut, const TileShape& tile) {
+Expr tiles_per_strip(const StripCut& cut, const TileShape& tile) {
   const int64_t tiles = ceil_div(cut.plan.height, tile.rows);
   if (cut.line.as_int() || cut.attached.empty()) return tiles;
   const int64_t lines = ceil_div(cut.plan.height, std::max<int64_t>(estimate(cut.line), 1));
@@ -266,7 +267,7 @@ void schedule_tiled_root(Stages& stages, TiledReduction tiled) {
     loops = with_tiles_outside(stages.sch, loops, tile);
   const size_t rows = loops.size() - 2;
   // Cutting further out would take a contraction's rows, and so its reuse, out of the model.
-  Cut cut;
+  StripCut cut;
   if (tiled.is_contraction) {
     cut = plan_cut(stages, root, loops, rows, stages.stages_before(root), &tile);
   } else {
@@ -292,7 +293,7 @@ void schedule_tiled_root(Stages& stages, TiledReduction tiled) {
 
 Loops cut_into_strips(Stages& stages, const BlockRef& root, const Loops& loops) {
   if (stages.stages_before(root).empty()) return loops;
-  const Cut cut = cheapest_cut(stages, root, loops, loops.size(), nullptr);
+  const StripCut cut = cheapest_cut(stages, root, loops, loops.size(), nullptr);
   if (cut.attached.empty()) return loops;
   Loops inner;
   Loops tasks = cut_loop(stages.sch, loops, cut, inner);
@@ -305,9 +306,9 @@ void schedule_elementwise_root(Stages& stages, const BlockRef& block) {
   const Loops loops = order_by_output(stages.sch, block);
   // The vectors need a loop, and a table needs its own.
   const size_t kept = std::min(loops.size(), table_loops(stages.sch, block).size() + 1);
-  const Cut cut = stages.stages_before(block).empty()
-                      ? Cut()
-                      : cheapest_cut(stages, block, loops, loops.size() - kept, nullptr);
+  const StripCut cut = stages.stages_before(block).empty()
+                           ? StripCut()
+                           : cheapest_cut(stages, block, loops, loops.size() - kept, nullptr);
   const double cycles = stages.cycles_of(concat({block}, cut.attached));
   if (!cut.attached.empty()) {
     Loops inner;

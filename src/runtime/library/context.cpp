@@ -64,7 +64,7 @@ struct tw_mymodel_context : TwContext {
 
   bool is_to_fill_in(const TwArray& output) const {
     for (int64_t i = 0; i < results.count; ++i) {
-      if (output.data == results.regions[i].start) return true;
+      if (output.data == tw_arena_start(&results, i)) return true;
     }
     return output.data == nullptr;
   }

@@ -93,9 +93,9 @@ class Grouping {
   std::vector<bool> joins_next_;
 };
 
-class Distributor {
+class LoopDistributor {
  public:
-  explicit Distributor(const std::vector<Buffer>& arrays) {
+  explicit LoopDistributor(const std::vector<Buffer>& arrays) {
     for (const Buffer& array : arrays) room_ = std::max(room_, 4 * size_at_scale(array));
   }
 
@@ -217,7 +217,7 @@ class Distributor {
 
 Stmt distribute_loops(const Stmt& stmt, const Surroundings& around,
                       const std::vector<Buffer>& own) {
-  return make_stmt(Distributor(around.arrays).pieces_of(stmt, around, own));
+  return make_stmt(LoopDistributor(around.arrays).pieces_of(stmt, around, own));
 }
 
 }  // namespace tw
