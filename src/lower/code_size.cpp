@@ -41,10 +41,11 @@ int64_t code_size(const Stmt& stmt) {
   return static_cast<int64_t>(std::min(size_of(stmt), 0x1p60));
 }
 
-Stmt roll_up_loops(const Stmt& stmt) {
-  return rewrite(stmt, [](const Stmt& inner) {
+Stmt roll_up_loops(const Stmt& stmt, bool (*is_spared)(const For&)) {
+  return rewrite(stmt, [&](const Stmt& inner) {
     const For* loop = inner.as<For>();
-    if (loop == nullptr || loop->kind != LoopKind::Unrolled || picks_a_register(*loop))
+    if (loop == nullptr || loop->kind != LoopKind::Unrolled || picks_a_register(*loop) ||
+        (is_spared != nullptr && is_spared(*loop)))
       return inner;
     For serial = *loop;
     serial.kind = LoopKind::Serial;

@@ -27,6 +27,19 @@ bool gathers_along(const Expr& e, const Var& lane) {
   });
 }
 
+/// Whether the loop steps over the columns of a square. See lower/squares.h.
+bool makes_a_square(const For& loop) {
+  const For* lanes = loop.body.as<For>();
+  if (lanes == nullptr || lanes->kind != LoopKind::Vectorized) return false;
+  return std::ranges::any_of(loads_in(lanes->body), [&](const Expr& load) {
+    return gathers_along(load, lanes->var) &&
+           stride_along(Polynomial::of(load.arg(0)), loop.var) == 1;
+  });
+}
+
+/// Among so few squares, one that is gathered lane by lane takes much of the time.
+constexpr int64_t kFewSquares = 16;
+
 class EdgeFinder {
  public:
   /// The first edge whose position changes with `var`. Those of guards come before those of
@@ -146,8 +159,12 @@ Stmt peel(const Stmt& body, const Var& var, const Analyzer& context, std::vector
   // A tile that is cut short is rare, so its code had better be small than fast.
   const bool is_rare =
       !is_false(context.simplify(le(0, (edge->position + edge->offset.low).to_expr())));
+  const Bounds span = context.bounds(edge->position);
+  const bool is_one_of_few = span.is_finite() && (span.high - span.low) / kFewSquares <=
+                                                     edge->offset.high - edge->offset.low;
   const auto cut_short = [&](const Analyzer& known) {
-    return is_rare ? roll_up_loops(version(known)) : version(known);
+    return is_rare ? roll_up_loops(version(known), is_one_of_few ? makes_a_square : nullptr)
+                   : version(known);
   };
   return branch(edge->offset.low, context, version, [&](const Analyzer& not_whole) {
     return branch(edge->offset.high, not_whole, cut_short, version);

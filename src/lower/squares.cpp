@@ -9,7 +9,8 @@ namespace {
 
 void add_sure_gathers(const Expr& e, Exprs& gathers) {
   if (!e->has_data) return;
-  if (e.op() == Op::Load && e.arg(0).op() == Op::Ramp && !e.arg(0)->has_data &&
+  if ((e.op() == Op::Load || e.op() == Op::MaskedLoad) && e.arg(0).op() == Op::Ramp &&
+      std::ranges::none_of(e->args, [](const Expr& arg) { return arg->has_data; }) &&
       std::has_single_bit(static_cast<unsigned>(e.type().lanes)) &&
       e.arg(0).arg(1).as_int().value_or(INT64_MAX) > kMaxShuffledStride)
     push_unique(gathers, e);
@@ -25,23 +26,24 @@ std::vector<Exprs> find_squares(const std::vector<Stmt>& stores) {
   for (const Stmt& store : stores)
     std::erase_if(gathers, [&](const Expr& e) { return e->buffer == store.as<Store>()->buffer; });
   // Gathers that differ only in a constant offset, by that offset.
-  std::map<std::tuple<Buffer, Expr, Expr, int>, std::map<int64_t, Expr>> families;
+  std::map<std::tuple<Buffer, Expr, Expr, Exprs, int>, std::map<int64_t, Expr>> families;
   for (const Expr& load : gathers) {
     const Polynomial first = Polynomial::of(load.arg(0).arg(0));
     families[{load->buffer, first.without_constant().to_expr(), load.arg(0).arg(1),
-              load.type().lanes}][first.constant()] = load;
+              slice(load->args, 1), load.type().lanes}][first.constant()] = load;
   }
   std::vector<Exprs> squares;
   for (const auto& [family, by_offset] : families) {
-    Exprs columns;
-    int64_t next = 0;
+    std::optional<int64_t> next;
     for (const auto& [offset, load] : by_offset) {
-      if (offset != next) columns.clear();
-      columns.push_back(load);
+      if (offset != next || std::ssize(squares.back()) == load.type().lanes) squares.emplace_back();
+      squares.back().push_back(load);
       next = offset + 1;
-      if (std::ssize(columns) == load.type().lanes) squares.push_back(std::exchange(columns, {}));
     }
   }
+  std::erase_if(squares, [](const Exprs& columns) {
+    return columns.size() < kFewestColumns && std::ssize(columns) < columns[0].type().lanes;
+  });
   return squares;
 }
 

@@ -127,6 +127,20 @@ def test_transposes_of_any_size(order):
     assert "transposed squares" in tw.show(from_nodes(nodes, feeds[1]), "why")
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8, np.bool_])
+@pytest.mark.parametrize("shape", [(5, 64), (64, 5), (12, 29), (29, 12), (7, 7), (43, 70)])
+def test_squares_that_are_cut_short(shape, dtype):
+    x = np.random.default_rng(0).integers(0, 2 if dtype is np.bool_ else 256, shape).astype(dtype)
+    np.testing.assert_array_equal(result_of("y = Transpose(x)", {"x": x}), x.T)
+
+
+@pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4"])
+@pytest.mark.parametrize("shape", [(4096, 7), (7, 4096), (4096, 29), (29, 4096)])
+def test_an_odd_number_of_channels_is_not_gathered(shape, target):
+    model = from_nodes("y = Transpose(x)", {"x": normal(*shape)})
+    assert "and 0 on single elements" in tw.show(model, "why", target=target)
+
+
 @pytest.mark.parametrize(
     ("filters", "attributes"),
     [

@@ -69,11 +69,12 @@ Value* Emitter::load(const Expr& e) {
   const bool is_masked = e.op() == Op::MaskedLoad;
   const Expr index = e->buffer.rank() == 1 ? e.arg(0) : e->buffer.offset(e->args);
   Value* unshared = nullptr;
-  Value*& value = recent_loads && !is_masked && !index->has_data ? (*recent_loads)[e] : unshared;
+  const auto square =
+      std::ranges::find_if(squares, [&](const Exprs& each) { return contains(each, e); });
+  const bool is_shared = square != squares.end() || (!is_masked && !index->has_data);
+  Value*& value = recent_loads && is_shared ? (*recent_loads)[e] : unshared;
   const auto* earlier = llvm::dyn_cast_or_null<llvm::Instruction>(value);
   if (earlier == nullptr || earlier->getParent() != builder.GetInsertBlock()) {
-    const auto square =
-        std::ranges::find_if(squares, [&](const Exprs& each) { return contains(each, e); });
     if (square != squares.end()) {
       load_square(*square);
     } else {
@@ -85,12 +86,21 @@ Value* Emitter::load(const Expr& e) {
 
 /// Each round swaps the off-diagonal blocks of half the size before.
 void Emitter::load_square(const Exprs& columns) {
-  const int lanes = static_cast<int>(columns.size());
+  const Buffer& buffer = columns[0]->buffer;
+  const int lanes = columns[0].type().lanes;
+  const int width = static_cast<int>(columns.size());
+  Value* mask = columns[0].op() == Op::MaskedLoad ? emit(columns[0].arg(1)) : nullptr;
+  const llvm::SmallVector<int, 16> widening = llvm::createSequentialMask(
+      0, static_cast<unsigned>(width), static_cast<unsigned>(lanes - width));
   std::vector<Value*> rows;
-  rows.reserve(columns.size());
+  rows.reserve(static_cast<size_t>(lanes));
   for (int row = 0; row < lanes; ++row) {
     const Expr first = lane_of(columns[0].arg(0), row);
-    rows.push_back(load_raw(columns[0]->buffer, make_ramp(first, 1, lanes), nullptr));
+    Value* part = mask == nullptr
+                      ? load_raw(buffer, make_ramp(first, 1, width), nullptr)
+                      : load_or(builder.CreateExtractElement(mask, static_cast<uint64_t>(row)),
+                                buffer, first, width, {buffer->type, 0});
+    rows.push_back(builder.CreateShuffleVector(part, widening));
   }
   for (int size = lanes / 2; size > 0; size /= 2) {
     std::vector<int> low;

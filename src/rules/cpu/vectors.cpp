@@ -82,13 +82,16 @@ std::optional<int64_t> step_of(const Expr& access, const Var& var, const LoopVie
   return stride->is_constant() ? std::abs(stride->constant()) : INT32_MAX;
 }
 
-/// The loop along which a load lies that `lanes` of `var` would gather, if it fills a square.
+/// The loop along which a load lies that `lanes` of `var` would gather, if it makes a square. One
+/// that is cut short needs a fixed width.
 std::optional<LoopRef> transposing_loop(const Schedule& sch, const LoopView& view, const Expr& load,
                                         const Var& var, int64_t lanes, const Loops& others) {
   if (lanes < kMaxShuffledStride || step_of(load, var, view).value_or(0) <= kMaxShuffledStride)
     return std::nullopt;
   for (const LoopRef& other : others) {
-    if (stride_of(load, other.var, view.context) == 1 && likely_trip_count(sch, {other}) >= lanes)
+    if (stride_of(load, other.var, view.context) == 1 &&
+        (likely_trip_count(sch, {other}) >= lanes ||
+         min_trip_count(sch, {other}) > kMaxShuffledStride))
       return other;
   }
   return std::nullopt;
