@@ -65,12 +65,18 @@ class Vectorizer {
   Expr widen(const Expr& e) const { return broadcast(e, lanes_); }
   static Expr narrowed(const Expr& mask, const Expr& test) { return mask ? mask & test : test; }
 
+  /// An arm with a loop is worth a test of whether any lane takes it.
+  Stmt masked_arm(const Stmt& arm, const Expr& mask) {
+    const Stmt wide = statement(arm, mask);
+    return wide && mask->has_data && has_loops(arm) ? make_stmt(If{max_lane(mask), wide}) : wide;
+  }
+
   Stmt masked_branch(const If& branch, const Expr& test, const Expr& mask) {
     // The condition is computed once, since the first arm may overwrite what it reads.
     const Expr held = test->has_data ? make_value_var("mask", test.type()) : test;
-    const Stmt first = statement(branch.then_case, narrowed(mask, held));
+    const Stmt first = masked_arm(branch.then_case, narrowed(mask, held));
     const Stmt second =
-        branch.else_case ? statement(branch.else_case, narrowed(mask, ~held)) : make_seq({});
+        branch.else_case ? masked_arm(branch.else_case, narrowed(mask, ~held)) : make_seq({});
     if (!first || !second) return {};
     const Stmt both = make_seq({first, second});
     return test->has_data ? make_stmt(Let{held, test, both}) : both;

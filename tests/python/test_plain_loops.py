@@ -160,6 +160,60 @@ def test_an_argmax_in_lanes_treats_ties_and_nans_as_the_loop_does(test):
     assert "reduced in" in tw.show(func, "why")
 
 
+def test_a_loop_that_no_lane_takes_is_skipped():
+    func = kernel(
+        """
+        for i in range(64):
+            x = X[i]
+            if x > 2.0:
+                for _ in range(500):
+                    x = T.sqrt(x) + 1.0
+            Y[i] = x
+        """,
+        X=(64,),
+        Y=(64,),
+    )
+    x, want = np.minimum(normal(64), 1), np.zeros(64, "f4")
+    x[37] = 9
+    tw.interpret(func, x, want)
+    np.testing.assert_array_equal(output_of(func, [x], want * 0), want)
+    assert re.search(r"if T.max_lane\(mask\):\n.*range\(500\)", tw.show(func, "lowered"))
+
+
+def test_a_scan_of_narrow_rows_runs_several_at_once():
+    func = kernel(
+        """
+        for b, t, c in T.grid(12, 99, 16):
+            Y[b, t + 1, c] = Y[b, t, c] * 0.5 + X[b, t, c]
+        """,
+        X=(12, 99, 16),
+        Y=(12, 100, 16),
+    )
+    x, start = normal(12, 99, 16), normal(12, 100, 16, seed=1)
+    want = start.copy()
+    tw.interpret(func, x, want)
+    for threads in (1, 3):
+        np.testing.assert_array_equal(output_of(func, [x], start, threads=threads), want)
+    assert "T.unroll(4)" in tw.show(func, "schedule", target="x86-64-v4", threads=1)
+
+
+@pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4"])
+def test_a_search_along_rows_is_not_gathered(target):
+    func = kernel(
+        """
+        for i in range(512):
+            Y[i] = -1
+            for j in range(4096):
+                if X[i, j] > 3.0:
+                    Y[i] = j
+                    break
+        """,
+        X=(512, 4096),
+        Y=(512, "int32"),
+    )
+    assert "masked_load" not in tw.show(func, "lowered", target=target)
+
+
 @pytest.mark.parametrize("left", ["A[k, i]", "A[k, 49 - i]"])
 def test_a_long_sum_in_blocks_has_the_bits_of_any_other_schedule(left):
     func = kernel(

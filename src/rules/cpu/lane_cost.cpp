@@ -28,7 +28,7 @@ class LanePricer {
       varying_.push_back(let->var);
     } else if (const If* branch = stmt.as<If>(); branch != nullptr && branch->condition->has_data) {
       is_masked |= varies(branch->condition);
-      cost.scalar += runs * choices_.branch_cost;
+      if (!leaves_loop(*branch)) cost.scalar += runs * choices_.branch_cost;
     } else if (const For* loop = stmt.as<For>()) {
       return visit_loop(*loop, runs, is_masked);
     }
@@ -44,9 +44,21 @@ class LanePricer {
     if (varies(loop.range.min)) varying_.push_back(loop.var);
     runs *= static_cast<double>(std::max<int64_t>(estimate(loop.range.extent), 1));
     const double outer = std::exchange(waste_, waste_ * (diverges ? choices_.divergence : 1));
+    const Exprs outer_exit =
+        std::exchange(exit_loads_, exit != nullptr ? loads_in(exit->condition) : Exprs());
     if (exit != nullptr) visit_value(exit->condition, runs, is_masked);
     visit(exit != nullptr ? exit->then_case : loop.body, runs, is_masked || diverges);
     waste_ = outer;
+    exit_loads_ = outer_exit;
+  }
+
+  /// A `break` sets a flag that the loop tests. It is taken once, so the processor predicts it.
+  bool leaves_loop(const If& branch) const {
+    return std::ranges::any_of(as_seq(branch.then_case).stmts, [&](const Stmt& stmt) {
+      const Store* store = stmt.as<Store>();
+      return store != nullptr && store->buffer->type.is_bool() &&
+             contains(exit_loads_, store->buffer[store->indices]);
+    });
   }
 
   void visit_value(const Expr& e, double runs, bool is_masked) {
@@ -83,6 +95,8 @@ class LanePricer {
   std::vector<Buffer> own_;
   /// Locals and counters that differ between lanes.
   std::vector<Var> varying_;
+  /// What the exit test of the innermost loop reads.
+  Exprs exit_loads_;
   const LastRuleChoices& choices_;
   /// How many times the scalar code's steps the vectors take here.
   double waste_ = 1;

@@ -72,6 +72,23 @@ int64_t vectors_at_once(const Stmt& body, const RuleContext& context) {
   return has_loops(body) ? most / 2 : std::clamp<int64_t>(room, 1, most);
 }
 
+/// If the vectors' own loop is too short to give `count` chains, another independent one does.
+void interleave_chains(Schedule& sch, const BlockRef& block, const Loops& free, int64_t count,
+                       const RuleContext& context) {
+  const Loops own = own_loops(sch, block);
+  const auto outer = std::ranges::find_if(own.rbegin(), own.rend(), [&](const LoopRef& loop) {
+    const std::optional<int64_t> extent = sch.get(loop).range.extent.as_int();
+    return contains(free, loop) && extent && *extent % count == 0 &&
+           *extent >= count * context.target.threads;
+  });
+  if (count < 2 || outer == own.rend()) return;
+  context.attempt(sch, block, "run several chains at once", [&] {
+    const LoopRef chains = sch.split(*outer, {{}, count})[1];
+    sch.reorder(concat(slice(own, index_of(own, *outer) + 1, own.size() - 1), {chains}));
+    sch.unroll(chains);
+  });
+}
+
 /// Short scalar steps are unrolled, or the loop's own counting would show.
 void unroll_scalar_steps(Schedule& sch, const BlockRef& block, const RuleContext& context) {
   const LastRuleChoices& choices = context.choices.last_rule;
@@ -99,6 +116,7 @@ double vectorize_cheapest_loop(Schedule& sch, const BlockRef& block, const RuleC
   double lowest = scalar;
   std::optional<LoopRef> best;
   int64_t best_count = 0;
+  int64_t best_most = 0;
   for (const LoopRef& loop : free) {
     const LaneCost cost = lane_cost(sch, block, loop, is_chained, choices);
     const int64_t most = lanes * (is_chained && cost.own == 0 ? vectors_at_once(body, context) : 1);
@@ -106,7 +124,7 @@ double vectorize_cheapest_loop(Schedule& sch, const BlockRef& block, const RuleC
         static_cast<uint64_t>(std::clamp<int64_t>(max_trip_count(sch, {loop}), 1, most))));
     const double price = cost.per_lane(std::min({count, lanes, likely_trip_count(sch, {loop})}));
     if (count > 1 && price <= lowest)
-      std::tie(best, best_count, lowest) = std::tuple(loop, count, price);
+      std::tie(best, best_count, best_most, lowest) = std::tuple(loop, count, most, price);
   }
   if (!best) {
     context.log.refused(sch.get(block).name, "use vectors",
@@ -117,7 +135,10 @@ double vectorize_cheapest_loop(Schedule& sch, const BlockRef& block, const RuleC
     return scalar;
   }
   const auto steps = [&] { vectorize_loop(sch, block, *best, best_count, context); };
-  return context.attempt(sch, block, "vectorize a loop", steps) ? lowest : scalar;
+  if (!context.attempt(sch, block, "vectorize a loop", steps)) return scalar;
+  if (!has_loops(body))
+    interleave_chains(sch, block, free, best_most / std::max(best_count, lanes), context);
+  return lowest;
 }
 
 /// The independent loops that the nest starts with. If it starts with none, each thread gets one
