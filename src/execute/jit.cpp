@@ -6,8 +6,17 @@
 #include <bit>
 
 #include "codegen/llvm/c_api.h"
+#include "support/error.h"
 
 namespace tw {
+namespace {
+
+void note_error(void* errors, LLVMErrorRef error) {
+  const Owned<char*, LLVMDisposeErrorMessage> message(LLVMGetErrorMessage(error));
+  *static_cast<std::string*>(errors) += message.get();
+}
+
+}  // namespace
 
 LoadedCode::LoadedCode(const std::vector<std::string>& objects) {
   initialize_llvm();
@@ -15,6 +24,8 @@ LoadedCode::LoadedCode(const std::vector<std::string>& objects) {
   check(LLVMOrcCreateLLJIT(&jit, nullptr));
   jit_ = std::shared_ptr<LLVMOrcOpaqueLLJIT>(
       jit, [](LLVMOrcLLJITRef done) { LLVMConsumeError(LLVMOrcDisposeLLJIT(done)); });
+  LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(jit), note_error,
+                                          link_errors_.get());
   for (const std::string& object : objects) {
     check(LLVMOrcLLJITAddObjectFile(
         jit, LLVMOrcLLJITGetMainJITDylib(jit),
@@ -25,6 +36,8 @@ LoadedCode::LoadedCode(const std::vector<std::string>& objects) {
 TwEntry LoadedCode::entry(const std::string& symbol) const {
   LLVMOrcExecutorAddress address = 0;
   check(LLVMOrcLLJITLookup(static_cast<LLVMOrcLLJITRef>(jit_.get()), &address, symbol.c_str()));
+  // The lookup can succeed although a kernel that the entry calls could not be linked.
+  ensure(link_errors_->empty(), *link_errors_);
   return std::bit_cast<TwEntry>(address);
 }
 

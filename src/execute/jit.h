@@ -16,6 +16,8 @@ class LoadedCode {
   TwEntry entry(const std::string& symbol) const;
 
  private:
+  /// What the linker has reported. The JIT writes to it, so it must be destroyed last.
+  std::shared_ptr<std::string> link_errors_ = std::make_shared<std::string>();
   std::shared_ptr<void> jit_;
 };
 

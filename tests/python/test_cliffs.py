@@ -41,6 +41,16 @@ def test_a_tower_of_concatenations_on_an_open_size():
     check_nodes(nodes, [{"x": normal(13)}, {"x": normal(2)}], dims={"x": ["n"]})
 
 
+def test_a_division_by_an_open_size_needs_no_wide_integers():
+    """Dividing those is a call to libgcc, which a process need not have."""
+    nodes = "c = Conv(x, w) y = MaxPool <kernel_shape=[2, 2], strides=[2, 2]> (c)"
+    feeds, weights = {"x": normal(2, 32, 9, 14)}, {"w": normal(96, 32, 1, 1)}
+    check_nodes(nodes, [feeds], weights, dims=IMAGE)
+    code = tw.show(from_nodes(nodes, feeds, weights, dims=IMAGE), "llvm", threads=2)
+    assert "umul.fix" in code
+    assert " i128 " not in code
+
+
 def test_a_crop_of_an_open_size_costs_no_tile():
     nodes = "c = Slice(x, start, end, axes) r = Conv(c, w) y = Conv <group=2> (r, v)"
     crop = {"start": i64([1, 2]), "end": i64([2**62, -1]), "axes": i64([2, 3])}

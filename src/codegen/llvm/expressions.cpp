@@ -333,10 +333,10 @@ Value* Emitter::divide(const Expr& e, Value* a, Value* b) {
     if (inverse == nullptr)
       return wants_quotient ? builder.CreateUDiv(a, b) : builder.CreateURem(a, b);
     // For a dividend below 2^63, the high half of the product is the quotient or one less.
-    llvm::Type* wide = builder.getInt128Ty();
-    Value* product =
-        builder.CreateMul(builder.CreateZExt(a, wide), builder.CreateZExt(inverse, wide));
-    Value* quotient = builder.CreateTrunc(builder.CreateLShr(product, 64), a->getType());
+    // Written with 128-bit integers, LLVM might widen a division in `a` too, and call libgcc for
+    // it.
+    Value* quotient = builder.CreateIntrinsic(llvm::Intrinsic::umul_fix, {a->getType()},
+                                              {a, inverse, builder.getInt32(64)});
     Value* is_short =
         builder.CreateICmpUGE(builder.CreateSub(a, builder.CreateMul(quotient, b)), b);
     quotient = builder.CreateAdd(quotient, builder.CreateZExt(is_short, a->getType()));
