@@ -160,6 +160,21 @@ def test_an_argmax_in_lanes_treats_ties_and_nans_as_the_loop_does(test):
     assert "reduced in" in tw.show(func, "why")
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_the_largest_magnitude_of_a_few_terms(dtype):
+    func = kernel(
+        f"""
+        top = T.{dtype}(0)
+        for k in range(3):
+            top = max(top, abs(X[k]))
+        Y[0] = top
+        """,
+        X=(3, dtype),
+        Y=(1, dtype),
+    )
+    assert output_of(func, [np.array([-2, 0, 1], dtype)], np.zeros(1, dtype)) == 2
+
+
 def test_a_loop_that_no_lane_takes_is_skipped():
     func = kernel(
         """

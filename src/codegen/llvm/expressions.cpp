@@ -250,7 +250,9 @@ Value* Emitter::float_op(Op op, DType type, std::vector<Value*> args) {
     case Op::Min: return extreme(builder.CreateFCmpOLT(b, a));
     case Op::Max: return extreme(builder.CreateFCmpOLT(a, b));
     case Op::Neg: return builder.CreateFNeg(a);
-    case Op::Abs: return intrinsic(llvm::Intrinsic::fabs);
+    // The fence costs nothing. Without it, LLVM 19 can read |x| > 0 as x > 0, as in max(0, |x|).
+    case Op::Abs:
+      return builder.CreateArithmeticFence(intrinsic(llvm::Intrinsic::fabs), a->getType());
     case Op::Floor: return intrinsic(llvm::Intrinsic::floor);
     case Op::Ceil: return intrinsic(llvm::Intrinsic::ceil);
     case Op::Round: return intrinsic(llvm::Intrinsic::roundeven);
