@@ -96,6 +96,8 @@ void check_access(const Buffer& buffer, const Access& access, std::vector<Overru
     hangs_on_data |= loop.range.min->has_data || loop.range.extent->has_data;
   }
   if (is_false(inside.simplify(access.guard))) return;
+  // A guard that never holds would prove anything, so with no witness the loops alone must do.
+  const Analyzer unguarded = inside;
   inside.assume(access.guard);
   for (size_t dim = 0; dim < buffer.rank(); ++dim) {
     const Expr& index = access.indices[dim];
@@ -107,7 +109,7 @@ void check_access(const Buffer& buffer, const Access& access, std::vector<Overru
         std::optional<Overrun> witness = find_witness(access, inside, excess, overrun);
         if (!witness) witness = try_each_iteration(access, inside, excess, overrun);
         if (witness) found.push_back(*witness);
-      } else if (inside.prove(le(0, excess))) {
+      } else if (unguarded.prove(le(0, excess))) {
         found.push_back(overrun);
       }
     }

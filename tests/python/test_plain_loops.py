@@ -175,6 +175,23 @@ def test_the_largest_magnitude_of_a_few_terms(dtype):
     assert output_of(func, [np.array([-2, 0, 1], dtype)], np.zeros(1, dtype)) == 2
 
 
+def test_an_arm_that_never_runs_leaves_no_array():
+    func = kernel(
+        """
+        for i in range(5):
+            for j in range(P[i]):
+                if 0 <= j:
+                    U[j] += 1.0
+                else:
+                    U[i] = U[j]
+        """,
+        P=(5, "int32"),
+        U=(5,),
+    )
+    counts = output_of(func, [np.array([1, 3, 0, 5, 2], "i4")], np.zeros(5, "f4"))
+    np.testing.assert_array_equal(counts, [4, 3, 2, 1, 1])
+
+
 def test_a_loop_that_no_lane_takes_is_skipped():
     func = kernel(
         """
