@@ -93,11 +93,11 @@ void check_access(const Buffer& buffer, const Access& access, std::vector<Overru
   for (const For& loop : access.loops) {
     if (inside.prove(le(loop.range.extent, 0))) return;
     inside.bind(loop.var, loop.range);
+    // That learns nothing if the extent is data, but the start alone can rule out a guard.
+    if (loop.range.extent->has_data) inside.assume(le(loop.range.min, loop.var));
     hangs_on_data |= loop.range.min->has_data || loop.range.extent->has_data;
   }
   if (is_false(inside.simplify(access.guard))) return;
-  // A guard that never holds would prove anything, so with no witness the loops alone must do.
-  const Analyzer unguarded = inside;
   inside.assume(access.guard);
   for (size_t dim = 0; dim < buffer.rank(); ++dim) {
     const Expr& index = access.indices[dim];
@@ -109,7 +109,7 @@ void check_access(const Buffer& buffer, const Access& access, std::vector<Overru
         std::optional<Overrun> witness = find_witness(access, inside, excess, overrun);
         if (!witness) witness = try_each_iteration(access, inside, excess, overrun);
         if (witness) found.push_back(*witness);
-      } else if (unguarded.prove(le(0, excess))) {
+      } else if (inside.prove(le(0, excess))) {
         found.push_back(overrun);
       }
     }

@@ -53,6 +53,11 @@ def test_a_float_does_not_slip_into_an_integer_local():
         ("for i in range(8):\n  Y[i - 1] = X[i]", r"Y\[i - 1\] leaves its array"),
         ("for i in range(8):\n  if i > 0:\n    Y[i] = X[i - 2]", "gets the index -1"),
         ("for i in range(8):\n  if X[i] > 0:\n    Y[i] = X[8]", "gets the index 8"),
+        (
+            "for i in range(8):\n for j in range(T.int32(X[0])):\n  if i > 6: Y[i + 1] = 1.0",
+            "leaves",
+        ),
+        ("for i in range(T.int32(X[0])):\n  if i >= 8:\n    Y[i] = 1.0", "leaves its array"),
         ("for i in range(8):\n  for j in range(i):\n    Y[i] += X[i + j]", "gets the index 13"),
         ("A = T.alloc_buffer((4,))\nfor i in range(8):\n  A[i // 2 + 1] = X[i]", "the index 4"),
         ("for i in range(12):\n  Y[0] = X[(i + 2) % 10]", "gets the index 8"),
