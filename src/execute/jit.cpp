@@ -12,8 +12,7 @@ namespace tw {
 namespace {
 
 void note_error(void* errors, LLVMErrorRef error) {
-  const Owned<char*, LLVMDisposeErrorMessage> message(LLVMGetErrorMessage(error));
-  *static_cast<std::string*>(errors) += message.get();
+  *static_cast<std::string*>(errors) += take_message(error);
 }
 
 }  // namespace

@@ -7,6 +7,9 @@
 namespace tw {
 namespace {
 
+/// With fewer, the shuffles are as many as the loads that they save.
+constexpr size_t kFewestColumns = 3;
+
 void add_sure_gathers(const Expr& e, Exprs& gathers) {
   if (!e->has_data) return;
   if ((e.op() == Op::Load || e.op() == Op::MaskedLoad) && e.arg(0).op() == Op::Ramp &&

@@ -13,9 +13,6 @@
 
 namespace tw {
 
-/// With fewer, the shuffles are as many as the loads that they save.
-inline constexpr size_t kFewestColumns = 3;
-
 /// The squares among the loads that these stores are sure to make, each as its columns in order.
 /// None is of a buffer that the stores write.
 std::vector<Exprs> find_squares(const std::vector<Stmt>& stores);

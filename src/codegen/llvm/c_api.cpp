@@ -33,10 +33,13 @@ std::string take_message(char* message) {
   return message != nullptr ? message : "";
 }
 
-void check(LLVMErrorRef error) {
-  if (error == nullptr) return;
+std::string take_message(LLVMErrorRef error) {
   const Owned<char*, LLVMDisposeErrorMessage> message(LLVMGetErrorMessage(error));
-  throw InternalError(message.get());
+  return message.get();
+}
+
+void check(LLVMErrorRef error) {
+  if (error != nullptr) throw InternalError(take_message(error));
 }
 
 }  // namespace tw

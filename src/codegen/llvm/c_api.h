@@ -23,6 +23,8 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Ref>, Disposer<kDispose>>;
 void initialize_llvm();
 /// Copies and frees a string that LLVM allocated.
 std::string take_message(char* message);
+/// The same for an error, which must not be null.
+std::string take_message(LLVMErrorRef error);
 /// Throws if there is an error.
 void check(LLVMErrorRef error);
 

@@ -335,8 +335,7 @@ Value* Emitter::divide(const Expr& e, Value* a, Value* b) {
     if (inverse == nullptr)
       return wants_quotient ? builder.CreateUDiv(a, b) : builder.CreateURem(a, b);
     // For a dividend below 2^63, the high half of the product is the quotient or one less.
-    // Written with 128-bit integers, LLVM might widen a division in `a` too, and call libgcc for
-    // it.
+    // Given 128-bit integers, LLVM might widen a division in `a` too, and call libgcc for it.
     Value* quotient = builder.CreateIntrinsic(llvm::Intrinsic::umul_fix, {a->getType()},
                                               {a, inverse, builder.getInt32(64)});
     Value* is_short =
