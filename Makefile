@@ -18,7 +18,7 @@ FUZZ_SECONDS ?= 1200
 install:
 	@scripts/system-packages.sh build
 	@test -x .venv/bin/pip || python3 -m venv .venv
-	@$(PYTHON) -m pip install $(PIP_OPTIONS) $(BUILD_NEEDS) "numpy>=1.26"
+	@$(PYTHON) -m pip install $(PIP_OPTIONS) $(BUILD_NEEDS) "ml_dtypes>=0.5" "numpy>=1.26"
 	@echo "Building Tilewright. The first build takes a few minutes."
 	@$(COMPILERS) $(PYTHON) -m pip install $(PIP_BUILD)
 

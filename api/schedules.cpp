@@ -198,6 +198,17 @@ BlockRef Schedule::reindex_cache_read(const BlockRef& block, std::size_t read_in
   });
 }
 
+BlockRef Schedule::cache_factor(const BlockRef& block, std::size_t read_index,
+                                const IndexMap& index_map) {
+  return guarded(
+      [&] { return out(own(*this).cache_factor(in(block), read_index, in(index_map))); });
+}
+
+void Schedule::group_products(const BlockRef& block, std::size_t read_index, const std::string& dot,
+                              std::int64_t terms) {
+  guarded([&] { own(*this).group_products(in(block), read_index, dot, terms); });
+}
+
 void Schedule::infer_blocks() {
   guarded([&] { own(*this).infer_blocks(); });
 }

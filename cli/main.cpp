@@ -27,7 +27,8 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* about, Comman
                       "How many threads to run on (default: all available)");
   command
       ->add_option("--target", args.options.target,
-                   "cpu, x86-64-v3, x86-64-v4, aarch64, opencl, cuda, metal or wgsl")
+                   "cpu, x86-64-v3[-vnni], x86-64-v4[-vnni], aarch64[-dotprod|-i8mm], opencl, "
+                   "cuda, metal or wgsl")
       ->capture_default_str();
   command->add_option("--shape", args.shapes, "Fix an input's shape, as in image=1,3,224,224")
       ->type_name("NAME=DIMS")
@@ -71,7 +72,7 @@ CLI::App* add_text_command(CLI::App& app, const char* name, const char* about, C
   command->add_option("prompt", args.prompt, "By default, it comes from standard input");
   command->add_option("--threads", args.options.threads,
                       "How many threads to run on (default: all available)");
-  command->add_option("--target", args.options.target, "cpu, x86-64-v3 or x86-64-v4")
+  command->add_option("--target", args.options.target, "cpu, x86-64-v3[-vnni] or x86-64-v4[-vnni]")
       ->capture_default_str();
   add_context(*command, args);
   command->add_option("-n,--max-tokens", max_tokens, "The most tokens to write")

@@ -118,6 +118,9 @@ class Schedule : public detail::Handle {
                               const std::string& scope, const IndexMap& index_map);
   BlockRef cache_padding(const BlockRef& block, std::size_t read_index);
   BlockRef cache_work(const BlockRef& block, std::size_t read_index);
+  BlockRef cache_factor(const BlockRef& block, std::size_t read_index, const IndexMap& index_map);
+  void group_products(const BlockRef& block, std::size_t read_index, const std::string& dot,
+                      std::int64_t terms);
   LoopRef interleave_reduction(const LoopRef& loop, std::int64_t lanes);
   void infer_blocks();
   void transform_layout(const BlockRef& block, const std::string& buffer, const IndexMap& index_map,

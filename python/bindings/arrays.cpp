@@ -3,15 +3,29 @@
 namespace tw::python {
 namespace {
 
-using Code = nb::dlpack::dtype_code;
-
-/// In the order of TypeKind.
-constexpr std::array kCodes = {Code::Bool, Code::Int, Code::UInt, Code::Float};
+/// DLPack's codes, in the order of TypeKind.
+constexpr std::array<uint8_t, 9> kCodes = {6, 0, 1, 2, 4, 10, 11, 12, 13};
 
 std::optional<DType> type_of(const nb::dlpack::dtype& type) {
-  const auto* code = std::ranges::find(kCodes, static_cast<Code>(type.code));
-  if (code == kCodes.end() || type.lanes != 1 || type.bits > 64) return std::nullopt;
-  return DType{static_cast<TypeKind>(code - kCodes.begin()), type.bits};
+  const auto* code = std::ranges::find(kCodes, type.code);
+  if (code == kCodes.end() || type.lanes != 1 || type.bits < 8) return std::nullopt;
+  return parse_dtype(DType{static_cast<TypeKind>(code - kCodes.begin()), type.bits}.name());
+}
+
+/// NumPy has these from the package ml_dtypes, and can pass them on only as their bits.
+bool is_added_to_numpy(DType type) { return type.kind > TypeKind::Float || type.bits < 8; }
+DType bits_of(DType type) { return {TypeKind::UInt, 8 * type.bytes()}; }
+
+std::optional<DType> added_type_of(nb::handle object) {
+  const nb::object name = nb::getattr(nb::getattr(object, "dtype", nb::none()), "name", nb::none());
+  const std::optional<DType> type =
+      nb::isinstance<nb::str>(name) ? parse_dtype(nb::cast<nb::str>(name).c_str()) : std::nullopt;
+  return type && is_added_to_numpy(*type) ? type : std::nullopt;
+}
+
+nb::object as_bits(nb::handle object, DType type) {
+  return nb::module_::import_("numpy").attr("asarray")(object).attr("view")(
+      bits_of(type).name().c_str());
 }
 
 bool is_dense(const nb::ndarray<nb::ro>& array) {
@@ -47,9 +61,14 @@ BorrowedArray BorrowedArray::to_read(nb::handle object, std::string_view role,
                                      std::string_view name) {
   BorrowedArray result;
   nb::ndarray<nb::ro>& array = result.array_;
-  if (!nb::try_cast(object, array, false) && !nb::try_cast(through_numpy(object), array, false))
-    array = {};
-  const std::optional<DType> type = array.is_valid() ? type_of(array.dtype()) : std::nullopt;
+  std::optional<DType> type;
+  if (nb::try_cast(object, array, false) && array.is_valid()) {
+    type = type_of(array.dtype());
+  } else if (const std::optional<DType> added = added_type_of(object)) {
+    if (nb::try_cast(as_bits(object, *added), array, false)) type = added;
+  } else if (nb::try_cast(through_numpy(object), array, false) && array.is_valid()) {
+    type = type_of(array.dtype());
+  }
   if (!type)
     fail("{} '{}' must be an array of bools, integers or floats, but is {}", role, name,
          describe(object));
@@ -68,7 +87,14 @@ BorrowedArray BorrowedArray::to_read(nb::handle object, std::string_view role,
 BorrowedArray BorrowedArray::to_write(nb::handle object, std::string_view role,
                                       std::string_view name) {
   nb::ndarray<> writable;
-  if (!nb::try_cast(object, writable, false) || !writable.is_valid())
+  const auto is_writable = [&](nb::handle array) {
+    return nb::try_cast(array, writable, false) && writable.is_valid();
+  };
+  const auto has_writable_bits = [&] {
+    const std::optional<DType> added = added_type_of(object);
+    return added && nb::hasattr(object, "__setitem__") && is_writable(as_bits(object, *added));
+  };
+  if (!is_writable(object) && !has_writable_bits())
     fail("{} '{}' must be an array that can be written to", role, name);
   BorrowedArray result = to_read(object, role, name);
   if (result.copy_.data() != nullptr)
@@ -94,11 +120,15 @@ nb::object to_numpy(Tensor tensor) {
   const nb::capsule owner(kept,
                           [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
   const DType type = kept->type();
-  const nb::dlpack::dtype element{static_cast<uint8_t>(kCodes.at(static_cast<size_t>(type.kind))),
-                                  static_cast<uint8_t>(type.bits), 1};
+  const DType passed = is_added_to_numpy(type) ? bits_of(type) : type;
+  const nb::dlpack::dtype element{kCodes.at(static_cast<size_t>(passed.kind)),
+                                  static_cast<uint8_t>(passed.bits), 1};
   const auto* shape = reinterpret_cast<const size_t*>(kept->dims().data());
-  return nb::ndarray<nb::numpy>(kept->data(), kept->dims().size(), shape, owner, nullptr, element)
-      .cast();
+  nb::object array =
+      nb::ndarray<nb::numpy>(kept->data(), kept->dims().size(), shape, owner, nullptr, element)
+          .cast();
+  if (passed == type) return array;
+  return array.attr("view")(nb::module_::import_("ml_dtypes").attr(type.name().c_str()));
 }
 
 }  // namespace tw::python

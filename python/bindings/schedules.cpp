@@ -262,6 +262,10 @@ void bind_block_primitives(nb::class_<Schedule>& type) {
       .def("decompose_reduction", converting(&Schedule::decompose_reduction), block, arg("loop"))
       .def("cache_padding", converting(&Schedule::cache_padding), block, arg("read_buffer_index"))
       .def("cache_work", converting(&Schedule::cache_work), block, arg("read_buffer_index"))
+      .def("cache_factor", converting(&Schedule::cache_factor), block, arg("read_buffer_index"),
+           arg("index_map"))
+      .def("group_products", converting(&Schedule::group_products), block, arg("read_buffer_index"),
+           arg("dot"), arg("terms"))
       .def("infer_blocks", &Schedule::infer_blocks, InDefaultMode())
       .def("decompose_padding", converting(&Schedule::decompose_padding), block, arg("loop"))
       .def("pad_einsum", converting(&Schedule::pad_einsum), block, arg("padding"));

@@ -13,7 +13,14 @@ from tilewright._compile import compile
 from tilewright._sources import ModelSource, is_kernel
 
 _PROVIDER = "CPUExecutionProvider"
-_ONNX_TYPES = {"float32": "float", "float64": "double"}
+_ONNX_TYPES = {
+    "float32": "float",
+    "float64": "double",
+    "float8_e4m3fn": "float8e4m3fn",
+    "float8_e4m3fnuz": "float8e4m3fnuz",
+    "float8_e5m2": "float8e5m2",
+    "float8_e5m2fnuz": "float8e5m2fnuz",
+}
 
 
 class GraphOptimizationLevel(enum.IntEnum):

@@ -12,7 +12,8 @@ Build build_program(Graph graph, const Target& target, const BuildOptions& optio
   Build build;
 
   // Winograd, layouts and fusion leave one node per kernel.
-  build.graph = options.passes ? optimize(std::move(graph), *options.passes) : std::move(graph);
+  build.graph =
+      options.passes ? optimize(std::move(graph), target, *options.passes) : std::move(graph);
   if (options.last == Phase::Passes) return build;
 
   // The rules schedule each distinct node, which is then lowered to flat vector loops or launches.

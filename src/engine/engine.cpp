@@ -90,9 +90,8 @@ void export_to(const Source& source, const Options& options, const std::string& 
     tuned.merge(stored_settings_for_export(target));
     return tuned;
   };
-  BuildOptions passes = source.build_options(options);
-  passes.last = Phase::Passes;
-  content.graph = build_program(graph_to_export(source, options), content.targets[0], passes).graph;
+  content.graph = graph_to_export(source, options);
+  content.passes = source.build_options(options).passes;
   write_export(content, folder);
 }
 

@@ -47,9 +47,12 @@ void write_export(const ExportContent& content, const std::string& folder) {
   if (is_for_gpu && targets.size() > 1)
     fail("an export for a GPU has one target. Write a folder for each");
   const std::vector<FileContent> files =
-      is_for_gpu ? source_files(prepare(build_program(content.graph, targets[0]).program),
-                                *targets[0].gpu, content.name)
-                 : library_files(content);
+      is_for_gpu
+          ? source_files(
+                prepare(
+                    build_program(content.graph, targets[0], {.passes = content.passes}).program),
+                *targets[0].gpu, content.name)
+          : library_files(content);
   protect_other_files(folder, files);
   write_files(folder, files);
 }

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "compile/kernels.h"
+#include "graph/passes/passes.h"
 #include "program/interface.h"
 #include "target/target.h"
 
@@ -12,8 +13,9 @@ namespace tw {
 struct ExportContent {
   /// What the files and functions are called after. It must be fit for a name in C.
   std::string name;
-  /// After the passes.
   Graph graph;
+  /// Absent for a kernel.
+  std::optional<GraphOptions> passes;
   /// For a kernel.
   std::optional<Prototype> prototype;
   std::vector<Target> targets;

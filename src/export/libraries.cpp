@@ -31,7 +31,7 @@ const Functions& libc_functions() {
                                       {"2.3.4", {"sched_getaffinity"}},
                                       {"2.6", {"__sched_cpucount"}},
                                       {"2.14", {"memcpy"}},
-                                      {"2.16", {"aligned_alloc"}},
+                                      {"2.16", {"aligned_alloc", "getauxval"}},
                                       {"2.17", {"clock_gettime"}}};
   return functions;
 }

@@ -10,7 +10,9 @@
 #include "export/manifest.h"
 #include "export/templates.h"
 #include "export/weights.h"
+#include "ir/integer_products.h"
 #include "ir/printer.h"
+#include "ir/traverse.h"
 #include "runtime/library/description.h"
 #include "support/digest.h"
 #include "support/error.h"
@@ -20,12 +22,33 @@ namespace {
 
 constexpr int64_t kPageBytes = 4096;
 
+bool multiplies_integers(const Graph& graph) {
+  bool found = false;
+  const auto look = [&](const Expr& e) {
+    const auto is_narrow = [](const Expr& factor) {
+      return match_integer_factor(factor).has_value();
+    };
+    found |= is_dot(e.op()) || (e.op() == Op::Mul && std::ranges::all_of(e->args, is_narrow));
+  };
+  for (const Node& node : flatten_bodies(run_in_integers(graph)).nodes) {
+    if (node.body() == nullptr) continue;
+    walk(*node.body(), [&](const Stmt& stmt) {
+      for (const Expr& e : own_exprs(stmt)) walk(e, look);
+    });
+  }
+  return found;
+}
+
 /// A library must be able to check its CPU, so "cpu" stands for the best level that this one has.
-Target portable(const Target& target) {
+/// It asks for no instructions that the model has no use for.
+Target portable(const Target& target, const Graph& graph) {
   if (!target.cpu.empty()) return target;
-  for (const char* name : {"x86-64-v4", "x86-64-v3", "aarch64"}) {
+  const bool needs_dots = multiplies_integers(graph);
+  for (const char* name : {"x86-64-v4-vnni", "x86-64-v4", "x86-64-v3-vnni", "x86-64-v3",
+                           "aarch64-i8mm", "aarch64-dotprod", "aarch64"}) {
     try {
       Target level = Target::named(name);
+      if (!needs_dots && !level.features.empty()) continue;
       level.threads = target.threads;
       level.require_runnable();
       return level;
@@ -36,18 +59,20 @@ Target portable(const Target& target) {
   fail("this CPU is older than any target of an export. Name one, such as x86-64-v3");
 }
 
-/// Each once, and the widest first.
-std::vector<Target> in_order_of_choice(const std::vector<Target>& wanted) {
+/// Each once, and the fastest first.
+std::vector<Target> in_order_of_choice(const std::vector<Target>& wanted, const Graph& graph) {
   std::vector<Target> targets;
-  for (const Target& target : map(wanted, portable)) {
+  for (const Target& given : wanted) {
+    const Target target = portable(given, graph);
     if (target.architecture != wanted[0].architecture) {
       fail("one library cannot hold both '{}' and '{}'. Export once for each architecture",
            wanted[0].name, target.name);
     }
     if (std::ranges::count(targets, target.name, &Target::name) == 0) targets.push_back(target);
   }
-  std::ranges::sort(targets, std::greater<>(),
-                    [](const Target& target) { return target.shape.vector_bytes; });
+  std::ranges::sort(targets, std::greater<>(), [](const Target& target) {
+    return std::pair(target.shape.vector_bytes, target.features.size());
+  });
   return targets;
 }
 
@@ -72,18 +97,26 @@ LibraryParts compile_for_each(const ExportContent& content, const std::vector<Ta
                               Description description) {
   LibraryParts all{std::move(description)};
   int64_t& size = all.description.weights_file_bytes = sizeof(TwWeightsHeader);
+  std::map<std::string_view, int64_t> offsets;
   for (const Target& target : targets) {
     const size_t variant = all.description.variants.size();
     // No name in C has a dot, so these clash with nothing.
     const std::string prefix = fmt::format("tw_{}.{}.", all.description.name, variant);
     const Program program = prepare(
-        build_program(content.graph, target, {.prefix = prefix, .tuned = content.tuned_for(target)})
+        build_program(
+            content.graph, target,
+            {.passes = content.passes, .prefix = prefix, .tuned = content.tuned_for(target)})
             .program);
     all.objects = concat(std::move(all.objects), program.objects);
-    const int64_t offset = program.weights.size() > 0 ? round_up(size, kPageBytes) : size;
+    // Targets that pack alike share their weights.
+    const Bytes weights = bytes_of(program.weights);
+    const auto [place, is_new] = offsets.try_emplace(
+        weights.view, program.weights.size() > 0 ? round_up(size, kPageBytes) : size);
+    const int64_t offset = place->second;
     all.description.variants.push_back({target.name, run_symbol(prefix), offset});
+    if (!is_new) continue;
     all.weights_file.push_back(Bytes::copy_of(std::string(static_cast<size_t>(offset - size), 0)));
-    all.weights_file.push_back(bytes_of(program.weights));
+    all.weights_file.push_back(weights);
     size = offset + program.weights.size();
   }
   all.description.id =
@@ -108,8 +141,8 @@ std::string make_runtime(std::string_view bitcode, const Description& descriptio
 }  // namespace
 
 std::vector<FileContent> library_files(const ExportContent& content) {
-  const auto& [name, graph, prototype, targets, tuned_for] = content;
-  const std::vector<Target> choices = in_order_of_choice(targets);
+  const auto& [name, graph, passes, prototype, targets, tuned_for] = content;
+  const std::vector<Target> choices = in_order_of_choice(targets, graph);
   const Architecture architecture = choices[0].architecture;
   const std::string_view bitcode = runtime_for(architecture);
   const Manifest manifest{name, architecture, map(choices, std::mem_fn(&Target::name)),

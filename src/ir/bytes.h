@@ -1,6 +1,6 @@
 #pragma once
 
-// An int32 as four bytes, the lowest first. Each result is an int32.
+// An int32 as four bytes or two shorts, the lowest first. Each result is an int32.
 
 #include "ir/expr.h"
 
@@ -13,9 +13,30 @@ inline Expr unsigned_byte(const Expr& word, const Expr& position) {
   return make_op(Op::ShiftRight, {word, cast(kInt32, position * 8)}) & 255;
 }
 
-/// The same from -128 to 127.
-inline Expr signed_byte(const Expr& word, const Expr& position) {
-  return cast(kInt32, cast(kInt8, make_op(Op::ShiftRight, {word, cast(kInt32, position * 8)})));
+/// The part of this `type` at the index `position`.
+inline Expr part_of_word(const Expr& word, DType type, const Expr& position) {
+  return cast(kInt32,
+              cast(type, make_op(Op::ShiftRight, {word, cast(kInt32, position * type.bits)})));
+}
+
+/// The types of the parts that a dot product multiplies.
+struct DotTypes {
+  DType left;
+  DType right;
+
+  int terms() const { return kWordBytes / left.bytes(); }
+};
+
+inline std::optional<Op> dot_named(std::string_view name) {
+  for (const Op dot : {Op::DotBytes, Op::DotSignedBytes, Op::DotShorts}) {
+    if (info(dot).name == name) return dot;
+  }
+  return std::nullopt;
+}
+
+inline DotTypes types_of_dot(Op dot) {
+  if (dot == Op::DotShorts) return {kInt16, kInt16};
+  return {dot == Op::DotBytes ? kUInt8 : kInt8, kInt8};
 }
 
 }  // namespace tw

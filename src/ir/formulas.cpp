@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "ir/math_builder.h"
+#include "support/narrow_floats.h"
 
 namespace tw {
 namespace {
@@ -41,6 +42,12 @@ Expr floor_remainder(const Expr& x, const Expr& y) {
   const Expr rest = make_op(Op::Fmod, {x, y});
   return select(eq(rest, 0), math::with_sign_of(y, make_const(x.type(), 0)),
                 select(ne(lt(rest, 0), lt(y, 0)), rest + y, rest));
+}
+
+Expr cast_saturating(DType type, const Expr& x) {
+  const FloatFormat& format = format_of(type);
+  const double largest = format.decode(format.largest);
+  return cast(type, clamp(cast(kFloat32, x), -largest, largest));
 }
 
 Expr is_infinite(const Expr& x, bool positive, bool negative) {

@@ -36,6 +36,9 @@ Expr quotient(const Expr& x, const Expr& y);
 Expr truncated_remainder(const Expr& x, const Expr& y);
 Expr floor_remainder(const Expr& x, const Expr& y);
 
+/// To a narrow float, whose largest finite number stands for all that lie beyond it.
+Expr cast_saturating(DType type, const Expr& x);
+
 /// Whether `x` is an infinity of one of the chosen signs.
 Expr is_infinite(const Expr& x, bool positive, bool negative);
 /// `exponent` may have any type.

@@ -1,5 +1,7 @@
 #include "ir/math.h"
 
+#include <mutex>
+
 #include "ir/math_builder.h"
 #include "support/error.h"
 
@@ -71,38 +73,48 @@ Expr define(math::Steps& steps, Op op, const Exprs& x) {
     case Op::Atan: return math::atan(steps, x[0]);
     case Op::Pow: return math::pow(steps, x[0], x[1]);
     case Op::Fmod: return math::fmod(steps, x[0], x[1]);
-    case Op::DotBytes: return math::dot_bytes(x[0], x[1], x[2]);
+    case Op::DotBytes:
+    case Op::DotSignedBytes:
+    case Op::DotShorts: return math::dot(op, x[0], x[1], x[2]);
+    case Op::JoinBytes:
+    case Op::JoinShorts: return math::join(x);
+    case Op::SpreadBytes: return math::spread_bytes(x[0]);
     case Op::LookUpBytes: return math::look_up_bytes(steps, x[0], slice(x, 1));
     default: throw InternalError("not a math function");
   }
 }
 
-/// A float16 function is the float32 one, rounded.
+/// A function of a narrow float is the float32 one, rounded.
 Routine build(Op op, DType type) {
   math::Steps steps;
   std::vector<Var> params(static_cast<size_t>(info(op).arity));
   for (Var& param : params) param = make_value_var("x", type);
-  const DType working = type == kFloat16 ? kFloat32 : type;
+  const DType working = type.is_narrow_float() ? kFloat32 : type;
   const Expr result =
       define(steps, op, map(params, [&](const Var& x) { return steps.let(cast(working, x)); }));
   return {params, std::move(steps).finish(), cast(type, result)};
 }
 
+Routine build_cast(DType from, DType to) {
+  math::Steps steps;
+  const Var x = make_value_var("x", from);
+  const Expr result = from == kFloat32 ? math::encode(steps, x, to) : math::decode(steps, x);
+  return {{x}, std::move(steps).finish(), result};
+}
+
+const Routine& cached(Op op, DType from, DType to) {
+  static std::mutex mutex;
+  static std::map<std::tuple<Op, TypeKind, int, TypeKind>, Routine> routines;
+  const std::scoped_lock lock(mutex);
+  const std::tuple key(op, from.kind, from.bits, to.kind);
+  if (!routines.contains(key))
+    routines.emplace(key, op == Op::Cast ? build_cast(from, to) : build(op, from));
+  return routines.at(key);
+}
+
 }  // namespace
 
-const Routine& math_routine(Op op, DType type) {
-  static const auto routines = [] {
-    std::map<std::pair<Op, int>, Routine> all;
-    for (Op each = Op::Exp; is_math_function(each);
-         each = static_cast<Op>(static_cast<int>(each) + 1)) {
-      const bool is_float = info(each).domain == Domain::Float;
-      for (const DType width :
-           is_float ? std::vector{kFloat16, kFloat32, kFloat64} : std::vector{kInt32})
-        all[{each, width.bits}] = build(each, width);
-    }
-    return all;
-  }();
-  return routines.at({op, type.bits});
-}
+const Routine& math_routine(Op op, DType type) { return cached(op, type, type); }
+const Routine& cast_routine(DType from, DType to) { return cached(Op::Cast, from, to); }
 
 }  // namespace tw

@@ -18,6 +18,9 @@ struct Routine {
 /// The definition of a math function on a scalar type.
 const Routine& math_routine(Op op, DType type);
 
+/// A cast between float32 and a narrow float, in either direction, from operations on their bits.
+const Routine& cast_routine(DType from, DType to);
+
 /// Whether its float32 routine holds a float64 one, so that each copy is a lot of code.
 inline bool is_bulky_routine(Op op) { return op == Op::Sin || op == Op::Cos || op == Op::Pow; }
 

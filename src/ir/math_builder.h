@@ -72,8 +72,14 @@ Expr cos(Steps& steps, const Expr& x);
 Expr atan(Steps& steps, const Expr& x);
 Expr fmod(Steps& steps, const Expr& x, const Expr& y);
 
+// math_formats.cpp. These convert between float32 and a narrow float.
+Expr decode(Steps& steps, const Expr& x);
+Expr encode(Steps& steps, const Expr& x, DType type);
+
 // math_bytes.cpp. These take int32s.
-Expr dot_bytes(const Expr& unsigned_bytes, const Expr& signed_bytes, Expr sum);
+Expr dot(Op op, const Expr& left, const Expr& right, Expr sum);
+Expr join(const Exprs& parts);
+Expr spread_bytes(const Expr& word);
 Expr look_up_bytes(Steps& steps, const Expr& indices, const Exprs& table);
 
 }  // namespace tw::math

@@ -1,14 +1,30 @@
-// What the operations on bytes mean, for the interpreter and for targets with no such instruction.
+// What the operations on words mean, for the interpreter and for targets with no such instruction.
 
 #include "ir/bytes.h"
 #include "ir/math_builder.h"
 
 namespace tw::math {
 
-Expr dot_bytes(const Expr& unsigned_bytes, const Expr& signed_bytes, Expr sum) {
-  for (int i = 0; i < kWordBytes; ++i)
-    sum = sum + unsigned_byte(unsigned_bytes, i) * signed_byte(signed_bytes, i);
+Expr dot(Op op, const Expr& left, const Expr& right, Expr sum) {
+  const DotTypes types = types_of_dot(op);
+  for (int i = 0; i < types.terms(); ++i)
+    sum = sum + part_of_word(left, types.left, i) * part_of_word(right, types.right, i);
   return sum;
+}
+
+Expr join(const Exprs& parts) {
+  const int bits = kInt32.bits / static_cast<int>(parts.size());
+  Expr word = make_const(kInt32, 0);
+  int place = 0;
+  for (const Expr& part : parts) {
+    word = word | shift_left(part & ((1 << bits) - 1), place);
+    place += bits;
+  }
+  return word;
+}
+
+Expr spread_bytes(const Expr& word) {
+  return join({part_of_word(word, kInt8, 0), part_of_word(word, kInt8, 1)});
 }
 
 Expr look_up_bytes(Steps& steps, const Expr& indices, const Exprs& table) {

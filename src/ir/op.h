@@ -23,8 +23,9 @@ enum class Op : std::uint8_t {
   Select,
   // Defined by the routines in math.h.
   Exp, Expm1, Log, Log1p, Sigmoid, Tanh, Erf, Sin, Cos, Atan, Pow, Fmod,
-  // Routines too, on int32s that each hold four bytes. Most CPUs have instructions for them.
-  DotBytes, LookUpBytes,
+  // Routines too, on words: int32s that hold four bytes or two shorts. Most CPUs have instructions
+  // for them. A dot product is added to its third operand.
+  DotBytes, DotSignedBytes, DotShorts, LookUpBytes, JoinBytes, JoinShorts, SpreadBytes,
   // These appear only after lowering.
   Ramp, Broadcast, MaskedLoad, WorkerIndex, WorkerCount,
   // The greatest lane of a vector.
@@ -54,5 +55,7 @@ const OpInfo& info(Op op);
 
 constexpr bool is_comparison(Op op) { return op >= Op::Eq && op <= Op::Le; }
 constexpr bool is_math_function(Op op) { return op >= Op::Exp && op < Op::Ramp; }
+constexpr bool is_on_words(Op op) { return op >= Op::DotBytes && op < Op::Ramp; }
+constexpr bool is_dot(Op op) { return op >= Op::DotBytes && op <= Op::DotShorts; }
 
 }  // namespace tw

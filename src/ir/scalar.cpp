@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "support/error.h"
+#include "support/narrow_floats.h"
 
 namespace tw {
 namespace {
@@ -85,7 +86,7 @@ template <class T>
 Scalar round_to_float(DType type, T value) {
   if (type.bits == 64) return {type, std::bit_cast<uint64_t>(static_cast<double>(value))};
   if (type.bits == 32) return {type, std::bit_cast<std::uint32_t>(static_cast<float>(value))};
-  return {type, to_half_bits(static_cast<float>(value))};
+  return {type, static_cast<uint64_t>(format_of(type).encode(static_cast<float>(value)))};
 }
 
 }  // namespace
@@ -110,16 +111,19 @@ Scalar Scalar::read(DType type, const std::byte* address) {
 }
 
 Scalar Scalar::lowest(DType type) {
-  if (type.is_float()) return round_to_float(type, -INFINITY);
+  if (type.is_float()) return round_to_float(type, -highest(type).real());
   return from_bits(type, type.is_signed() ? uint64_t{1} << (type.bits - 1) : 0);
 }
 
 Scalar Scalar::highest(DType type) {
+  if (type.is_narrow_float() && !format_of(type).has_infinity)
+    return {type, static_cast<uint64_t>(format_of(type).largest)};
   return type.is_float() ? round_to_float(type, INFINITY) : from_bits(type, ~lowest(type).bits);
 }
 
 void Scalar::write(std::byte* address) const {
-  std::memcpy(address, &bits, static_cast<size_t>(type.bytes()));
+  const uint64_t stored = type.bits < 8 ? bits & 0xF : bits;
+  std::memcpy(address, &stored, static_cast<size_t>(type.bytes()));
 }
 
 double Scalar::real() const {
@@ -127,7 +131,7 @@ double Scalar::real() const {
   if (!type.is_float()) return static_cast<double>(bits);
   if (type.bits == 64) return std::bit_cast<double>(bits);
   if (type.bits == 32) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
-  return from_half_bits(static_cast<std::uint16_t>(bits));
+  return format_of(type).decode(static_cast<int>(bits));
 }
 
 Scalar Scalar::cast(DType to) const {

@@ -27,6 +27,8 @@ std::optional<Reduction> match_update(const Expr& update, const Expr& accumulato
   if (update.op() == Op::Fma && update.arg(2) == accumulator) {
     return Reduction{.term = update.arg(0) * update.arg(1), .fused = true};
   }
+  if (is_dot(update.op()) && update.arg(2) == accumulator)
+    return Reduction{.term = make_adapted(update.op(), {update.arg(0), update.arg(1), 0})};
   using enum Reducer;
   for (const Reducer reducer : {Sum, Product, Min, Max, And, Or}) {
     if (update.op() != operation(reducer)) continue;
@@ -67,6 +69,8 @@ Expr combine(Reducer reducer, const Expr& accumulator, const Expr& term) {
   if (reducer == Reducer::Sum && term.op() == Op::Mul && term.type().is_float()) {
     return multiply_add(term.arg(0), term.arg(1), accumulator);
   }
+  if (reducer == Reducer::Sum && is_dot(term.op()) && term.arg(2).as_int() == 0)
+    return make_op(term.op(), {term.arg(0), term.arg(1), accumulator});
   return make_op(operation(reducer), {accumulator, term});
 }
 
@@ -125,7 +129,8 @@ std::optional<Stage> match_stage(const Block& block) {
 
 bool is_product_sum(const Stage& stage) {
   const Expr& term = stage.term();
-  if (!stage.reduction || stage.reduction->reducer != Reducer::Sum || term.op() != Op::Mul)
+  if (!stage.reduction || stage.reduction->reducer != Reducer::Sum ||
+      (term.op() != Op::Mul && !is_dot(term.op())))
     return false;
   const Exprs a = loads_in(term.arg(0));
   const Exprs b = loads_in(term.arg(1));

@@ -39,6 +39,8 @@ struct Stage {
 
   /// The term of a reduction, and otherwise the value. It never reads `buffer`.
   const Expr& term() const { return reduction ? reduction->term : value; }
+  /// The two operands of a sum of products, or of dot products of words.
+  Exprs factors() const { return {term().arg(0), term().arg(1)}; }
   /// The value of the element at `element`, if this is no reduction and `is_dense`.
   Expr value_at(const Exprs& element) const;
   /// Whether the indices are the spatial axes in some order, each spanning its dimension.

@@ -128,16 +128,27 @@ Expr work_on(const Expr& e, const Expr& load) {
   const Var stand_in = make_value_var("x", load.type());
   const auto hide = [&](const Expr& node) { return node == load ? stand_in : node; };
   const auto is_scalar = [](const Var& var) { return var->role != VarRole::Index; };
+  const auto is_uniform = [](const Expr& other) { return other->buffer.size().as_int() == 1; };
   Exprs parts;
   const std::function<void(const Expr&)> search = [&](const Expr& node) {
     const Expr rest = rewrite(node, hide);
     if (!uses(rest, stand_in)) return;
-    if (loads_in(rest).empty() && std::ranges::all_of(vars_in(rest), is_scalar))
+    if (std::ranges::all_of(loads_in(rest), is_uniform) &&
+        std::ranges::all_of(vars_in(rest), is_scalar))
       return push_unique(parts, node);
     for (const Expr& arg : node->args) search(arg);
   };
   search(e);
   return parts.size() == 1 ? parts[0] : Expr();
+}
+
+bool joins_loads(const Expr& e) {
+  return (e.op() == Op::JoinBytes || e.op() == Op::JoinShorts) &&
+         std::ranges::all_of(e->args, [&](const Expr& part) {
+           return part.op() == Op::Cast && part.arg(0).op() == Op::Load &&
+                  part.arg(0).type().bits * std::ssize(e->args) == kInt32.bits &&
+                  part.arg(0)->buffer == e.arg(0).arg(0)->buffer;
+         });
 }
 
 double arithmetic_in(const Expr& e) {
@@ -148,8 +159,9 @@ double arithmetic_in(const Expr& e) {
     if (!node->has_data || node->buffer || node->args.empty() || !seen.insert(node).second)
       return 0.0;
     const Op op = node.op();
+    if (joins_loads(node)) return 0.0;
     double total = op == Op::Div || op == Op::Sqrt ? kDivision : 1;
-    if (is_math_function(op)) total = kRoutine;
+    if (is_math_function(op) && !is_on_words(op)) total = kRoutine;
     if (op == Op::Broadcast) total = 0;
     for (const Expr& arg : node->args) total += count(arg);
     return total;

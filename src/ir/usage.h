@@ -30,6 +30,9 @@ bool may_guard_loads(const Expr& test, const Expr& e);
 /// the load is not used, or is used in several ways.
 Expr work_on(const Expr& e, const Expr& load);
 
+/// Whether `e` makes a word of elements of one buffer. If they are neighbours, that is one load.
+bool joins_loads(const Expr& e);
+
 /// About how many instructions the operations on data take, without their loads.
 double arithmetic_in(const Expr& e);
 

@@ -4,6 +4,7 @@
 
 #include "ir/formulas.h"
 #include "ops/reductions.h"
+#include "support/narrow_floats.h"
 
 namespace tw {
 namespace {
@@ -41,7 +42,8 @@ Buffer unit_noise(GraphBuilder& graph, const NoiseSeed& seed, const Exprs& shape
   const Buffer first = graph.compute(shape, [&](const Exprs& at) {
     return scramble(cast(kUInt32, flatten_index(at, shape)) * hash_word(0x9e3779b9) + key);
   });
-  const uint64_t bits = type == kFloat16 ? 11 : 24;
+  const uint64_t bits =
+      type.is_narrow_float() ? static_cast<uint64_t>(format_of(type).fraction_bits) + 1 : 24;
   return graph.compute(shape, [&](const Exprs& at) {
     const Expr hash = scramble(make_op(Op::Xor, {first[at], scramble(~key)}));
     const Expr top = cast(kInt32, make_op(Op::ShiftRight, {hash, hash_word(32 - bits)}));

@@ -5,15 +5,19 @@
 namespace tw {
 namespace {
 
-/// `x` times `count` rows of `weights` from `first` on, plus `addend`.
-Buffer project(GraphBuilder& graph, const Buffer& x, const Buffer& weights, const Expr& first,
+/// `x` times `count` rows of the weights from `first` on, plus `addend`. Quantised weights are
+/// taken whole.
+Buffer project(GraphBuilder& graph, const Buffer& x, const Quantized& weights, const Expr& first,
                const Expr& count, const ElementRule& addend) {
   const size_t last = x.rank() - 1;
   const Exprs shape = with_items(x->shape, {last}, {count});
-  const Buffer sums =
-      graph.reduce(shape, Reducer::Sum, {x->shape[last]}, [&](const Exprs& at, const Exprs& k) {
-        return x[with_items(at, {last}, k)] * weights[{first + at[last], k[0]}];
-      });
+  const auto term = [&](const Exprs& at, const Exprs& k) {
+    return x[with_items(at, {last}, k)] * weights.codes[{first + at[last], k[0]}];
+  };
+  const Buffer sums = weights.by.scale
+                          ? quantized_matmul(graph, quantize_dynamically(graph, x),
+                                             {transpose_matrices(graph, weights.codes), weights.by})
+                          : graph.reduce(shape, Reducer::Sum, {x->shape[last]}, term);
   return graph.compute(shape, [&](const Exprs& at) { return sums[at] + addend(at); });
 }
 
@@ -38,7 +42,7 @@ struct TimeStep {
   /// `count` gates from `first` on, before their activations.
   Buffer gates_of(const Buffer& state, int first, int count) const {
     return project(
-        graph, state, layer.state_weights, hidden * first, hidden * count,
+        graph, state, {layer.state_weights, layer.state_codes}, hidden * first, hidden * count,
         [&](const Exprs& at) { return projected[{time, at[0], hidden * first + at[1]}]; });
   }
 
@@ -58,7 +62,7 @@ struct TimeStep {
     const Buffer gates =
         !layer.resets_product
             ? gates_of(h, 0, 2)
-            : project(graph, h, layer.state_weights, 0, hidden * 3,
+            : project(graph, h, {layer.state_weights}, 0, hidden * 3,
                       [&](const Exprs& at) { return layer.bias[{hidden * 3 + at[1]}]; });
     const auto input = [&](int which, const Exprs& at) {
       return projected[{time, at[0], hidden * which + at[1]}];
@@ -110,7 +114,7 @@ std::vector<Buffer> recur(GraphBuilder& graph, const Buffer& x, const Recurrence
   const Buffer bias = graph.compute({width}, [&](const Exprs& at) {
     return layer.resets_product ? layer.bias[at] : layer.bias[at] + layer.bias[{width + at[0]}];
   });
-  const Buffer projected = project(graph, x, layer.input_weights, 0, width,
+  const Buffer projected = project(graph, x, {layer.input_weights, layer.input_codes}, 0, width,
                                    [&](const Exprs& at) { return bias[{at[2]}]; });
   const auto ordered = [&](const Expr& time) {
     return layer.is_reversed ? length - 1 - time : time;

@@ -3,6 +3,7 @@
 // Recurrent layers. The inputs of all steps are projected at once, and a loop does the rest.
 
 #include "ops/axes.h"
+#include "ops/quantized/linear.h"
 
 namespace tw {
 
@@ -29,6 +30,10 @@ struct Recurrence {
   Buffer lengths;
   /// (3 * hidden)
   Buffer peepholes;
+  /// If an LSTM has these, both its weights are codes with one scale or one for each row. All its
+  /// inputs are then quantised at once, and its hidden state at each step.
+  Quantization input_codes;
+  Quantization state_codes;
   /// Bounds each gate before its activation.
   std::optional<double> clip;
   /// An LSTM forgets as much as it lets in.

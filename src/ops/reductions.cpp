@@ -16,7 +16,7 @@ Buffer finish(GraphBuilder& graph, const Buffer& x, const Axes& axes, bool keep_
 
 }  // namespace
 
-DType accumulator_type(DType type) { return type == kFloat16 ? kFloat32 : type; }
+DType accumulator_type(DType type) { return type.is_narrow_float() ? kFloat32 : type; }
 
 Buffer convert(GraphBuilder& graph, const Buffer& x, DType type) {
   return x->type == type

@@ -6,7 +6,7 @@
 
 namespace tw {
 
-/// The type in which sums of this type are taken: float16 is too coarse to accumulate in.
+/// The type in which sums of this type are taken: a narrow float is too coarse to accumulate in.
 DType accumulator_type(DType type);
 Buffer convert(GraphBuilder& graph, const Buffer& x, DType type);
 

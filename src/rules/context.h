@@ -10,8 +10,9 @@ namespace tw {
 struct RuleContext {
   const Target& target;
   const Choices& choices;
-  /// The parameters whose values are the same in every call.
-  const std::vector<Buffer>& constants;
+  /// The buffers whose values are the same in every call: parameters, and what the rules have
+  /// staged from them.
+  std::vector<Buffer>& constants;
   Log& log;
 
   const CpuShape& cpu() const { return target.shape; }

@@ -1,6 +1,7 @@
 #include "rules/inlining.h"
 
 #include "arith/estimate.h"
+#include "ir/integer_products.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
 #include "rules/patterns.h"
@@ -12,7 +13,8 @@ namespace {
 bool is_costly(const Expr& e) {
   bool found = false;
   walk(e, [&](const Expr& node) {
-    found |= is_math_function(node.op()) || node.op() == Op::Sqrt || node.op() == Op::Div;
+    const Op op = node.op();
+    found |= (is_math_function(op) && !is_on_words(op)) || op == Op::Sqrt || op == Op::Div;
   });
   return found;
 }
@@ -76,7 +78,9 @@ bool is_worth_inlining(const Schedule& sch, const BlockRef& block, const Blocks&
   const InliningChoices& limits = context.choices.inlining;
   const std::optional<Stage> producer = match_stage(sch.get(block));
   if (!producer || producer->reduction || !producer->is_dense()) return false;
-  if (contains(sch.func().params, Param(producer->buffer)) || is_table(sch, block)) return false;
+  if (contains(sch.func().params, Param(producer->buffer)) || is_table(sch, block) ||
+      contains(context.constants, producer->buffer))
+    return false;
   int64_t repeats = 0;
   bool is_amplified = false;
   for (const BlockRef& reader : sch.get_consumers(block)) {
@@ -89,7 +93,8 @@ bool is_worth_inlining(const Schedule& sch, const BlockRef& block, const Blocks&
     if (consumer->value->weight + mentions * producer->value->weight > limits.max_weight)
       return false;
     for (const Expr& load : loads_of(consumer->value, producer->buffer)) {
-      if (reuses_operands(*consumer) && producer->value.op() != Op::Load) return false;
+      const bool needs_loads = reuses_operands(*consumer) || !integer_factors(*consumer).empty();
+      if (needs_loads && producer->value.op() != Op::Load) return false;
       const bool rereads =
           !reads_once(load, concat(consumer->spatial, consumer->reduce), domain_of(*consumer));
       // A copy pays for a bad stride once, and these readers would pay at every use. Constants
@@ -97,6 +102,10 @@ bool is_worth_inlining(const Schedule& sch, const BlockRef& block, const Blocks&
       const bool is_constant = contains(context.constants, producer->value->buffer);
       if ((rereads || consumer->reduction || is_table(sch, reader)) &&
           !(is_constant && is_product_sum(*consumer)) && !keeps_strides(*producer, *consumer, load))
+        return false;
+      // As an epilogue, it spares the wide sums a trip through memory.
+      if (producer->buffer->type.bits < kFloat32.bits && !consumer->pairs_with(load) &&
+          follows_a_product(sch, block))
         return false;
       if (breaks_squares(*producer, *consumer, load)) return false;
       is_amplified |= rereads;
@@ -124,7 +133,7 @@ bool is_overwritten(const Schedule& sch, const BlockRef& block, const Buffer& bu
 void stage_paddings(Schedule& sch, const RuleContext& context) {
   for (const BlockRef& block : sch.get_blocks()) {
     const std::optional<Stage> stage = match_stage(sch.get(block));
-    for (const Expr& operand : stage&& reuses_operands(*stage) ? stage->term()->args : Exprs()) {
+    for (const Expr& operand : stage&& reuses_operands(*stage) ? stage->factors() : Exprs()) {
       if (operand.op() != Op::Select || operand.arg(1).op() != Op::Load) continue;
       context.attempt(sch, block, "stage its padding", [&] {
         sch.cache_padding(block, index_of(sch.reads(block), operand.arg(1)->buffer));
@@ -146,10 +155,15 @@ void stage_operands(Schedule& sch, const RuleContext& context) {
         context.attempt(sch, block, "keep what it starts from",
                         [&] { sch.cache_read(block, position(load), "global", {block}); });
     }
-    for (const Expr& load : is_like_product(*stage) ? loads_in(stage->term()) : Exprs()) {
+    const bool has_operands = is_like_product(*stage) && !is_dot(stage->term().op());
+    for (const Expr& load : has_operands ? loads_in(stage->term()) : Exprs()) {
       const auto repeats = [&](const Axis& axis) { return !uses(load, axis.var); };
       const Expr work = work_on(stage_of(sch, block).term(), load);
-      if (!work || work == load ||
+      // That would be stored with the weights. See cpu/widening.h.
+      const bool widens_constant =
+          work && contains(context.constants, load->buffer) && context.target.gpu == nullptr &&
+          (work.type().bits > load.type().bits || work.op() == Op::Reinterpret);
+      if (!work || work == load || widens_constant || !uses_any(load, axis_vars(stage->reduce)) ||
           estimated_size(filter(stage->spatial, repeats)) < context.choices.inlining.staged_reuse)
         continue;
       context.attempt(sch, block, "stage the work on an operand",

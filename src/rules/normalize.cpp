@@ -131,10 +131,10 @@ struct Roles {
 
 Roles make_roles(const Stage& stage, std::vector<Axis> rows, std::vector<Axis> column) {
   const std::vector<Var> taken = axis_vars(concat(rows, column));
-  TileProblem problem{stage.term().type(), estimated_size(rows), estimated_size(column),
+  TileProblem problem{widest_type_in(stage.term()), estimated_size(rows), estimated_size(column),
                       estimated_size(stage.reduce)};
   problem.has_open_rows = !product(axis_extents(rows)).as_int();
-  problem.is_multiply_add = is_product_sum(stage);
+  problem.scratch_registers = is_product_sum(stage) ? 1 : 3;
   return {filter(stage.spatial, [&](const Axis& axis) { return !contains(taken, axis.var); }),
           std::move(rows), std::move(column), false, problem};
 }
@@ -144,7 +144,7 @@ double window_cost(const Stage& stage, const Axis& column, const RuleContext& co
   const ElementwiseChoices& choices = context.choices.elementwise;
   const Analyzer domain = domain_of(stage);
   const int64_t length = std::max<int64_t>(estimate(column.domain.extent), 1);
-  const int64_t lanes = lanes_for_length(length, stage.buffer->type, context.cpu());
+  const int64_t lanes = lanes_for_length(length, widest_type_in(stage.term()), context.cpu());
   double step = 1;
   for (const Expr& load : loads_using(stage.term(), column.var)) {
     if (contains(context.constants, load->buffer)) continue;

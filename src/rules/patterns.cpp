@@ -71,7 +71,7 @@ bool reuses_operands(const Stage& stage) {
   if (!is_product_sum(stage)) return false;
   // A depthwise filter is reused too, but the image beside it is read along every axis.
   const Analyzer domain = domain_of(stage);
-  return std::ranges::all_of(stage.term()->args, [&](const Expr& operand) {
+  return std::ranges::all_of(stage.factors(), [&](const Expr& operand) {
     const Expr load = loads_in(operand)[0];
     return std::ranges::any_of(stage.spatial, [&](const Axis& axis) {
       const bool is_shared_in_groups = !stride_of(load, axis.var, domain);

@@ -55,7 +55,8 @@ Schedule schedule_for_cpu(const Schedule& start, const RuleContext& context, Blo
 AutoSchedule auto_schedule(const Function& func, const Target& target,
                            const std::vector<Buffer>& constants, const Choices& choices) {
   Log log;
-  const RuleContext context{target, choices, constants, log};
+  std::vector<Buffer> known = constants;
+  const RuleContext context{target, choices, known, log};
   if (target.gpu != nullptr) return {schedule_for_gpu(func, context), log};
   Schedule start(func.with_body(unbind_threads(func.body)));
   start.infer_blocks();

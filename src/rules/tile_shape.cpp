@@ -63,8 +63,25 @@ TileShape cheapest(TileProblem problem, const CpuShape& cpu, const TileChoices& 
 
 }  // namespace
 
+DType widest_type_in(const Expr& e) {
+  if (e.type().bits >= kFloat32.bits) return e.type();
+  // Only integers are worked on in narrow lanes, and only if no lane is looked up by itself.
+  if (!e.type().is_integer() || (e->buffer && !std::ranges::all_of(e->args, is_index)))
+    return kFloat32;
+  DType widest = e.type();
+  for (const Expr& part : e->args) {
+    const DType own = part->has_data ? widest_type_in(part) : widest;
+    if (own.bits > widest.bits) widest = own.bits > kFloat32.bits ? kFloat32 : own;
+  }
+  return widest;
+}
+
 int64_t lanes_for_length(int64_t length, DType type, const CpuShape& cpu) {
-  const int widest = std::min(cpu.lanes(type), cpu.lanes(kFloat32));
+  int widest = cpu.lanes(type);
+  // Only AVX-512 can mask narrow lanes, so a short run of them takes a width that divides it.
+  constexpr int64_t kShortRunVectors = 32;
+  while (widest > cpu.lanes(kFloat32) && length % widest != 0 && length < kShortRunVectors * widest)
+    widest /= 2;
   return static_cast<int64_t>(
       std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(length, 1, widest))));
 }
@@ -75,8 +92,7 @@ TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu,
     const int64_t sets = kCacheSetPeriod / std::gcd(problem.row_stride, kCacheSetPeriod);
     if (problem.row_stride != 0 && tile.rows > sets * limits.rows_per_cache_set) return false;
     const bool shares_address = problem.even_rows % tile.rows == 0;
-    return (tile.rows + 1) * tile.vectors + (problem.is_multiply_add ? 1 : 3) <=
-               cpu.vector_registers &&
+    return (tile.rows + 1) * tile.vectors + problem.scratch_registers <= cpu.vector_registers &&
            (shares_address || tile.rows <= cpu.address_registers);
   };
   // A step is bound by its multiply-adds, by their latency, or by loading a panel from where it

@@ -2,6 +2,7 @@
 
 // The size of a micro-kernel's register tile, from a cost formula and the target's description.
 
+#include "ir/expr.h"
 #include "rules/choices.h"
 #include "target/target.h"
 
@@ -39,10 +40,12 @@ struct TileProblem {
   bool has_open_rows = false;
   /// Whether it has a sliding window, so that neighbouring outputs read overlapping inputs.
   bool slides = false;
-  /// Any other step needs registers for what it works out on the way.
-  bool is_multiply_add = true;
+  /// The registers that a step needs for its broadcast, and for what it works out on the way.
+  int64_t scratch_registers = 1;
 };
 
+/// The type that takes the most room among those that `e` works in, and so sets its lanes.
+DType widest_type_in(const Expr& e);
 /// The widest vector that a run of this length can use well.
 int64_t lanes_for_length(int64_t length, DType type, const CpuShape& cpu);
 

@@ -1,10 +1,11 @@
-// cache_read, cache_write and reindex_cache_read.
+// cache_read, cache_write, reindex_cache_read and cache_factor.
 
 #include "ir/traverse.h"
 #include "ir/usage.h"
 #include "schedule/footprint.h"
 #include "schedule/index_maps.h"
 #include "schedule/legality.h"
+#include "schedule/updates.h"
 
 namespace tw {
 namespace {
@@ -23,6 +24,29 @@ Block copy_block(const std::string& name, const std::vector<Axis>& axes, const E
   return {.name = name,
           .axes = own,
           .body = substitute(store, zip_vars(axis_vars(axes), axis_vars(own)))};
+}
+
+/// The axes along which a copy of `value` runs, if `box` says where it puts each element.
+std::vector<Axis> axes_of_copy(const Site& site, const Expr& value, const MappedBox& box,
+                               Analyzer domain) {
+  const std::vector<Axis>& axes = site.block().axes;
+  domain.bind(axes);
+  for (const Expr& load : value->buffer ? Exprs{value} : loads_in(value)) {
+    for (size_t dim = 0; dim < load->args.size(); ++dim) {
+      if (domain.prove(le(0, load.arg(dim)) & lt(load.arg(dim), load->buffer->shape[dim])))
+        continue;
+      site.refuse("block '{}' may index '{}' out of bounds somewhere in its domain.",
+                  site.block().name, load->buffer->name);
+    }
+  }
+  const std::vector<Axis> used = filter(
+      axes, [&](const Axis& axis) { return uses(value, axis.var) || uses(box.indices, axis.var); });
+  for (const Axis& axis : used) {
+    if (!box.inverse.contains(axis.var))
+      site.refuse("the map must tell the values of axis '{}' apart.", axis.var->name);
+  }
+  site.require_in_scope(box.indices, axis_vars(axes));
+  return used;
 }
 
 /// The path to the outermost statement around the site that `is_clear`, within the block's parent
@@ -222,21 +246,7 @@ BlockRef Schedule::reindex_cache_read(const BlockRef& block, size_t read_index,
                 name, buffer->name);
   }
   const Expr& load = picked[0];
-  Analyzer domain = outer;
-  domain.bind(axes);
-  for (size_t dim = 0; dim < buffer.rank(); ++dim) {
-    if (!domain.prove(le(0, load.arg(dim)) & lt(load.arg(dim), buffer->shape[dim]))) {
-      site.refuse("block '{}' may index '{}' out of bounds somewhere in its domain.", name,
-                  buffer->name);
-    }
-  }
-  const std::vector<Axis> used = filter(
-      axes, [&](const Axis& axis) { return uses(load, axis.var) || uses(box->indices, axis.var); });
-  for (const Axis& axis : used) {
-    if (!box->inverse.contains(axis.var))
-      site.refuse("the map must tell the values of axis '{}' apart.", axis.var->name);
-  }
-  site.require_in_scope(box->indices, axis_vars(axes));
+  const std::vector<Axis> used = axes_of_copy(site, load, *box, outer);
   const Buffer cache = cache_for(buffer, axis_extents(box->axes), scope);
   const Block copy = copy_block(cache->name, used, cache[box->indices], load);
   // The block may read only part of its domain, and a temporary may hold no more than that part.
@@ -259,6 +269,40 @@ BlockRef Schedule::reindex_cache_read(const BlockRef& block, size_t read_index,
   commit(nest.stmt(), make_stmt(Seq{{cache}, {nest_for_box(copy, {}, defined, outer), reader}}),
          {"reindex_cache_read",
           {{block}, number(read_index), literal(scope), {Lambda{axis_vars(axes), box->indices}}},
+          BlockRef{copy.id}});
+  return {copy.id};
+}
+
+BlockRef Schedule::cache_factor(const BlockRef& block, size_t read_index,
+                                const IndexMap& index_map) {
+  const Site site(func_, "cache_factor", block);
+  const Block& old = site.block();
+  const Stage stage = site.stage();
+  const Buffer buffer = site.read_buffer(read_index);
+  const OwnNest nest = site.own_nest();
+  const Analyzer outer = context_at(nest.path);
+  const auto reads_it = [&](const Expr& factor) { return !loads_of(factor, buffer).empty(); };
+  const Exprs factors = is_product_sum(stage) ? filter(stage.factors(), reads_it) : Exprs();
+  if (factors.size() != 1)
+    site.refuse("block '{}' must sum products, and read '{}' in one factor.", old.name,
+                buffer->name);
+  if (!visits_each_point_once(old.axes, old.predicate, nest.loops, outer))
+    site.refuse("block '{}' must run whole, in loops of its own.", old.name);
+  const std::optional<MappedBox> box = map_box(old.axes, index_map, outer);
+  if (!box) site.refuse("the map must give indices that are bounded and not negative.");
+  const Buffer cache(buffer->name + "_wide", factors[0].type(), axis_extents(box->axes));
+  const Expr cached = cache[box->indices];
+  const Block copy =
+      copy_block(cache->name, axes_of_copy(site, factors[0], *box, outer), cached, factors[0]);
+  Block served = old;
+  served.body = make_stmt(
+      Store{stage.buffer, stage.indices, replace_parts(stage.value, {{factors[0], cached}})});
+  commit(nest.stmt(),
+         make_stmt(Seq{{cache},
+                       {nest_for_box(copy, {}, true, outer),
+                        replace(nest.stmt(), site.stmt(), make_stmt(std::move(served)))}}),
+         {"cache_factor",
+          {{block}, number(read_index), {Lambda{axis_vars(old.axes), box->indices}}},
           BlockRef{copy.id}});
   return {copy.id};
 }

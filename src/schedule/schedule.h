@@ -149,6 +149,15 @@ class Schedule {
   /// Stages what the block works out from each element of an input alone, such as a cast or a
   /// scale. In cache_work.cpp.
   BlockRef cache_work(const BlockRef& block, size_t read_index);
+  /// Stages the whole factor of a sum of products that reads this buffer, such as a dequantised
+  /// weight. The cache is indexed by `index_map` of the block's axes.
+  BlockRef cache_factor(const BlockRef& block, size_t read_index, const IndexMap& index_map);
+
+  /// Turns a sum of products of 8- or 16-bit integers into one of the operation called `dot`, which
+  /// takes `terms` of them at once. The buffer at `read_index` is packed into words, and the other
+  /// operand is staged if need be. In group_products.cpp.
+  void group_products(const BlockRef& block, size_t read_index, const std::string& dot,
+                      int64_t terms);
 
   // Layouts: layouts.cpp.
   /// Gaps in a buffer that the function writes are filled with the constant `pad_value`, if given.

@@ -23,11 +23,11 @@ Expr as_float(const Typed& x) {
   return cast(x.declared.is_float() ? x.declared : kFloat32, x.expr);
 }
 
-/// A formula on float16 is evaluated in float32, so that it rounds once.
+/// A formula on a narrow float is evaluated in float32, so that it rounds once.
 Composite on_float(Expr (*f)(const Expr&)) {
   return {1, [f](const Args& args) {
             const Expr x = as_float(args[0]);
-            const Expr result = f(x.type() == kFloat16 ? cast(kFloat32, x) : x);
+            const Expr result = f(x.type().is_narrow_float() ? cast(kFloat32, x) : x);
             return typed(result.type().is_bool() ? result : cast(x.type(), result));
           }};
 }
@@ -36,7 +36,7 @@ Composite on_floats(Expr (*f)(const Expr&, const Expr&)) {
   return {2, [f](const Args& args) {
             const DType type = common_type(args).is_float() ? common_type(args) : kFloat32;
             const auto operand = [&](size_t at) {
-              return cast(type == kFloat16 ? kFloat32 : type, args[at].expr);
+              return cast(type.is_narrow_float() ? kFloat32 : type, args[at].expr);
             };
             return typed(cast(type, f(operand(0), operand(1))));
           }};

@@ -281,7 +281,7 @@ void Translator::assign_local(const Mutable& local, const Typed& value, bool may
   const DType given = is_index(value.expr) && !value.bare ? kIndex : value.declared;
   const bool loses_kind =
       (given.is_float() && !type.is_float()) || (type.is_bool() && !given.is_bool());
-  const DType room = given == kFloat16 ? kFloat32 : given == kUInt32 ? kInt64 : given;
+  const DType room = given.is_narrow_float() ? kFloat32 : given == kUInt32 ? kInt64 : given;
   if (local.untyped_at && common_type({{{}, type}, {{}, room}}) != type) {
     DType& widest = local_types_.try_emplace(*local.untyped_at, type).first->second;
     widest = common_type({{{}, widest}, {{}, room}});

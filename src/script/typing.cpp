@@ -182,7 +182,13 @@ DType common_type(const std::vector<Typed>& values) {
     const DType type = value.declared;
     return std::tuple(type.is_float(), !type.is_bool(), type.bits, !type.is_signed());
   };
-  return std::ranges::max_element(values, {}, rank)->declared;
+  const DType widest = std::ranges::max_element(values, {}, rank)->declared;
+  // Neither float16 nor bfloat16 holds the other.
+  const auto is_rival = [&](const Typed& value) {
+    const DType type = value.declared;
+    return type.is_float() && type.bits == widest.bits && type != widest;
+  };
+  return widest.is_float() && std::ranges::any_of(values, is_rival) ? kFloat32 : widest;
 }
 
 Typed operate(Op op, std::vector<Typed> operands) {

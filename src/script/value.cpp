@@ -46,7 +46,9 @@ DType ScriptValue::dtype() const {
   if (as<Builtin>() == nullptr && as<std::string>() == nullptr) expected("a type");
   const std::string& name = as<Builtin>() != nullptr ? as<Builtin>()->name : text();
   if (const std::optional<DType> type = parse_dtype(name == "uint1" ? "bool" : name)) return *type;
-  fail_at(at, "expected bool, int8 to int64, uint8 to uint64 or float16 to float64, but found '{}'",
+  fail_at(at,
+          "expected bool, int4 to int64, uint4 to uint64, float16 to float64, bfloat16 or a float8 "
+          "such as float8_e4m3fn, but found '{}'",
           name);
 }
 

@@ -2,6 +2,12 @@
 
 #include <unistd.h>
 
+#ifndef __x86_64__
+#include <sys/auxv.h>
+#endif
+
+#include <functional>
+
 #include "support/error.h"
 #include "target/gpu.h"
 
@@ -12,8 +18,20 @@ constexpr CpuShape kAvx2{.vector_bytes = 32};
 constexpr CpuShape kAvx512{.vector_bytes = 64, .vector_registers = 32, .l2_bytes = 1 << 20};
 constexpr CpuShape kNeon{.vector_registers = 32, .address_registers = 20, .fma_in_flight = 16};
 
+struct Feature {
+  std::string name;
+  /// As its maker writes it.
+  std::string title;
+  bool is_present = false;
+};
+
 #ifdef __x86_64__
 constexpr Architecture kHostArchitecture = Architecture::X86;
+
+std::vector<Feature> host_features() {
+  return {{"avx512vnni", "AVX-512 VNNI", __builtin_cpu_supports("avx512vnni") != 0},
+          {"avxvnni", "AVX-VNNI", __builtin_cpu_supports("avxvnni") != 0}};
+}
 
 /// The extensions of an x86-64 level that this CPU lacks.
 std::vector<std::string> missing_extensions(std::string_view level) {
@@ -38,6 +56,12 @@ CpuShape host_registers() {
 }
 #else
 constexpr Architecture kHostArchitecture = Architecture::AArch64;
+
+std::vector<Feature> host_features() {
+  return {{"dotprod", "DotProd", (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0},
+          {"i8mm", "I8MM", (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0}};
+}
+
 std::vector<std::string> missing_extensions(std::string_view /*level*/) { return {}; }
 CpuShape host_registers() { return kNeon; }
 #endif
@@ -55,11 +79,22 @@ CpuShape host_shape() {
 
 Target Target::named(std::string_view name) {
   static const std::vector<Target> targets = [] {
+    using enum Architecture;
+    const auto level = [](const char* title, Architecture family, const char* base,
+                          const CpuShape& registers, std::vector<std::string> extensions = {}) {
+      return Target{title, family, base, registers, 1, nullptr, std::move(extensions)};
+    };
     std::vector<Target> all = {
-        {"cpu", kHostArchitecture, "", host_shape()},
-        {"x86-64-v3", Architecture::X86, "x86-64-v3", kAvx2},
-        {"x86-64-v4", Architecture::X86, "x86-64-v4", kAvx512},
-        {"aarch64", Architecture::AArch64, "generic", kNeon},
+        level("cpu", kHostArchitecture, "", host_shape(),
+              map(filter(host_features(), std::mem_fn(&Feature::is_present)),
+                  std::mem_fn(&Feature::name))),
+        level("x86-64-v3", X86, "x86-64-v3", kAvx2),
+        level("x86-64-v3-vnni", X86, "x86-64-v3", kAvx2, {"avxvnni"}),
+        level("x86-64-v4", X86, "x86-64-v4", kAvx512),
+        level("x86-64-v4-vnni", X86, "x86-64-v4", kAvx512, {"avx512vnni"}),
+        level("aarch64", AArch64, "generic", kNeon),
+        level("aarch64-dotprod", AArch64, "generic", kNeon, {"dotprod"}),
+        level("aarch64-i8mm", AArch64, "generic", kNeon, {"dotprod", "i8mm"}),
     };
     for (const Gpu& each : known_gpus())
       all.push_back({std::string(each.name), kHostArchitecture, "", host_shape(), 1, &each});
@@ -78,7 +113,10 @@ void Target::require_runnable() const {
     fail("code for target '{}' cannot run on this machine's architecture", name);
   }
   if (cpu.empty()) return;
-  const std::vector<std::string> missing = missing_extensions(cpu);
+  std::vector<std::string> missing = missing_extensions(cpu);
+  for (const Feature& feature : host_features()) {
+    if (!feature.is_present && contains(features, feature.name)) missing.push_back(feature.title);
+  }
   if (!missing.empty())
     fail("code for target '{}' cannot run here: this CPU lacks {}", name, join(missing));
 }

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "support/algorithm.h"
 #include "support/dtype.h"
@@ -39,8 +40,10 @@ struct Target {
   int threads = 1;
   /// If not null, kernels run there, and the CPU described above only prepares the weights.
   const Gpu* gpu = nullptr;
+  /// The extensions that rows of the table of intrinsics ask for, by LLVM's names.
+  std::vector<std::string> features;
 
-  /// "cpu", "x86-64-v3", "x86-64-v4", "aarch64", or the name of a GPU language.
+  /// "cpu", a level such as "x86-64-v3" or "aarch64-dotprod", or the name of a GPU language.
   static Target named(std::string_view name);
   /// Fails unless this machine can run the target's code, and says what it lacks.
   void require_runnable() const;

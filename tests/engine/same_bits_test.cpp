@@ -75,7 +75,8 @@ TEST_P(SameBits, WithEverySettingOfTheTuner) {
 
 TEST_P(SameBits, WithEveryInstructionSetThatRunsHere) {
   int count = 0;
-  for (const char* name : {"x86-64-v3", "x86-64-v4", "aarch64"}) {
+  for (const char* name : {"x86-64-v3", "x86-64-v3-vnni", "x86-64-v4", "x86-64-v4-vnni", "aarch64",
+                           "aarch64-dotprod", "aarch64-i8mm"}) {
     const Target target = Target::named(name);
     try {
       target.require_runnable();
@@ -108,7 +109,7 @@ std::string runner_input(const Module& module, const Tensor& input) {
   return stream;
 }
 
-void expect_under_emulation(const char* cpu, const Graph& graph, const Tensor& input,
+void expect_under_emulation(const char* name, const Graph& graph, const Tensor& input,
                             const std::string& expected) {
   if (!succeeds(
           "command -v qemu-aarch64 >/dev/null && command -v aarch64-linux-gnu-g++ >/dev/null")) {
@@ -116,8 +117,7 @@ void expect_under_emulation(const char* cpu, const Graph& graph, const Tensor& i
   }
   std::string folder = std::filesystem::temp_directory_path() / "tilewright-XXXXXX";
   ASSERT_NE(mkdtemp(folder.data()), nullptr);
-  Target target = Target::named("aarch64");
-  target.cpu = cpu;
+  Target target = Target::named(name);
   target.threads = 3;
   const Module module = build_program(graph, target, {.last = Phase::Planning}).module;
   int count = 0;
@@ -131,23 +131,23 @@ void expect_under_emulation(const char* cpu, const Graph& graph, const Tensor& i
                            "'{1}/src/runtime/pool.cpp' '{1}/src/runtime/arena.cpp' *.o -o runner "
                            "&& qemu-aarch64 ./runner 3 {2} < input > output",
                            folder, TILEWRIGHT_SOURCE_DIR, expected.size())));
-  EXPECT_TRUE(map_file(folder + "/output").view == expected) << cpu;
+  EXPECT_TRUE(map_file(folder + "/output").view == expected) << name;
   std::filesystem::remove_all(folder);
 }
 
 TEST_P(SameBits, OnAArch64UnderEmulation) {
-  expect_under_emulation("generic", graph, input, expected);
-  // The first of these has sdot, and the second usdot.
-  if (GetParam().second != &quantized_model) return;
-  for (const char* cpu : {"neoverse-n1", "neoverse-v1"})
-    expect_under_emulation(cpu, graph, input, expected);
+  expect_under_emulation("aarch64", graph, input, expected);
+  if (GetParam().second != &quantized_model && GetParam().second != &integer_model) return;
+  for (const char* name : {"aarch64-dotprod", "aarch64-i8mm"})
+    expect_under_emulation(name, graph, input, expected);
 }
 
 INSTANTIATE_TEST_SUITE_P(Models, SameBits,
                          ::testing::Values(std::pair("Convolutional", &convolutional_model),
                                            std::pair("Transformer", &transformer_model),
                                            std::pair("LongReduction", &long_reduction_model),
-                                           std::pair("Quantized", &quantized_model)),
+                                           std::pair("Quantized", &quantized_model),
+                                           std::pair("Integer", &integer_model)),
                          [](const auto& test) { return test.param.first; });
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalization.h"
+#include "ops/quantized/linear.h"
 #include "ops/quantized/projection.h"
 #include "ops/reductions.h"
 #include "ops/windows.h"
@@ -26,7 +27,7 @@ Window window(int64_t side, int64_t stride) {
 
 Graph finish(GraphBuilder& graph, const Buffer& result) {
   graph.output("y", result);
-  return optimize(std::move(graph).finish());
+  return optimize(std::move(graph).finish(), Target::named("cpu"));
 }
 
 }  // namespace
@@ -110,6 +111,41 @@ Graph quantized_model() {
     x = project(graph, x->shape[0], input, {graph, format, {graph.constant("weights", bytes)}});
   }
   return finish(graph, x);
+}
+
+Graph integer_model() {
+  constexpr int64_t kChannels = 64;
+  constexpr int64_t kSide = 14;
+  GraphBuilder graph;
+  graph.set_origin("layer", "value");
+  Buffer x = graph.input("x", kFloat32, {make_size_var("batch", 1), 3, kSide, kSide});
+  std::mt19937 random(0);
+  const auto number = [&](DType type, double value) { return graph.literal(type, {}, {value}); };
+  const auto coded = [&](const Buffer& real, DType type, double scale, double zero) {
+    const Quantization by{number(kFloat32, scale), number(type, zero)};
+    return dequantize(graph, quantize(graph, real, by, {type}), by, kFloat32);
+  };
+  // The first quarter are all the lowest code.
+  const auto weights = [&](DType type, const Dims& dims, double zero) {
+    const Tensor codes = Tensor::uninitialized(type, dims);
+    for (int64_t i = 0; i < codes.size(); ++i)
+      codes.set(i, static_cast<std::uint8_t>(4 * i < codes.size() ? Scalar::lowest(type).bits
+                                                                  : random()));
+    return dequantize(graph, graph.constant("weights", codes),
+                      {number(kFloat32, 0.001), number(type, zero)}, kFloat32);
+  };
+  Window window = Window::dense({3, 3});
+  window.before = window.after = {1, 1};
+  x = convolve(graph, coded(x, kInt8, 0.001, 3), weights(kInt8, {kChannels, 3, 3, 3}, 0), window,
+               1);
+  x = convolve(graph, coded(x, kUInt8, 0.0001, 0), weights(kInt8, {kChannels, kChannels, 3, 3}, 0),
+               window, 1);
+  x = elementwise(graph, Op::Tanh, {coded(x, kUInt8, 0.004, 140)});
+  x = convolve(graph, coded(x, kUInt8, 0.005, 100), weights(kUInt8, {kChannels, 1, 3, 3}, 120),
+               window, kChannels);
+  x = matmul(graph, coded(x, kInt8, 0.002, -7), weights(kUInt8, {kSide, 21}, 131));
+  graph.output("y", x);
+  return std::move(graph).finish();
 }
 
 Dims input_dims(const Graph& graph, int64_t batch) {

@@ -16,6 +16,8 @@ Graph transformer_model();
 Graph long_reduction_model();
 /// Linear layers whose codes have 8, 4 and 6 bits, or pick from a table. The rows are symbolic.
 Graph quantized_model();
+/// Convolutions and a product of bytes, many of which are at the ends of their ranges.
+Graph integer_model();
 
 /// The shape of the model's input, with this batch size.
 Dims input_dims(const Graph& graph, int64_t batch);

@@ -1,5 +1,8 @@
 """Small ONNX models for tests, and their comparison with ONNX Runtime."""
 
+import contextlib
+import functools
+
 import numpy as np
 import onnx
 import onnx.parser
@@ -8,6 +11,19 @@ import onnxruntime
 import tilewright as tw
 
 onnxruntime.set_default_logger_severity(3)
+
+
+@functools.cache
+def runnable_targets():
+    """The named CPU targets whose code runs on this machine."""
+    names = "x86-64-v3 x86-64-v3-vnni x86-64-v4 x86-64-v4-vnni aarch64 aarch64-dotprod aarch64-i8mm"
+    model = make_model("(float[1] x) => (float[1] y) { y = Relu(x) }")
+    found = []
+    for name in names.split():
+        with contextlib.suppress(tw.Error):
+            tw.compile(model, target=name).run({"x": f32([1])})
+            found.append(name)
+    return found or ["cpu"]
 
 
 def normal(*shape, seed=0, scale=1.0):
@@ -65,7 +81,7 @@ def one_node(nodes, all_feeds, weights=None, opset=18):
 
 def from_nodes(nodes, feeds, weights=None, *, dims=None, opset=19, functions=""):
     """A model whose inputs are like `feeds` but for `dims`, and whose outputs start with "y"."""
-    imports = f'opset_import: ["": {opset}, "local": 1]'
+    imports = f'opset_import: ["": {opset}, "local": 1, "com.microsoft": 1]'
     header = f'<domain: "local", {imports}>' if functions else ""
     text = f"<ir_version: 10, {imports}> g () => () {{ {nodes} }} {header} {functions}"
     model = onnx.parser.parse_model(text)

@@ -1,6 +1,6 @@
 """The operator cases that ship in the onnx package.
 
-A case is in scope if its inputs and outputs are tensors of NumPy's number and bool types, and it
+A case is in scope if its inputs and outputs are tensors of bools or of our number types, and it
 neither trains nor draws random numbers. A few may be refused, but none may be wrong.
 """
 
@@ -21,7 +21,8 @@ from onnx.reference import ReferenceEvaluator
 import tilewright as tw
 
 LEAST_SHARE = 0.99
-TYPE_NAMES = "FLOAT DOUBLE FLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"
+TYPE_NAMES = """FLOAT DOUBLE FLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 BFLOAT16
+FLOAT8E4M3FN FLOAT8E4M3FNUZ FLOAT8E5M2 FLOAT8E5M2FNUZ INT4 UINT4"""
 TYPES = {getattr(onnx.TensorProto, name) for name in TYPE_NAMES.split()}
 OUT_OF_SCOPE = re.compile(r"training|bernoulli|random|adagrad|adam|momentum|image_decoder")
 # This case's expected average counts the part of a window that overhangs the padding. ONNX Runtime
@@ -68,8 +69,9 @@ def cases():
 def agrees(got, want, case):
     if (got.shape, got.dtype) != (want.shape, want.dtype):
         return False
-    if want.dtype.kind != "f":
+    if "float" not in want.dtype.name:
         return np.array_equal(got, want)
+    got, want = got.astype(np.float64), want.astype(np.float64)
     # A few float32 roundings of slack let a sum that cancels be taken in another order.
     scale = float(np.abs(want[np.isfinite(want)]).max(initial=0))
     return np.allclose(got, want, case.rtol, max(case.atol, 1e-6 * scale), equal_nan=True)

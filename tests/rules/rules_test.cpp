@@ -35,7 +35,7 @@ Function kernel_of(const Exprs& shape,
     return pixels[{at[0], at[2], at[3], at[1]}];
   }));
   graph.output("y", graph.compute(y->shape, [&](const Exprs& at) { return maximum(y[at], 0); }));
-  const Node node = optimize(std::move(graph).finish()).nodes.back();
+  const Node node = optimize(std::move(graph).finish(), Target::named("cpu")).nodes.back();
   const std::vector<Buffer> buffers = concat(node.inputs, node.outputs);
   return {"layer", {buffers.begin(), buffers.end()}, *node.body()};
 }
@@ -126,9 +126,9 @@ TEST(Rules, TensorizeProductsOfBytes) {
     const Buffer codes =
         stages.compute("codes", w->shape, [&](const Exprs& at) { return w[at] * 0x01234567; });
     const Buffer dots = stages.reduce(
-        "dots", {3, rows, 37}, Reducer::Sum, {4, 4}, [&](const Exprs& at, const Exprs& step) {
-          return unsigned_byte(codes[{at[0], step[0], at[2]}], step[1]) *
-                 signed_byte(x[{at[1], at[0], step[0]}], step[1]);
+        "dots", {3, rows, 37}, Reducer::Sum, {4}, [&](const Exprs& at, const Exprs& step) {
+          return make_adapted(Op::DotBytes,
+                              {codes[{at[0], step[0], at[2]}], x[{at[1], at[0], step[0]}], 0});
         });
     const Buffer sums =
         stages.reduce("sums", y->shape, Reducer::Sum, {3}, [&](const Exprs& at, const Exprs& step) {

@@ -54,7 +54,7 @@ TEST(ScriptErrors, SayWhatWasExpected) {
            {"for i in range(4): x = 1\n  A[0, 0] = x", "'x' is not defined here"},
            {"B = T.alloc_buffer((-1,))", "expected an extent of at least 0"},
            {"B = T.alloc_buffer((1 << 40, 1 << 40))", "too large"},
-           {"B = T.alloc_buffer((1,), 'bfloat16')", "but found 'bfloat16'"},
+           {"B = T.alloc_buffer((1,), 'complex64')", "but found 'complex64'"},
            {"B = T.alloc_buffer((1,), colour=1)", "unknown argument 'colour'"},
            {"B = T.match_buffer(A[0:2, 0:4], (4,))", "expected the region's shape (2, 4)"},
            {"B = T.match_buffer(A[0, 0:4], (4,), 'int32')", "expected float32, the type of 'A'"},

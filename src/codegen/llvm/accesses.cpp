@@ -1,5 +1,6 @@
 // Loads and stores: contiguous, strided, gathered and masked.
 
+#include <fmt/core.h>
 #include <llvm/Analysis/VectorUtils.h>
 
 #include "codegen/llvm/emitter.h"
@@ -22,13 +23,15 @@ std::optional<int64_t> stride_of(const Expr& index) {
   return index.op() == Op::Ramp ? index.arg(1).as_int() : std::nullopt;
 }
 
+DType stored_type(DType type) {
+  return type.is_bool() || type.bits < 8 ? kUInt8.with_lanes(type.lanes) : type;
+}
+
 Expr lane_of(const Expr& ramp, int lane) { return ramp.arg(0) + ramp.arg(1) * lane; }
 
 }  // namespace
 
-llvm::Type* Emitter::memory_type_of(DType type) {
-  return type_of(type.is_bool() ? kUInt8.with_lanes(type.lanes) : type);
-}
+llvm::Type* Emitter::memory_type_of(DType type) { return type_of(stored_type(type)); }
 
 Value* Emitter::address(const Buffer& buffer, Value* index) {
   return builder.CreateGEP(memory_type_of(buffer->type), buffers.at(buffer), index);
@@ -68,6 +71,7 @@ bool Emitter::is_stack_cell(const Expr& load) const {
 Value* Emitter::load(const Expr& e) {
   const bool is_masked = e.op() == Op::MaskedLoad;
   const Expr index = e->buffer.rank() == 1 ? e.arg(0) : e->buffer.offset(e->args);
+  if (Value* picked = look_up_in_table(e->buffer, index)) return picked;
   Value* unshared = nullptr;
   const auto square =
       std::ranges::find_if(squares, [&](const Exprs& each) { return contains(each, e); });
@@ -81,7 +85,49 @@ Value* Emitter::load(const Expr& e) {
       value = load_raw(e->buffer, index, is_masked ? emit(e.arg(1)) : nullptr);
     }
   }
-  return e.type().is_bool() ? builder.CreateIsNotNull(value) : value;
+  if (e.type().is_bool()) return builder.CreateIsNotNull(value);
+  return e.type().bits < 8 ? builder.CreateTrunc(value, type_of(e.type())) : value;
+}
+
+Value* Emitter::look_up_in_table(const Buffer& table, const Expr& index) {
+  const int lanes = index.type().lanes;
+  if (lanes == 1 || index.op() != Op::Cast || index.arg(0).type().element() != kUInt8 ||
+      !table->type.is_integer() || table->type.bits != 8 || table.size().as_int() != UINT8_MAX + 1)
+    return nullptr;
+  llvm::Type* bytes = type_of(index.arg(0).type());
+  const std::string name = fmt::format("look_up_table.{}", lanes);
+  llvm::Function* routine = module().getFunction(name);
+  if (routine == nullptr) {
+    routine = declare(module(), name, bytes, {builder.getPtrTy(), bytes}, false);
+    Emitter body(routine);
+    llvm::IRBuilder<>& code = body.builder;
+    Value* result = llvm::PoisonValue::get(bytes);
+    for (uint64_t lane = 0; lane < static_cast<uint64_t>(lanes); ++lane) {
+      Value* at =
+          code.CreateZExt(code.CreateExtractElement(routine->getArg(1), lane), code.getInt64Ty());
+      Value* place = code.CreateGEP(code.getInt8Ty(), routine->getArg(0), at);
+      result = code.CreateInsertElement(result, code.CreateLoad(code.getInt8Ty(), place), lane);
+    }
+    code.CreateRet(result);
+  }
+  return builder.CreateCall(routine, {buffers.at(table), emit(index.arg(0))});
+}
+
+Value* Emitter::load_words(const Expr& join) {
+  const Expr& first = join.arg(0).arg(0);
+  const auto parts = std::ssize(join->args);
+  const auto start_of = [&](const Expr& part) {
+    const Expr index = part->buffer.offset(part->args);
+    return index.type().is_vector() ? (stride_of(index) == parts ? index.arg(0) : Expr()) : index;
+  };
+  if (!start_of(first)) return nullptr;
+  const Polynomial origin = Polynomial::of(start_of(first));
+  for (int64_t at = 1; at < parts; ++at) {
+    const Expr start = start_of(join.arg(static_cast<size_t>(at)).arg(0));
+    if (!start || Polynomial::of(start) - origin != at) return nullptr;
+  }
+  return builder.CreateAlignedLoad(type_of(join.type()), address(first->buffer, start_of(first)),
+                                   kUnaligned);
 }
 
 /// Each round swaps the off-diagonal blocks of half the size before.
@@ -213,7 +259,7 @@ std::vector<Value*> Emitter::lane_addresses(const Buffer& buffer, const Expr& in
 
 Value* Emitter::load_or(Value* condition, const Buffer& buffer, const Expr& first, int lanes,
                         const Scalar& fallback) {
-  const DType type = buffer->type.is_bool() ? kUInt8 : buffer->type;
+  const DType type = stored_type(buffer->type);
   llvm::Constant* values = constant({type, fallback.bits}, lanes);
   llvm::Constant*& spare = fallbacks_[values];
   if (spare == nullptr) {
@@ -230,7 +276,8 @@ Value* Emitter::load_or(Value* condition, const Buffer& buffer, const Expr& firs
 Value* Emitter::guarded_load(const Expr& e) {
   const Expr& loaded = e.arg(1);
   const Expr& fallback = e.arg(2).op() == Op::Broadcast ? e.arg(2).arg(0) : e.arg(2);
-  if (e.arg(0).type().is_vector() || fallback.op() != Op::Const || e.type().is_bool())
+  if (e.arg(0).type().is_vector() || fallback.op() != Op::Const ||
+      stored_type(e.type()) != e.type())
     return nullptr;
   if (loaded.op() != Op::Load || loaded->buffer.rank() != 1 || loaded.arg(0)->has_data)
     return nullptr;

@@ -38,7 +38,9 @@ Machine make_machine(const Target& target, LLVMCodeGenOptLevel level) {
   }
   const bool is_host = target.cpu.empty();
   const std::string cpu = is_host ? take_message(LLVMGetHostCPUName()) : target.cpu;
-  const std::string features = is_host ? take_message(LLVMGetHostCPUFeatures()) : "";
+  const std::string features =
+      is_host ? take_message(LLVMGetHostCPUFeatures())
+              : join(map(target.features, [](const std::string& name) { return "+" + name; }), ",");
   return Machine(LLVMCreateTargetMachine(architecture, triple_of(target), cpu.c_str(),
                                          features.c_str(), level, LLVMRelocPIC,
                                          LLVMCodeModelSmall));
@@ -48,7 +50,8 @@ Machine make_machine(const Target& target, LLVMCodeGenOptLevel level) {
 class TargetModule {
  public:
   TargetModule(const Target& target, LLVMCodeGenOptLevel level)
-      : machine_(make_machine(target, level)),
+      : target_(target),
+        machine_(make_machine(target, level)),
         context_(LLVMContextCreate()),
         module_(LLVMModuleCreateWithNameInContext("tilewright", context_.get())) {
     const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(
@@ -71,6 +74,7 @@ class TargetModule {
   std::string compile(const char* passes, CodeForm form) const;
 
  private:
+  const Target& target_;
   Machine machine_;
   Owned<LLVMContextRef, LLVMContextDispose> context_;
   Owned<LLVMModuleRef, LLVMDisposeModule> module_;
@@ -84,7 +88,7 @@ std::string TargetModule::compile(const char* passes, CodeForm form) const {
       LLVMCreatePassBuilderOptions());
   if (has_byte_operations(module())) {
     check(LLVMRunPasses(module(), "function(sroa)", machine_.get(), options.get()));
-    select_byte_instructions(module(), machine_.get());
+    select_byte_instructions(module(), target_, machine_.get());
   }
   check(LLVMRunPasses(module(), passes, machine_.get(), options.get()));
   if (form == CodeForm::LlvmIr) return take_message(LLVMPrintModuleToString(module()));

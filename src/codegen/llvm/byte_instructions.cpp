@@ -1,6 +1,7 @@
 #include "codegen/llvm/byte_instructions.h"
 
 #include <llvm/Analysis/ValueTracking.h>
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/IntrinsicsAArch64.h>
 #include <llvm/IR/IntrinsicsX86.h>
@@ -8,9 +9,12 @@
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/Support/KnownBits.h>
 #include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Utils/Cloning.h>
 
 #include <array>
 #include <map>
+
+#include "target/intrinsics.h"
 
 namespace tw {
 namespace {
@@ -18,10 +22,13 @@ namespace {
 using llvm::Value;
 namespace intrinsic = llvm::Intrinsic;
 
-bool is_dot(const llvm::Function& routine) { return routine.getName().starts_with("dot_bytes."); }
+/// The operation that a routine performs: its name, without the type.
+llvm::StringRef meaning_of(const llvm::Function& routine) {
+  return routine.getName().split('.').first;
+}
 
 bool is_byte_routine(const llvm::Function& routine) {
-  return is_dot(routine) || routine.getName().starts_with("look_up_bytes.");
+  return meaning_of(routine).starts_with("dot_") || meaning_of(routine).starts_with("look_up_");
 }
 
 /// Products that have been added in 16 bits, and the 32-bit sum that they will join.
@@ -34,28 +41,53 @@ struct ShortSum {
 /// Replaces one call. Each method returns null if the CPU has no instructions for it.
 class Selector {
  public:
-  Selector(llvm::CallInst* call, const llvm::TargetMachine& machine,
+  Selector(llvm::CallInst* call, const Target& target, const llvm::TargetMachine& machine,
            std::map<Value*, ShortSum>& short_sums)
       : call_(call),
+        target_(target),
         machine_(machine),
         short_sums_(short_sums),
         builder_(call),
         bits_(static_cast<unsigned>(call->getType()->getPrimitiveSizeInBits())) {}
 
   Value* select() {
-    const bool is_x86 = machine_.getTargetTriple().isX86();
+    const bool is_x86 = target_.architecture == Architecture::X86;
+    const llvm::StringRef meaning = meaning_of(*call_->getCalledFunction());
+    if (meaning == "look_up_table") return is_x86 ? look_up_in_table() : nullptr;
     const bool is_native = bits_ == 128 || (is_x86 && bits_ == 256 && has("+avx2")) ||
                            (is_x86 && bits_ == 512 && has("+avx512bw"));
     if (!is_native) return nullptr;
-    if (!is_dot(*call_->getCalledFunction())) return look_up(is_x86);
-    const std::array args{call_->getArgOperand(0), call_->getArgOperand(1),
-                          call_->getArgOperand(2)};
-    return is_x86 ? dot_on_x86(args[0], args[1], args[2]) : dot_on_arm(args[0], args[1], args[2]);
+    if (meaning == "look_up_bytes") return look_up(is_x86);
+    Value* a = call_->getArgOperand(0);
+    Value* b = call_->getArgOperand(1);
+    Value* sum = call_->getArgOperand(2);
+    if (Value* result = from_table(meaning, a, b, sum)) return result;
+    if (meaning == "dot_shorts") return shorts_by_halves(a, b, sum);
+    if (meaning != "dot_bytes") return nullptr;
+    return is_x86 ? bytes_on_x86(a, b, sum) : bytes_on_arm(a, b, sum);
   }
 
  private:
   bool has(const char* feature) const {
     return machine_.getMCSubtargetInfo()->checkFeatures(feature);
+  }
+
+  Value* from_table(std::string_view meaning, Value* a, Value* b, Value* sum) {
+    for (const DotInstruction& row : dot_instructions(target_)) {
+      const std::string_view name = row.intrinsics.at(bits_ / 256);
+      if (row.meaning != meaning || name.empty()) continue;
+      const intrinsic::ID id = llvm::Function::lookupIntrinsicID("llvm." + std::string(name));
+      llvm::Function* instruction =
+          intrinsic::isOverloaded(id)
+              ? intrinsic::getDeclaration(call_->getModule(), id, {vector_of(32), vector_of(8)})
+              : intrinsic::getDeclaration(call_->getModule(), id);
+      std::vector<Value*> args = row.accumulates ? std::vector{sum, a, b} : std::vector{a, b};
+      for (unsigned at = 0; at < args.size(); ++at)
+        args[at] = builder_.CreateBitCast(args[at], instruction->getArg(at)->getType());
+      Value* result = builder_.CreateCall(instruction, args);
+      return row.accumulates ? result : builder_.CreateAdd(sum, result);
+    }
+    return nullptr;
   }
 
   llvm::Type* vector_of(unsigned lane_bits) {
@@ -81,18 +113,22 @@ class Selector {
   }
 
   Value* add_products_of_shorts(Value* sum, Value* a, Value* b) {
-    return builder_.CreateAdd(sum,
-                              by_width({intrinsic::x86_sse2_pmadd_wd, intrinsic::x86_avx2_pmadd_wd,
-                                        intrinsic::x86_avx512_pmaddw_d_512},
-                                       {a, b}));
+    return from_table("dot_shorts", a, b, sum);
   }
 
-  Value* dot_on_x86(Value* a, Value* b, Value* sum) {
-    if (has("+avx512vnni,+avx512vl") || (bits_ < 512 && has("+avxvnni"))) {
-      return by_width({intrinsic::x86_avx512_vpdpbusd_128, intrinsic::x86_avx512_vpdpbusd_256,
-                       intrinsic::x86_avx512_vpdpbusd_512},
-                      {sum, a, b});
+  Value* shorts_by_halves(Value* a, Value* b, Value* sum) {
+    auto* halves = llvm::FixedVectorType::get(builder_.getInt16Ty(), bits_ / 32);
+    for (const uint64_t place : {0U, 16U}) {
+      const auto half = [&](Value* words) {
+        return builder_.CreateTrunc(builder_.CreateLShr(words, place), halves);
+      };
+      sum = builder_.CreateAdd(sum, builder_.CreateIntrinsic(intrinsic::aarch64_neon_smull,
+                                                             {vector_of(32)}, {half(a), half(b)}));
     }
+    return sum;
+  }
+
+  Value* bytes_on_x86(Value* a, Value* b, Value* sum) {
     // vpmaddubsw saturates, so it is exact only if a pair of products fits 16 bits.
     const int64_t bound = 2 * 128 * largest_byte(a);
     if (bound <= INT16_MAX && has("+ssse3")) {
@@ -116,18 +152,15 @@ class Selector {
                                   builder_.CreateAShr(as(16, b), 8));
   }
 
-  Value* dot_on_arm(Value* a, Value* b, Value* sum) {
-    const auto dot = [&](intrinsic::ID id, Value* start, Value* left) {
-      return builder_.CreateIntrinsic(id, {vector_of(32), vector_of(8)},
-                                      {start, as(8, left), as(8, b)});
-    };
-    if (has("+i8mm")) return dot(intrinsic::aarch64_neon_usdot, sum, a);
-    if (has("+dotprod")) {
-      if (largest_byte(a) < 128) return dot(intrinsic::aarch64_neon_sdot, sum, a);
-      // Flipping the top bit subtracts 128 from each byte.
-      Value* tops = splat(32, 0x80808080);
-      return builder_.CreateSub(dot(intrinsic::aarch64_neon_sdot, sum, builder_.CreateXor(a, tops)),
-                                dot(intrinsic::aarch64_neon_sdot, splat(32, 0), tops));
+  Value* bytes_on_arm(Value* a, Value* b, Value* sum) {
+    // Flipping the top bit subtracts 128 from each byte.
+    const bool flips = largest_byte(a) >= 128;
+    Value* tops = splat(32, 0x80808080);
+    if (Value* result =
+            from_table("dot_signed_bytes", flips ? builder_.CreateXor(a, tops) : a, b, sum)) {
+      return flips
+                 ? builder_.CreateSub(result, from_table("dot_signed_bytes", tops, b, splat(32, 0)))
+                 : result;
     }
     const auto add_pairs = [&](Value* start, Value* shorts) {
       return builder_.CreateAdd(start,
@@ -139,6 +172,35 @@ class Selector {
     Value* odd =
         builder_.CreateMul(builder_.CreateLShr(as(16, a), 8), builder_.CreateAShr(as(16, b), 8));
     return add_pairs(add_pairs(sum, even), odd);
+  }
+
+  /// AVX-512 holds the table as 64 words in four registers, and picks from two at a time.
+  Value* look_up_in_table() {
+    constexpr unsigned kLanes = 16;
+    if (!has("+avx512f") || bits_ > 8 * kLanes) return nullptr;
+    auto* words = llvm::FixedVectorType::get(builder_.getInt32Ty(), kLanes);
+    const unsigned given = bits_ / 8;
+    Value* index = builder_.CreateZExt(
+        builder_.CreateShuffleVector(call_->getArgOperand(1),
+                                     llvm::createSequentialMask(0, given, kLanes - given)),
+        words);
+    const auto part = [&](unsigned at) {
+      return builder_.CreateAlignedLoad(
+          words, builder_.CreateConstGEP1_32(words, call_->getArgOperand(0), at), llvm::Align(1));
+    };
+    const auto pick = [&](unsigned first) {
+      return builder_.CreateIntrinsic(
+          intrinsic::x86_avx512_vpermi2var_d_512, {},
+          {part(first), builder_.CreateLShr(index, 2), part(first + 1)});
+    };
+    Value* is_low = builder_.CreateICmpULT(index, llvm::ConstantInt::get(words, 128));
+    Value* low = pick(0);
+    Value* word = builder_.CreateSelect(is_low, low, pick(2));
+    Value* turned = builder_.CreateIntrinsic(intrinsic::fshr, {words},
+                                             {word, word, builder_.CreateShl(index, 3)});
+    return builder_.CreateTrunc(
+        builder_.CreateShuffleVector(turned, llvm::createSequentialMask(0, given, 0)),
+        call_->getType());
   }
 
   Value* look_up(bool is_x86) {
@@ -159,6 +221,7 @@ class Selector {
   }
 
   llvm::CallInst* call_;
+  const Target& target_;
   const llvm::TargetMachine& machine_;
   std::map<Value*, ShortSum>& short_sums_;
   llvm::IRBuilder<> builder_;
@@ -171,8 +234,11 @@ bool has_byte_operations(LLVMModuleRef module) {
   return llvm::any_of(*llvm::unwrap(module), is_byte_routine);
 }
 
-void select_byte_instructions(LLVMModuleRef module, LLVMTargetMachineRef machine) {
+void select_byte_instructions(LLVMModuleRef module, const Target& target,
+                              LLVMTargetMachineRef machine) {
   std::map<Value*, ShortSum> short_sums;
+  // A call would spill a whole register tile.
+  std::vector<llvm::CallInst*> kept;
   for (llvm::Function& function : *llvm::unwrap(module)) {
     for (llvm::BasicBlock& block : function) {
       for (llvm::Instruction& instruction : llvm::make_early_inc_range(block)) {
@@ -180,12 +246,20 @@ void select_byte_instructions(LLVMModuleRef module, LLVMTargetMachineRef machine
         const llvm::Function* callee = call != nullptr ? call->getCalledFunction() : nullptr;
         if (callee == nullptr || !is_byte_routine(*callee)) continue;
         Value* result =
-            Selector(call, *reinterpret_cast<llvm::TargetMachine*>(machine), short_sums).select();
-        if (result == nullptr) continue;
+            Selector(call, target, *reinterpret_cast<llvm::TargetMachine*>(machine), short_sums)
+                .select();
+        if (result == nullptr) {
+          if (meaning_of(*callee) == "look_up_table") kept.push_back(call);
+          continue;
+        }
         call->replaceAllUsesWith(result);
         call->eraseFromParent();
       }
     }
+  }
+  for (llvm::CallInst* call : kept) {
+    llvm::InlineFunctionInfo unused;
+    llvm::InlineFunction(*call, unused);
   }
   for (llvm::Function& function : llvm::make_early_inc_range(*llvm::unwrap(module))) {
     if (is_byte_routine(function) && function.use_empty()) function.eraseFromParent();

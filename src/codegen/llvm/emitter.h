@@ -8,6 +8,7 @@
 #include <functional>
 
 #include "arith/analyzer.h"
+#include "ir/math.h"
 #include "lower/weaves.h"
 
 namespace tw {
@@ -19,7 +20,8 @@ class Emitter {
 
   static llvm::Function* declare(llvm::Module& module, const std::string& name, llvm::Type* result,
                                  const std::vector<llvm::Type*>& params, bool exported);
-  /// A bool is an i1 in a register and an i8 in memory.
+  /// A bool is an i1 in a register and an i8 in memory, as a 4-bit integer is an i4 and an i8. The
+  /// floats that LLVM has no arithmetic for are held as their bits.
   static llvm::Type* type_of(llvm::LLVMContext& context, DType type);
 
   // expressions.cpp
@@ -82,6 +84,7 @@ class Emitter {
   /// The math function `e` on values of `type`, as a function of this module.
   llvm::Function* outlined(const Expr& e, DType type);
   llvm::Value* routine(const Expr& e, const std::vector<llvm::Value*>& args, int lanes);
+  llvm::Value* run_steps(const Routine& steps, const std::vector<llvm::Value*>& args, int lanes);
   /// Null if `e` is no call of a group.
   llvm::Value* in_lockstep(const Expr& e);
   llvm::Value* compare(Op op, DType type, llvm::Value* a, llvm::Value* b);
@@ -96,6 +99,10 @@ class Emitter {
   llvm::Value* address(const Buffer& buffer, llvm::Value* index);
   std::vector<llvm::Value*> lane_addresses(const Buffer& buffer, const Expr& index);
   llvm::Value* load(const Expr& e);
+  /// Null unless the elements that `join` joins lie side by side, and its words do too.
+  llvm::Value* load_words(const Expr& join);
+  /// Null unless a vector of bytes picks from a table of 256. See byte_instructions.h.
+  llvm::Value* look_up_in_table(const Buffer& table, const Expr& index);
   void load_square(const Exprs& columns);
   /// A masked scatter of `value`, or a masked gather whose other lanes come from it.
   llvm::Value* move_lanes(llvm::Value* addresses, llvm::Value* mask, llvm::Value* value,

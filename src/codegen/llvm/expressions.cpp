@@ -24,14 +24,14 @@ bool is_long_routine(const Expr& e) {
 
 /// See byte_instructions.h.
 bool has_instructions(const Expr& e) {
-  return (e.op() == Op::DotBytes || e.op() == Op::LookUpBytes) && e.type().lanes >= 4;
+  return (is_dot(e.op()) || e.op() == Op::LookUpBytes) && e.type().lanes >= 4;
 }
 
 }  // namespace
 
 llvm::Constant* Emitter::constant(const Scalar& value, int lanes) {
   llvm::Type* type = type_of(value.type.with_lanes(lanes));
-  if (!value.type.is_float())
+  if (type->isIntOrIntVectorTy())
     return llvm::ConstantInt::get(type, value.bits, value.type.is_signed());
   const llvm::APInt bits(static_cast<unsigned>(value.type.bits), value.bits);
   return llvm::ConstantFP::get(type, llvm::APFloat(type->getScalarType()->getFltSemantics(), bits));
@@ -62,6 +62,7 @@ Value* Emitter::emit_anew(const Expr& e) {
     case Op::MaxLane: return builder.CreateIntMaxReduce(emit(e.arg(0)), type.is_signed());
     default: break;
   }
+  if (Value* word = joins_loads(e) ? load_words(e) : nullptr) return word;
   if (Value* result = is_math_function(e.op()) ? in_lockstep(e) : nullptr) return result;
   const std::vector<Value*> args = map(e->args, [&](const Expr& arg) { return emit(arg); });
   const DType operand = e.arg(0).type().with_lanes(type.lanes);
@@ -72,6 +73,12 @@ Value* Emitter::emit_anew(const Expr& e) {
       return convert(args[0], operand, type);
     case Op::Reinterpret: return builder.CreateBitCast(args[0], type_of(type));
     case Op::Broadcast: return splat(args[0]);
+    case Op::SpreadBytes: {
+      Value* pairs = builder.CreateTrunc(args[0], type_of(kInt16.with_lanes(type.lanes)));
+      Value* bytes = builder.CreateBitCast(pairs, type_of(kInt8.with_lanes(2 * type.lanes)));
+      return builder.CreateBitCast(
+          builder.CreateSExt(bytes, type_of(kInt16.with_lanes(2 * type.lanes))), type_of(type));
+    }
     default: break;
   }
   if (is_long_routine(e) || has_instructions(e)) return builder.CreateCall(outlined(e, type), args);
@@ -114,8 +121,11 @@ Value* Emitter::in_lockstep(const Expr& e) {
 }
 
 Value* Emitter::routine(const Expr& e, const std::vector<Value*>& args, int lanes) {
-  const Routine& steps = math_routine(e.op(), e.type().element());
-  const int outer_lanes = std::exchange(routine_lanes_, lanes * routine_lanes_);
+  return run_steps(math_routine(e.op(), e.type().element()), args, lanes * routine_lanes_);
+}
+
+Value* Emitter::run_steps(const Routine& steps, const std::vector<Value*>& args, int lanes) {
+  const int outer_lanes = std::exchange(routine_lanes_, lanes);
   // Its variables have other values in each use.
   auto outer_values = std::exchange(recent_values, std::nullopt);
   for (size_t i = 0; i < args.size(); ++i) vars[steps.params[i]] = args[i];
@@ -179,8 +189,10 @@ Value* Emitter::choice(const Expr& e) {
 Value* Emitter::convert(Value* value, DType from, DType to) {
   if (from == to) return value;
   const DType single = kFloat32.with_lanes(to.lanes);
-  if ((from.element() == kFloat16 || to.element() == kFloat16) && from != single && to != single) {
-    return convert(convert(value, from, single), single, to);
+  if (from.is_narrow_float() || to.is_narrow_float()) {
+    if (from != single && to != single) return convert(convert(value, from, single), single, to);
+    if (from.element() != kFloat16 && to.element() != kFloat16)
+      return run_steps(cast_routine(from.element(), to.element()), {value}, to.lanes);
   }
   llvm::Type* type = type_of(to);
   if (to.is_bool())
@@ -208,6 +220,11 @@ Value* Emitter::saturate(Value* value, DType from, DType to) {
 }
 
 Value* Emitter::compare(Op op, DType type, Value* a, Value* b) {
+  if (type.is_narrow_float()) {
+    const DType single = kFloat32.with_lanes(type.lanes);
+    a = convert(a, type, single);
+    return compare(op, single, a, convert(b, type, single));
+  }
   using P = llvm::CmpInst;
   const auto pick = [&](P::Predicate real, P::Predicate with_sign, P::Predicate without) {
     if (type.is_float()) return builder.CreateFCmp(real, a, b);
@@ -222,7 +239,7 @@ Value* Emitter::compare(Op op, DType type, Value* a, Value* b) {
 }
 
 Value* Emitter::float_op(Op op, DType type, std::vector<Value*> args) {
-  if (type.element() == kFloat16) {
+  if (type.is_narrow_float()) {
     const DType single = kFloat32.with_lanes(type.lanes);
     for (Value*& arg : args) arg = convert(arg, type, single);
     return convert(float_op(op, single, args), single, type);

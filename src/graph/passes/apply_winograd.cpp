@@ -1,8 +1,11 @@
+#include <bit>
+#include <cmath>
 #include <utility>
 
 #include "arith/analyzer.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/winograd.h"
+#include "graph/passes/winograd_choice.h"
 #include "ir/tables.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
@@ -10,96 +13,14 @@
 namespace tw {
 namespace {
 
-constexpr int64_t kTaps = 3;
-constexpr int64_t kFewestChannels = 16;
-/// With fewer rows than this, a contraction is bound by reading its weights, not by arithmetic.
-constexpr int64_t kRowsAtMemorySpeed = 16;
-/// Transforming one element, in multiply-adds.
-constexpr int64_t kTransformCost = 12;
-/// The side that a symbolic image is taken to have, times its number of channels.
-constexpr int64_t kTypicalSideTimesChannels = 4096;
-/// The depth that a symbolic volume is taken to have.
-constexpr int64_t kTypicalSlices = 4;
-
-/// out[n, o, z, y, x] = sum of image[n, c, f(z, dz), s y + dy, s x + dx] * weights(o, c, dz, dy,
-/// dx), with 3x3 taps dy and dx and a stride s of 1 or 2. There may be any number of depths z, and
-/// each has any window f.
-struct Convolution {
-  Stage stage;
-  /// Loads.
-  Expr image;
-  Expr weights;
-  /// dy and dx.
-  std::vector<Var> taps;
-  /// The other reduce axes: dz, and c.
-  std::vector<Axis> terms;
-  int stride = 1;
-
-  const Exprs& shape() const { return stage.buffer->shape; }
-  /// The extents of z in a shape, or the indices there.
-  static Exprs depths(const Exprs& all) { return slice(all, 2, all.size() - 2); }
-  int64_t inputs() const { return image->buffer->shape[1].as_int().value_or(0); }
-  int64_t outputs() const { return shape()[1].as_int().value_or(0); }
-};
-
-std::optional<Convolution> match_convolution(const Node& node, const std::set<Buffer>& constants) {
-  const std::optional<Stage> stage = node.stage();
-  if (!stage || !stage->reduction || !stage->reduction->fused || stage->buffer->type != kFloat32 ||
-      constants.contains(stage->buffer))
-    return std::nullopt;
-  Convolution conv{*stage, stage->term().arg(0), stage->term().arg(1), {}, stage->reduce};
-  if (constants.contains(conv.image->buffer)) std::swap(conv.image, conv.weights);
-  const Exprs& at = stage->indices;
-  const Exprs& source = conv.image->args;
-  if (conv.image.op() != Op::Load || conv.weights.op() != Op::Load || at.size() < 4 ||
-      source.size() != at.size() || !constants.contains(conv.weights->buffer))
-    return std::nullopt;
-  if (at.back().op() == Op::Var && stride_along(Polynomial::of(source.back()), at.back()) == 2)
-    conv.stride = 2;
-  for (const size_t dim : {at.size() - 2, at.size() - 1}) {
-    const auto tap = std::ranges::find_if(conv.terms, [&](const Axis& axis) {
-      return axis.domain.extent.as_int() == kTaps && at[dim].op() == Op::Var &&
-             Polynomial::of(source[dim] - axis.var - at[dim] * conv.stride) == 0;
-    });
-    if (tap == conv.terms.end()) return std::nullopt;
-    conv.taps.push_back(tap->var);
-    conv.terms.erase(tap);
-  }
-  const std::vector<Var> plane = concat(slice(at, at.size() - 2), conv.taps);
-  const auto is_apart = [&](const Expr& index) {
-    return !uses_any(index, concat(plane, {at[0], at[1]}));
-  };
-  const bool is_plain = source[0] == at[0] && contains(axis_vars(conv.terms), source[1]) &&
-                        std::ranges::all_of(Convolution::depths(source), is_apart) &&
-                        !uses_any(conv.weights, concat({at[0]}, slice(at, 2))) &&
-                        product(axis_extents(conv.terms)).as_int();
-  return is_plain ? std::optional(conv) : std::nullopt;
-}
-
-/// The side of the cheapest output tile, or 1 for the direct sum. The choice changes bits, so it
-/// looks at neither the target nor the batch.
-int choose_tile(const Convolution& conv) {
-  const int64_t channels = std::min(conv.inputs(), conv.outputs());
-  if (channels < kFewestChannels) return 1;
-  const Exprs depths = Convolution::depths(conv.shape());
-  const int64_t typical_side = kTypicalSideTimesChannels / channels;
-  const auto side = [&](std::ptrdiff_t dim) {
-    return conv.shape().end()[dim].as_int().value_or(std::max<int64_t>(typical_side, 7));
-  };
-  const auto slices = static_cast<double>(product(depths).as_int().value_or(kTypicalSlices));
-  const auto terms = static_cast<double>(product(axis_extents(conv.terms)).as_int().value());
-  const auto cost = [&](int tile) {
-    const double tiles =
-        slices * static_cast<double>(ceil_div(side(-2), tile) * ceil_div(side(-1), tile));
-    const double sums =
-        std::max<double>(tiles, kRowsAtMemorySpeed) * terms * static_cast<double>(conv.outputs());
-    const double transforms =
-        tile == 1 ? 0
-                  : tiles * static_cast<double>(kTransformCost * (conv.inputs() + conv.outputs()));
-    const int products = tile == 1 ? kTaps : Winograd(tile, conv.stride).products();
-    return products * products * (sums + transforms);
-  };
-  return std::ranges::min({1, 2, 4}, {}, cost);
+/// A whole result that is `scale` times too large, modulo 2^32. An odd factor has an inverse there.
+Expr scaled_down(const Expr& sum, int scale) {
+  const int twos = std::countr_zero(static_cast<unsigned>(scale));
+  const auto odd = static_cast<uint32_t>(scale >> twos);
+  // Each of Newton's steps doubles the bits that are right, of which there are three at first.
+  uint32_t inverse = odd;
+  for (int step = 0; step < 4; ++step) inverse *= 2 - odd * inverse;
+  return make_adapted(Op::ShiftRight, {sum * make_const(kInt32, inverse), twos});
 }
 
 /// In the shapes below, `plane` stands for the batch and the depths.
@@ -108,7 +29,7 @@ class Rewriter {
   Rewriter(Graph& graph, const Convolution& conv, int tile, std::vector<std::string> origins)
       : graph_(graph),
         conv_(conv),
-        form_(tile, conv.stride),
+        form_(tile, conv.stride, conv.is_whole()),
         origins_(std::move(origins)),
         across_(Analyzer().simplify(ceil_div(conv.shape().back(), tile))),
         tiles_(Analyzer().simplify(ceil_div(conv.shape().end()[-2], tile) * across_)) {}
@@ -165,22 +86,30 @@ class Rewriter {
   /// (a, b, terms, output)
   Buffer transform_weights() {
     const int side = form_.products();
-    const Tensor matrix = Tensor::uninitialized(kFloat32, {side, side, kTaps, kTaps});
+    const DType type = conv_.stage.buffer->type;
+    const Tensor matrix = Tensor::uninitialized(type, {side, side, kTaps, kTaps});
     for (int i = 0; i < matrix.size(); ++i) {
-      matrix.set(i, static_cast<float>(form_.filter_weight(i / 9 / side, i / 3 % 3) *
-                                       form_.filter_weight(i / 9 % side, i % 3)));
+      const double factor =
+          form_.filter_weight(i / 9 / side, i / 3 % 3) * form_.filter_weight(i / 9 % side, i % 3);
+      Scalar::of(type, conv_.is_whole() ? std::round(factor) : factor)
+          .write(matrix.data() + int64_t{i} * type.bytes());
     }
-    const Buffer factors(name("filter_transform"), kFloat32, {side, side, kTaps, kTaps});
+    const Buffer factors(name("filter_transform"), type, {side, side, kTaps, kTaps});
     graph_.constants[factors] = matrix;
     const Exprs shape = concat(concat({side, side}, axis_extents(conv_.terms)), {conv_.outputs()});
     const std::vector<Var> axes =
         concat(concat(axis_vars(conv_.terms), {conv_.stage.indices[1]}), conv_.taps);
-    return add(define_reduction(name("weights"), shape, Reducer::Sum, {kTaps, kTaps},
-                                [&](const Exprs& at, const Exprs& tap) {
-                                  return factors[{at[0], at[1], tap[0], tap[1]}] *
-                                         substitute(conv_.weights,
-                                                    zip_vars(axes, concat(slice(at, 2), tap)));
-                                }));
+    const Expr weight =
+        conv_.is_whole() ? cast(kInt32, conv_.weights) - conv_.weights_zero : conv_.weights;
+    const Buffer sums =
+        add(define_reduction(name("weights"), shape, Reducer::Sum, {kTaps, kTaps},
+                             [&](const Exprs& at, const Exprs& tap) {
+                               return factors[{at[0], at[1], tap[0], tap[1]}] *
+                                      substitute(weight, zip_vars(axes, concat(slice(at, 2), tap)));
+                             }));
+    if (!conv_.is_whole()) return sums;
+    return add(
+        define(name("shorts"), shape, [&](const Exprs& at) { return cast(kInt16, sums[at]); }));
   }
 
   /// Spread, over the input's channels.
@@ -196,8 +125,9 @@ class Rewriter {
             // The last tiles may overhang the image.
             const Expr y = at[0] / across_ * step + i;
             const Expr x = at[0] % across_ * step + at[2];
-            return select(lt(y, image->shape.end()[-2]) & lt(x, image->shape.back()),
-                          image[concat(concat({plane[0], at[3]}, slice(plane, 1)), {y, x})], 0.0);
+            Expr pixel = image[concat(concat({plane[0], at[3]}, slice(plane, 1)), {y, x})];
+            if (conv_.is_whole()) pixel = cast(kInt16, pixel) - cast(kInt16, conv_.image_zero);
+            return select(lt(y, image->shape.end()[-2]) & lt(x, image->shape.back()), pixel, 0.0);
           })));
         });
     return add(define(
@@ -217,8 +147,10 @@ class Rewriter {
         Reducer::Sum, axis_extents(conv_.terms), [&](const Exprs& at, const Exprs& term) {
           const Exprs source =
               substitute(conv_.image->args, zip_vars(axes, concat(plane_in_spread(at), term)));
-          return inputs[spread(plane_of(source), at[1], at[2], at.end()[-2], source[1])] *
-                 weights[concat(concat({at[1], at[2]}, term), {at.back()})];
+          const DType type = conv_.stage.buffer->type;
+          return cast(type,
+                      inputs[spread(plane_of(source), at[1], at[2], at.end()[-2], source[1])]) *
+                 cast(type, weights[concat(concat({at[1], at[2]}, term), {at.back()})]);
         }));
   }
 
@@ -233,12 +165,16 @@ class Rewriter {
                       return products[spread(plane, i, at[2], at[0], at[3])];
                     })));
                   });
-    return add_tiles("tiles", planes, {tile, tile, conv_.outputs()},
-                     [&](const Exprs& plane, const Exprs& at) {
-                       return make_table(at[2], form_.transform_output(line([&](int i) {
-                         return columns[concat(plane, {at[0], at[1], i, at[3]})];
-                       })));
-                     });
+    return add_tiles(
+        "tiles", planes, {tile, tile, conv_.outputs()}, [&](const Exprs& plane, const Exprs& at) {
+          Exprs results = form_.transform_output(
+              line([&](int i) { return columns[concat(plane, {at[0], at[1], i, at[3]})]; }));
+          if (conv_.is_whole())
+            results = map(results, [&](const Expr& sum) {
+              return scaled_down(sum, form_.scale() * form_.scale());
+            });
+          return make_table(at[2], results);
+        });
   }
 
   Graph& graph_;
@@ -252,13 +188,13 @@ class Rewriter {
 
 }  // namespace
 
-Graph apply_winograd(Graph graph, const ExactSums& exact) {
+Graph apply_winograd(Graph graph, const Target& target, const ExactSums& exact) {
   const std::set<Buffer> constants = find_constant_values(graph);
   for (Node& node : std::exchange(graph.nodes, {})) {
     const std::optional<Convolution> conv = match_convolution(node, constants);
-    const int tile = conv ? choose_tile(*conv) : 1;
-    if (tile == 1 || exact.is_compared(conv->stage.buffer) ||
-        exact.is_coarse(conv->weights->buffer)) {
+    const int tile = conv ? choose_tile(*conv, graph, target) : 1;
+    if (tile == 1 || (!conv->is_whole() && (exact.is_compared(conv->stage.buffer) ||
+                                            exact.is_coarse(conv->weights->buffer)))) {
       graph.nodes.push_back(std::move(node));
     } else {
       Rewriter(graph, *conv, tile, node.origins).add_nodes();

@@ -3,19 +3,23 @@
 namespace tw {
 namespace {
 
-Graph rewrite_graph(Graph graph, const GraphOptions& options, const ExactSums& exact) {
-  graph = map_bodies(std::move(graph),
-                     [&](Graph body) { return rewrite_graph(std::move(body), options, exact); });
-  if (options.winograd) graph = apply_winograd(std::move(graph), exact);
+Graph rewrite_graph(Graph graph, const Target& target, const GraphOptions& options,
+                    const ExactSums& exact) {
+  graph = map_bodies(std::move(graph), [&](Graph body) {
+    return rewrite_graph(std::move(body), target, options, exact);
+  });
+  if (options.winograd) graph = apply_winograd(std::move(graph), target, exact);
+  if (target.gpu == nullptr) graph = keep_weights_narrow(std::move(graph));
   return fuse_nodes(choose_layouts(std::move(graph)));
 }
 
 }  // namespace
 
-Graph optimize(Graph graph, const GraphOptions& options) {
+Graph optimize(Graph graph, const Target& target, const GraphOptions& options) {
   graph = remove_dead_nodes(std::move(graph));
+  if (target.gpu == nullptr) graph = run_in_integers(std::move(graph));
   const ExactSums exact(graph);
-  return rewrite_graph(std::move(graph), options, exact);
+  return rewrite_graph(std::move(graph), target, options, exact);
 }
 
 }  // namespace tw

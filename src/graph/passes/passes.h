@@ -3,16 +3,24 @@
 // The passes of `optimize`, in order. Each has a file of the same name.
 
 #include "graph/passes/exact_sums.h"
+#include "target/target.h"
 
 namespace tw {
 
 /// Drops the nodes and constants that no output or check needs.
 Graph remove_dead_nodes(Graph graph);
 
+/// Keeps quantised values as codes from layer to layer, and multiplies them as integers. The steps
+/// are in integers/passes.h.
+Graph run_in_integers(Graph graph);
+
 /// Rewrites each 3x3 convolution that gains by it into Winograd's form: a transform of the input
 /// tiles, a batch of matrix products with transformed weights, and a transform back.
 /// It leaves those alone whose rounding would show.
-Graph apply_winograd(Graph graph, const ExactSums& exact);
+Graph apply_winograd(Graph graph, const Target& target, const ExactSums& exact);
+
+/// Leaves it to each reader to widen a large constant of a narrow type.
+Graph keep_weights_narrow(Graph graph);
 
 /// Moves one axis of each value to the end, so that vectors run along it: the axis that a
 /// contraction's weights produce, and whatever follows it downstream. Inputs and outputs stay.
@@ -26,6 +34,7 @@ struct GraphOptions {
   bool winograd = true;
 };
 
-Graph optimize(Graph graph, const GraphOptions& options = {});
+/// A GPU gets its quantised values and its weights as floats.
+Graph optimize(Graph graph, const Target& target, const GraphOptions& options = {});
 
 }  // namespace tw

@@ -13,16 +13,20 @@ Expr add_scaled(const Expr& sum, double weight, const Expr& term) {
   if (is_near(weight, 0)) return sum;
   if (!sum) return is_near(weight, 1) ? term : term * weight;
   if (is_near(std::fabs(weight), 1)) return weight > 0 ? sum + term : sum - term;
-  return multiply_add(term, weight, sum);
+  return term.type().is_float() ? multiply_add(term, weight, sum) : sum + term * weight;
 }
 
 }  // namespace
 
 // ±1/√2 and ±√2 keep the matrices' entries near 1, and so round better than ±1 and ±2.
-Winograd::Winograd(int outputs, int stride) : outputs_(outputs), stride_(stride) {
+Winograd::Winograd(int outputs, int stride, bool is_whole) : outputs_(outputs), stride_(stride) {
   if (stride == 1) points_ = {0};
-  for (const double p : outputs == 2 ? std::vector{1.0}
-                                     : std::vector{1 / std::numbers::sqrt2, std::numbers::sqrt2}) {
+  std::vector pairs = {1.0};
+  if (outputs == 4)
+    pairs = is_whole ? std::vector{1.0, 2.0}
+                     : std::vector{1 / std::numbers::sqrt2, std::numbers::sqrt2};
+  if (is_whole) std::tie(scale_, last_scale_) = outputs == 4 ? std::pair(24, 4) : std::pair(2, 1);
+  for (const double p : pairs) {
     points_.insert(points_.end(), {p, -p});
   }
 }
@@ -64,7 +68,7 @@ Exprs Winograd::transform_output(const Exprs& products) const {
   for (int row = 0; row < outputs_; ++row) {
     Expr formula = row == 0 ? products.front() : Expr();
     if (stride_ == 2) formula = products[points_.size() + 1 + static_cast<size_t>(row)];
-    if (row == outputs_ - 1) formula = add_scaled(formula, 1, products[points_.size()]);
+    if (row == outputs_ - 1) formula = add_scaled(formula, last_scale_, products[points_.size()]);
     for (size_t i = points_.size() % 2; i < points_.size(); i += 2) {
       const Expr pair =
           row % 2 == 0 ? products[i] + products[i + 1] : products[i] - products[i + 1];
@@ -77,10 +81,11 @@ Exprs Winograd::transform_output(const Exprs& products) const {
 
 double Winograd::filter_weight(int product, int tap) const {
   const auto row = static_cast<size_t>(product);
-  if (row >= points_.size()) return tap == (row == points_.size() ? 2 : 1) ? 1 : 0;
+  if (row >= points_.size())
+    return tap == (row == points_.size() ? 2 : 1) ? static_cast<double>(scale_) / last_scale_ : 0;
   if (tap % stride_ != 0) return 0;
   const int power = tap / stride_;
-  double weight = std::pow(points_[row], power);
+  double weight = scale_ * std::pow(points_[row], power);
   for (const double other : points_) weight /= other == points_[row] ? 1 : points_[row] - other;
   return weight;
 }

@@ -11,6 +11,11 @@
 //
 // The first is F(m, 2), and the second takes its m products as they are. So 4 outputs take 5 + 4
 // products and not 12, and a tile of 4x4 takes 81 and not 144.
+//
+// In whole numbers the form is exact. The points are then 0, ±1 and ±2, and only the filter's
+// transform has fractions, so it is scaled up by their common denominator. Bytes stay within 16
+// bits through both transforms. The sums may wrap, since all that follows is arithmetic modulo
+// 2^32.
 
 #include "ir/expr.h"
 
@@ -19,12 +24,15 @@ namespace tw {
 /// For a filter of three taps.
 class Winograd {
  public:
-  /// `outputs` is 2 or 4, and `stride` 1 or 2.
-  Winograd(int outputs, int stride);
+  /// `outputs` is 2 or 4, and `stride` 1 or 2. A form in whole numbers has a stride of 1.
+  Winograd(int outputs, int stride, bool is_whole = false);
 
   int outputs() const { return outputs_; }
   /// There are as many inputs. The next tile's start `outputs * stride` further on.
   int products() const { return outputs_ * stride_ + 3 - stride_; }
+
+  /// How many times too large its outputs are.
+  int scale() const { return scale_; }
 
   /// One formula per product, from that many consecutive inputs.
   Exprs transform_input(const Exprs& inputs) const;
@@ -39,6 +47,9 @@ class Winograd {
 
   int outputs_;
   int stride_;
+  int scale_ = 1;
+  /// The part of that which the last product gets afterwards, so that its weight stays small.
+  int last_scale_ = 1;
   /// p, -p, q, -q, after 0 if the stride is 1. Infinity comes next, and then any plain products.
   std::vector<double> points_;
 };

@@ -32,7 +32,7 @@ Buffer Weights::floats(const std::string& name, const Dims& dims) {
   Buffer stored = constant(name, tensor);
   if (stored->type == kFloat32) return stored;
   graph_.set_origin(name, name);
-  return elementwise(graph_, {stored}, [](const Exprs& v) { return widen(v[0]); });
+  return elementwise(graph_, {stored}, [](const Exprs& v) { return cast(kFloat32, v[0]); });
 }
 
 Projections Weights::projections(const std::vector<std::pair<std::string, int64_t>>& layers,

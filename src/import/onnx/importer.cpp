@@ -13,13 +13,14 @@ const OperatorTable& operators() {
   static const OperatorTable all = [] {
     OperatorTable table;
     for (const auto& family :
-         {activation_operators,    algebra_operators,     arrangement_operators,
-          attention_operators,     elementwise_operators, linear_attention_operators,
-          microsoft_operators,     movement_operators,    network_operators,
-          normalization_operators, ordered_operators,     packing_operators,
-          quantization_operators,  random_operators,      recurrent_operators,
-          reduction_operators,     resize_operators,      sampling_operators,
-          signal_operators,        source_operators,      traditional_operators}) {
+         {activation_operators,    algebra_operators,      arrangement_operators,
+          attention_operators,     elementwise_operators,  linear_attention_operators,
+          microsoft_operators,     movement_operators,     network_operators,
+          normalization_operators, ordered_operators,      packing_operators,
+          quantization_operators,  random_operators,       recurrent_operators,
+          reduction_operators,     resize_operators,       sampling_operators,
+          signal_operators,        source_operators,       traditional_operators,
+          block_weight_operators,  linear_family_operators}) {
       table.merge(family());
     }
     return table;

@@ -98,8 +98,24 @@ Tensor from_values(DType type, const Dims& dims, const std::vector<T>& values, s
       .reshaped(dims);
 }
 
+Tensor decode(const Fields& fields, const ModelProto& model);
+
+/// A file has two of them in each byte, the first in the low half.
+Tensor decode_nibbles(DType type, const Fields& fields, const ModelProto& model) {
+  constexpr int64_t kCodeOfUInt8 = 2;
+  Fields packed = fields;
+  packed.type = kCodeOfUInt8;
+  packed.dims = {ceil_div(checked_byte_size(type, fields.dims), 2)};
+  const Tensor pairs = decode(packed, model);
+  const Tensor tensor = Tensor::uninitialized(type, fields.dims);
+  for (int64_t at = 0, size = tensor.size(); at < size; ++at)
+    tensor.set(at, static_cast<uint8_t>(pairs.get<uint8_t>(at / 2) >> (at % 2 * 4) & 0xF));
+  return tensor;
+}
+
 Tensor decode(const Fields& fields, const ModelProto& model) {
   const DType type = element_type(fields.type);
+  if (type.bits < 8) return decode_nibbles(type, fields, model);
   const auto size = static_cast<size_t>(checked_byte_size(type, fields.dims));
   if (!fields.is_external && !fields.raw) {
     if (type == kFloat32) return from_values(type, fields.dims, fields.floats, size);
@@ -154,11 +170,28 @@ Tensor densify(const Tensor& values, std::string_view sparse, const ModelProto& 
 }  // namespace
 
 DType element_type(int64_t code) {
-  static const std::map<int64_t, DType> known = {
-      {1, kFloat32}, {2, kUInt8}, {3, kInt8},     {4, kUInt16},   {5, kInt16},   {6, kInt32},
-      {7, kInt64},   {9, kBool},  {10, kFloat16}, {11, kFloat64}, {12, kUInt32}, {13, kUInt64}};
+  static const std::map<int64_t, DType> known = {{1, kFloat32},
+                                                 {2, kUInt8},
+                                                 {3, kInt8},
+                                                 {4, kUInt16},
+                                                 {5, kInt16},
+                                                 {6, kInt32},
+                                                 {7, kInt64},
+                                                 {9, kBool},
+                                                 {10, kFloat16},
+                                                 {11, kFloat64},
+                                                 {12, kUInt32},
+                                                 {13, kUInt64},
+                                                 {16, kBFloat16},
+                                                 {17, kFloat8E4M3FN},
+                                                 {18, kFloat8E4M3FNUZ},
+                                                 {19, kFloat8E5M2},
+                                                 {20, kFloat8E5M2FNUZ},
+                                                 {21, kUInt4},
+                                                 {22, kInt4}};
   static const std::map<int64_t, std::string_view> foreign = {
-      {0, "undefined"}, {8, "string"}, {14, "complex64"}, {15, "complex128"}, {16, "bfloat16"}};
+      {0, "undefined"},   {8, "string"},      {14, "complex64"}, {15, "complex128"},
+      {23, "float4e2m1"}, {24, "float8e8m0"}, {25, "uint2"},     {26, "int2"}};
   if (const auto found = known.find(code); found != known.end()) return found->second;
   if (const auto found = foreign.find(code); found != foreign.end())
     fail("the element type {} is not supported", found->second);

@@ -15,6 +15,17 @@ namespace {
 
 constexpr std::string_view kAxes = "xyz";
 
+void require_gpu_types(const Function& func, const Gpu& gpu) {
+  const auto require = [&](DType type) {
+    if (type.kind > TypeKind::Float || type.bits < 8)
+      fail("target '{}' cannot compute with {}. Only a CPU can", gpu.name, type.name());
+  };
+  for (const Buffer& buffer : func.buffer_params()) require(buffer->type);
+  walk(func.body, [&](const Stmt& stmt) {
+    for (const Expr& e : own_exprs(stmt)) walk(e, [&](const Expr& part) { require(part.type()); });
+  });
+}
+
 ThreadGroup measure_threads(const Stmt& nest, const Gpu& gpu) {
   ThreadGroup group;
   walk(nest, [&](const Stmt& stmt) {
@@ -162,6 +173,7 @@ Stmt lower_launch(Stmt nest, const Gpu& gpu, const std::vector<For>& host_loops,
 }  // namespace
 
 LoweredKernel lower_for_gpu(const Function& func, const Gpu& gpu) {
+  require_gpu_types(func, gpu);
   Function result{func.name, {}, func.body};
   for (const Buffer& buffer : func.buffer_params()) {
     const Buffer flat(buffer->name, buffer->type, {buffer.size()});

@@ -64,7 +64,7 @@ Buffer attention_scores(GraphBuilder& graph, const Buffer& queries, const Buffer
     return elementwise(graph, {x}, [&](const Exprs& v) { return v[0] * cast(x->type, by); });
   };
   const Buffer columns = transpose(graph, share_heads(graph, keys, queries), {0, 1, 3, 2});
-  if (queries->type != kFloat16) return scaled(matmul(graph, queries, columns), factor);
+  if (!queries->type.is_narrow_float()) return scaled(matmul(graph, queries, columns), factor);
   // The plain products could overflow float16.
   const Expr root = make_op(Op::Sqrt, {factor});
   const Buffer rows = scaled(queries, root);

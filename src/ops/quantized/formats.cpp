@@ -134,16 +134,11 @@ Expr read_factor(const WeightFormat::Factor& factor, const BlockBytes& byte, con
 
 }  // namespace
 
-Expr widen(const Expr& stored) {
-  if (stored.type() != kUInt16) return cast(kFloat32, stored);
-  return reinterpret(kFloat32, make_adapted(Op::ShiftLeft, {cast(kInt32, stored), 16}));
-}
-
 const WeightFormat* find_weight_format(std::string_view name) {
   static const std::vector<WeightFormat> all = {
       plain("F32", kFloat32),
       plain("F16", kFloat16),
-      plain("BF16", kUInt16),
+      plain("BF16", kBFloat16),
       small_block("Q4_0", 4, false),
       small_block("Q4_1", 4, true),
       small_block("Q5_0", 5, false),

@@ -24,7 +24,7 @@ struct WeightFormat {
   };
 
   std::string_view name;
-  /// What the source is an array of. A uint16 is a bfloat16, and bytes are quantised blocks.
+  /// What the source is an array of. Bytes are quantised blocks.
   DType stored = kUInt8;
   int64_t block = 1;
   int64_t block_bytes = 0;
@@ -41,13 +41,9 @@ struct WeightFormat {
   std::vector<int> table;
 
   bool is_quantized() const { return stored == kUInt8; }
-  /// A word holds four codes: byte `b` of word `w` is weight `b * words() + w` of its group. In
-  /// this order, a row of inputs is packed without moving anything between lanes.
+  /// Of four codes each, in a group.
   int64_t words() const { return group / 4; }
 };
-
-/// An element of an array that is not quantised, as a float32.
-Expr widen(const Expr& stored);
 
 /// By GGML's name, such as "Q4_K". Null if the format is not described.
 const WeightFormat* find_weight_format(std::string_view name);

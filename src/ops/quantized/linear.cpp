@@ -1,59 +1,65 @@
 #include "ops/quantized/linear.h"
 
+#include "graph/codes.h"
 #include "ir/formulas.h"
 #include "ops/elementwise.h"
+#include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
 
 namespace tw {
 namespace {
 
-/// `part`, which is the scale or the zero point of `by`, in `type` and in a shape that broadcasts
-/// against `x`.
-Buffer spread(GraphBuilder& graph, const Buffer& part, const Quantization& by, DType type,
-              const Buffer& x) {
-  if (!part) return graph.literal(type, {}, {0});
-  if (by.block > 0) {
+/// `part`, which is the scale or the zero point of `by`, in a shape that broadcasts against `x`.
+Buffer spread(GraphBuilder& graph, const Buffer& part, const Quantization& by, const Buffer& x) {
+  if (!part) return graph.literal(kUInt8, {}, {0});
+  if (by.block > 0 && part.rank() > 0) {
     const size_t dim = resolve_axis(by.axis, x.rank());
     require_shape(graph, part, with_items(x->shape, {dim}, {ceil_div(x->shape[dim], by.block)}),
                   "the parameters of the blocks");
     return graph.compute(x->shape, [&](const Exprs& at) {
-      return cast(type, part[with_items(at, {dim}, {at[dim] / by.block})]);
+      return part[with_items(at, {dim}, {at[dim] / by.block})];
     });
   }
-  Buffer given = convert(graph, part, type);
-  if (given.size().as_int() == 1) return reshape(graph, given, {});
-  if (given.rank() > 1) {
-    require_broadcast_to(graph, given, x->shape, "a scale or a zero point");
-    return given;
+  if (part.size().as_int() == 1) return reshape(graph, part, {});
+  if (part.rank() > 1) {
+    require_broadcast_to(graph, part, x->shape, "a scale or a zero point");
+    return part;
   }
   const size_t dim = resolve_axis(by.axis, x.rank());
-  graph.unify(given->shape[0], x->shape[dim], "the numbers of parameters and of channels");
-  return reshape(graph, given, with_items(Exprs(x.rank(), 1), {dim}, given->shape));
+  graph.unify(part->shape[0], x->shape[dim], "the numbers of parameters and of channels");
+  return reshape(graph, part, with_items(Exprs(x.rank(), 1), {dim}, part->shape));
 }
 
-/// The cast saturates.
-Expr nearest_code(DType type, const Expr& steps, const Expr& zero) {
-  if (!type.is_integer()) fail("cannot quantise to {}", type.name());
-  return cast(type, cast(kFloat32, round_to_even(steps)) + zero);
+/// Applies `formula` to each element of `x`, its scale and its zero point.
+Buffer with_parameters(GraphBuilder& graph, const Buffer& x, const Quantization& by,
+                       const Formula& formula) {
+  const Buffer scale = spread(graph, by.scale, by, x);
+  return elementwise(graph, {x, scale, spread(graph, by.zero, by, x)}, formula);
 }
 
 }  // namespace
 
-Buffer quantize(GraphBuilder& graph, const Buffer& x, const Quantization& by, DType type,
-                DType precision) {
-  return elementwise(
-      graph,
-      {x, spread(graph, by.scale, by, precision, x), spread(graph, by.zero, by, kFloat32, x)},
-      [&](const Exprs& v) { return nearest_code(type, cast(precision, v[0]) / v[1], v[2]); });
+Buffer quantize(GraphBuilder& graph, const Buffer& x, const Quantization& by,
+                const CodeType& codes) {
+  const DType type = codes.type;
+  if (type.is_bool() || (type.is_float() && type.bits > 8))
+    fail("cannot quantise to {}", type.name());
+  return with_parameters(graph, x, by, [&](const Exprs& v) {
+    const Expr steps = cast(codes.precision, v[0]) / cast(codes.precision, v[1]);
+    const Expr zero = cast(kFloat32, v[2]);
+    if (type.is_integer()) return nearest_code(type, steps, zero);
+    const Expr number = cast(kFloat32, steps) + zero;
+    return codes.saturates ? cast_saturating(type, number) : cast(type, number);
+  });
 }
 
 Buffer dequantize(GraphBuilder& graph, const Buffer& codes, const Quantization& by, DType type) {
-  return elementwise(
-      graph,
-      {codes, spread(graph, by.scale, by, kFloat32, codes),
-       spread(graph, by.zero, by, kInt32, codes)},
-      [&](const Exprs& v) { return cast(type, cast(kFloat32, cast(kInt32, v[0]) - v[2]) * v[1]); });
+  return with_parameters(graph, codes, by, [&](const Exprs& v) {
+    const DType exact = codes->type.is_float() || v[2].type().is_float() ? kFloat32 : kInt32;
+    const Expr steps = by.zero ? cast(exact, v[0]) - cast(exact, v[2]) : cast(exact, v[0]);
+    return cast(type, cast(kFloat32, steps) * cast(kFloat32, v[1]));
+  });
 }
 
 Quantized quantize_dynamically(GraphBuilder& graph, const Buffer& x) {
@@ -74,21 +80,46 @@ Quantized quantize_dynamically(GraphBuilder& graph, const Buffer& x) {
 }
 
 Buffer subtract_zero(GraphBuilder& graph, const Buffer& codes, const Quantization& by) {
-  return elementwise(graph, {codes, spread(graph, by.zero, by, kInt32, codes)},
-                     [](const Exprs& v) { return cast(kInt32, v[0]) - v[1]; });
+  if (!codes->type.is_integer())
+    fail("'{}' must hold integers, not {}", codes->name, codes->type.name());
+  return elementwise(graph, {codes, spread(graph, by.zero, by, codes)},
+                     [](const Exprs& v) { return cast(kInt32, v[0]) - cast(kInt32, v[1]); });
+}
+
+Buffer integer_matmul(GraphBuilder& graph, Quantized a, Quantized b) {
+  a.by.axis = -2;
+  b.by.axis = -1;
+  const Buffer left = subtract_zero(graph, a.codes, a.by);
+  return matmul(graph, left, subtract_zero(graph, b.codes, b.by));
+}
+
+Buffer scale_sums(GraphBuilder& graph, const Buffer& sums, const Quantization& first,
+                  const Quantization& second) {
+  const Buffer scale = spread(graph, first.scale, first, sums);
+  return elementwise(graph, {sums, scale, spread(graph, second.scale, second, sums)},
+                     [](const Exprs& v) {
+                       return cast(kFloat32, v[0]) * (cast(kFloat32, v[1]) * cast(kFloat32, v[2]));
+                     });
+}
+
+Buffer quantized_matmul(GraphBuilder& graph, const Quantized& a, const Quantized& b) {
+  return scale_sums(graph, integer_matmul(graph, a, b), {.scale = a.by.scale, .axis = -2},
+                    {.scale = b.by.scale, .axis = -1});
 }
 
 Buffer requantize(GraphBuilder& graph, const Buffer& sums, const Quantization& first,
                   const Quantization& second, const Quantization& result) {
   const auto scale = [&](const Quantization& by) {
-    return spread(graph, by.scale, by, kFloat32, sums);
+    return convert(graph, spread(graph, by.scale, by, sums), kFloat32);
   };
   const Buffer factor = elementwise(graph, {scale(first), scale(second), scale(result)},
                                     [](const Exprs& v) { return v[0] * v[1] / v[2]; });
-  const Buffer zero = spread(graph, result.zero, result, kFloat32, sums);
-  return elementwise(graph, {sums, factor, zero}, [&](const Exprs& v) {
-    return nearest_code(result.zero->type, cast(kFloat32, v[0]) * v[1], v[2]);
-  });
+  const DType type = result.zero->type;
+  if (!type.is_integer()) fail("cannot quantise to {}", type.name());
+  return elementwise(graph, {sums, factor, spread(graph, result.zero, result, sums)},
+                     [&](const Exprs& v) {
+                       return nearest_code(type, cast(kFloat32, v[0]) * v[1], cast(kFloat32, v[2]));
+                     });
 }
 
 }  // namespace tw

@@ -7,15 +7,6 @@ namespace {
 
 constexpr int kEachByte = 0x01010101;
 
-Expr shifted(Op direction, const Expr& word, const Expr& places) {
-  return make_op(direction, {word, cast(kInt32, places)});
-}
-
-/// `buffer` has the shape (panels, ..., kPanel).
-Expr in_panel(const Buffer& buffer, const Expr& row, const Exprs& indices) {
-  return buffer[concat(concat({row / kPanel}, indices), {row % kPanel})];
-}
-
 /// A quantised row is a run of units, so that a product reads one stream of memory. A unit is a
 /// block, or two if one's scale would not fill a word. It starts with the float16s of each factor,
 /// then has their multipliers, and then the words of its groups.
@@ -178,14 +169,24 @@ Expr PackedMatrix::factor(size_t which, const Expr& row, const Expr& group) cons
   return whole * cast(kFloat32, field(kInt8, unit.multipliers_at(which) + own_group));
 }
 
+WordMatrix PackedMatrix::words() const {
+  return {rows(),
+          depth_,
+          format_->group,
+          format_->zero,
+          std::bind_front(&PackedMatrix::word, this),
+          std::bind_front(&PackedMatrix::factor, this, 0),
+          format_->offset ? std::bind_front(&PackedMatrix::factor, this, 1) : WordMatrix::Factor()};
+}
+
 Expr PackedMatrix::element(const Expr& row, const Expr& column) const {
   const WeightFormat& format = *format_;
-  if (!format.is_quantized()) return widen(in_panel(values_, row, {column}));
+  if (!format.is_quantized()) return cast(kFloat32, in_panel(values_, row, {column}));
   const Expr group = column / format.group;
   const Expr code = unsigned_byte(word(row, group, column % format.words()),
                                   column % format.group / format.words());
-  const Expr scaled = scale(row, group) * cast(kFloat32, code - format.zero);
-  return format.offset ? scaled + offset(row, group) : scaled;
+  const Expr scaled = factor(0, row, group) * cast(kFloat32, code - format.zero);
+  return format.offset ? scaled + factor(1, row, group) : scaled;
 }
 
 }  // namespace tw

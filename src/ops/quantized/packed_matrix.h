@@ -6,11 +6,9 @@
 #include "graph/builder.h"
 #include "ops/procedure.h"
 #include "ops/quantized/formats.h"
+#include "ops/quantized/word_matrix.h"
 
 namespace tw {
-
-/// This many neighbouring rows lie side by side, so that a vector holds one word of each.
-inline constexpr int64_t kPanel = 32;
 
 class PackedMatrix {
  public:
@@ -30,13 +28,11 @@ class PackedMatrix {
   /// A weight as a float32.
   Expr element(const Expr& row, const Expr& column) const;
 
-  // The parts of a quantised format.
-  /// Four unsigned codes.
-  Expr word(const Expr& row, const Expr& group, const Expr& index) const;
-  Expr scale(const Expr& row, const Expr& group) const { return factor(0, row, group); }
-  Expr offset(const Expr& row, const Expr& group) const { return factor(1, row, group); }
+  /// For a quantised format. It must not outlive this.
+  WordMatrix words() const;
 
  private:
+  Expr word(const Expr& row, const Expr& group, const Expr& index) const;
   /// The scale is factor 0, and the offset factor 1.
   Expr factor(size_t which, const Expr& row, const Expr& group) const;
   void pack_unit(Procedure& code, const std::function<WeightFormat::BlockBytes(const Expr&)>& block,

@@ -5,8 +5,6 @@
 namespace tw {
 namespace {
 
-/// How many inputs share a scale.
-constexpr int64_t kRun = 32;
 constexpr double kLargestCode = 127;
 /// Adding this leaves a small number rounded, in two's complement, in the low bits of a float32.
 constexpr double kRoundingShift = 0x1.8p23;
@@ -38,20 +36,20 @@ Buffer find_scales(StageGroup& stages, const Buffer& x, const Buffer& scales, co
   });
 }
 
-void round_row(StageGroup& stages, const Buffer& x, const WeightFormat& format,
+void round_row(StageGroup& stages, const Buffer& x, const WordMatrix& weights,
                const RoundedRows& result, const Expr& row) {
   const Buffer inverses = find_scales(stages, x, result.scales, row);
   const Expr groups = result.sums->shape[1];
   const auto word_at = [&](const Expr& index) { return result.words[{row, index}]; };
   stages.store(
-      {groups, format.words()},
-      [&](const Exprs& at) { return word_at(at[0] * format.words() + at[1]); },
+      {groups, weights.words()},
+      [&](const Exprs& at) { return word_at(at[0] * weights.words() + at[1]); },
       [&](const Exprs& at) {
         Expr word = make_const(kInt32, 0);
         for (int byte = 0; byte < kWordBytes; ++byte) {
           const Expr rounded =
-              multiply_add(x[{at[0] * format.group + byte * format.words() + at[1]}],
-                           inverses[{at[0] / (kRun / format.group)}], kRoundingShift);
+              multiply_add(x[{at[0] * weights.group + byte * weights.words() + at[1]}],
+                           inverses[{at[0] / (kRun / weights.group)}], kRoundingShift);
           word = word | make_adapted(Op::ShiftLeft, {reinterpret(kInt32, rounded) & 255, 8 * byte});
         }
         return word;
@@ -59,7 +57,7 @@ void round_row(StageGroup& stages, const Buffer& x, const WeightFormat& format,
 
   // Sums of four words come first, since a vector can load every fourth element quickly.
   constexpr int64_t kWordsPerPart = 4;
-  const int64_t parts_per_group = format.words() / kWordsPerPart;
+  const int64_t parts_per_group = weights.words() / kWordsPerPart;
   const Buffer parts =
       stages.reduce("parts", {groups * parts_per_group}, Reducer::Sum, {kWordsPerPart},
                     [&](const Exprs& at, const Exprs& step) {
@@ -72,52 +70,50 @@ void round_row(StageGroup& stages, const Buffer& x, const WeightFormat& format,
         Expr sum = make_const(kInt32, 0);
         for (int64_t i = 0; i < parts_per_group; ++i)
           sum = sum + parts[{at[0] * parts_per_group + i}];
-        return format.offset ? cast(kFloat32, sum) : sum * -format.zero;
+        return weights.offset ? cast(kFloat32, sum) : sum * -weights.zero;
       });
 }
 
-Buffer multiply_rounded(StageGroup& stages, const RoundedRows& x, const PackedMatrix& weights) {
-  const WeightFormat& format = weights.format();
+Buffer multiply_rounded(StageGroup& stages, const RoundedRows& x, const WordMatrix& weights) {
   const Expr rows = x.sums->shape[0];
   const Expr groups = x.sums->shape[1];
   const Buffer codes =
-      stages.compute("codes", {groups, format.words(), weights.rows()},
+      stages.compute("codes", {groups, weights.words(), weights.rows},
                      [&](const Exprs& at) { return weights.word(at[2], at[0], at[1]); });
   const Buffer dots = stages.reduce(
-      "dots", {groups, rows, weights.rows()}, Reducer::Sum, {format.words(), kWordBytes},
+      "dots", {groups, rows, weights.rows}, Reducer::Sum, {weights.words()},
       [&](const Exprs& at, const Exprs& step) {
-        return unsigned_byte(codes[{at[0], step[0], at[2]}], step[1]) *
-               signed_byte(x.words[{at[1], at[0] * format.words() + step[0]}], step[1]);
+        return make_adapted(Op::DotBytes, {codes[{at[0], step[0], at[2]}],
+                                           x.words[{at[1], at[0] * weights.words() + step[0]}], 0});
       },
       [&](const Exprs& at) {
-        return format.offset ? make_const(kInt32, 0) : x.sums[{at[1], at[0]}];
+        return weights.offset ? make_const(kInt32, 0) : x.sums[{at[1], at[0]}];
       });
   return stages.reduce(
-      "sums", {rows, weights.rows()}, Reducer::Sum, {groups},
+      "sums", {rows, weights.rows}, Reducer::Sum, {groups},
       [&](const Exprs& at, const Exprs& step) {
         const Expr& group = step[0];
         const Expr dot = cast(kFloat32, dots[{group, at[0], at[1]}]);
         const Expr scale = weights.scale(at[1], group);
         const Expr weighed =
-            format.offset
+            weights.offset
                 ? multiply_add(dot, scale, weights.offset(at[1], group) * x.sums[{at[0], group}])
                 : dot * scale;
-        return weighed * x.scales[{at[0], group / (kRun / format.group)}];
+        return weighed * x.scales[{at[0], group / (kRun / weights.group)}];
       });
 }
 
 RoundedRows round_rows(GraphBuilder& graph, const Expr& rows, const RowRule& input,
-                       const PackedMatrix& weights) {
-  const WeightFormat& format = weights.format();
-  const int64_t depth = weights.depth();
+                       const WordMatrix& weights) {
+  const int64_t depth = weights.depth;
   RoundedRows rounded{
       graph.declare(kInt32, {rows, depth / kWordBytes}),
       graph.declare(kFloat32, {rows, depth / kRun}),
-      graph.declare(format.offset ? kFloat32 : kInt32, {rows, depth / format.group})};
+      graph.declare(weights.offset ? kFloat32 : kInt32, {rows, depth / weights.group})};
   add_tasks(graph, {rows}, [&](StageGroup& stages, const Exprs& task) {
     const Row row = input(stages, task[0]);
     const Buffer x = stages.compute("x", {depth}, [&](const Exprs& at) { return row(at[0]); });
-    round_row(stages, x, format, rounded, task[0]);
+    round_row(stages, x, weights, rounded, task[0]);
   });
   return rounded;
 }
@@ -131,21 +127,32 @@ Buffer multiply_floats(GraphBuilder& graph, StageGroup& stages, const Expr& rows
                        });
 }
 
-}  // namespace
-
-Buffer project(GraphBuilder& graph, const Expr& rows, const RowRule& input,
-               const PackedMatrix& weights, const Epilogue& epilogue) {
-  StageGroup stages;
-  const Buffer sums =
-      weights.format().is_quantized()
-          ? multiply_rounded(stages, round_rows(graph, rows, input, weights), weights)
-          : multiply_floats(graph, stages, rows, input, weights);
+Buffer store_result(GraphBuilder& graph, StageGroup stages, const Buffer& sums,
+                    const Epilogue& epilogue) {
   Buffer result = graph.declare(kFloat32, sums->shape);
   stages.store(
       result->shape, [&](const Exprs& at) { return result[at]; },
       [&](const Exprs& at) { return epilogue ? epilogue(sums[at], at[0], at[1]) : sums[at]; });
   graph.kernel(std::move(stages).finish());
   return result;
+}
+
+}  // namespace
+
+Buffer project(GraphBuilder& graph, const Expr& rows, const RowRule& input,
+               const WordMatrix& weights, const Epilogue& epilogue) {
+  StageGroup stages;
+  const Buffer sums = multiply_rounded(stages, round_rows(graph, rows, input, weights), weights);
+  return store_result(graph, std::move(stages), sums, epilogue);
+}
+
+Buffer project(GraphBuilder& graph, const Expr& rows, const RowRule& input,
+               const PackedMatrix& weights, const Epilogue& epilogue) {
+  if (weights.format().is_quantized())
+    return project(graph, rows, input, weights.words(), epilogue);
+  StageGroup stages;
+  const Buffer sums = multiply_floats(graph, stages, rows, input, weights);
+  return store_result(graph, std::move(stages), sums, epilogue);
 }
 
 Projections::Projections(GraphBuilder& graph, const std::vector<LinearLayer>& layers) {

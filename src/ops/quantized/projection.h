@@ -12,6 +12,8 @@ using Epilogue = std::function<Expr(const Expr& sum, const Expr& row, const Expr
 /// quantised, each run of 32 inputs is first rounded to bytes with a scale of its own.
 Buffer project(GraphBuilder& graph, const Expr& rows, const RowRule& input,
                const PackedMatrix& weights, const Epilogue& epilogue = {});
+Buffer project(GraphBuilder& graph, const Expr& rows, const RowRule& input,
+               const WordMatrix& weights, const Epilogue& epilogue = {});
 
 struct LinearLayer {
   const WeightFormat* format = nullptr;

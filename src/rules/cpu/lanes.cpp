@@ -78,8 +78,8 @@ void factor(Schedule& sch, BlockRef block, const std::vector<Axis>& axes, const 
 
 }  // namespace
 
-void factor_reductions(Schedule& sch, const RuleContext& context) {
-  for (const BlockRef& block : sch.get_blocks()) {
+void factor_reductions(Schedule& sch, const Blocks& blocks, const RuleContext& context) {
+  for (const BlockRef& block : blocks) {
     for (const LoopRef& loop : ragged_loops(sch, block)) {
       context.attempt(sch, block, "reduce in lanes", [&] {
         sch.vectorize(sch.interleave_reduction(loop, kRaggedLanes));
@@ -87,7 +87,7 @@ void factor_reductions(Schedule& sch, const RuleContext& context) {
       });
     }
   }
-  for (const BlockRef& block : sch.get_blocks()) {
+  for (const BlockRef& block : blocks) {
     const std::optional<Stage> stage = match_stage(sch.get(block));
     if (!sch.get(block).init || (stage && (is_like_product(*stage) || slides_by_one(*stage))))
       continue;

@@ -42,7 +42,34 @@ void schedule_copy(Schedule& sch, const BlockRef& copy, size_t column, const Til
   share_among_threads(sch, outer, cycles, context);
 }
 
+/// For a constant whose elements each serve several terms, as the scales of blocks do.
+BlockRef pack_whole(Schedule& sch, const BlockRef& reader, const Expr& load, const Var& column,
+                    const TileShape& tile, const RuleContext& context) {
+  const BlockRef copy =
+      sch.cache_read(reader, index_of(sch.reads(reader), load->buffer), "global", {reader});
+  const size_t dim = index_of(load->args, column);
+  sch.transform_layout(sch.writes(copy)[0], [&](const Exprs& at) {
+    return concat(concat(concat({at[dim] / tile.columns()}, slice(at, 0, dim)), slice(at, dim + 1)),
+                  {at[dim] % tile.columns()});
+  });
+  context.constants.push_back(sch.writes(copy)[0]);
+  return copy;
+}
+
 }  // namespace
+
+IndexMap panel_layout(const Stage& stage, const Expr& operand, const TileShape& tile) {
+  const auto used = [&](const std::vector<Axis>& axes) {
+    return axis_vars(filter(axes, [&](const Axis& axis) { return uses(operand, axis.var); }));
+  };
+  const Var& column = stage.spatial.back().var;
+  Exprs panels = used(stage.spatial);
+  panels.back() = column / tile.columns();
+  panels = concat(concat(panels, used(stage.reduce)), {column % tile.columns()});
+  return [panels, vars = axis_vars(concat(stage.spatial, stage.reduce))](const Exprs& axes) {
+    return substitute(panels, zip_vars(vars, axes));
+  };
+}
 
 std::vector<BlockRef> pack_operands(Schedule& sch, const TiledReduction& tiled,
                                     const TileShape& tile, const RuleContext& context) {
@@ -72,23 +99,24 @@ std::vector<BlockRef> pack_operands(Schedule& sch, const TiledReduction& tiled,
                                 (pace && pace->is_constant() && !has_near_rows));
     // A window reads each element of its image for one column, and its weights for every pixel.
     if (!tiled.is_contraction && !(is_constant && is_product_sum(stage))) continue;
+    if (!uses_any(load, axis_vars(stage.reduce)) && stride_of(load, column, domain) == 1) continue;
     if (is_in_panels(load, stage, domain, choices.narrow_panel, tile.lanes)) continue;
     // One tile of rows reads each vector once, and can transpose it as cheaply as a copy could.
     const bool is_readable = stride_of(load, column, domain) == 1 ||
                              (tiled.problem.rows <= tile.rows && !tiled.problem.has_open_rows &&
                               runs_along_terms(load, stage, tile.lanes));
+    if (is_constant && !is_plain && contains(load->args, column)) {
+      context.attempt(sch, tiled.reduction, fmt::format("pack '{}'", load->buffer->name), [&] {
+        copies.push_back(pack_whole(sch, tiled.reduction, load, column, tile, context));
+      });
+    }
     if (!is_plain || (!is_constant && !is_read_often && is_readable)) continue;
 
-    Exprs panels = axis_vars(used(stage.spatial));
-    const size_t position = panels.size() - 1;
-    panels.back() = column / tile.columns();
-    panels = concat(concat(panels, axis_vars(used(stage.reduce))), {column % tile.columns()});
-    const auto layout = [&](const Exprs& axes) {
-      return substitute(panels, zip_vars(axis_vars(concat(stage.spatial, stage.reduce)), axes));
-    };
+    const size_t position = used(stage.spatial).size() - 1;
     context.attempt(sch, tiled.reduction, fmt::format("pack '{}'", load->buffer->name), [&] {
       const BlockRef copy = sch.reindex_cache_read(
-          tiled.reduction, index_of(sch.reads(tiled.reduction), load->buffer), "global", layout);
+          tiled.reduction, index_of(sch.reads(tiled.reduction), load->buffer), "global",
+          panel_layout(stage, load, tile));
       const std::vector<BlockRef> absorbed = absorb_producers(sch, copy, is_no_epilogue, context);
       schedule_copy(sch, copy, position, tile, is_constant, stride_of(load, column, domain) == 1,
                     context);
@@ -96,6 +124,7 @@ std::vector<BlockRef> pack_operands(Schedule& sch, const TiledReduction& tiled,
           sch, tiled.reduction,
           fmt::format("packs '{}' {}", load->buffer->name, is_constant ? "once" : "in each call"));
       copies = concat(copies, concat(absorbed, {copy}));
+      if (is_constant) context.constants.push_back(sch.writes(copy)[0]);
     });
   }
   return copies;

@@ -7,10 +7,12 @@
 #include "ir/scopes.h"
 #include "ir/tables.h"
 #include "ir/usage.h"
-#include "rules/cpu/byte_products.h"
+#include "rules/cpu/integer_products.h"
 #include "rules/cpu/lanes.h"
+#include "rules/cpu/nested_sums.h"
 #include "rules/cpu/packing.h"
 #include "rules/cpu/vectors.h"
+#include "rules/cpu/widening.h"
 #include "rules/elementwise.h"
 #include "rules/inlining.h"
 #include "rules/producers.h"
@@ -45,9 +47,16 @@ bool has_short_runs(const Schedule& sch, const BlockRef& block, int64_t lanes) {
 Stages::Stages(Schedule start, const RuleContext& context, const Blocks& isolated)
     : sch(std::move(start)), context_(&context) {
   inline_producers(sch, context, isolated);
+  const Function plain = sch.func();
+  const Blocks prepared = group_integer_products(sch, context);
+  // An operand's new stage takes in its padding.
+  if (sch.func().body != plain.body) inline_producers(sch, context, isolated);
   stage_operands(sch, context);
-  for (const BlockRef& block : schedule_byte_products(sch, context)) mark_done(block);
-  factor_reductions(sch, context);
+  for (const BlockRef& block : concat(prepared, schedule_nested_sums(sch, context)))
+    mark_done(block);
+  factor_reductions(
+      sch, filter(sch.get_blocks(), [&](const BlockRef& block) { return !is_done(block); }),
+      context);
   for (const BlockRef& block : sch.get_blocks()) normalize(block, contains(isolated, block));
   total_cycles_ = cycles_of(
       filter(sch.get_blocks(), [&](const BlockRef& block) { return !sch.get(block).init; }));
@@ -131,8 +140,15 @@ TileShape Stages::tile_for(const TiledReduction& tiled) const {
   problem.rows = std::max<int64_t>(estimate(extents[extents.size() - 2]), 1);
   problem.has_open_rows = !extents[extents.size() - 2].as_int();
   problem.columns = std::max<int64_t>(estimate(extents.back()), 1);
-  return (tiled.is_contraction ? contraction_tile : window_tile)(problem, context_->cpu(),
-                                                                 context_->choices.tiles);
+  const Stage stage = stage_of(sch, tiled.reduction);
+  const bool widens = widens_by_panels(stage, tiled, *context_);
+  const Op op = stage.term().op();
+  if (const auto row = is_dot(op) ? instruction_for(op, context_->target) : std::nullopt)
+    problem.scratch_registers += row->accumulates ? 0 : 1;
+  TileShape tile = (tiled.is_contraction ? contraction_tile : window_tile)(problem, context_->cpu(),
+                                                                           context_->choices.tiles);
+  tile.sweeps_panels |= widens;
+  return tile;
 }
 
 void Stages::pack(const TiledReduction& tiled, const TileShape& tile) {
@@ -159,7 +175,18 @@ TileLoops Stages::apply_tile(TiledReduction tiled, const TileShape& tile, const 
       fmt::format("{} of {} x {} x {}, in register tiles of {} x {}, for '{}'",
                   tiled.is_contraction ? "contraction" : "reduction", problem.rows, problem.columns,
                   problem.depth, shape.rows, shape.columns(), sch.writes(tiled.epilogue)[0]->name));
-  return tile_reduction(sch, tiled, shape, strip_tiles, context_->choices.tiles);
+  std::optional<BlockRef> widening;
+  if (shape.block_terms == 0 && widens_by_panels(stage, tiled, *context_)) {
+    context_->attempt(sch, tiled.reduction, "widen its weights by panels",
+                      [&] { widening = stage_wide_panels(sch, tiled, shape); });
+  }
+  const TileLoops loops = tile_reduction(sch, tiled, shape, strip_tiles, context_->choices.tiles);
+  if (widening) {
+    widen_in_loop(sch, *widening, loops.tiles[0], shape);
+    mark_done(*widening);
+    context_->chose(sch, tiled.reduction, "widens its weights panel by panel");
+  }
+  return loops;
 }
 
 Loops Stages::apply_elementwise(const BlockRef& block, const Loops& loops) {

@@ -112,9 +112,15 @@ Run price_run(const Schedule& sch, const LoopView& view, const Loops& loops, siz
     --first;
   Run run{slice(loops, first, last + 1)};
   const Expr extent = product(extents_of(sch, run.loops));
-  run.lanes =
-      lanes_for_length(extent.as_int().value_or(INT32_MAX), view.value.type(), context.cpu());
   const Var& var = loops[last].var;
+  const bool is_dense = std::ranges::all_of(accesses_of(view), [&](const Expr& access) {
+    return step_of(access, var, view).value_or(2) <= 1;
+  });
+  // Lanes that must be shuffled gain nothing from being narrow.
+  const DType type = widest_type_in(view.value);
+  run.lanes =
+      lanes_for_length(extent.as_int().value_or(INT32_MAX),
+                       is_dense || type.bits > kFloat32.bits ? type : kFloat32, context.cpu());
   const auto lanes = static_cast<double>(run.lanes);
   double cost = arithmetic_in(view.value);
   for (const Expr& access : accesses_of(view)) {

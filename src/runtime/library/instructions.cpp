@@ -2,12 +2,31 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#else
+#include <sys/auxv.h>
+#endif
 
 #include <cstring>
 
 namespace tw::library {
 namespace {
 
+/// Lists what a target needs and the CPU lacks.
+struct Needs {
+  const char* target;
+  Message& lacks;
+  bool has_all = true;
+
+  bool names(const char* part) const { return std::strstr(target, part) != nullptr; }
+
+  void operator()(const char* name, uint64_t word, uint64_t bits) {
+    if ((word & bits) == bits) return;
+    lacks << (has_all ? "" : ", ") << name;
+    has_all = false;
+  }
+};
+
+#ifdef __x86_64__
 /// The register state that the system must save: of AVX, and of AVX-512.
 constexpr unsigned kYmmState = 0x06;
 constexpr unsigned kZmmState = 0xe6;
@@ -19,9 +38,9 @@ struct Registers {
   unsigned edx = 0;
 };
 
-Registers query(unsigned leaf) {
+Registers query(unsigned leaf, unsigned part = 0) {
   Registers found;
-  __get_cpuid_count(leaf, 0, &found.eax, &found.ebx, &found.ecx, &found.edx);
+  __get_cpuid_count(leaf, part, &found.eax, &found.ebx, &found.ecx, &found.edx);
   return found;
 }
 
@@ -31,15 +50,7 @@ unsigned saved_state(const Registers& basic) {
   return state;
 }
 
-}  // namespace
-
-bool can_run(const char* target, Message& lacks) {
-  bool has_all = true;
-  const auto need = [&](const char* name, unsigned word, unsigned bits) {
-    if ((word & bits) == bits) return;
-    lacks << (has_all ? "" : ", ") << name;
-    has_all = false;
-  };
+void check(Needs& need) {
   const Registers basic = query(1);
   const Registers extended = query(7);
   const unsigned state = saved_state(basic);
@@ -53,19 +64,30 @@ bool can_run(const char* target, Message& lacks) {
   need("BMI2", extended.ebx, bit_BMI | bit_BMI2);
   need("MOVBE", basic.ecx, bit_MOVBE);
   need("LZCNT", query(0x80000001).ecx, bit_LZCNT);
-  if (std::strcmp(target, "x86-64-v3") == 0) return has_all;
+  if (need.names("v3-vnni")) need("AVX-VNNI", query(7, 1).eax & avx, bit_AVXVNNI);
+  if (need.names("v3")) return;
   need("AVX-512F", avx512, bit_AVX512F);
   need("AVX-512BW", avx512, bit_AVX512BW);
   need("AVX-512CD", avx512, bit_AVX512CD);
   need("AVX-512DQ", avx512, bit_AVX512DQ);
   need("AVX-512VL", avx512, bit_AVX512VL);
-  return has_all;
+  if (need.names("vnni")) need("AVX-512 VNNI", extended.ecx, bit_AVX512VNNI);
+}
+#else
+/// Every AArch64 CPU has NEON.
+void check(Needs& need) {
+  if (need.names("dotprod") || need.names("i8mm"))
+    need("DotProd", getauxval(AT_HWCAP), HWCAP_ASIMDDP);
+  if (need.names("i8mm")) need("I8MM", getauxval(AT_HWCAP2), HWCAP2_I8MM);
+}
+#endif
+
+}  // namespace
+
+bool can_run(const char* target, Message& lacks) {
+  Needs needs{target, lacks};
+  check(needs);
+  return needs.has_all;
 }
 
 }  // namespace tw::library
-#else
-
-/// Every AArch64 CPU has NEON.
-bool tw::library::can_run(const char* /*target*/, Message& /*lacks*/) { return true; }
-
-#endif

@@ -28,11 +28,14 @@ Message& Message::operator<<(int64_t number) {
 }
 
 Message& Message::operator<<(TwType type) {
-  constexpr const char* kKinds[] = {"int", "uint", "float"};
+  constexpr const char* kKinds[] = {"int",         "uint",           "float",
+                                    "bfloat",      "float8_e4m3fn",  "float8_e4m3fnuz",
+                                    "float8_e5m2", "float8_e5m2fnuz"};
   const int kind = type >> 8;
   if (type == TW_BOOL) return *this << "bool";
-  if (kind < 1 || kind > 3) return *this << "an unknown type";
-  return *this << kKinds[kind - 1] << int64_t{type & 0xff};
+  if (kind < 1 || type > TW_FLOAT8_E5M2FNUZ) return *this << "an unknown type";
+  *this << kKinds[kind - 1];
+  return type >= TW_FLOAT8_E4M3FN ? *this : *this << int64_t{type & 0xff};
 }
 
 Message& Message::operator<<(const TwArray& array) {

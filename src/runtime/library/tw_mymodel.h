@@ -38,7 +38,15 @@ typedef enum TwType {
   TW_UINT64 = 0x240,
   TW_FLOAT16 = 0x310,
   TW_FLOAT32 = 0x320,
-  TW_FLOAT64 = 0x340
+  TW_FLOAT64 = 0x340,
+  TW_BFLOAT16 = 0x410,
+  TW_FLOAT8_E4M3FN = 0x508,
+  TW_FLOAT8_E4M3FNUZ = 0x608,
+  TW_FLOAT8_E5M2 = 0x708,
+  TW_FLOAT8_E5M2FNUZ = 0x808,
+  /* Each element takes a byte, and lies in its low half. */
+  TW_INT4 = 0x104,
+  TW_UINT4 = 0x204
 } TwType;
 
 /* A dense row-major array. A kernel's scalar is an array of rank 0. */
@@ -51,7 +59,7 @@ typedef struct TwArray {
 
 /* Returns -1 if the rank or an extent is out of range. */
 static inline int64_t tw_bytes_of(const TwArray* array) {
-  int64_t bytes = (array->type & 0xff) / 8;
+  int64_t bytes = ((array->type & 0xff) + 7) / 8;
   int is_empty = 0;
   if (array->rank < 0 || array->rank > TW_MAX_RANK || bytes == 0) return -1;
   for (int32_t axis = 0; axis < array->rank; ++axis) {

@@ -73,10 +73,13 @@ Outputs where_of(NodeView& node) {
 }
 
 Buffer cast_to(NodeView& node, DType type) {
-  // These two matter only for 8-bit floats.
-  node.ignore("saturate");
+  // This matters only for a type that we lack.
   node.ignore("round_mode");
-  return convert(node.graph, node.input(0), type);
+  const bool saturates = node.integer("saturate", 1) != 0;
+  return type.is_float() && type.bits == 8 && saturates
+             ? elementwise(node.graph, {node.input(0)},
+                           [&](const Exprs& v) { return cast_saturating(type, v[0]); })
+             : convert(node.graph, node.input(0), type);
 }
 
 Outputs bit_cast(NodeView& node) {

@@ -23,14 +23,6 @@ Window window_of(NodeView& node, Exprs kernel) {
   return window;
 }
 
-Window pooling_window(NodeView& node) {
-  const Dims kernel = node.integers("kernel_shape");
-  Window window = window_of(node, {kernel.begin(), kernel.end()});
-  window.ceil_mode =
-      node.integer("ceil_mode", 0) != 0 && node.text("auto_pad", "NOTSET") != "VALID";
-  return window;
-}
-
 Outputs conv(NodeView& node) {
   const Buffer bias = node.has_input(2) ? node.input(2) : Buffer();
   if (bias) require_same_type({node.input(0), bias});
@@ -86,6 +78,14 @@ Outputs max_unpooling(NodeView& node) {
 }
 
 }  // namespace
+
+Window pooling_window(NodeView& node) {
+  const Dims kernel = node.integers("kernel_shape");
+  Window window = window_of(node, {kernel.begin(), kernel.end()});
+  window.ceil_mode =
+      node.integer("ceil_mode", 0) != 0 && node.text("auto_pad", "NOTSET") != "VALID";
+  return window;
+}
 
 Window convolution_window(NodeView& node, const Buffer& weights) {
   const Exprs kernel = slice(weights->shape, 2);

@@ -2,7 +2,7 @@
 
 #include "ops/recurrent.h"
 
-#include "import/onnx/operator.h"
+#include "import/onnx/operators/quantization.h"
 #include "ir/formulas.h"
 #include "ops/activations.h"
 #include "ops/creation.h"
@@ -91,8 +91,24 @@ Buffer part_of(NodeView& node, size_t position, const Exprs& shape, size_t axis,
   return slice_at(graph, whole, axis, direction, type);
 }
 
+/// One direction's part of the codes at `position`, which are stored as the transpose of `shape`.
+/// Their scales are at `scales`, and their zero points come next.
+Quantized coded_part(NodeView& node, size_t position, size_t scales, const Exprs& shape,
+                     size_t direction, size_t directions) {
+  GraphBuilder& graph = node.graph;
+  const auto [codes, by] = quantized_input(node, position, scales, scales + 1);
+  require_shape(graph, codes, {directions, shape[1], shape[0]}, fmt::format("input {}", position));
+  const auto own = [&](const Buffer& whole) {
+    require_rank(whole, 1, 3, "each scale and zero point");
+    graph.unify(whole->shape[0], directions, "the directions of the weights and of the layer");
+    return slice_at(graph, whole, 0, direction, whole->type);
+  };
+  return {transpose_matrices(graph, own(codes)),
+          {own(by.scale), by.zero ? own(by.zero) : Buffer()}};
+}
+
 Outputs recurrent(NodeView& node, Recurrence layer, int gates,
-                  const std::vector<std::string>& usual_activations) {
+                  const std::vector<std::string>& usual_activations, bool is_quantized = false) {
   GraphBuilder& graph = node.graph;
   const DType type = node.input(0)->type;
   require_floats(node.input(0));
@@ -105,7 +121,7 @@ Outputs recurrent(NodeView& node, Recurrence layer, int gates,
   const bool is_batch_first = node.integer("layout", 0) != 0;
   Buffer x = convert(graph, node.input(0), accumulator_type(type));
   if (is_batch_first) x = transpose(graph, x, {1, 0, 2});
-  Expr hidden = node.input(2)->shape[2];
+  Expr hidden = node.input(2)->shape[is_quantized ? 1 : 2];
   if (node.has("hidden_size"))
     hidden = graph.unify(node.integer("hidden_size"), hidden, "'hidden_size' and R's last extent");
   if (node.has("clip")) layer.clip = node.real("clip");
@@ -117,8 +133,15 @@ Outputs recurrent(NodeView& node, Recurrence layer, int gates,
     const auto part = [&](size_t position, const Exprs& shape, size_t axis = 0) {
       return part_of(node, position, shape, axis, each, directions);
     };
-    layer.input_weights = part(1, {hidden * gates, x->shape[2]});
-    layer.state_weights = part(2, {hidden * gates, hidden});
+    const auto weights = [&](size_t position, size_t scales, const Expr& depth) {
+      const Exprs shape = {hidden * gates, depth};
+      const Quantized found = is_quantized
+                                  ? coded_part(node, position, scales, shape, each, directions)
+                                  : Quantized{part(position, shape)};
+      return std::pair(found.codes, found.by);
+    };
+    std::tie(layer.input_weights, layer.input_codes) = weights(1, 8, x->shape[2]);
+    std::tie(layer.state_weights, layer.state_codes) = weights(2, 10, hidden);
     layer.bias = part(3, {hidden * gates * 2});
     layer.initial = map(axis_range(5, 4 + results.size()), [&](size_t position) {
       return part(position, {x->shape[1], hidden}, is_batch_first ? 1 : 0);
@@ -134,6 +157,14 @@ Outputs recurrent(NodeView& node, Recurrence layer, int gates,
   });
 }
 
+NodeImporter lstm(bool is_quantized) {
+  return [=](NodeView& node) {
+    const bool couples_gates = node.integer("input_forget", 0) != 0;
+    return recurrent(node, {.cell = Cell::Lstm, .couples_gates = couples_gates}, 4,
+                     {"Sigmoid", "Tanh", "Tanh"}, is_quantized);
+  };
+}
+
 }  // namespace
 
 OperatorTable recurrent_operators() {
@@ -144,12 +175,8 @@ OperatorTable recurrent_operators() {
          return recurrent(node, {.cell = Cell::Gru, .resets_product = resets_product}, 3,
                           {"Sigmoid", "Tanh"});
        }},
-      {"LSTM",
-       [](NodeView& node) {
-         const bool couples_gates = node.integer("input_forget", 0) != 0;
-         return recurrent(node, {.cell = Cell::Lstm, .couples_gates = couples_gates}, 4,
-                          {"Sigmoid", "Tanh", "Tanh"});
-       }},
+      {"LSTM", lstm(false)},
+      {"com.microsoft::DynamicQuantizeLSTM", lstm(true)},
       {"RNN", [](NodeView& node) { return recurrent(node, {}, 1, {"Tanh"}); }},
   };
 }

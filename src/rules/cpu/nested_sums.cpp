@@ -1,9 +1,6 @@
-#include "rules/cpu/byte_products.h"
-
-#include <mutex>
+#include "rules/cpu/nested_sums.h"
 
 #include "arith/estimate.h"
-#include "ir/bytes.h"
 #include "ir/usage.h"
 #include "rules/cpu/register_tile.h"
 #include "rules/cpu/threads.h"
@@ -12,34 +9,14 @@
 namespace tw {
 namespace {
 
-constexpr const char* kIntrinsic = "dot_bytes";
-
-void register_dot_bytes() {
-  const auto function = [](bool is_description) {
-    const Buffer a("a", kInt32, {});
-    const Buffer b("b", kInt32, {});
-    const Buffer sum("sum", kInt32, {});
-    const Var k = make_index_var("k");
-    const Stmt update =
-        make_stmt(Store{sum,
-                        {},
-                        is_description ? sum[{}] + unsigned_byte(a[{}], k) * signed_byte(b[{}], k)
-                                       : make_op(Op::DotBytes, {a[{}], b[{}], sum[{}]})});
-    return Function{kIntrinsic,
-                    {a, b, sum},
-                    is_description
-                        ? make_stmt(For{.var = k, .range = {0, kWordBytes}, .body = update})
-                        : update};
-  };
-  register_intrinsic(kIntrinsic, function(true), function(false));
-}
-
-/// A sum of int32 products over (word, byte), for each (group, row, column).
-bool is_byte_dot(const Schedule& sch, const BlockRef& block) {
+/// A sum of dot products of words for each (group, row, column), whose reader sums over the groups.
+bool is_inner_sum(const Schedule& sch, const BlockRef& block) {
   const std::optional<Stage> stage = match_stage(sch.get(block));
-  return stage && is_product_sum(*stage) && stage->term().type() == kInt32 &&
-         stage->spatial.size() == 3 && stage->reduce.size() == 2 &&
-         stage->reduce[1].domain.extent.as_int() == kWordBytes;
+  if (!stage || !is_dot(stage->term().op()) || stage->spatial.size() != 3 ||
+      stage->reduce.size() != 1)
+    return false;
+  const Blocks readers = sch.get_consumers(block);
+  return readers.size() == 1 && sch.get(readers[0]).init;
 }
 
 /// Each result needs two registers, one for each sum, and each vector of columns needs one more.
@@ -73,7 +50,7 @@ Loops move_to_registers(Schedule& sch, const BlockRef& block, const LoopRef& loo
 void schedule_dots(Schedule& sch, const BlockRef& dots, const LoopRef& group, const TileShape& tile,
                    const RuleContext& context) {
   const Blocks producers = sch.get_producers(dots);
-  // Group, row, three for the column, word, byte.
+  // Group, row, three for the column, word.
   const Loops loops = move_to_registers(sch, dots, group, tile);
   const LoopRef& word = loops[5];
   const Loops rows = sch.split(loops[1], {{}, tile.rows});
@@ -92,7 +69,6 @@ void schedule_dots(Schedule& sch, const BlockRef& dots, const LoopRef& group, co
   for (const LoopRef& loop : {word, rows[1], loops[3]}) sch.unroll(loop);
   sch.vectorize(loops[4]);
   sch.decompose_reduction(dots, word);
-  sch.tensorize(loops[6], kIntrinsic);
 }
 
 Objection schedule_product(Schedule& sch, const BlockRef& dots, const RuleContext& context,
@@ -126,12 +102,10 @@ Objection schedule_product(Schedule& sch, const BlockRef& dots, const RuleContex
 
 }  // namespace
 
-Blocks schedule_byte_products(Schedule& sch, const RuleContext& context) {
-  static std::once_flag once;
-  std::call_once(once, register_dot_bytes);
+Blocks schedule_nested_sums(Schedule& sch, const RuleContext& context) {
   Blocks done;
   for (const BlockRef& dots :
-       filter(sch.get_blocks(), [&](const BlockRef& block) { return is_byte_dot(sch, block); })) {
+       filter(sch.get_blocks(), [&](const BlockRef& block) { return is_inner_sum(sch, block); })) {
     context.attempt(sch, dots, "tile it",
                     [&] { return schedule_product(sch, dots, context, done); });
   }

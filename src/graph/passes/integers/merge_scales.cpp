@@ -1,0 +1,160 @@
+// The quantised sum of two dequantised values,
+//
+//   round((float(a - a_zero) * a_scale + float(b - b_zero) * b_scale) / scale) + zero
+//
+// has the factors p = a_scale / scale and q = b_scale / scale, which are worked out in float64:
+//
+//   round(fma(float(b), q, fma(float(a), p, -a_zero * p - b_zero * q))) + zero
+//
+// A ReLU or a clip just before the quantiser only narrows the range of its codes.
+
+#include <cmath>
+
+#include "graph/codes.h"
+#include "graph/passes/integers/passes.h"
+#include "graph/passes/sweep.h"
+#include "ir/formulas.h"
+#include "ir/traverse.h"
+#include "ir/usage.h"
+
+namespace tw {
+namespace {
+
+/// Adding this leaves a small number rounded to even, in the low bits of a float32.
+constexpr double kRoundingShift = 0x1.8p23;
+constexpr size_t kMostAddends = 16;
+
+/// The sum of `integer * factor` over the terms, plus the offset. Those two are float64.
+struct WeightedSum {
+  std::vector<std::pair<Expr, Expr>> terms;
+  Expr offset = 0.0;
+};
+
+/// `rounding`'s result within `low` and `high`, in fewer instructions. A NaN gives `low`.
+Expr round_by_shifting(const Rounding& rounding, const Expr& low, const Expr& high) {
+  const Expr shift = make_const(kFloat32, kRoundingShift);
+  const Expr shifted = rounding.steps + shift;
+  const Expr least = shift + (cast(kFloat32, low) - rounding.zero);
+  const Expr bits = reinterpret(kInt32, select(lt(least, shifted), shifted, least));
+  const Expr code = bits + (cast(kInt32, rounding.zero) - reinterpret(kInt32, shift));
+  // LLVM makes one instruction of an unsigned minimum and a cast.
+  const DType wide = rounding.type.is_signed() ? kInt32 : kUInt32;
+  return cast(rounding.type, minimum(cast(wide, code), cast(wide, high)));
+}
+
+class Merger {
+ public:
+  Merger(Sweep& sweep, const Stage& stage) : sweep_(sweep), stage_(stage) {}
+
+  /// Null unless the quantiser reads a weighted sum of integers.
+  Expr merge(const Quantizer& quantizer) {
+    if (quantizer.scale.op() != Op::Const || !(quantizer.scale->scalar().real() > 0)) return {};
+    Rounding rounding = quantizer.rounding;
+    Expr low = make_const(Scalar::lowest(rounding.type));
+    Expr high = make_const(Scalar::highest(rounding.type));
+    Expr number = look_into(quantizer.number);
+    for (; (number.op() == Op::Min || number.op() == Op::Max) && number.arg(1).op() == Op::Const &&
+           !std::isnan(number.arg(1)->scalar().real());
+         number = look_into(number.arg(0))) {
+      const Expr bound = clamp(
+          nearest_code(rounding.type, number.arg(1) / quantizer.scale, rounding.zero), low, high);
+      (number.op() == Op::Max ? low : high) = bound;
+    }
+    WeightedSum sum;
+    if (!add(number, 1.0 / cast(kFloat64, quantizer.scale), sum) || sum.terms.empty()) return {};
+    const auto settled = [&](const Expr& e) {
+      return sweep_.settle(cast(kFloat32, e), stage_.spatial);
+    };
+    rounding.steps = settled(sum.offset);
+    for (const auto& [integer, factor] : sum.terms)
+      rounding.steps = multiply_add(cast(kFloat32, integer), settled(factor), rounding.steps);
+    return round_by_shifting(rounding, low, high);
+  }
+
+ private:
+  /// The formula of an element-wise value, if it is a dequantiser or is read nowhere else.
+  Expr look_into(const Expr& e) const {
+    const Stage* producer = e.op() == Op::Load ? sweep_.producer(e->buffer) : nullptr;
+    if (producer == nullptr || producer->reduction || is_parameter(e)) return e;
+    const bool is_free = match_dequantizer(*producer) || sweep_.readers(e->buffer).size() == 1;
+    return is_free ? look_into(producer->value_at(e->args)) : e;
+  }
+
+  bool is_parameter(const Expr& e) const {
+    return std::ranges::all_of(loads_in(e), [&](const Expr& load) {
+      return sweep_.is_constant(load->buffer) && std::ranges::all_of(load->args, is_index);
+    });
+  }
+
+  /// Adds `given * factor` to the sum, or returns false.
+  bool add(const Expr& given, const Expr& factor, WeightedSum& sum) const {
+    if (given.type() != kFloat32 || sum.terms.size() > kMostAddends) return false;
+    if (is_parameter(given)) {
+      sum.offset = sum.offset + cast(kFloat64, given) * factor;
+      return true;
+    }
+    const Expr e = look_into(given);
+    const auto wide = [&](size_t side) { return cast(kFloat64, e.arg(side)); };
+    switch (e.op()) {
+      case Op::Add: return add(e.arg(0), factor, sum) && add(e.arg(1), factor, sum);
+      case Op::Sub: return add(e.arg(0), factor, sum) && add(e.arg(1), -factor, sum);
+      case Op::Div: return is_parameter(e.arg(1)) && add(e.arg(0), factor / wide(1), sum);
+      case Op::Mul:
+        if (is_parameter(e.arg(0))) return add(e.arg(1), factor * wide(0), sum);
+        return is_parameter(e.arg(1)) && add(e.arg(0), factor * wide(1), sum);
+      case Op::Cast: return add_integer(e.arg(0), factor, sum);
+      default: return false;
+    }
+  }
+
+  bool add_integer(const Expr& e, const Expr& factor, WeightedSum& sum) const {
+    if (e.type() != kInt32) return false;
+    // Wider codes would lose digits if their zero point came off after the product.
+    const std::optional<IntegerFactor> code = match_integer_factor(e);
+    if (code && code->load.type().bits <= 8 && is_parameter(code->zero)) {
+      sum.offset = sum.offset - cast(kFloat64, code->zero) * factor;
+      sum.terms.emplace_back(cast(kInt32, code->load), factor);
+    } else {
+      sum.terms.emplace_back(e, factor);
+    }
+    return true;
+  }
+
+  Sweep& sweep_;
+  const Stage& stage_;
+};
+
+Expr with_dequantizers(const Sweep& sweep, const Expr& term) {
+  return rewrite(term, [&](const Expr& e) {
+    const Stage* producer = e.op() == Op::Load ? sweep.producer(e->buffer) : nullptr;
+    const bool joins =
+        producer != nullptr && !sweep.is_constant(e->buffer) && match_dequantizer(*producer);
+    return joins ? producer->value_at(e->args) : e;
+  });
+}
+
+/// The same codes as `nearest_code` gives.
+Expr round_quickly(const Rounding& rounding) {
+  const Expr code = round_by_shifting(rounding, make_const(Scalar::lowest(rounding.type)),
+                                      make_const(Scalar::highest(rounding.type)));
+  return rounding.type.is_signed() ? select(eq(rounding.steps, rounding.steps), code, 0) : code;
+}
+
+}  // namespace
+
+Graph merge_scales(Graph graph) {
+  return Sweep::over(std::move(graph), [](Sweep& sweep, const Stage& stage) {
+    if (const std::optional<Quantizer> quantizer = match_quantizer(stage)) {
+      if (const Expr merged = Merger(sweep, stage).merge(*quantizer))
+        return sweep.set_value(merged);
+    }
+    // These read each element many times, or are on their way to a stage that does.
+    if (is_product_sum(stage) || (!stage.reduction && only_moves_data(stage.value))) return;
+    Expr term = with_dequantizers(sweep, stage.term());
+    if (const std::optional<Rounding> rounding = match_rounding(term))
+      term = round_quickly(*rounding);
+    if (!term.is(stage.term())) sweep.set_term(term);
+  });
+}
+
+}  // namespace tw

@@ -1,0 +1,31 @@
+#include "target/intrinsics.h"
+
+namespace tw {
+
+std::vector<DotInstruction> dot_instructions(const Target& target) {
+  using enum Architecture;
+  // clang-format off
+  static const std::vector<DotInstruction> table = {
+      {"vpdpbusd", X86, "avx512vnni", "dot_bytes",
+       {"x86.avx512.vpdpbusd.128", "x86.avx512.vpdpbusd.256", "x86.avx512.vpdpbusd.512"}},
+      {"vpdpbusd", X86, "avxvnni", "dot_bytes",
+       {"x86.avx512.vpdpbusd.128", "x86.avx512.vpdpbusd.256"}},
+      {"vpdpwssd", X86, "avx512vnni", "dot_shorts",
+       {"x86.avx512.vpdpwssd.128", "x86.avx512.vpdpwssd.256", "x86.avx512.vpdpwssd.512"}},
+      {"vpdpwssd", X86, "avxvnni", "dot_shorts",
+       {"x86.avx512.vpdpwssd.128", "x86.avx512.vpdpwssd.256"}},
+      {"vpmaddwd", X86, "", "dot_shorts",
+       {"x86.sse2.pmadd.wd", "x86.avx2.pmadd.wd", "x86.avx512.pmaddw.d.512"}, false},
+      {"usdot", AArch64, "i8mm", "dot_bytes", {"aarch64.neon.usdot.v4i32.v16i8"}},
+      {"sdot", AArch64, "dotprod", "dot_signed_bytes", {"aarch64.neon.sdot.v4i32.v16i8"}},
+      // One for each half of the words, which LLVM finds by itself.
+      {"smlal", AArch64, "", "dot_shorts", {}},
+  };
+  // clang-format on
+  return filter(table, [&](const DotInstruction& row) {
+    return target.gpu == nullptr && row.architecture == target.architecture &&
+           (row.feature.empty() || contains(target.features, std::string(row.feature)));
+  });
+}
+
+}  // namespace tw

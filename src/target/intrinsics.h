@@ -1,0 +1,29 @@
+#pragma once
+
+// The table of intrinsics: a row for each instruction that adds up several products in each lane of
+// a vector. The rules read it to shape a sum, and the code generator to emit that.
+
+#include <array>
+
+#include "target/target.h"
+
+namespace tw {
+
+struct DotInstruction {
+  std::string_view name;
+  Architecture architecture = Architecture::X86;
+  /// Empty if every target of the architecture has it.
+  std::string_view feature;
+  /// The operation of the loop IR that it performs in each 32-bit lane. That gives the types of its
+  /// operands, its number of terms, and its result on any other machine.
+  std::string_view meaning;
+  /// LLVM's names for it on vectors of 128, 256 and 512 bits. Empty where there is no such form.
+  std::array<std::string_view, 3> intrinsics;
+  /// Otherwise its result takes a register, and an addition.
+  bool accumulates = true;
+};
+
+/// Those that the target has, the most terms first.
+std::vector<DotInstruction> dot_instructions(const Target& target);
+
+}  // namespace tw
