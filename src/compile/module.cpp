@@ -15,7 +15,8 @@ Expr count_flops(const Stmt& body) {
     const Block& block = *stmt.as<Block>();
     const std::optional<Stage> stage = match_stage(block);
     if (stage && stage->reduction)
-      total = total + product(axis_extents(block.axes)) * (stage->reduction->fused ? 2 : 1);
+      total = total + product(axis_extents(block.axes)) *
+                          (stage->reduction->fused || is_product_sum(*stage) ? 2 : 1);
   }
   return total;
 }

@@ -23,7 +23,7 @@ Expr IntegerFactor::zero_code() const {
 
 bool IntegerFactor::fits_short() const {
   if (load.type().bits > 8) return load.type() == kInt16 && zero.as_int() == 0;
-  return static_cast<bool>(zero_code());
+  return zero_code() || before_widening(zero).type().bits <= 8;
 }
 
 std::optional<IntegerFactor> match_integer_factor(const Expr& e) {

@@ -60,10 +60,10 @@ struct TileChoices {
   int64_t near_rows_bytes = 512;
   /// Packing an operand that vectors can read as it is pays once this many tiles read each panel.
   int64_t packing_reuse = 8;
-  /// Weights that take more operations than this to widen are widened panel by panel, if so many
-  /// rows share them.
-  double widening_in_tile = 1;
-  int64_t rows_worth_widening = 24;
+  /// A tile widens narrow weights once for about so many rows, and one operation hides among its
+  /// products. They get a wide panel if their other operations, times the other rows, come to this.
+  int64_t rows_per_widening = 8;
+  double widenings_worth_a_panel = 96;
   /// No tile gains from panels that are narrower than this, so an operand that narrow is not
   /// packed.
   int64_t narrow_panel = 32;

@@ -69,7 +69,8 @@ def small_network():
         f = Add(e, b) g = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (f)
         h = AveragePool <kernel_shape = [2, 2], strides = [2, 2]> (b) i = Concat <axis = 1> (g, h)
         j = Conv <pads = [1, 1, 1, 1]> (i, second) k = Relu(j) l = GlobalAveragePool(k)
-        m = Flatten(l) n = Gemm <transB = 1> (m, dense, offset) y = MatMul(n, last) y2 = Softmax(n)"""
+        m = Flatten(l) n = Gemm <transB = 1> (m, dense, offset)
+        y = MatMul(n, last) y2 = Softmax(n)"""
     weights = {
         "first": normal(32, 3, 3, 3, scale=0.2),
         "bias": normal(32),
@@ -170,7 +171,8 @@ def test_products_that_give_floats(dtype):
 @pytest.mark.parametrize(("direction", "per_column"), [("forward", False), ("bidirectional", True)])
 def test_a_dynamically_quantised_lstm(direction, per_column):
     nodes = f"""y, y2, y3 = com.microsoft.DynamicQuantizeLSTM
-        <hidden_size = 16, direction = "{direction}"> (x, w, r, b, "", "", "", "", sw, zw, sr, zw)"""
+        <hidden_size = 16, direction = "{direction}">
+        (x, w, r, b, "", "", "", "", sw, zw, sr, zw)"""
     count = 2 if direction == "bidirectional" else 1
     shape = (count, 64) if per_column else (count,)
     weights = {"w": codes(np.int8, count, 10, 64), "r": codes(np.int8, count, 16, 64)}

@@ -23,7 +23,6 @@ llvm::Function* Emitter::declare(llvm::Module& module, const std::string& name, 
 
 llvm::Type* Emitter::type_of(llvm::LLVMContext& context, DType type) {
   llvm::Type* element = llvm::Type::getIntNTy(context, type.is_bool() ? 1 : type.bits);
-  if (type.element() == kFloat16) element = llvm::Type::getHalfTy(context);
   if (type.element() == kFloat32) element = llvm::Type::getFloatTy(context);
   if (type.element() == kFloat64) element = llvm::Type::getDoubleTy(context);
   return type.is_vector() ? llvm::FixedVectorType::get(element, type.lanes) : element;

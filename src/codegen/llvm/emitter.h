@@ -20,8 +20,8 @@ class Emitter {
 
   static llvm::Function* declare(llvm::Module& module, const std::string& name, llvm::Type* result,
                                  const std::vector<llvm::Type*>& params, bool exported);
-  /// A bool is an i1 in a register and an i8 in memory, as a 4-bit integer is an i4 and an i8. The
-  /// floats that LLVM has no arithmetic for are held as their bits.
+  /// A bool is an i1 in a register and an i8 in memory, as a 4-bit integer is an i4 and an i8.
+  /// Narrow floats are held as their bits, since LLVM takes vectors of them apart.
   static llvm::Type* type_of(llvm::LLVMContext& context, DType type);
 
   // expressions.cpp

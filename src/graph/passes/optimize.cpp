@@ -10,7 +10,8 @@ Graph rewrite_graph(Graph graph, const Target& target, const GraphOptions& optio
   });
   if (options.winograd) graph = apply_winograd(std::move(graph), target, exact);
   if (target.gpu == nullptr) graph = keep_weights_narrow(std::move(graph));
-  return fuse_nodes(choose_layouts(std::move(graph)));
+  graph = fuse_nodes(choose_layouts(std::move(graph)));
+  return target.gpu == nullptr ? lift_literals(std::move(graph)) : graph;
 }
 
 }  // namespace

@@ -29,6 +29,9 @@ Graph choose_layouts(Graph graph);
 /// Joins nodes into kernels. It only groups them; the rules decide how they share loops.
 Graph fuse_nodes(Graph graph);
 
+/// Kernels that differ only in some literals read those from memory, and so become equal.
+Graph lift_literals(Graph graph);
+
 struct GraphOptions {
   /// Winograd's weights are up to four times as large.
   bool winograd = true;

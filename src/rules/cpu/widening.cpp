@@ -15,7 +15,8 @@ Expr vector_factor(const Stage& stage) {
 }  // namespace
 
 bool widens_by_panels(const Stage& stage, const TiledReduction& tiled, const RuleContext& context) {
-  if (!tiled.is_contraction || !is_product_sum(stage) || !stage.buffer->type.is_float())
+  if (!tiled.is_contraction || !is_product_sum(stage) ||
+      !uses(stage.term(), stage.spatial.back().var))
     return false;
   const Expr factor = vector_factor(stage);
   const auto is_constant = [&](const Expr& load) {
@@ -23,8 +24,9 @@ bool widens_by_panels(const Stage& stage, const TiledReduction& tiled, const Rul
   };
   const TileChoices& choices = context.choices.tiles;
   return std::ranges::all_of(loads_in(factor), is_constant) &&
-         arithmetic_in(factor) > choices.widening_in_tile &&
-         tiled.problem.rows >= choices.rows_worth_widening;
+         (arithmetic_in(factor) - 1) *
+                 static_cast<double>(tiled.problem.rows - choices.rows_per_widening) >=
+             choices.widenings_worth_a_panel;
 }
 
 BlockRef stage_wide_panels(Schedule& sch, const TiledReduction& tiled, const TileShape& tile) {
