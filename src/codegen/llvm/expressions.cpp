@@ -194,8 +194,11 @@ Value* Emitter::convert(Value* value, DType from, DType to) {
     if (from.element() != kFloat16 && to.element() != kFloat16)
       return run_steps(cast_routine(from.element(), to.element()), {value}, to.lanes);
     llvm::Type* halves = value->getType()->getWithNewType(builder.getHalfTy());
-    return to == single ? builder.CreateFPExt(builder.CreateBitCast(value, halves), type_of(to))
-                        : builder.CreateBitCast(builder.CreateFPTrunc(value, halves), type_of(to));
+    if (to != single)
+      return builder.CreateBitCast(builder.CreateFPTrunc(value, halves), type_of(to));
+    // Without the fence, LLVM would compare in float16 after all, lane by lane.
+    return builder.CreateArithmeticFence(
+        builder.CreateFPExt(builder.CreateBitCast(value, halves), type_of(to)), type_of(to));
   }
   llvm::Type* type = type_of(to);
   if (to.is_bool())
