@@ -7,6 +7,9 @@
 namespace tw {
 
 inline constexpr int kWordBytes = 4;
+/// dot_small_bytes adds its products in pairs that saturate at 16 bits. They cannot, if no signed
+/// byte has a larger magnitude than this.
+inline constexpr int kSmallByte = 64;
 
 /// The byte at the index `position`, from 0 to 255.
 inline Expr unsigned_byte(const Expr& word, const Expr& position) {
@@ -28,7 +31,7 @@ struct DotTypes {
 };
 
 inline std::optional<Op> dot_named(std::string_view name) {
-  for (const Op dot : {Op::DotBytes, Op::DotSignedBytes, Op::DotShorts}) {
+  for (const Op dot : {Op::DotBytes, Op::DotSmallBytes, Op::DotSignedBytes, Op::DotShorts}) {
     if (info(dot).name == name) return dot;
   }
   return std::nullopt;
@@ -36,7 +39,7 @@ inline std::optional<Op> dot_named(std::string_view name) {
 
 inline DotTypes types_of_dot(Op dot) {
   if (dot == Op::DotShorts) return {kInt16, kInt16};
-  return {dot == Op::DotBytes ? kUInt8 : kInt8, kInt8};
+  return {dot == Op::DotSignedBytes ? kInt8 : kUInt8, kInt8};
 }
 
 }  // namespace tw

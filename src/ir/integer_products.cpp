@@ -1,5 +1,7 @@
 #include "ir/integer_products.h"
 
+#include "ir/bytes.h"
+#include "ir/formulas.h"
 #include "ir/usage.h"
 
 namespace tw {
@@ -14,7 +16,18 @@ Expr before_widening(const Expr& e) {
   return keeps_value ? before_widening(e.arg(0)) : e;
 }
 
+std::optional<IntegerFactor> match_clamped(const Expr& e) {
+  const Exprs loads = loads_in(e);
+  if (e.type() != kInt32 || loads.empty() || loads[0].type() != kInt8) return std::nullopt;
+  const IntegerFactor factor{loads[0], e.op() == Op::Sub ? e.arg(1) : make_const(kInt32, 0), true};
+  return factor.value() == e ? std::optional(factor) : std::nullopt;
+}
+
 }  // namespace
+
+Expr IntegerFactor::code() const {
+  return is_clamped ? clamp(load, -kSmallByte, kSmallByte) : load;
+}
 
 Expr IntegerFactor::zero_code() const {
   const Expr code = zero.op() == Op::Const ? cast(load.type(), zero) : before_widening(zero);
@@ -39,7 +52,8 @@ std::vector<IntegerFactor> integer_factors(const Stage& stage) {
   if (!is_product_sum(stage) || stage.term().op() != Op::Mul) return {};
   std::vector<IntegerFactor> found;
   for (const Expr& operand : stage.factors()) {
-    const std::optional<IntegerFactor> factor = match_integer_factor(operand);
+    std::optional<IntegerFactor> factor = match_integer_factor(operand);
+    if (!factor && !found.empty()) factor = match_clamped(operand);
     if (!factor || uses_any(factor->zero, axis_vars(stage.reduce))) return {};
     found.push_back(*factor);
   }

@@ -74,6 +74,7 @@ Expr define(math::Steps& steps, Op op, const Exprs& x) {
     case Op::Pow: return math::pow(steps, x[0], x[1]);
     case Op::Fmod: return math::fmod(steps, x[0], x[1]);
     case Op::DotBytes:
+    case Op::DotSmallBytes:
     case Op::DotSignedBytes:
     case Op::DotShorts: return math::dot(op, x[0], x[1], x[2]);
     case Op::JoinBytes:

@@ -7,8 +7,13 @@ namespace tw::math {
 
 Expr dot(Op op, const Expr& left, const Expr& right, Expr sum) {
   const DotTypes types = types_of_dot(op);
-  for (int i = 0; i < types.terms(); ++i)
-    sum = sum + part_of_word(left, types.left, i) * part_of_word(right, types.right, i);
+  const auto term = [&](int i) {
+    return part_of_word(left, types.left, i) * part_of_word(right, types.right, i);
+  };
+  for (int i = 0; i < types.terms(); i += 2) {
+    const Expr pair = term(i) + term(i + 1);
+    sum = sum + (op == Op::DotSmallBytes ? minimum(maximum(pair, INT16_MIN), INT16_MAX) : pair);
+  }
   return sum;
 }
 

@@ -65,6 +65,7 @@ const OpInfo& info(Op op) {
       {Op::Pow, {"pow", 2, Float}},
       {Op::Fmod, {"fmod", 2, Float}},
       {Op::DotBytes, {"dot_bytes", 3, Int32}},
+      {Op::DotSmallBytes, {"dot_small_bytes", 3, Int32}},
       {Op::DotSignedBytes, {"dot_signed_bytes", 3, Int32}},
       {Op::DotShorts, {"dot_shorts", 3, Int32}},
       {Op::LookUpBytes, {"look_up_bytes", 5, Int32}},

@@ -25,7 +25,7 @@ enum class Op : std::uint8_t {
   Exp, Expm1, Log, Log1p, Sigmoid, Tanh, Erf, Sin, Cos, Atan, Pow, Fmod,
   // Routines too, on words: int32s that hold four bytes or two shorts. Most CPUs have instructions
   // for them. A dot product is added to its third operand.
-  DotBytes, DotSignedBytes, DotShorts, LookUpBytes, JoinBytes, JoinShorts, SpreadBytes,
+  DotBytes, DotSmallBytes, DotSignedBytes, DotShorts, LookUpBytes, JoinBytes, JoinShorts, SpreadBytes,
   // These appear only after lowering.
   Ramp, Broadcast, MaskedLoad, WorkerIndex, WorkerCount,
   // The greatest lane of a vector.

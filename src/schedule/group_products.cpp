@@ -191,8 +191,8 @@ class Grouper {
 
   Expr right_word(const Axis& along, const Axis& word, int64_t shift) {
     const DotTypes types = types_of_dot(dot_);
-    const Expr part = select(lt(along.var, along.domain.extent), cast(kInt32, right_.load) - shift,
-                             make_const(kInt32, 0));
+    const Expr part = select(lt(along.var, along.domain.extent),
+                             cast(kInt32, right_.code()) - shift, make_const(kInt32, 0));
     const Expr joined =
         join_parts(parts_of(part, along, word), spreads() ? kWordBytes : types.terms());
     std::vector<Axis> reduce = stage_.reduce;
@@ -259,7 +259,10 @@ void Schedule::group_products(const BlockRef& block, size_t read_index, const st
   const Site site(func_, "group_products", block);
   const Stage stage = site.stage();
   const std::optional<Op> op = dot_named(dot);
-  if (!op) site.refuse("dot must be dot_bytes, dot_signed_bytes or dot_shorts, but is '{}'.", dot);
+  if (!op)
+    site.refuse(
+        "dot must be dot_bytes, dot_small_bytes, dot_signed_bytes or dot_shorts, but is '{}'.",
+        dot);
   if (terms != 1 && terms != types_of_dot(*op).terms())
     site.refuse("{} takes {} terms at once, not {}.", dot, types_of_dot(*op).terms(), terms);
   std::vector<IntegerFactor> factors = integer_factors(stage);
@@ -271,6 +274,12 @@ void Schedule::group_products(const BlockRef& block, size_t read_index, const st
   if (factors[1].load->buffer != packed) std::swap(factors[0], factors[1]);
   if (factors[1].load->buffer != packed)
     site.refuse("'{}' is no operand of the products.", packed->name);
+  if (factors[0].is_clamped)
+    site.refuse("the operand that is clamped must be the one that is packed.");
+  if (op == Op::DotSmallBytes && !factors[1].is_small()) {
+    site.refuse("{0} could saturate, unless '{1}' has 4 bits or is clamped from -{2} to {2}.", dot,
+                packed->name, kSmallByte);
+  }
   const OwnNest nest = site.own_nest();
   const auto starts_at_zero = [](const Axis& axis) { return axis.domain.min.as_int() == 0; };
   if (!std::ranges::all_of(site.block().axes, starts_at_zero) ||

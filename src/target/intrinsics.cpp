@@ -14,8 +14,11 @@ std::vector<DotInstruction> dot_instructions(const Target& target) {
        {"x86.avx512.vpdpwssd.128", "x86.avx512.vpdpwssd.256", "x86.avx512.vpdpwssd.512"}},
       {"vpdpwssd", X86, "avxvnni", "dot_shorts",
        {"x86.avx512.vpdpwssd.128", "x86.avx512.vpdpwssd.256"}},
+      // Its pairs are then multiplied by ones, to add them.
+      {"vpmaddubsw", X86, "", "dot_small_bytes",
+       {"x86.ssse3.pmadd.ub.sw.128", "x86.avx2.pmadd.ub.sw", "x86.avx512.pmaddubs.w.512"}, 2},
       {"vpmaddwd", X86, "", "dot_shorts",
-       {"x86.sse2.pmadd.wd", "x86.avx2.pmadd.wd", "x86.avx512.pmaddw.d.512"}, false},
+       {"x86.sse2.pmadd.wd", "x86.avx2.pmadd.wd", "x86.avx512.pmaddw.d.512"}, 1},
       {"usdot", AArch64, "i8mm", "dot_bytes", {"aarch64.neon.usdot.v4i32.v16i8"}},
       {"sdot", AArch64, "dotprod", "dot_signed_bytes", {"aarch64.neon.sdot.v4i32.v16i8"}},
       // One for each half of the words, which LLVM finds by itself.

@@ -19,11 +19,11 @@ struct DotInstruction {
   std::string_view meaning;
   /// LLVM's names for it on vectors of 128, 256 and 512 bits. Empty where there is no such form.
   std::array<std::string_view, 3> intrinsics;
-  /// Otherwise its result takes a register, and an addition.
-  bool accumulates = true;
+  /// What it needs beside its operands and its sum. With none, it adds to the sum itself.
+  int scratch_registers = 0;
 };
 
-/// Those that the target has, the most terms first.
+/// Those that the target has, the best first.
 std::vector<DotInstruction> dot_instructions(const Target& target);
 
 }  // namespace tw

@@ -61,6 +61,15 @@ def test_matrices_at_the_ends_of_their_ranges(left, right, is_constant):
     assert_everywhere(model, feeds, a.astype(np.int64) @ b)
 
 
+@pytest.mark.parametrize(("limit", "instruction"), [(64, "vpmaddubsw"), (65, "vpmaddwd")])
+def test_an_instruction_that_saturates_is_used_only_where_it_cannot(limit, instruction):
+    a, b = extreme(np.uint8, 29, 130), codes(np.int8, 130, 50) // 2
+    b[:, :2] = limit, -limit
+    model = from_nodes("y = MatMulInteger(a, b)", {"a": a}, {"b": b})
+    assert f"by {instruction}" in tw.show(model, stage="why", target="x86-64-v3")
+    assert_everywhere(model, {"a": a}, a.astype(np.int64) @ b)
+
+
 @pytest.mark.parametrize(("left", "right"), BYTES)
 def test_zero_points_of_rows_and_columns_on_open_sizes(left, right):
     feeds = {"a": codes(left, 13, 37), "b": codes(right, 37, 21), "za": codes(left, 13)}
@@ -77,6 +86,7 @@ def test_zero_points_of_rows_and_columns_on_open_sizes(left, right):
         (3, 32, 7, 2, 1, np.uint8, np.int8),
         (1, 8, 3, 1, 1, np.int8, np.int8),
         (64, 64, 3, 1, 1, np.uint8, np.int8),
+        (96, 96, 3, 2, 1, np.int8, np.int8),
         (48, 80, 3, 1, 1, np.int8, np.uint8),
         (256, 32, 3, 1, 1, np.uint8, np.uint8),
         (30, 20, 1, 2, 1, np.uint8, np.uint8),
@@ -88,7 +98,7 @@ def test_zero_points_of_rows_and_columns_on_open_sizes(left, right):
 def test_convolutions_at_the_ends_of_their_ranges(
     channels, outputs, side, stride, groups, left, right
 ):
-    x = extreme(left, 1, channels, 27, 22)
+    x = extreme(left, 1, channels, 27 * stride, 22 * stride)
     w = extreme(right, outputs, channels // groups, side, side)
     zeros = {"zx": codes(left, fill="min" if left == np.uint8 else "max")}
     zeros["zw"] = codes(right, outputs) if right == np.uint8 else np.int8(0)
@@ -98,6 +108,15 @@ def test_convolutions_at_the_ends_of_their_ranges(
     assert_everywhere(
         model, {"x": x}, convolved(x.astype(np.int64) - zeros["zx"], filters, stride, groups)
     )
+
+
+@pytest.mark.parametrize(("weight", "side"), [(3, 6), (-128, 4)])
+def test_winograd_takes_the_largest_tile_that_is_sure_to_be_exact(weight, side):
+    x, w = np.full((1, 256, 28, 28), 255, np.uint8), np.full((128, 256, 3, 3), weight, np.int8)
+    model = from_nodes("y = ConvInteger <pads = [1, 1, 1, 1]> (x, w)", {"x": x}, {"w": w})
+    assert f"int16({side}, {side}, 256, 128)" in tw.show(model, stage="graph", target="x86-64-v3")
+    want = convolved(x[:, :1].astype(np.int64), w[:, :1].astype(np.int64), 1, 1) * 256
+    assert_everywhere(model, {"x": x}, want)
 
 
 def plain_product(left, right, operand):

@@ -72,22 +72,33 @@ class Selector {
     return machine_.getMCSubtargetInfo()->checkFeatures(feature);
   }
 
-  Value* from_table(std::string_view meaning, Value* a, Value* b, Value* sum) {
+  /// The first of the target's instructions that means this, or null.
+  llvm::Function* instruction_for(std::string_view meaning) {
     for (const DotInstruction& row : dot_instructions(target_)) {
       const std::string_view name = row.intrinsics.at(bits_ / 256);
-      if (row.meaning != meaning || name.empty()) continue;
+      if (row.meaning != meaning || name.empty() ||
+          (name.starts_with("x86.ssse3") && !has("+ssse3")))
+        continue;
       const intrinsic::ID id = llvm::Function::lookupIntrinsicID("llvm." + std::string(name));
-      llvm::Function* instruction =
-          intrinsic::isOverloaded(id)
-              ? intrinsic::getDeclaration(call_->getModule(), id, {vector_of(32), vector_of(8)})
-              : intrinsic::getDeclaration(call_->getModule(), id);
-      std::vector<Value*> args = row.accumulates ? std::vector{sum, a, b} : std::vector{a, b};
-      for (unsigned at = 0; at < args.size(); ++at)
-        args[at] = builder_.CreateBitCast(args[at], instruction->getArg(at)->getType());
-      Value* result = builder_.CreateCall(instruction, args);
-      return row.accumulates ? result : builder_.CreateAdd(sum, result);
+      if (!intrinsic::isOverloaded(id)) return intrinsic::getDeclaration(call_->getModule(), id);
+      return intrinsic::getDeclaration(call_->getModule(), id, {vector_of(32), vector_of(8)});
     }
     return nullptr;
+  }
+
+  Value* apply(llvm::Function* instruction, std::vector<Value*> args) {
+    for (unsigned at = 0; at < args.size(); ++at)
+      args[at] = builder_.CreateBitCast(args[at], instruction->getArg(at)->getType());
+    return builder_.CreateCall(instruction, args);
+  }
+
+  Value* from_table(std::string_view meaning, Value* a, Value* b, Value* sum) {
+    llvm::Function* instruction = instruction_for(meaning);
+    if (instruction == nullptr) return nullptr;
+    if (instruction->arg_size() == 3) return apply(instruction, {sum, a, b});
+    Value* products = apply(instruction, {a, b});
+    if (products->getType() == sum->getType()) return builder_.CreateAdd(sum, products);
+    return add_products_of_shorts(sum, products, splat(16, 1));
   }
 
   llvm::Type* vector_of(unsigned lane_bits) {
@@ -131,12 +142,9 @@ class Selector {
   Value* bytes_on_x86(Value* a, Value* b, Value* sum) {
     // vpmaddubsw saturates, so it is exact only if a pair of products fits 16 bits.
     const int64_t bound = 2 * 128 * largest_byte(a);
-    if (bound <= INT16_MAX && has("+ssse3")) {
-      ShortSum next{sum,
-                    by_width({intrinsic::x86_ssse3_pmadd_ub_sw_128, intrinsic::x86_avx2_pmadd_ub_sw,
-                              intrinsic::x86_avx512_pmaddubs_w_512},
-                             {as(8, a), as(8, b)}),
-                    bound};
+    llvm::Function* in_pairs = instruction_for("dot_small_bytes");
+    if (bound <= INT16_MAX && in_pairs != nullptr) {
+      ShortSum next{sum, apply(in_pairs, {a, b}), bound};
       const auto earlier = short_sums_.find(sum);
       if (earlier != short_sums_.end() && earlier->second.bound + bound <= INT16_MAX) {
         const ShortSum& before = earlier->second;

@@ -9,7 +9,8 @@ Graph rewrite_graph(Graph graph, const Target& target, const GraphOptions& optio
     return rewrite_graph(std::move(body), target, options, exact);
   });
   if (options.winograd) graph = apply_winograd(std::move(graph), target, exact);
-  if (target.gpu == nullptr) graph = keep_weights_narrow(std::move(graph));
+  if (target.gpu == nullptr)
+    graph = keep_weights_narrow(note_small_weights(std::move(graph), target));
   graph = fuse_nodes(choose_layouts(std::move(graph)));
   return target.gpu == nullptr ? lift_literals(std::move(graph)) : graph;
 }

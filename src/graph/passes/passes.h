@@ -19,6 +19,9 @@ Graph run_in_integers(Graph graph);
 /// It leaves those alone whose rounding would show.
 Graph apply_winograd(Graph graph, const Target& target, const ExactSums& exact);
 
+/// Lets the rules see which weights are small enough for a quicker instruction.
+Graph note_small_weights(Graph graph, const Target& target);
+
 /// Leaves it to each reader to widen a large constant of a narrow type.
 Graph keep_weights_narrow(Graph graph);
 

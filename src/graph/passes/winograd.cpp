@@ -25,7 +25,8 @@ Winograd::Winograd(int outputs, int stride, bool is_whole) : outputs_(outputs), 
   if (outputs == 4)
     pairs = is_whole ? std::vector{1.0, 2.0}
                      : std::vector{1 / std::numbers::sqrt2, std::numbers::sqrt2};
-  if (is_whole) std::tie(scale_, last_scale_) = outputs == 4 ? std::pair(24, 4) : std::pair(2, 1);
+  if (is_whole) scale_ = outputs == 2 ? 2 : 24 / stride;
+  if (scale_ == 24) last_scale_ = 4;
   for (const double p : pairs) {
     points_.insert(points_.end(), {p, -p});
   }

@@ -24,7 +24,7 @@ namespace tw {
 /// For a filter of three taps.
 class Winograd {
  public:
-  /// `outputs` is 2 or 4, and `stride` 1 or 2. A form in whole numbers has a stride of 1.
+  /// `outputs` is 2 or 4, and `stride` 1 or 2.
   Winograd(int outputs, int stride, bool is_whole = false);
 
   int outputs() const { return outputs_; }

@@ -33,8 +33,10 @@ struct Arithmetic {
 
 double best_rate(const Target& target, int bits) {
   for (const DotInstruction& row : dot_instructions(target)) {
-    const DotTypes types = types_of_dot(dot_named(row.meaning).value());
-    if (types.left.bits >= bits && !row.intrinsics[0].empty()) return types.terms();
+    const Op dot = dot_named(row.meaning).value();
+    const DotTypes types = types_of_dot(dot);
+    if (types.left.bits >= bits && dot != Op::DotSmallBytes && !row.intrinsics[0].empty())
+      return types.terms();
   }
   return 1;
 }
@@ -78,7 +80,7 @@ std::pair<int64_t, int64_t> whole_bounds(const Convolution& conv, const Graph& g
 
 /// Whether the transformed operands fit 16 bits, and the scaled results leave no bit in doubt.
 bool is_exact(const Convolution& conv, const Graph& graph, int tile) {
-  const Winograd form(tile, 1, true);
+  const Winograd form(tile, conv.stride, true);
   double growth = 0;
   for (int row = 0; row < form.products(); ++row) {
     double sum = 0;
@@ -99,7 +101,7 @@ std::optional<Convolution> match_convolution(const Node& node, const std::set<Bu
   Convolution conv{*stage, stage->term().arg(0), stage->term().arg(1), {}, stage->reduce};
   if (const std::vector<IntegerFactor> factors = integer_factors(*stage); !factors.empty()) {
     const auto is_byte = [](const IntegerFactor& each) {
-      return each.load.type().bits <= 8 && each.zero_code();
+      return each.load.type().bits <= 8 && each.zero_code() && !each.is_clamped;
     };
     const auto is_constant = [&](const Expr& load) { return constants.contains(load->buffer); };
     if (!std::ranges::all_of(factors, is_byte) ||
@@ -145,7 +147,7 @@ std::optional<Convolution> match_convolution(const Node& node, const std::set<Bu
 
 int choose_tile(const Convolution& conv, const Graph& graph, const Target& target) {
   const int64_t channels = std::min(conv.inputs(), conv.outputs());
-  if (channels < kFewestChannels || (conv.is_whole() && conv.stride != 1)) return 1;
+  if (channels < kFewestChannels) return 1;
   const Exprs depths = Convolution::depths(conv.shape());
   const int64_t typical_side = kTypicalSideTimesChannels / channels;
   const auto side = [&](std::ptrdiff_t dim) {

@@ -51,7 +51,9 @@ Objection group(Schedule& sch, const BlockRef& block, const RuleContext& context
   const int bits =
       is_window ? kInt16.bits : std::max(factors[0].load.type().bits, factors[1].load.type().bits);
   for (const DotInstruction& row : dot_instructions(context.target)) {
-    const DotTypes types = types_of_dot(dot_named(row.meaning).value());
+    const Op dot = dot_named(row.meaning).value();
+    const DotTypes types = types_of_dot(dot);
+    if (dot == Op::DotSmallBytes && !factors[*side].is_small()) continue;
     if (types.left.bits < bits || (is_window && row.intrinsics[0].empty())) continue;
     sch.group_products(block, index_of(sch.reads(block), factors[*side].load->buffer),
                        std::string(row.meaning), is_window ? 1 : types.terms());

@@ -144,7 +144,7 @@ TileShape Stages::tile_for(const TiledReduction& tiled) const {
   const bool widens = widens_by_panels(stage, tiled, *context_);
   const Op op = stage.term().op();
   if (const auto row = is_dot(op) ? instruction_for(op, context_->target) : std::nullopt)
-    problem.scratch_registers += row->accumulates ? 0 : 1;
+    problem.scratch_registers += row->scratch_registers;
   TileShape tile = (tiled.is_contraction ? contraction_tile : window_tile)(problem, context_->cpu(),
                                                                            context_->choices.tiles);
   tile.sweeps_panels |= widens;
