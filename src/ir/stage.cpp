@@ -153,10 +153,17 @@ bool is_depthwise(const Stage& stage) {
          });
 }
 
+bool is_move(const Expr& e) {
+  const auto is_byte = [](const Expr& index) {
+    return index.op() == Op::Cast && index.arg(0).type() == kUInt8;
+  };
+  return e.op() == Op::Load && !(e->args.size() == 1 && is_byte(e.arg(0)));
+}
+
 bool only_moves_data(const Expr& e) {
   if (e.op() == Op::Select)
     return !e.arg(0)->has_data && only_moves_data(e.arg(1)) && only_moves_data(e.arg(2));
-  return e.op() == Op::Load || e.op() == Op::Const;
+  return is_move(e) || e.op() == Op::Const;
 }
 
 std::vector<Var> axis_vars(const std::vector<Axis>& axes) {

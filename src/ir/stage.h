@@ -63,7 +63,9 @@ bool is_product_sum(const Stage& stage);
 /// that steps along every spatial axis, and has no dimension that is only summed over.
 bool is_depthwise(const Stage& stage);
 
-/// Loads and constants, perhaps chosen between by index: padding, concatenation and the like.
+/// Whether `e` is a load that moves an element. One that a byte picks from a table is a function.
+bool is_move(const Expr& e);
+/// Such loads and constants, perhaps chosen between by index: padding, concatenation and the like.
 bool only_moves_data(const Expr& e);
 
 std::vector<Var> axis_vars(const std::vector<Axis>& axes);

@@ -94,7 +94,7 @@ bool is_worth_inlining(const Schedule& sch, const BlockRef& block, const Blocks&
       return false;
     for (const Expr& load : loads_of(consumer->value, producer->buffer)) {
       const bool needs_loads = reuses_operands(*consumer) || !integer_factors(*consumer).empty();
-      if (needs_loads && producer->value.op() != Op::Load) return false;
+      if (needs_loads && !is_move(producer->value)) return false;
       const bool rereads =
           !reads_once(load, concat(consumer->spatial, consumer->reduce), domain_of(*consumer));
       // A copy pays for a bad stride once, and these readers would pay at every use. Constants

@@ -214,6 +214,18 @@ Value* Emitter::saturate(Value* value, DType from, DType to) {
   const Scalar lowest = Scalar::lowest(to.element());
   const Scalar highest = Scalar::highest(to.element());
   llvm::Type* type = type_of(to);
+  if (to.bits <= 16) {
+    // Such bounds are exact as floats. Each choice is one instruction, and a NaN takes the first.
+    Value* low = constant(lowest.cast(from.element()), from.lanes);
+    Value* high = constant(highest.cast(from.element()), from.lanes);
+    Value* inside = builder.CreateSelect(builder.CreateFCmpOGT(value, low), value, low);
+    inside = builder.CreateSelect(builder.CreateFCmpOLT(inside, high), inside, high);
+    Value* whole = builder.CreateFPToSI(inside, type_of(kInt32.with_lanes(to.lanes)));
+    if (to.is_signed())
+      whole = builder.CreateSelect(builder.CreateFCmpUNO(value, value),
+                                   llvm::Constant::getNullValue(whole->getType()), whole);
+    return builder.CreateTrunc(whole, type);
+  }
   Value* result =
       to.is_signed() ? builder.CreateFPToSI(value, type) : builder.CreateFPToUI(value, type);
   Value* too_low = builder.CreateFCmpOLE(value, constant(lowest.cast(from.element()), from.lanes));

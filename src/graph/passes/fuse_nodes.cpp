@@ -62,9 +62,10 @@ struct Group {
 
 class Fuser {
  public:
-  /// The `strays` are not held back as epilogues.
-  Fuser(const Graph& graph, const std::set<size_t>& strays)
+  /// The `strays` are not held back as epilogues, and the `roots` join no reader.
+  Fuser(const Graph& graph, const std::set<size_t>& strays, std::set<size_t> roots)
       : graph_(graph),
+        roots_(std::move(roots)),
         stages_(map(graph.nodes, [](const Node& node) { return node.stage(); })),
         kinds_(classify_nodes(stages_)),
         is_constant_(find_constant_nodes(graph)),
@@ -92,6 +93,28 @@ class Fuser {
       }
     }
     return strays;
+  }
+
+  /// The nodes that narrow a heavy node's result, but only after it has been through memory. Of two
+  /// convolutions that are added, one should store bytes and not its sums.
+  std::set<size_t> find_late_narrowings() {
+    std::set<size_t> late;
+    for (const Group& group : groups_) {
+      const size_t root = group.members[0];
+      if (group.heavy.empty() || !heavy_source_.contains(root)) continue;
+      for (size_t node = root; readers_of(node).size() == 1;) {
+        const size_t reader = readers_of(node)[0];
+        if (!is_pointwise(node, reader) || !heavy_source_.contains(reader) ||
+            heavy_source_.at(reader) != heavy_source_.at(root))
+          break;
+        if (value_of(reader)->type.bits < value_of(root)->type.bits) {
+          late.insert(reader);
+          break;
+        }
+        node = reader;
+      }
+    }
+    return late;
   }
 
  private:
@@ -198,7 +221,7 @@ class Fuser {
   /// The node joins every kernel that reads it, or else none, and is the root of a new one.
   void assign(size_t node) {
     std::vector<size_t> wanted_in;
-    if (kinds_[node] != Opaque && !outputs_.contains(value_of(node))) {
+    if (kinds_[node] != Opaque && !roots_.contains(node) && !outputs_.contains(value_of(node))) {
       for (const size_t reader : readers_of(node)) {
         for (const size_t group : groups_of_[reader]) push_unique(wanted_in, group);
       }
@@ -230,6 +253,7 @@ class Fuser {
   }
 
   const Graph& graph_;
+  std::set<size_t> roots_;
   std::vector<std::optional<Stage>> stages_;
   std::vector<NodeKind> kinds_;
   std::vector<bool> is_constant_;
@@ -245,9 +269,11 @@ class Fuser {
 }  // namespace
 
 Graph fuse_nodes(Graph graph) {
-  const Fuser first(graph, {});
+  Fuser first(graph, {}, {});
   const std::set<size_t> strays = first.find_strays();
-  graph.nodes = strays.empty() ? first.fused_nodes() : Fuser(graph, strays).fused_nodes();
+  const std::set<size_t> late = first.find_late_narrowings();
+  graph.nodes = strays.empty() && late.empty() ? first.fused_nodes()
+                                               : Fuser(graph, strays, late).fused_nodes();
   return graph;
 }
 

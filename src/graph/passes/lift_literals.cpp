@@ -16,8 +16,9 @@ namespace {
 Stmt map_literals(const Stmt& body, const ExprRewriter& f) {
   const auto visit = [&](const Expr& e) {
     const Op op = e.op();
-    const bool is_arithmetic = (op >= Op::Add && op <= Op::Div) || op == Op::Fma || op == Op::Lt ||
-                               (op == Op::Select && e.arg(0)->has_data);
+    // A bound that might be a NaN takes more instructions.
+    const bool is_arithmetic = (op >= Op::Add && op <= Op::Div) || op == Op::Fma ||
+                               (op == Op::Max && e.type().is_integer());
     if (!is_arithmetic || !e->has_data) return e;
     return map_args(e, [&](const Expr& arg) {
       return arg.op() == Op::Const && (arg.type() == kFloat32 || arg.type() == kInt32) ? f(arg)
@@ -78,7 +79,7 @@ Graph lift_literals(Graph graph) {
     Exprs literals;
     const Stmt outline = map_literals(*node.body(), [&](const Expr& literal) {
       literals.push_back(literal);
-      // A number that no factory folds away, and that differs from the other arm of a choice.
+      // A number that no factory folds away.
       return make_const(literal.type(), literals.size() + 1);
     });
     const std::vector<Buffer> buffers = concat(node.inputs, node.outputs);

@@ -19,7 +19,7 @@ std::vector<NodeKind> classify_nodes(const std::vector<std::optional<Stage>>& st
     if (stage->reduction) return kind_of_reduction(*stage);
     if (stage->value.op() == Op::Load && transformed.contains(stage->value->buffer))
       return NodeKind::Assembly;
-    if (stage->value.op() == Op::Load || stage->value.op() == Op::Const) return NodeKind::View;
+    if (is_move(stage->value) || stage->value.op() == Op::Const) return NodeKind::View;
     if (only_moves_data(stage->value)) return NodeKind::Copy;
     if (table_axes(*stage).empty()) return NodeKind::Elementwise;
     transformed.insert(stage->buffer);

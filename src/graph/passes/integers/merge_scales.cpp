@@ -30,13 +30,13 @@ struct WeightedSum {
   Expr offset = 0.0;
 };
 
-/// `rounding`'s result within `low` and `high`, in fewer instructions. A NaN gives `low`.
+/// `rounding`'s result within `low` and `high`, in fewer instructions. Its steps must be no NaN.
 Expr round_by_shifting(const Rounding& rounding, const Expr& low, const Expr& high) {
   const Expr shift = make_const(kFloat32, kRoundingShift);
-  const Expr shifted = rounding.steps + shift;
-  const Expr least = shift + (cast(kFloat32, low) - rounding.zero);
-  const Expr bits = reinterpret(kInt32, select(lt(least, shifted), shifted, least));
-  const Expr code = bits + (cast(kInt32, rounding.zero) - reinterpret(kInt32, shift));
+  // The bits of a positive float are in the order of its value, and those of any other are less.
+  const Expr origin = reinterpret(kInt32, shift) - cast(kInt32, rounding.zero);
+  const Expr code =
+      maximum(reinterpret(kInt32, rounding.steps + shift), origin + cast(kInt32, low)) - origin;
   // LLVM makes one instruction of an unsigned minimum and a cast.
   const DType wide = rounding.type.is_signed() ? kInt32 : kUInt32;
   return cast(rounding.type, minimum(cast(wide, code), cast(wide, high)));
@@ -48,7 +48,9 @@ class Merger {
 
   /// Null unless the quantiser reads a weighted sum of integers.
   Expr merge(const Quantizer& quantizer) {
-    if (quantizer.scale.op() != Op::Const || !(quantizer.scale->scalar().real() > 0)) return {};
+    if (quantizer.rounding.zero.op() != Op::Const || quantizer.scale.op() != Op::Const ||
+        !(quantizer.scale->scalar().real() > 0))
+      return {};
     Rounding rounding = quantizer.rounding;
     Expr low = make_const(Scalar::lowest(rounding.type));
     Expr high = make_const(Scalar::highest(rounding.type));
@@ -133,13 +135,6 @@ Expr with_dequantizers(const Sweep& sweep, const Expr& term) {
   });
 }
 
-/// The same codes as `nearest_code` gives.
-Expr round_quickly(const Rounding& rounding) {
-  const Expr code = round_by_shifting(rounding, make_const(Scalar::lowest(rounding.type)),
-                                      make_const(Scalar::highest(rounding.type)));
-  return rounding.type.is_signed() ? select(eq(rounding.steps, rounding.steps), code, 0) : code;
-}
-
 }  // namespace
 
 Graph merge_scales(Graph graph) {
@@ -150,9 +145,7 @@ Graph merge_scales(Graph graph) {
     }
     // These read each element many times, or are on their way to a stage that does.
     if (is_product_sum(stage) || (!stage.reduction && only_moves_data(stage.value))) return;
-    Expr term = with_dequantizers(sweep, stage.term());
-    if (const std::optional<Rounding> rounding = match_rounding(term))
-      term = round_quickly(*rounding);
+    const Expr term = with_dequantizers(sweep, stage.term());
     if (!term.is(stage.term())) sweep.set_term(term);
   });
 }
