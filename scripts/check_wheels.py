@@ -59,7 +59,7 @@ def check(version: str, install: list[str], models: dict[str, Path]) -> None:
         programs = folder / "env" / "bin"
         run(ROOT / f"build/python{version}/bin/python", "-m", "venv", folder / "env")
         pip: list[str | Path] = [programs / "python", "-m", "pip", "install", "--no-compile"]
-        run(*pip, "numpy", cwd=folder)
+        run(*pip, "ml_dtypes", "numpy", cwd=folder)
         run(*pip, *install, cwd=folder)
         check_binaries(folder / "env")
         for link, model in models.items():

@@ -132,8 +132,10 @@ bool is_product_sum(const Stage& stage) {
   if (!stage.reduction || stage.reduction->reducer != Reducer::Sum ||
       (term.op() != Op::Mul && !is_dot(term.op())))
     return false;
-  const Exprs a = loads_in(term.arg(0));
-  const Exprs b = loads_in(term.arg(1));
+  // A scalar in memory is no more an operand than a literal is.
+  const auto is_array = [](const Expr& load) { return !load->args.empty(); };
+  const Exprs a = filter(loads_in(term.arg(0)), is_array);
+  const Exprs b = filter(loads_in(term.arg(1)), is_array);
   return stage.spatial.size() >= 2 && !a.empty() && !b.empty() && a[0]->args != b[0]->args;
 }
 

@@ -31,6 +31,8 @@ COUNTS_OVERHANG = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ce
 # These expect a chain of float16 nodes to keep what float16 cannot hold. onnx's own evaluator
 # rounds after each node, and is their judge.
 NEEDS_EXCESS_PRECISION = re.compile(r"logsoftmax_small_log_probability_float16_.*_expanded")
+# These cast numbers that int4 cannot hold, for which the specification has no result.
+CASTS_OUT_OF_RANGE = re.compile(r"cast(like)?_FLOAT(16)?_to_INT4")
 
 
 def model_of(case):
@@ -71,10 +73,12 @@ def agrees(got, want, case):
         return False
     if "float" not in want.dtype.name:
         return np.array_equal(got, want)
+    # onnx's own runner allows bfloat16 this much.
+    rtol = max(case.rtol, 2**-6) if want.dtype.name == "bfloat16" else case.rtol
     got, want = got.astype(np.float64), want.astype(np.float64)
     # A few float32 roundings of slack let a sum that cancels be taken in another order.
     scale = float(np.abs(want[np.isfinite(want)]).max(initial=0))
-    return np.allclose(got, want, case.rtol, max(case.atol, 1e-6 * scale), equal_nan=True)
+    return np.allclose(got, want, rtol, max(case.atol, 1e-6 * scale), equal_nan=True)
 
 
 def judge(name):
@@ -85,6 +89,8 @@ def judge(name):
         expected = reference(model, feeds)
     elif NEEDS_EXCESS_PRECISION.search(name):
         expected = ReferenceEvaluator(model).run(None, feeds)
+    elif CASTS_OUT_OF_RANGE.search(name):
+        expected = [np.clip(inputs[0], -8, 7).astype(expected[0].dtype)]
     try:
         results = tw.compile(model, threads=1).run(feeds).values()
     except tw.InternalError:

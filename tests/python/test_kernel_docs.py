@@ -32,9 +32,9 @@ def difference(before, after):
 
 
 def assert_same_results(before, after):
-    shapes = re.findall(r"T\.Buffer\((\(.*?\))", before.script())
+    params = re.findall(r'T\.Buffer\((\(.*?\)), "(\w+)"', before.script())
     random = np.random.default_rng(0)
-    want = [random.integers(-4, 5, ast.literal_eval(shape)).astype("float32") for shape in shapes]
+    want = [random.integers(-4, 5, ast.literal_eval(shape)).astype(kind) for shape, kind in params]
     got = [array.copy() for array in want]
     tw.interpret(before, *want)
     tw.compile(tw.Schedule(after))(*got)

@@ -63,6 +63,17 @@ def test_a_quantiser_rounds_to_even_and_saturates(dtype):
     np.testing.assert_array_equal(got["y"].astype(np.int64), want)
 
 
+@pytest.mark.parametrize("scale", [2.0**16, 1e9 / 255, 3.4e38 / 255, 3e38])
+def test_a_mask_of_a_huge_scale_adds_exactly_nothing(scale):
+    nodes = """a = DequantizeLinear(x, s, z) b = DequantizeLinear(mask, huge, top)
+        c = Add(a, b) y = QuantizeLinear(c, s, z)"""
+    feeds = {"x": np.arange(256, dtype=np.uint8), "mask": np.tile(np.uint8([255, 254]), 128)}
+    weights = {"s": np.float32(0.05), "z": np.uint8(131), "top": np.uint8(255)}
+    model = from_nodes(nodes, feeds, weights | {"huge": np.float32(scale)})
+    want = np.where(feeds["mask"] == 255, feeds["x"], 0)
+    np.testing.assert_array_equal(tw.compile(model).run(feeds)["y"], want)
+
+
 def small_network():
     nodes = """a = Conv <pads = [1, 1, 1, 1]> (x, first, bias) b = LeakyRelu(a)
         c = Conv <pads = [1, 1, 1, 1], group = 32> (b, depthwise) d = Sigmoid(c) e = Mul(c, d)

@@ -16,7 +16,8 @@ Buffer spread(GraphBuilder& graph, const Buffer& part, const Quantization& by, c
   if (by.block > 0 && part.rank() > 0) {
     const size_t dim = resolve_axis(by.axis, x.rank());
     require_shape(graph, part, with_items(x->shape, {dim}, {ceil_div(x->shape[dim], by.block)}),
-                  "the parameters of the blocks");
+                  fmt::format("'{}', which has an entry for each block of {} along axis {},",
+                              part->name, by.block, dim));
     return graph.compute(x->shape, [&](const Exprs& at) {
       return part[with_items(at, {dim}, {at[dim] / by.block})];
     });

@@ -43,10 +43,12 @@ Objection group(Schedule& sch, const BlockRef& block, const RuleContext& context
   // No two results of a depthwise convolution share a word of the image, so making one gains
   // nothing.
   const bool is_window = is_depthwise(stage);
-  const std::optional<size_t> side =
-      is_window ? std::optional<size_t>(factors[0].load->args.size() == stage.spatial.size() &&
-                                        !contains(context.constants, factors[0].load->buffer))
-                : vector_side(stage, factors, context);
+  const auto is_image = [&](const Expr& load) {
+    return std::ranges::all_of(stage.spatial,
+                               [&](const Axis& axis) { return uses(load, axis.var); });
+  };
+  std::optional<size_t> side = is_image(factors[0].load) ? 1 : 0;
+  if (!is_window) side = vector_side(stage, factors, context);
   if (!side) return "it has too few columns";
   const int bits =
       is_window ? kInt16.bits : std::max(factors[0].load.type().bits, factors[1].load.type().bits);
@@ -89,12 +91,17 @@ std::optional<DotInstruction> instruction_for(Op dot, const Target& target) {
   return std::nullopt;
 }
 
-Blocks group_integer_products(Schedule& sch, const RuleContext& context) {
+Blocks integer_products_in(const Schedule& sch) {
+  return filter(sch.get_blocks(), [&](const BlockRef& block) {
+    const std::optional<Stage> stage = match_stage(sch.get(block));
+    return stage && is_product_sum(*stage) && stage->buffer->type == kInt32 &&
+           !is_dot(stage->term().op());
+  });
+}
+
+Blocks group_integer_products(Schedule& sch, const Blocks& products, const RuleContext& context) {
   const Blocks before = sch.get_blocks();
-  for (const BlockRef& block : filter(before, [&](const BlockRef& each) {
-         const std::optional<Stage> stage = match_stage(sch.get(each));
-         return stage && is_product_sum(*stage) && stage->buffer->type == kInt32;
-       })) {
+  for (const BlockRef& block : products) {
     inline_widenings(sch, block, context);
     if (!integer_factors(stage_of(sch, block)).empty())
       context.attempt(sch, block, "group its products", [&] { return group(sch, block, context); });

@@ -16,7 +16,12 @@ bool is_inner_sum(const Schedule& sch, const BlockRef& block) {
       stage->reduce.size() != 1)
     return false;
   const Blocks readers = sch.get_consumers(block);
-  return readers.size() == 1 && sch.get(readers[0]).init;
+  const std::optional<Stage> sums =
+      readers.size() == 1 ? match_stage(sch.get(readers[0])) : std::nullopt;
+  return sums && sums->reduce.size() == 1 && sums->is_dense() &&
+         uses(stage->term(), stage->spatial.back().var) && sums->spatial.size() == 2 &&
+         loads_of(sums->term(), stage->buffer) ==
+             Exprs{stage->buffer[axis_vars(concat(sums->reduce, sums->spatial))]};
 }
 
 /// Each result needs two registers, one for each sum, and each vector of columns needs one more.
@@ -73,15 +78,11 @@ void schedule_dots(Schedule& sch, const BlockRef& dots, const LoopRef& group, co
 
 Objection schedule_product(Schedule& sch, const BlockRef& dots, const RuleContext& context,
                            Blocks& done) {
-  const Blocks readers = sch.get_consumers(dots);
-  const std::optional<Stage> sums =
-      readers.size() == 1 ? match_stage(sch.get(readers[0])) : std::nullopt;
-  if (!sums || sums->reduce.size() != 1 || sums->spatial.size() != 2 || !sums->is_dense())
-    return "its reader is no sum over groups";
+  const BlockRef sums = sch.get_consumers(dots)[0];
   const double cycles = instances(sch, dots) / context.cpu().vector_bytes;
-  const Exprs extents = axis_extents(sums->spatial);
-  const TiledReduction tiled{.reduction = readers[0],
-                             .epilogue = take_epilogue(sch, readers[0]),
+  const Exprs extents = axis_extents(stage_of(sch, sums).spatial);
+  const TiledReduction tiled{.reduction = sums,
+                             .epilogue = take_epilogue(sch, sums),
                              .is_contraction = true,
                              .has_long_steps = true,
                              .streams = extents[0].as_int() == 1};

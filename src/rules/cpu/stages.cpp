@@ -47,10 +47,11 @@ bool has_short_runs(const Schedule& sch, const BlockRef& block, int64_t lanes) {
 Stages::Stages(Schedule start, const RuleContext& context, const Blocks& isolated)
     : sch(std::move(start)), context_(&context) {
   inline_producers(sch, context, isolated);
-  const Function plain = sch.func();
-  const Blocks prepared = group_integer_products(sch, context);
-  // An operand's new stage takes in its padding.
-  if (sch.func().body != plain.body) inline_producers(sch, context, isolated);
+  const Blocks products = integer_products_in(sch);
+  const Blocks prepared = group_integer_products(sch, products, context);
+  // An operand's new stage takes in its padding. Inlining can change the lanes of a sum, so this
+  // does not ask whether the target made such a stage.
+  if (!products.empty()) inline_producers(sch, context, isolated);
   stage_operands(sch, context);
   for (const BlockRef& block : concat(prepared, schedule_nested_sums(sch, context)))
     mark_done(block);

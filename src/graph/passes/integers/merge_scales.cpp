@@ -4,8 +4,9 @@
 //
 // has the factors p = a_scale / scale and q = b_scale / scale, which are worked out in float64:
 //
-//   round(fma(float(b), q, fma(float(a), p, -a_zero * p - b_zero * q))) + zero
+//   round(fma(float(b - b_zero), q, fma(float(a - a_zero), p, 0))) + zero
 //
+// The zero points come off in integers: times a large factor, they would swallow the other terms.
 // A ReLU or a clip just before the quantiser only narrows the range of its codes.
 
 #include <cmath>
@@ -24,7 +25,8 @@ namespace {
 constexpr double kRoundingShift = 0x1.8p23;
 constexpr size_t kMostAddends = 16;
 
-/// The sum of `integer * factor` over the terms, plus the offset. Those two are float64.
+/// The sum of `float32(integer) * factor` over the terms, plus the offset. Factors and the offset
+/// are float64.
 struct WeightedSum {
   std::vector<std::pair<Expr, Expr>> terms;
   Expr offset = 0.0;
@@ -64,16 +66,28 @@ class Merger {
     }
     WeightedSum sum;
     if (!add(number, 1.0 / cast(kFloat64, quantizer.scale), sum) || sum.terms.empty()) return {};
-    const auto settled = [&](const Expr& e) {
-      return sweep_.settle(cast(kFloat32, e), stage_.spatial);
-    };
-    rounding.steps = settled(sum.offset);
-    for (const auto& [integer, factor] : sum.terms)
-      rounding.steps = multiply_add(cast(kFloat32, integer), settled(factor), rounding.steps);
+    rounding.steps = settle_finite(sum.offset);
+    for (const auto& [integer, factor] : sum.terms) {
+      const Expr settled = settle_finite(factor);
+      if (!rounding.steps || !settled) return {};
+      rounding.steps = multiply_add(integer, settled, rounding.steps);
+    }
     return round_by_shifting(rounding, low, high);
   }
 
  private:
+  /// As a float32 constant. Null unless all its elements are finite.
+  Expr settle_finite(const Expr& e) const {
+    Expr settled = sweep_.settle(cast(kFloat32, e), stage_.spatial);
+    if (settled.op() == Op::Const)
+      return std::isfinite(settled->scalar().real()) ? settled : Expr();
+    const Tensor* table = settled->buffer ? sweep_.elements(settled->buffer) : nullptr;
+    for (int64_t at = 0; table != nullptr && at < table->size(); ++at) {
+      if (!std::isfinite(table->get<float>(at))) return {};
+    }
+    return table != nullptr ? settled : Expr();
+  }
+
   /// The formula of an element-wise value, if it is a dequantiser or is read nowhere else.
   Expr look_into(const Expr& e) const {
     const Stage* producer = e.op() == Op::Load ? sweep_.producer(e->buffer) : nullptr;
@@ -104,22 +118,9 @@ class Merger {
       case Op::Mul:
         if (is_parameter(e.arg(0))) return add(e.arg(1), factor * wide(0), sum);
         return is_parameter(e.arg(1)) && add(e.arg(0), factor * wide(1), sum);
-      case Op::Cast: return add_integer(e.arg(0), factor, sum);
+      case Op::Cast: sum.terms.emplace_back(e, factor); return e.arg(0).type() == kInt32;
       default: return false;
     }
-  }
-
-  bool add_integer(const Expr& e, const Expr& factor, WeightedSum& sum) const {
-    if (e.type() != kInt32) return false;
-    // Wider codes would lose digits if their zero point came off after the product.
-    const std::optional<IntegerFactor> code = match_integer_factor(e);
-    if (code && code->load.type().bits <= 8 && is_parameter(code->zero)) {
-      sum.offset = sum.offset - cast(kFloat64, code->zero) * factor;
-      sum.terms.emplace_back(cast(kInt32, code->load), factor);
-    } else {
-      sum.terms.emplace_back(e, factor);
-    }
-    return true;
   }
 
   Sweep& sweep_;
