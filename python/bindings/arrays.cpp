@@ -61,14 +61,12 @@ BorrowedArray BorrowedArray::to_read(nb::handle object, std::string_view role,
                                      std::string_view name) {
   BorrowedArray result;
   nb::ndarray<nb::ro>& array = result.array_;
-  std::optional<DType> type;
-  if (nb::try_cast(object, array, false) && array.is_valid()) {
-    type = type_of(array.dtype());
-  } else if (const std::optional<DType> added = added_type_of(object)) {
-    if (nb::try_cast(as_bits(object, *added), array, false)) type = added;
-  } else if (nb::try_cast(through_numpy(object), array, false) && array.is_valid()) {
-    type = type_of(array.dtype());
-  }
+  const bool is_direct = nb::try_cast(object, array, false);
+  std::optional<DType> type = is_direct ? std::nullopt : added_type_of(object);
+  if (!is_direct &&
+      !nb::try_cast(type ? as_bits(object, *type) : through_numpy(object), array, false))
+    array = {};
+  if (!type || !array.is_valid()) type = array.is_valid() ? type_of(array.dtype()) : std::nullopt;
   if (!type)
     fail("{} '{}' must be an array of bools, integers or floats, but is {}", role, name,
          describe(object));

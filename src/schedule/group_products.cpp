@@ -200,7 +200,7 @@ class Grouper {
     std::vector<Axis> axes = axes_of(joined, reduce);
     // Words that lie side by side are transposed whole, and so in a later step.
     if (is_contiguous(right_.load, along))
-      std::ranges::stable_partition(axes, [&](const Axis& axis) { return axis.var != word.var; });
+      axes = concat(filter(axes, [&](const Axis& axis) { return axis.var != word.var; }), {word});
     const Expr words = staged("_words", axes, spreads() ? cast(kInt16, joined) : joined);
     return spreads() ? make_op(Op::SpreadBytes, {cast(kInt32, words)}) : words;
   }

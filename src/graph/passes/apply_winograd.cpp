@@ -101,7 +101,7 @@ class Rewriter {
         concat(concat(axis_vars(conv_.terms), {conv_.stage.indices[1]}), conv_.taps);
     const Expr weight =
         conv_.is_whole() ? cast(kInt32, conv_.weights) - conv_.weights_zero : conv_.weights;
-    const Buffer sums =
+    Buffer sums =
         add(define_reduction(name("weights"), shape, Reducer::Sum, {kTaps, kTaps},
                              [&](const Exprs& at, const Exprs& tap) {
                                return factors[{at[0], at[1], tap[0], tap[1]}] *

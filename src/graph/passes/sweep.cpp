@@ -55,13 +55,13 @@ Graph Sweep::over(Graph graph, const std::function<void(Sweep&, const Stage&)>& 
 
 void Sweep::append(Node node) {
   const auto is_known = [&](const Buffer& input) { return is_constant(input); };
-  if (std::optional<Stage> stage = node.stage()) {
+  if (const std::optional<Stage> stage = node.stage()) {
     if (std::ranges::all_of(node.inputs, is_known) && free_vars(*node.body()).empty() &&
         !contains(graph_.outputs, stage->buffer)) {
       constants_.insert(stage->buffer);
       nests_.emplace(stage->buffer, *node.body());
     }
-    producers_.emplace(stage->buffer, *std::move(stage));
+    producers_.emplace(stage->buffer, *stage);
   }
   graph_.nodes.push_back(std::move(node));
 }
@@ -93,7 +93,7 @@ Buffer Sweep::add_like(const Stage& model, const Expr& term) {
 }
 
 Buffer Sweep::add_constant(const std::string& name, const Tensor& tensor) {
-  const Buffer value(name, tensor.type(), {tensor.dims().begin(), tensor.dims().end()});
+  Buffer value(name, tensor.type(), {tensor.dims().begin(), tensor.dims().end()});
   graph_.constants[value] = tensor;
   constants_.insert(value);
   return value;
@@ -117,7 +117,7 @@ std::optional<Tensor> Sweep::run(const Stmt& nest, const Buffer& result) {
   const Exprs extents = axis_extents(block_of_nest(nest)->axes);
   if (product(extents).as_int().value_or(INT64_MAX) > kMostElements || !free_vars(nest).empty())
     return std::nullopt;
-  const Tensor tensor = Tensor::uninitialized(
+  Tensor tensor = Tensor::uninitialized(
       result->type, map(result->shape, [](const Expr& extent) { return extent.as_int().value(); }));
   Function func{"constant", {result}, nest};
   std::vector<Argument> arguments = {tensor};

@@ -172,8 +172,8 @@ int choose_tile(const Convolution& conv, const Graph& graph, const Target& targe
     return products * products *
            (sums + tiles * kTransformCost * (inputs * how.weight_bytes / 4 + outputs));
   };
-  std::vector<int> tiles = {1, 2, 4};
-  std::ranges::stable_sort(tiles, {}, cost);
+  std::array tiles = {1, 2, 4};
+  std::ranges::sort(tiles, {}, [&](int tile) { return std::pair(cost(tile), tile); });
   return *std::ranges::find_if(tiles, [&](int tile) {
     return tile == 1 || !conv.is_whole() || is_exact(conv, graph, tile);
   });

@@ -74,7 +74,7 @@ class BlockedMatrix {
 
   Expr word(const Expr& row, const Expr& group, const Expr& index) const {
     const Expr place = header_ + group % groups_ * stored_words() + index / sharing();
-    const Expr stored = in_panel(values_, row, {group / groups_, place});
+    Expr stored = in_panel(values_, row, {group / groups_, place});
     if (sharing() == 1) return stored;
     return shifted(Op::ShiftRight, stored, index % sharing() * bits_) &
            ((1 << bits_) - 1) * 0x01010101;
@@ -105,7 +105,7 @@ Buffer unpack_codes(GraphBuilder& graph, const Buffer& bytes, int bits, const Ex
   graph.require(le(count, bytes->shape[last] * sharing), "{} bytes cannot hold {} codes",
                 {bytes->shape[last], count});
   return graph.compute(with_items(bytes->shape, {last}, {count}), [&](const Exprs& at) {
-    const Expr byte = bytes[with_items(at, {last}, {at[last] / sharing})];
+    Expr byte = bytes[with_items(at, {last}, {at[last] / sharing})];
     if (sharing == 1) return byte;
     return cast(kUInt4, shifted(Op::ShiftRight, cast(kInt32, byte), at[last] % sharing * bits) &
                             ((1 << bits) - 1));
