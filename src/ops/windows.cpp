@@ -12,7 +12,7 @@ constexpr int64_t kLargestStep = INT32_MAX;
 constexpr int64_t kSmallestGroup = 4;
 
 /// A window laid over one input.
-struct Sweep {
+struct WindowSweep {
   Exprs before;
   Exprs after;
   /// What the last window reaches past `after`.
@@ -20,9 +20,9 @@ struct Sweep {
   Exprs positions;
 };
 
-Sweep sweep_over(GraphBuilder& graph, const Exprs& space, const Window& window) {
+WindowSweep sweep_over(GraphBuilder& graph, const Exprs& space, const Window& window) {
   validate(window, space.size());
-  Sweep sweep;
+  WindowSweep sweep;
   for (size_t dim = 0; dim < window.kernel.size(); ++dim) {
     const Expr& size = space[dim];
     const int64_t stride = window.strides[dim];
@@ -53,12 +53,12 @@ Sweep sweep_over(GraphBuilder& graph, const Exprs& space, const Window& window) 
   return sweep;
 }
 
-Sweep sweep_over(GraphBuilder& graph, const Buffer& x, const Window& window) {
+WindowSweep sweep_over(GraphBuilder& graph, const Buffer& x, const Window& window) {
   require_rank(x, 3, SIZE_MAX, "the input");
   return sweep_over(graph, slice(x->shape, 2), window);
 }
 
-Buffer pad_for(GraphBuilder& graph, const Buffer& x, const Sweep& sweep, const Expr& fill) {
+Buffer pad_for(GraphBuilder& graph, const Buffer& x, const WindowSweep& sweep, const Expr& fill) {
   Exprs after = {0, 0};
   for (size_t dim = 0; dim < sweep.after.size(); ++dim)
     after.push_back(sweep.after[dim] + sweep.overhang[dim]);
@@ -73,7 +73,7 @@ Exprs tap_index(const Window& window, const Exprs& at, const Exprs& tap) {
   return indices;
 }
 
-Buffer pool(GraphBuilder& graph, const Buffer& x, const Window& window, const Sweep& sweep,
+Buffer pool(GraphBuilder& graph, const Buffer& x, const Window& window, const WindowSweep& sweep,
             Reducer reducer) {
   const Buffer padded = pad_for(graph, x, sweep, identity(reducer, x->type));
   return graph.reduce(concat(slice(x->shape, 0, 2), sweep.positions), reducer, window.kernel,
@@ -84,7 +84,7 @@ Buffer pool(GraphBuilder& graph, const Buffer& x, const Window& window, const Sw
 
 /// Whether most taps of most windows may fall into the padding, as with the large dilations of a
 /// segmentation head, and each has so many channels that a pass over its results costs nothing.
-bool is_mostly_padding(const Buffer& weights, const Window& window, const Sweep& sweep) {
+bool is_mostly_padding(const Buffer& weights, const Window& window, const WindowSweep& sweep) {
   constexpr int64_t kWidePadding = 6;
   constexpr int64_t kManyChannels = 128;
   for (size_t dim = 0; dim < window.kernel.size(); ++dim) {
@@ -98,7 +98,7 @@ bool is_mostly_padding(const Buffer& weights, const Window& window, const Sweep&
 
 /// One matrix product for each tap, over just the pixels that it reaches. The padding adds nothing.
 Buffer convolve_tap_by_tap(GraphBuilder& graph, const Buffer& x, const Buffer& weights,
-                           const Window& window, const Sweep& sweep) {
+                           const Window& window, const WindowSweep& sweep) {
   const Exprs channels = {x->shape[0], weights->shape[0]};
   std::vector<Buffer> parts;
   for (int64_t position = 0; position < product(window.kernel).as_int(); ++position) {
@@ -159,7 +159,7 @@ Buffer convolve(GraphBuilder& graph, const Buffer& x, const Buffer& weights, con
                 int64_t groups, const Buffer& bias) {
   require_same_type({x, weights});
   require_rank(weights, x.rank(), x.rank(), "the weights");
-  const Sweep sweep = sweep_over(graph, x, window);
+  const WindowSweep sweep = sweep_over(graph, x, window);
   if (groups < 1 || groups > kLargestStep)
     fail("the number of groups must be positive, but is {}", groups);
   const Expr& outputs = weights->shape[0];
@@ -210,7 +210,7 @@ Buffer max_pool(GraphBuilder& graph, const Buffer& x, const Window& window) {
 
 Buffer peak_positions(GraphBuilder& graph, const Buffer& x, const Buffer& peaks,
                       const Window& window) {
-  const Sweep sweep = sweep_over(graph, x, window);
+  const WindowSweep sweep = sweep_over(graph, x, window);
   return graph.reduce(
       peaks->shape, Reducer::Min, window.kernel, [&](const Exprs& at, const Exprs& tap) {
         Exprs source = slice(at, 0, 2);
@@ -246,7 +246,7 @@ Buffer norm_pool(GraphBuilder& graph, const Buffer& x, const Window& window, int
 Buffer average_pool(GraphBuilder& graph, const Buffer& x, const Window& window,
                     bool count_padding) {
   require_floats(x);
-  const Sweep sweep = sweep_over(graph, x, window);
+  const WindowSweep sweep = sweep_over(graph, x, window);
   const Buffer total =
       pool(graph, convert(graph, x, accumulator_type(x->type)), window, sweep, Reducer::Sum);
   return graph.compute(total->shape, [&](const Exprs& at) {

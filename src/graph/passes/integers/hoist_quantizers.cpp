@@ -9,9 +9,10 @@ namespace {
 /// A slice of a larger value is cheaper to quantise than the whole.
 constexpr int64_t kMostGrowth = 4;
 
-class Hoister {
+class QuantizerHoister {
  public:
-  Hoister(Sweep& sweep, const Quantizer& quantizer) : sweep_(sweep), quantizer_(quantizer) {}
+  QuantizerHoister(Sweep& sweep, const Quantizer& quantizer)
+      : sweep_(sweep), quantizer_(quantizer) {}
 
   /// Whether the value comes from dequantisers, through stages that nothing else reads.
   bool passes_through(const Buffer& value) const {
@@ -66,7 +67,7 @@ Graph hoist_quantizers(Graph graph) {
     if (!quantizer || quantizer->scale.op() != Op::Const ||
         !(quantizer->scale->scalar().real() > 0) || quantizer->rounding.zero.op() != Op::Const)
       return;
-    Hoister hoister(sweep, *quantizer);
+    QuantizerHoister hoister(sweep, *quantizer);
     const Expr& number = quantizer->number;
     if (hoister.passes_through(number->buffer))
       sweep.set_value(hoister.codes_of(number->buffer)[number->args]);
