@@ -6,6 +6,7 @@ std::vector<NamedArray> Model::run(const std::vector<NamedArray>& inputs,
                                    const std::vector<NamedArray>& out) const {
   return guarded([&] {
     const tw::Model& model = *compiled_in(*this).model;
+    compiled_in(*this).source->require_numbers();
     const std::vector<tw::NamedTensor> named = to_tensors(inputs);
     std::vector<tw::Tensor> outputs(model.outputs().size());
     for (const auto& [name, array] : out) outputs[model.output_position(name)] = to_tensor(array);

@@ -133,6 +133,12 @@ int parse_and_run(int argc, char** argv) {
   for (CLI::App* command : {bench, check, show}) add_context(*command, args);
 
   add_export(app, args);
+  // The Python package's command runs this one itself, if it has a program.
+  CLI::App* exec = app.add_subcommand(
+      "exec", "Run a Python program with Tilewright in the place of onnxruntime");
+  exec->add_option("program", "A script, or -m and a module; and then its arguments")->required();
+  exec->prefix_command()->callback(
+      [] { tw::fail("exec needs the command that the Python package installs"); });
   add_text_command(app, "generate", "Continue a text with a language model", args,
                    tw::cli::generate_command);
   add_text_command(app, "chat", "Talk with a language model, a line at a time", args,

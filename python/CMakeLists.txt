@@ -24,7 +24,7 @@ if(SKBUILD)
 else()
   # Makes the package importable from the build folder, with PYTHONPATH=<build>/python.
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY tilewright)
-  file(GLOB python_sources CONFIGURE_DEPENDS tilewright/*.py)
+  file(GLOB python_sources CONFIGURE_DEPENDS tilewright/*)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tilewright)
   foreach(source IN LISTS python_sources)
     cmake_path(GET source FILENAME name)

@@ -8,10 +8,22 @@ import os
 import signal
 import sys
 from importlib.machinery import PathFinder
+from typing import NoReturn
+
+_PACKAGE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "tilewright")
+
+
+def _become_python(arguments: list[str]) -> NoReturn:
+    """The variable puts the stand-in first for the program's own subprocesses too."""
+    folders = [os.path.join(_PACKAGE, "_stand_in"), os.environ.get("PYTHONPATH", "")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+    os.execv(sys.executable, [sys.executable, *arguments])
 
 
 def main() -> int:
-    extension = PathFinder.find_spec("_core", [os.path.dirname(__file__) + "/tilewright"])
+    if sys.argv[1:2] == ["exec"] and sys.argv[2:] not in ([], ["-h"], ["--help"]):
+        _become_python(sys.argv[2:])
+    extension = PathFinder.find_spec("_core", [_PACKAGE])
     if extension is None:
         sys.exit("tilewright: the package has no extension for this Python. Install it again")
     # Python handles or ignores these, and they must end the command as they end the executable.

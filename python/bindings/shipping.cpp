@@ -50,9 +50,12 @@ nb::tuple reduce_model(const OnnxSource& source, const Options& options) {
   nb::dict external;
   for (const auto& [location, bytes] : files.external)
     external[to_bytes(location)] = to_bytes(bytes.view);
-  nb::tuple call =
-      restored_by("model_1", to_bytes(files.model.view), external, to_bytes(files.name),
-                  options.target, options.threads, options.shapes, options.winograd, options.ops);
+  nb::dict initializers;
+  for (const auto& [name, tensor] : files.initializers)
+    initializers[name.c_str()] = to_numpy(tensor).attr("copy")();
+  nb::tuple call = restored_by("model_2", to_bytes(files.model.view), external,
+                               to_bytes(files.name), options.target, options.threads,
+                               options.shapes, options.winograd, options.ops, initializers);
   source.release_pages();
   return call;
 }

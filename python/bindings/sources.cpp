@@ -4,6 +4,7 @@
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -30,6 +31,16 @@ SourceAndOptions open_onnx(const nb::bytes& model, const nb::dict& external, con
                            Bytes::copy_of(view_of(nb::cast<nb::bytes>(data))));
   }
   return {interruptibly([&] { return std::make_shared<OnnxSource>(std::move(files)); }), options};
+}
+
+SourceAndOptions with_initializers(const SourceAndOptions& opened, nb::handle arrays) {
+  onnx::Files files = dynamic_cast<const OnnxSource&>(*opened.source).files();
+  each_entry(arrays, "initializers", [&](std::string_view name, nb::handle array) {
+    files.initializers[std::string(name)] =
+        BorrowedArray::to_read(array, "initializer", name).view().copy();
+  });
+  return {interruptibly([&] { return std::make_shared<OnnxSource>(std::move(files)); }),
+          opened.options};
 }
 
 nb::tuple check_source(const SourceAndOptions& opened) {
@@ -140,9 +151,12 @@ void bind_sources(nb::module_& module) {
       .def("check", check_source)
       .def("show", show_source, "stage"_a.none())
       .def("tune", tune_source)
+      .def("with_initializers", with_initializers)
       .def("compile", compile_to_python);
   module.def("open_path", open_path);
   module.def("open_onnx", open_onnx);
+  module.def("external_files",
+             [](nb::handle path) { return OnnxSource::external_files(to_path(path)); });
   module.def("operator_names", OnnxSource::operator_names);
 
   nb::class_<Compiled>(module, "Compiled")

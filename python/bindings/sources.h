@@ -15,7 +15,9 @@ struct SourceAndOptions {
 };
 
 // Python has a class for each way of being called.
-struct CompiledModel : Compiled {};
+struct CompiledModel : Compiled {
+  Ports ports = ports_of(*source);
+};
 struct CompiledKernel : Compiled {};
 
 /// A Model or a Kernel; or a bare Compiled for a language model, which only `bench` can use.

@@ -25,6 +25,7 @@ from tilewright._session import (
     SessionOptions,
     get_available_providers,
 )
+from tilewright._stand_in import replace_onnxruntime
 from tilewright._tools import bench, check, show
 from tilewright._warnings import PerformanceWarning
 
@@ -53,6 +54,7 @@ __all__ = [
     "load",
     "parse",
     "register_intrinsic",
+    "replace_onnxruntime",
     "show",
     "structural_equal",
 ]

@@ -5,8 +5,23 @@ from typing import overload
 from numpy.typing import ArrayLike
 
 from tilewright import _core
+from tilewright._hub import resolve
 from tilewright._modules import IRModule
 from tilewright._sources import ModelSource, Ops, Shapes, is_kernel, open_source, split_inputs
+
+
+def require_model_or_kernel(source: object) -> None:
+    if isinstance(source, str | os.PathLike):
+        kind = _core.kind_of(source)
+        if kind == _core.SourceKind.LANGUAGE_MODEL:
+            raise _core.Error(
+                f"'{os.fsdecode(source)}' is named or marked as a GGUF file. "
+                "Open it with LanguageModel"
+            )
+        if kind == _core.SourceKind.EXPORT:
+            raise _core.Error(
+                f"'{os.fsdecode(source)}' is a folder, not a regular file. For an export, use load"
+            )
 
 
 @overload
@@ -45,7 +60,8 @@ def compile(
 ) -> _core.Model | _core.Kernel:
     """Compile a kernel, or an ONNX model given as a path, as bytes or as an `onnx.ModelProto`.
 
-    A path that ends in ".py" is read as a kernel, and gives a `Kernel`.
+    A path that ends in ".py" is read as a kernel, and gives a `Kernel`. One of the form
+    "hf://OWNER/NAME/FILE" is downloaded from the Hugging Face Hub, with its external data.
 
     `threads` defaults to all that are available. `shapes` fixes the shapes of inputs, by name,
     that the model leaves open; otherwise one compilation serves every size. `winograd=False`
@@ -59,17 +75,8 @@ def compile(
     `tune` searches for that many seconds for faster kernels that give the same bits, and keeps them
     in the cache. It runs on `tune_inputs`, by name, and makes up those that are left out.
     """
-    if isinstance(source, str | os.PathLike):
-        kind = _core.kind_of(source)
-        if kind == _core.SourceKind.LANGUAGE_MODEL:
-            raise _core.Error(
-                f"'{os.fsdecode(source)}' is named or marked as a GGUF file. "
-                "Open it with LanguageModel"
-            )
-        if kind == _core.SourceKind.EXPORT:
-            raise _core.Error(
-                f"'{os.fsdecode(source)}' is a folder, not a regular file. For an export, use load"
-            )
+    source = resolve(source)
+    require_model_or_kernel(source)
     opened = open_source(
         source,
         threads=threads,

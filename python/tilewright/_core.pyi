@@ -32,6 +32,8 @@ class SourceKind(enum.Enum):
 
 _KernelRow = tuple[str, list[str], float, float, list[tuple[str, float]]]
 _Declared = list[tuple[str, str, list[int | str]]]
+_InFile = list[tuple[str, str, list[int | str] | None]]
+_Metadata = tuple[str, str, str, str, str, int, dict[str, str]]
 
 class Source:
     def check(self) -> tuple[_Declared, _Declared, list[str], str]: ...
@@ -39,6 +41,7 @@ class Source:
     def tune(
         self, seconds: float, arrays: Mapping[str, ArrayLike], numbers: Mapping[str, str], /
     ) -> None: ...
+    def with_initializers(self, arrays: Mapping[str, ArrayLike], /) -> Source: ...
     # A Model or a Kernel, as the source has it.
     def compile(self) -> Model | Any: ...
 
@@ -50,6 +53,16 @@ def open_path(path: _Path, options: Options, /) -> Source: ...
 def open_onnx(
     model: bytes, external: dict[bytes, bytes], name: bytes, options: Options, /
 ) -> Source: ...
+def external_files(path: _Path, /) -> set[str]: ...
+def declarations(source: Source, /) -> tuple[_InFile, _InFile, _InFile, _Metadata]: ...
+def run_for_session(
+    model: Model,
+    inputs: Mapping[str, Any],
+    out: Mapping[str, NDArray[Any]] | None,
+    poll: Callable[[], None] | None,
+    kernel_starts: list[tuple[list[str], float]] | None,
+    /,
+) -> dict[str, Any]: ...
 def source_of(compiled: Compiled, /) -> Source: ...
 def bench(
     compiled: Compiled,

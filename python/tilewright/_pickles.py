@@ -29,8 +29,25 @@ def model_1(
     winograd: bool,
     ops: Ops,
 ) -> _core.Model:
+    return model_2(model, external, name, target, threads, shapes, winograd, ops, {})
+
+
+def model_2(
+    model: bytes,
+    external: dict[bytes, bytes],
+    name: bytes,
+    target: str,
+    threads: int | None,
+    shapes: Shapes,
+    winograd: bool,
+    ops: Ops,
+    initializers: Mapping[str, ArrayLike],
+) -> _core.Model:
     options = _core.Options(target, threads, shapes, winograd, ops)
-    compiled: _core.Model = _core.open_onnx(model, external, name, options).compile()
+    source = _core.open_onnx(model, external, name, options)
+    if initializers:
+        source = source.with_initializers(initializers)
+    compiled: _core.Model = source.compile()
     return compiled
 
 

@@ -8,6 +8,7 @@ from typing import Protocol, SupportsIndex, runtime_checkable
 from numpy.typing import ArrayLike
 
 from tilewright import _core
+from tilewright._hub import resolve
 from tilewright._modules import IRModule
 
 
@@ -80,6 +81,7 @@ def open_source(
     context: int | None = None,
 ) -> _core.Source:
     options = make_options(target, threads, shapes, winograd, ops, context)
+    source = resolve(source)
     if is_kernel(source) and shapes:
         raise _core.Error("shapes= is for models. Write a kernel's sizes in its script")
     if is_kernel(source) and ops:

@@ -59,6 +59,7 @@ class ModuleBuilder {
   ModuleBuilder(const Graph& graph, const Target& target)
       : root_(graph),
         graph_(flatten_bodies(graph)),
+        readers_(find_readers(graph)),
         module_{target, {graph.inputs, graph.outputs}} {}
 
   Module build(KernelSet set) && {
@@ -146,10 +147,23 @@ class ModuleBuilder {
       if (const auto home = homes_.find(output); home != homes_.end())
         steps.insert(steps.end(), home->second.begin(), home->second.end());
     }
+    if (node.edit) allow_in_place(*node.edit, call);
     call.tag = std::ssize(module_.interface.calls);
     const Expr flops = substitute(count_flops(*node.body()), formulas_);
     module_.interface.calls.push_back({call.kernel, node.origins, flops, stage_names_of(call)});
     steps.push_back({std::move(call)});
+  }
+
+  void allow_in_place(const Edit& edit, Call& call) {
+    const size_t input = index_of(root_.inputs, edit.original);
+    const size_t output = index_of(root_.outputs, edit.result);
+    if (module_.target.gpu == nullptr && input < root_.inputs.size() &&
+        output < root_.outputs.size() && readers_[edit.original].size() == 1) {
+      module_.interface.in_place[output] = input;
+      call.edit = edit;
+    } else {
+      call.scalars = substitute(call.scalars, {{edit.is_in_place, 0}});
+    }
   }
 
   std::vector<std::string> stage_names_of(const Call& call) const {
@@ -204,6 +218,7 @@ class ModuleBuilder {
   const Graph& root_;
   /// The same with its bodies flattened, which numbers the nodes.
   Graph graph_;
+  std::map<Buffer, std::vector<size_t>> readers_;
   Module module_;
   std::vector<NodeCalls> calls_;
   /// The computed sizes that follow from the inputs' shapes, in terms of those.

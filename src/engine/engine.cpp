@@ -61,6 +61,7 @@ std::string emit(const Source& source, const std::string& language) {
 
 std::vector<NamedTensor> run(const Compiled& compiled, const GivenArguments& given) {
   require_stateless(*compiled.source);
+  compiled.source->require_numbers();
   const BoundArguments bound = bind_arguments(*compiled.model, compiled.source->prototype(), given);
   return concat(compiled.model->run(bound.arrays), bound.written);
 }
@@ -81,6 +82,7 @@ void export_to(const Source& source, const Options& options, const std::string& 
                const ExportOptions& how) {
   if (source.kind() == SourceKind::LanguageModel)
     fail("'{}' is a language model, and those cannot be exported", source.name());
+  source.require_numbers();
   ExportContent content{.name = choose_name(source, how.name),
                         .targets = choose_targets(options, how.targets)};
   if (source.prototype() != nullptr) content.prototype = *source.prototype();

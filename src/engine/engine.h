@@ -7,6 +7,7 @@
 #include "engine/export_source.h"
 #include "engine/kernel_source.h"
 #include "engine/onnx_source.h"
+#include "engine/ports.h"
 #include "engine/tuner.h"
 #include "ir/equality.h"
 #include "ir/printer.h"

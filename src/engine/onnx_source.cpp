@@ -1,8 +1,10 @@
 #include "engine/onnx_source.h"
 
+#include "engine/ports.h"
 #include "engine/variants.h"
 #include "graph/builder.h"
 #include "import/onnx/check.h"
+#include "import/onnx/external_data.h"
 #include "import/onnx/operator_names.h"
 #include "ir/printer.h"
 
@@ -13,9 +15,17 @@ std::vector<Bytes> list_of(const onnx::Files& files) {
   return concat({files.model}, map(files.external, [](const auto& entry) { return entry.second; }));
 }
 
+Digest digest_of_tensor(const Tensor& value) {
+  return digest_of_parts({value.type().name(),
+                          format_dims(value.dims()),
+                          {reinterpret_cast<const char*>(value.data()), value.byte_size()}});
+}
+
 Digest digest_of_files(const onnx::Files& files) {
   std::vector<std::string> parts = map(list_of(files), digest_of_file);
   for (const auto& [location, bytes] : files.external) parts.push_back(location);
+  for (const auto& [name, value] : files.initializers)
+    parts.insert(parts.end(), {name, digest_of_tensor(value)});
   return digest_of_parts({parts.begin(), parts.end()});
 }
 
@@ -30,12 +40,8 @@ Digest digest_of_variant(const Digest& usual, const onnx::Specialization& specia
   }
   for (const auto& [place, holds] : special.verdicts)
     parts.push_back(fmt::format("verdict {} {}", place, holds));
-  for (const auto& [name, value] : special.values) {
-    parts.insert(parts.end(), {"value",
-                               name,
-                               format_dims(value.dims()),
-                               {reinterpret_cast<const char*>(value.data()), value.byte_size()}});
-  }
+  for (const auto& [name, value] : special.values)
+    parts.insert(parts.end(), {"value", name, digest_of_tensor(value)});
   return digest_of_parts({parts.begin(), parts.end()});
 }
 
@@ -45,7 +51,16 @@ OnnxSource::OnnxSource(const std::string& path)
     : proto_(onnx::read_model(path)), digest_(digest_of_files(proto_.files)) {}
 
 OnnxSource::OnnxSource(onnx::Files files)
-    : proto_(onnx::parse_model(std::move(files))), digest_(digest_of_files(proto_.files)) {}
+    : proto_(onnx::parse_model(std::move(files))), digest_(digest_of_files(proto_.files)) {
+  for (const auto& [name, value] : proto_.files.initializers) {
+    if (std::ranges::count(proto_.graph.initializers, name, &onnx::TensorProto::name) == 0)
+      fail("a value is given for '{}', but the model has no such initializer", name);
+  }
+}
+
+std::set<std::string> OnnxSource::external_files(const std::string& path) {
+  return onnx::external_locations(onnx::read_model(path));
+}
 
 std::vector<std::string> OnnxSource::operator_names() { return onnx::operator_names(); }
 
@@ -66,6 +81,13 @@ Report OnnxSource::check(const Options& options) const {
   Report report{found.inputs, found.outputs, found.blockers};
   if (!found.deciding_inputs.empty())
     report.notes.push_back(format_section("compiled for each value of", found.deciding_inputs));
+  if (const auto open = onnx::inputs_of_any_rank(proto_, options.shapes); !open.empty())
+    report.notes.push_back(format_section("compiled for each rank of", open));
+  const std::vector<onnx::ValueInfo> declared = concat(inputs(), outputs());
+  if (const auto rich = filter(declared, is_rich); !rich.empty()) {
+    const auto describe = [](const onnx::ValueInfo& info) { return info.name + ": " + info.type; };
+    report.notes.push_back(format_section("in Python", map(rich, describe)));
+  }
   if (found.unchecked_nodes > 0) {
     report.notes.push_back(fmt::format(
         "Only the operators of {} more nodes were checked, since their inputs' shapes are unknown. "
@@ -77,6 +99,13 @@ Report OnnxSource::check(const Options& options) const {
 
 Graph OnnxSource::graph(const Options& options) const {
   return onnx::import_model(proto(), options.shapes, {}, options.ops);
+}
+
+void OnnxSource::require_numbers() const {
+  for (const onnx::ValueInfo& value : concat(inputs(), outputs())) {
+    if (value.has_strings())
+      fail("'{}' holds strings, which only Python can pass. Give the model numbers", value.name);
+  }
 }
 
 std::optional<Digest> OnnxSource::digest(const Options& options) const {
@@ -110,6 +139,7 @@ std::shared_ptr<const Model> OnnxSource::load(const Options& options) const {
   }
   const auto self = std::static_pointer_cast<const OnnxSource>(shared_from_this());
   return with_variants(interface, usual, onnx::inputs_with_defaults(proto_),
+                       onnx::inputs_of_any_rank(proto_, options.shapes),
                        [self, options](const onnx::Specialization& special) {
                          return self->load_variant(options, special);
                        });

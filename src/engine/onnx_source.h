@@ -17,6 +17,16 @@ class OnnxSource : public Source {
   /// Fails if a file has been written to since it was opened.
   const onnx::Files& files() const { return proto().files; }
   void release_pages() const;
+  // As the file declares them.
+  std::vector<onnx::ValueInfo> inputs() const { return onnx::required_inputs(proto_); }
+  std::vector<onnx::ValueInfo> optional_inputs() const {
+    return onnx::inputs_with_defaults(proto_);
+  }
+  const std::vector<onnx::ValueInfo>& outputs() const { return proto_.graph.outputs; }
+  const onnx::Metadata& metadata() const { return proto_.metadata; }
+  const onnx::Vocabulary& vocabulary() const { return proto_.vocabulary; }
+  /// The files of external data that the model at `path` names, whether or not they are there.
+  static std::set<std::string> external_files(const std::string& path);
   /// The built-in operators.
   static std::vector<std::string> operator_names();
 
@@ -25,6 +35,7 @@ class OnnxSource : public Source {
   Report check(const Options& options) const override;
   Graph graph(const Options& options) const override;
   std::optional<Digest> digest(const Options& options) const override;
+  void require_numbers() const override;
   /// Some calls of this model compile a variant first: see variants.h.
   std::shared_ptr<const Model> load(const Options& options) const override;
 

@@ -48,10 +48,12 @@ DeclaredShape as_declared(const Exprs& shape) {
 class Variants : public Model {
  public:
   Variants(Interface interface, std::shared_ptr<const Model> usual,
-           std::vector<onnx::ValueInfo> optional_inputs, VariantCompiler compiler)
+           std::vector<onnx::ValueInfo> optional_inputs,
+           std::vector<std::string> inputs_of_any_rank, VariantCompiler compiler)
       : Model(std::move(interface)),
         usual_(std::move(usual)),
         optional_inputs_(std::move(optional_inputs)),
+        of_any_rank_(std::move(inputs_of_any_rank)),
         compiler_(std::move(compiler)) {
     std::map<Expr, Extent> first_uses;
     for (size_t input = 0; input < inputs().size(); ++input) {
@@ -84,7 +86,8 @@ class Variants : public Model {
   void check_inputs(Inputs given) const override {
     for (size_t i = 0; i < inputs().size(); ++i) {
       TensorView view = given[i];
-      if (stands_for_scalar(inputs()[i], view)) view.dims = {};
+      if (stands_for_scalar(inputs()[i], view) || contains(of_any_rank_, inputs()[i]->name))
+        view.dims = {};
       check_input(inputs()[i], view);
     }
   }
@@ -125,11 +128,13 @@ class Variants : public Model {
       const bool is_usual = usual_ && special.shapes.empty() && special.verdicts.empty();
       std::shared_ptr<const Model> model = is_usual ? usual_ : find_or_compile(special, given);
       try {
+        if (trace != nullptr) trace->model = model;
         model->run(arguments, results, trace);
         return model;
       } catch (const WrongGuess& wrong) {
         // Inside a loop, both answers may be wrong.
         if (!special.verdicts.emplace(wrong.guess.place, !wrong.guess.holds).second) throw;
+        if (trace != nullptr) trace->points.clear();
         for (size_t i = 0; i < results.size(); ++i)
           results[i] = callers.empty() ? Tensor() : callers[i];
       }
@@ -143,7 +148,7 @@ class Variants : public Model {
     const auto agree = [&](const auto& pair) {
       return value_of(pair.first, given) == value_of(pair.second, given);
     };
-    return std::ranges::all_of(namesakes_, agree) &&
+    return of_any_rank_.empty() && std::ranges::all_of(namesakes_, agree) &&
            std::ranges::none_of(given.subspan(inputs().size()), &TensorView::data);
   }
 
@@ -153,7 +158,8 @@ class Variants : public Model {
     for (size_t i = 0; i < inputs().size(); ++i) {
       const Buffer& input = inputs()[i];
       const std::span<const int64_t> dims = given[i].dims;
-      shapes[input->name] = stands_for_scalar(input, given[i])
+      shapes[input->name] = contains(of_any_rank_, input->name) ? DeclaredShape(dims.size(), "")
+                            : stands_for_scalar(input, given[i])
                                 ? DeclaredShape(dims.begin(), dims.end())
                                 : names.settle(as_declared(input->shape), dims);
     }
@@ -216,6 +222,7 @@ class Variants : public Model {
 
   std::shared_ptr<const Model> usual_;
   std::vector<onnx::ValueInfo> optional_inputs_;
+  std::vector<std::string> of_any_rank_;
   /// The extents that share a name.
   std::vector<std::pair<Extent, Extent>> namesakes_;
   VariantCompiler compiler_;
@@ -229,10 +236,12 @@ class Variants : public Model {
 
 std::shared_ptr<Model> with_variants(Interface interface, std::shared_ptr<const Model> usual,
                                      std::vector<onnx::ValueInfo> optional_inputs,
+                                     std::vector<std::string> inputs_of_any_rank,
                                      VariantCompiler compiler) {
   interface.optional_inputs = map(optional_inputs, std::mem_fn(&onnx::ValueInfo::name));
   return std::make_shared<Variants>(std::move(interface), std::move(usual),
-                                    std::move(optional_inputs), std::move(compiler));
+                                    std::move(optional_inputs), std::move(inputs_of_any_rank),
+                                    std::move(compiler));
 }
 
 }  // namespace tw

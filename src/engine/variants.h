@@ -16,6 +16,7 @@ using VariantCompiler = std::function<std::shared_ptr<const Model>(const onnx::S
 /// most recently used. `usual` is null if every call needs a variant.
 std::shared_ptr<Model> with_variants(Interface interface, std::shared_ptr<const Model> usual,
                                      std::vector<onnx::ValueInfo> optional_inputs,
+                                     std::vector<std::string> inputs_of_any_rank,
                                      VariantCompiler compiler);
 
 }  // namespace tw

@@ -87,16 +87,27 @@ void Model::check_inputs(std::span<const TensorView> inputs) const {
   for (size_t i = 0; i < inputs.size(); ++i) check_input(interface_.inputs[i], inputs[i]);
 }
 
+bool Model::may_write(size_t output, std::span<const TensorView> inputs,
+                      std::span<const Tensor> outputs) const {
+  const TensorView own = TensorView::of(outputs[output]);
+  const auto clashes = [&](const TensorView& other) {
+    return own.data != nullptr && other.data != nullptr && overlaps(own, other);
+  };
+  const auto partner = interface_.in_place.find(output);
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    const bool is_in_place = partner != interface_.in_place.end() && partner->second == input &&
+                             inputs[input].data == own.data &&
+                             std::ranges::equal(inputs[input].dims, own.dims);
+    if (!is_in_place && clashes(inputs[input])) return false;
+  }
+  return std::ranges::none_of(outputs.first(output), clashes, TensorView::of);
+}
+
 void Model::check_overlaps(std::span<const TensorView> inputs,
                            std::span<const Tensor> outputs) const {
   ensure(outputs.size() == interface_.outputs.size(), "wrong number of outputs");
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i].data() == nullptr) continue;
-    const auto clashes = [&](const TensorView& other) {
-      return other.data != nullptr && overlaps(TensorView::of(outputs[i]), other);
-    };
-    if (std::ranges::any_of(inputs, clashes) ||
-        std::ranges::any_of(outputs.first(i), clashes, TensorView::of)) {
+    if (outputs[i].data() != nullptr && !may_write(i, inputs, outputs)) {
       fail("the array given for output '{}' overlaps an input or another output",
            interface_.outputs[i]->name);
     }

@@ -22,6 +22,8 @@ struct TensorView {
   Tensor copy() const;
 };
 
+class Model;
+
 /// When the kernel of the call with this tag started.
 struct TracePoint {
   int64_t tag = 0;
@@ -31,6 +33,8 @@ struct TracePoint {
 /// What a profiled call leaves, and where another thread can see how far it is.
 struct Trace {
   std::vector<TracePoint> points;
+  /// The variant that ran, if the tags are its own.
+  std::shared_ptr<const Model> model;
   /// The call that is running, and the stage of its kernel, or -1. Compiled code writes the stage.
   std::atomic<int64_t> tag = -1;
   int64_t stage = -1;
@@ -60,6 +64,11 @@ class Model {
   size_t output_position(std::string_view name) const;
   /// Puts tensors in the order of the inputs.
   std::vector<TensorView> arrange(const std::vector<NamedTensor>& named) const;
+
+  /// Whether the memory given for an output is clear of the inputs and of the earlier outputs, or
+  /// is exactly that of an input which it updates in place.
+  bool may_write(size_t output, std::span<const TensorView> inputs,
+                 std::span<const Tensor> outputs) const;
 
   /// The model that would run in this one's place, or null.
   virtual std::shared_ptr<const Model> variant_for(std::span<const TensorView> inputs) const;

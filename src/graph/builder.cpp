@@ -68,6 +68,12 @@ Buffer GraphBuilder::literal(DType type, const Dims& dims, const Exprs& elements
 }
 
 void GraphBuilder::output(const std::string& name, const Buffer& value) {
+  const auto edits_it = [&](const Node& node) { return node.edit && node.edit->result == value; };
+  if (value->name == name && !contains(graph_.outputs, value) &&
+      std::ranges::any_of(graph_.nodes, edits_it)) {
+    graph_.outputs.push_back(value);
+    return;
+  }
   // The copy gives the output its name and its layout. Fusion removes it wherever it can.
   const Definition copy = define(name, value->shape, [&](const Exprs& at) { return value[at]; });
   graph_.nodes.push_back(Node::make({}, copy.nest));
@@ -102,6 +108,13 @@ Buffer GraphBuilder::declare(DType type, const Exprs& shape) {
 void GraphBuilder::kernel(const Stmt& body) {
   graph_.nodes.push_back(Node::make({origin_}, body));
   graph_.nodes.back().is_procedure = blocks_in(body).empty();
+}
+
+void GraphBuilder::edit(const Buffer& original, const Buffer& result,
+                        const std::function<Stmt(const Expr& is_in_place)>& procedure) {
+  const Var is_in_place = make_size_var("is_in_place");
+  kernel(procedure(ne(is_in_place, 0)));
+  graph_.nodes.back().edit = {original, result, is_in_place};
 }
 
 Buffer GraphBuilder::add(const Definition& definition) {

@@ -62,6 +62,11 @@ class GraphBuilder {
   /// Adds any loop IR. The buffers that it writes and does not allocate become values. If it has no
   /// blocks, it is compiled as it is.
   void kernel(const Stmt& body);
+  /// Adds a procedure that makes `result` from `original`. It must not touch `original` if
+  /// `is_in_place`, which holds when a caller gives both the same memory. That is allowed if they
+  /// are an input that nothing else reads, and an output that keeps the result's name.
+  void edit(const Buffer& original, const Buffer& result,
+            const std::function<Stmt(const Expr& is_in_place)>& procedure);
 
   // These call their bodies to add nodes, perhaps more than once.
   using Arm = std::function<std::vector<Buffer>()>;

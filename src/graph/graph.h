@@ -44,6 +44,8 @@ struct Node {
   bool is_procedure = false;
   /// Whether its temporaries were values of the graph, so that none has a negative extent.
   bool is_fused = false;
+  /// Only a procedure has one.
+  std::optional<Edit> edit;
 
   /// Works out the inputs and outputs.
   static Node make(std::vector<std::string> origins, Work work);

@@ -18,6 +18,8 @@ Expr thresholded_relu(const Expr& x, double threshold);
 Expr elu(const Expr& x, double alpha);
 Expr celu(const Expr& x, double alpha);
 Expr selu(const Expr& x, double alpha, double gamma);
+inline constexpr double kSeluAlpha = 1.6732632423543772;
+inline constexpr double kSeluGamma = 1.0507009873554805;
 
 /// A line, clamped from 0 to 1.
 Expr hard_sigmoid(const Expr& x, double slope, double offset);

@@ -120,11 +120,12 @@ Standardized layer_norm(GraphBuilder& graph, const Buffer& x, const Axes& axes,
   return parts;
 }
 
-Buffer rms_norm(GraphBuilder& graph, const Buffer& x, const Axes& axes, const Buffer& gains,
-                double epsilon) {
+RmsNormed rms_norm(GraphBuilder& graph, const Buffer& x, const Axes& axes, const Buffer& gains,
+                   double epsilon) {
   const Buffer wide = in_accumulator_type(graph, x);
-  return elementwise(graph, {wide, rms_factors(graph, wide, axes, epsilon), gains},
-                     [&](const Exprs& v) { return cast(gains->type, v[0] * v[1]) * v[2]; });
+  const Buffer factors = rms_factors(graph, wide, axes, epsilon);
+  const auto scaled = [&](const Exprs& v) { return cast(gains->type, v[0] * v[1]) * v[2]; };
+  return {elementwise(graph, {wide, factors, gains}, scaled), factors};
 }
 
 MatrixRule rms_norm(StageGroup& stages, const MatrixRule& x, const Expr& rows, const Buffer& gains,

@@ -37,9 +37,14 @@ Buffer group_norm(GraphBuilder& graph, const Buffer& x, int64_t groups,
 Standardized layer_norm(GraphBuilder& graph, const Buffer& x, const Axes& axes,
                         const ScaleAndShift& weights, double epsilon);
 
-/// `x / sqrt(mean(x^2) + epsilon) * gains`, in the type of the gains, which broadcast.
-Buffer rms_norm(GraphBuilder& graph, const Buffer& x, const Axes& axes, const Buffer& gains,
-                double epsilon);
+struct RmsNormed {
+  /// `x * factors * gains`, in the type of the gains, which broadcast.
+  Buffer value;
+  /// `1 / sqrt(mean(x^2) + epsilon)`, with the reduced dimensions at extent 1.
+  Buffer factors;
+};
+RmsNormed rms_norm(GraphBuilder& graph, const Buffer& x, const Axes& axes, const Buffer& gains,
+                   double epsilon);
 /// The same for `rows` rows of float32, each as long as `gains`, as stages of a larger kernel.
 MatrixRule rms_norm(StageGroup& stages, const MatrixRule& x, const Expr& rows, const Buffer& gains,
                     double epsilon);

@@ -14,9 +14,13 @@ Stmt Procedure::body_of(const Action& action) {
 }
 
 Expr Procedure::variable(const Expr& initial) {
-  Expr place = current_.buffers.emplace_back("local", initial.type(), Exprs())[{}];
+  Expr place = array(initial.type(), {})[{}];
   set(place, initial);
   return place;
+}
+
+Buffer Procedure::array(DType type, const Exprs& shape) {
+  return current_.buffers.emplace_back("local", type, shape);
 }
 
 void Procedure::set(const Expr& place, const Expr& value) {
@@ -36,6 +40,14 @@ void Procedure::repeat(const Expr& count, const std::function<void(const Var&)>&
       make_stmt(For{.var = index, .range = {0, count}, .kind = kind, .body = inner}));
 }
 
+void Procedure::repeat_in_vectors(const Expr& count, int64_t lanes,
+                                  const std::function<void(const Expr&)>& body) {
+  repeat(count / lanes, [&](const Var& vector) {
+    repeat(lanes, [&](const Var& lane) { body(vector * lanes + lane); }, LoopKind::Vectorized);
+  });
+  repeat(count % lanes, [&](const Var& rest) { body(count / lanes * lanes + rest); });
+}
+
 void Procedure::for_each(const Exprs& shape, const std::function<void(const Exprs&)>& body) {
   if (shape.empty()) {
     body({});
@@ -47,21 +59,14 @@ void Procedure::for_each(const Exprs& shape, const std::function<void(const Expr
 }
 
 void Procedure::copy(const Buffer& from, const Buffer& to) {
-  constexpr int64_t kLanes = 16;
   if (to.rank() == 0) {
     set(to[{}], from[{}]);
     return;
   }
-  const Expr& width = to->shape.back();
   for_each(slice(to->shape, 0, to.rank() - 1), [&](const Exprs& row) {
-    const auto copy_one = [&](const Expr& column) {
+    repeat_in_vectors(to->shape.back(), kCopyLanes, [&](const Expr& column) {
       set(to[concat(row, {column})], from[concat(row, {column})]);
-    };
-    repeat(width / kLanes, [&](const Var& vector) {
-      repeat(
-          kLanes, [&](const Var& lane) { copy_one(vector * kLanes + lane); }, LoopKind::Vectorized);
     });
-    repeat(width % kLanes, [&](const Var& rest) { copy_one(width / kLanes * kLanes + rest); });
   });
 }
 

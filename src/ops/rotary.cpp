@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "ir/interpreter.h"
-#include "ops/axes.h"
+#include "ops/movement.h"
 
 namespace tw {
 namespace {
@@ -37,12 +37,21 @@ std::pair<Expr, Expr> turn_pair(const Expr& first, const Expr& second, const Buf
 }  // namespace
 
 Buffer rotate_heads(GraphBuilder& graph, const Buffer& x, const Buffer& cosines,
-                    const Buffer& sines, const Expr& count, bool pairs_neighbours) {
-  const Expr pairs = graph.simplify(count / 2);
+                    const Buffer& sines, bool pairs_neighbours) {
+  require_same_type({x, cosines, sines});
+  const Expr pairs = graph.unify(cosines->shape[2], sines->shape[2], "the numbers of angles");
+  const Expr count = graph.simplify(pairs * 2);
+  graph.require(le(count, x->shape[3]), "cannot rotate {} of {} features", {count, x->shape[3]});
+  const auto per_token = [&](const Buffer& table) {
+    const Exprs shape = {x->shape[0], x->shape[2], pairs};
+    require_broadcast_to(graph, table, shape, "each table of angles");
+    return expand(graph, table, shape);
+  };
+  const std::array tables = {per_token(cosines), per_token(sines)};
   return graph.compute(x->shape, [&](const Exprs& at) {
     const auto turned = [&](const Expr& pair, const Expr& first, const Expr& second) {
-      return turn_pair(x[with_items(at, {3}, {first})], x[with_items(at, {3}, {second})], cosines,
-                       sines, {at[0], at[2], pair});
+      return turn_pair(x[with_items(at, {3}, {first})], x[with_items(at, {3}, {second})], tables[0],
+                       tables[1], {at[0], at[2], pair});
     };
     const Expr& i = at[3];
     const Expr value = pairs_neighbours ? select(lt(i % 2, 1), turned(i / 2, i, i + 1).first,
@@ -51,6 +60,17 @@ Buffer rotate_heads(GraphBuilder& graph, const Buffer& x, const Buffer& cosines,
                                                  turned(i - pairs, i - pairs, i).second);
     return count == x->shape[3] ? value : select(lt(i, count), value, x[at]);
   });
+}
+
+Buffer rotate_heads_at(GraphBuilder& graph, const Buffer& x, const Buffer& cosines,
+                       const Buffer& sines, const Buffer& positions, bool pairs_neighbours) {
+  require_rank(positions, 2, 2, "the positions");
+  const auto rows = [&](const Buffer& table) {
+    require_rank(table, 2, 2, "each cache");
+    return gather(graph, table, positions, 0);
+  };
+  const Buffer own_cosines = rows(cosines);
+  return rotate_heads(graph, x, own_cosines, rows(sines), pairs_neighbours);
 }
 
 Expr Turns::apply(const Row& head, const Expr& token, const Expr& side, const Expr& pair) const {

@@ -7,11 +7,16 @@
 
 namespace tw {
 
-/// Turns the first `count` features of each head of `x`, which is (batch, heads, positions,
-/// features). The tables are (batch, positions, count / 2). Feature 2i turns with 2i + 1 if
-/// `pairs_neighbours`, and otherwise feature i with i + count / 2.
+/// Turns the first features of each head of `x`, which is (batch, heads, positions, features). The
+/// tables broadcast to (batch, positions, pairs). Feature 2i turns with 2i + 1 if
+/// `pairs_neighbours`, and otherwise feature i with i + pairs.
 Buffer rotate_heads(GraphBuilder& graph, const Buffer& x, const Buffer& cosines,
-                    const Buffer& sines, const Expr& count, bool pairs_neighbours);
+                    const Buffer& sines, bool pairs_neighbours);
+
+/// The same with tables of (positions, pairs). `positions` is (batch, positions), or broadcasts to
+/// it.
+Buffer rotate_heads_at(GraphBuilder& graph, const Buffer& x, const Buffer& cosines,
+                       const Buffer& sines, const Buffer& positions, bool pairs_neighbours);
 
 /// The turn of each pair of features, for each token of one call. The tables are (tokens, pairs).
 struct Turns {

@@ -70,6 +70,15 @@ struct Place {
   Expr offset = 0;
 };
 
+/// A kernel makes `result` from `original` by changing a part. A caller may give both the same
+/// memory, and the kernel then need not copy the rest.
+struct Edit {
+  Buffer original;
+  Buffer result;
+  /// 1 in such a call, and otherwise 0.
+  Var is_in_place;
+};
+
 struct Call {
   /// The kernel's position in its module.
   size_t kernel = 0;
@@ -77,6 +86,8 @@ struct Call {
   Exprs scalars;
   /// The number under which a profile lists this call.
   int64_t tag = 0;
+  /// Binds a symbol for the scalars.
+  std::optional<Edit> edit;
 };
 
 /// A name for whichever of two sizes or tensors control came from. No data is copied.

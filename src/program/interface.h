@@ -24,6 +24,8 @@ struct Interface {
   std::vector<std::string> optional_inputs;
   /// One for each piece of heavy work that stayed scalar.
   std::vector<std::string> warnings;
+  /// For some outputs, the input whose memory they may be given, to update it in place.
+  std::map<size_t, size_t> in_place;
 };
 
 /// What a caller of a kernel passes for one parameter.

@@ -87,7 +87,7 @@ Json encode_interface(const Interface& interface) {
               [](const CallInfo& call) {
                 return Json{call.kernel, call.origins, encode(call.flops), call.stages};
               }),
-          interface.warnings};
+          interface.warnings, interface.in_place};
 }
 
 class InterfaceDecoder {
@@ -100,7 +100,8 @@ class InterfaceDecoder {
                   return CallInfo{call.at(0), call.at(1), expression(call.at(2)), call.at(3)};
                 }),
             {},
-            json.at(3)};
+            json.at(3),
+            json.at(4)};
   }
 
  private:

@@ -135,6 +135,11 @@ class PlanEmitter : public Emitter {
 
   void emit_step(const Call& step) {
     if (++calls_ % kCallsBetweenStops == 0) stop_if_asked();
+    if (const std::optional<Edit>& edit = step.edit) {
+      vars[edit->is_in_place] = builder.CreateZExt(
+          builder.CreateICmpEQ(buffers.at(edit->original), buffers.at(edit->result)),
+          builder.getInt64Ty());
+    }
     std::vector<Value*> args = {function->getArg(0)};
     for (const Buffer& buffer : step.buffers) args.push_back(buffers.at(buffer));
     for (const Expr& scalar : step.scalars) args.push_back(emit(scalar));

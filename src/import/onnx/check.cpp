@@ -58,21 +58,23 @@ class Survey {
 
   /// Makes buffers for all that the file declares, together, so that they share their symbols.
   void declare_values(const PinnedShapes& shapes) {
-    const std::vector<ValueInfo> inputs = filter(graph_.inputs, [&](const ValueInfo& input) {
-      return std::ranges::count(graph_.initializers, input.name, &TensorProto::name) == 0;
-    });
+    const std::vector<ValueInfo> inputs = required_inputs(import_.model);
     std::vector<ValueInfo> usable = filter(
         inputs, [&](const ValueInfo& input) { return attempt([&] { declare({input}, shapes); }); });
     // A value of a foreign type is reported by the node that makes it.
     const size_t real_blockers = findings_.blockers.size();
     for (const ValueInfo& value : concat(graph_.value_infos, graph_.outputs)) {
-      if (attempt([&] { declare({value}, {}); })) usable.push_back(value);
+      if (value.shape && attempt([&] { declare({value}, {}); })) usable.push_back(value);
     }
     findings_.blockers.resize(real_blockers);
     for (const Buffer& value : declare(usable, shapes)) declared_.emplace(value->name, value);
+    for (const ValueInfo& value : usable) {
+      if (value.has_strings()) strings_.insert(value.name);
+    }
     for (const ValueInfo& input : inputs) {
+      if (declared_.contains(input.name)) findings_.inputs.push_back(declared_[input.name]);
+      if (!input.shape && !shapes.contains(input.name)) declared_.erase(input.name);
       stand_in(input.name);
-      if (!lost_.contains(input.name)) findings_.inputs.push_back(declared_[input.name]);
     }
   }
 
@@ -81,7 +83,8 @@ class Survey {
     const auto found = declared_.find(name);
     const auto define = [&] {
       const Buffer& value = found->second;
-      scope_.define(name, Value::of(import_.builder.input(name, value->type, value->shape)));
+      scope_.define(name, Value::of_labels(import_.builder.input(name, value->type, value->shape),
+                                           strings_.contains(name)));
     };
     if (found == declared_.end() || !attempt(define)) lost_.insert(name);
   }
@@ -108,6 +111,7 @@ class Survey {
   Scope scope_;
   Findings& findings_;
   std::map<std::string, Buffer> declared_;
+  std::set<std::string> strings_;
   /// The values of which not even the shape is known.
   std::set<std::string> lost_;
 };

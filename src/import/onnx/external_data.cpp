@@ -10,27 +10,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct LocationFinder {
-  std::set<std::string> locations;
-
-  void visit(const TensorProto& tensor) {
-    if (const auto location = external_location(tensor)) locations.insert(*location);
-  }
-
-  void visit(const std::map<std::string, Attribute>& attributes) {
-    for (const auto& [name, attribute] : attributes) {
-      if (const auto* tensor = std::get_if<TensorProto>(&attribute.value)) visit(*tensor);
-      if (const auto* body = std::get_if<std::shared_ptr<const GraphProto>>(&attribute.value))
-        visit(**body);
-    }
-  }
-
-  void visit(const GraphProto& graph) {
-    for (const TensorProto& tensor : graph.initializers) visit(tensor);
-    for (const NodeProto& node : graph.nodes) visit(node.attributes);
-  }
-};
-
 /// With every link followed.
 fs::path resolve(const fs::path& path) {
   std::error_code error;
@@ -61,14 +40,16 @@ Bytes map_location(const std::string& location, const fs::path& model_path) {
 
 }  // namespace
 
+std::set<std::string> external_locations(const ModelProto& model) {
+  std::set<std::string> locations;
+  walk_model(model, [&](const TensorProto& tensor) {
+    if (const auto location = external_location(tensor)) locations.insert(*location);
+  });
+  return locations;
+}
+
 void map_external_data(ModelProto& model, const std::string& model_path) {
-  LocationFinder finder;
-  finder.visit(model.graph);
-  for (const auto& [name, function] : model.functions) {
-    finder.visit(function.body);
-    finder.visit(function.defaults);
-  }
-  for (const std::string& location : finder.locations) {
+  for (const std::string& location : external_locations(model)) {
     try {
       model.files.external.emplace(location, map_location(location, model_path));
     } catch (const Error& error) {

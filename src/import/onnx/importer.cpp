@@ -1,6 +1,9 @@
 #include "import/onnx/importer.h"
 
+#include <utility>
+
 #include "arith/estimate.h"
+#include "import/onnx/ports.h"
 #include "import/onnx/scope.h"
 
 namespace tw::onnx {
@@ -13,14 +16,15 @@ const OperatorTable& operators() {
   static const OperatorTable all = [] {
     OperatorTable table;
     for (const auto& family :
-         {activation_operators,    algebra_operators,      arrangement_operators,
-          attention_operators,     elementwise_operators,  linear_attention_operators,
-          microsoft_operators,     movement_operators,     network_operators,
-          normalization_operators, ordered_operators,      packing_operators,
-          quantization_operators,  random_operators,       recurrent_operators,
-          reduction_operators,     resize_operators,       sampling_operators,
-          signal_operators,        source_operators,       traditional_operators,
-          block_weight_operators,  linear_family_operators}) {
+         {activation_operators,    algebra_operators,       arrangement_operators,
+          attention_operators,     elementwise_operators,   linear_attention_operators,
+          microsoft_operators,     movement_operators,      network_operators,
+          normalization_operators, ordered_operators,       packing_operators,
+          quantization_operators,  random_operators,        recurrent_operators,
+          reduction_operators,     resize_operators,        sampling_operators,
+          signal_operators,        source_operators,        traditional_operators,
+          block_weight_operators,  linear_family_operators, fused_attention_operators,
+          expert_operators,        rotary_operators}) {
       table.merge(family());
     }
     return table;
@@ -39,18 +43,18 @@ class Importer {
   Importer(const ModelProto& model, const PinnedShapes& shapes, const OperatorTable& table,
            const Specialization& special = {})
       : import_{model, table, GraphBuilder(special.verdicts)} {
-    const std::set<std::string> weights = initializer_names(model);
-    std::vector<ValueInfo> inputs = filter(
-        model.graph.inputs, [&](const ValueInfo& info) { return !weights.contains(info.name); });
-    pin_symbols(inputs, shapes);
+    declared_ = required_inputs(model);
+    pin_symbols(declared_, shapes);
     for (const ValueInfo& info : inputs_with_defaults(model)) {
-      if (special.shapes.contains(info.name)) inputs.push_back(info);
+      if (special.shapes.contains(info.name)) declared_.push_back(info);
     }
-    for (ValueInfo& info : inputs) {
-      if (const auto pinned = shapes.find(info.name); pinned != shapes.end())
-        info.shape.emplace(pinned->second.begin(), pinned->second.end());
-      if (special.shapes.contains(info.name)) info.shape = special.shapes.at(info.name);
-      inputs_.push_back(add_input(info));
+    for (const ValueInfo& input : declared_) {
+      for (ValueInfo& info : tensors_of_input(input)) {
+        if (const auto pinned = shapes.find(info.name); pinned != shapes.end())
+          info.shape.emplace(pinned->second.begin(), pinned->second.end());
+        if (special.shapes.contains(info.name)) info.shape = special.shapes.at(info.name);
+        inputs_.push_back(add_input(info));
+      }
     }
     if (model.graph.outputs.empty()) fail("the model has no outputs");
   }
@@ -61,27 +65,29 @@ class Importer {
     const GraphProto& graph = import_.model.graph;
     GraphBuilder& builder = import_.builder;
     Scope scope(import_, graph);
-    for (const Buffer& input : inputs_) {
+    const std::vector<Buffer> tensors = map(inputs_, [&](const Buffer& input) {
       const auto pinned = values.find(input->name);
-      scope.define(input->name, Value::of(pinned == values.end()
-                                              ? input
-                                              : builder.constant(input->name, pinned->second)));
+      return pinned == values.end() ? input : builder.constant(input->name, pinned->second);
+    });
+    size_t next = 0;
+    for (const ValueInfo& input : declared_) {
+      const size_t first = std::exchange(next, next + (input.is_container() ? 2 : 1));
+      scope.define(input.name, value_of_input(input, slice(tensors, first, next)));
     }
     const Values results = scope.run();
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (results[i].kind != Value::Kind::Tensor)
-        fail("output '{}' is not a tensor, and only tensors are supported", graph.outputs[i].name);
-      builder.output(graph.outputs[i].name, results[i].tensor());
-    }
+    for (size_t i = 0; i < results.size(); ++i) add_output(builder, graph.outputs[i], results[i]);
     return std::move(builder).finish();
   }
 
   Graph signature() {
-    const auto declare = [&](const ValueInfo& info) {
-      return Buffer(info.name, info.element_type == 0 ? kFloat32 : element_type(info.element_type),
-                    info.shape ? declared_shape(info, kFloat32) : Exprs());
-    };
-    return {inputs_, map(import_.model.graph.outputs, declare)};
+    std::vector<Buffer> outputs;
+    for (const ValueInfo& info : import_.model.graph.outputs) {
+      outputs.emplace_back(info.name,
+                           info.element_type == 0 ? kFloat32 : coded_type(info.element_type),
+                           info.shape ? declared_shape(info, kFloat32) : Exprs());
+      if (info.is_container()) outputs.emplace_back(second_tensor_name(info), kInt64, Exprs());
+    }
+    return {inputs_, outputs};
   }
 
  private:
@@ -110,15 +116,14 @@ class Importer {
   }
 
   Buffer add_input(const ValueInfo& info) {
-    if (info.element_type == 0)
-      fail("input '{}' is not a tensor, and only tensors are supported", info.name);
     const DType type = in_context(fmt::format("input '{}'", info.name),
-                                  [&] { return element_type(info.element_type); });
-    if (!info.shape)
-      fail(
-          "the model does not say how many dimensions input '{}' has. Give its shape when "
-          "compiling",
-          info.name);
+                                  [&] { return coded_type(info.element_type); });
+    if (!info.shape) {
+      throw NeedsInputValues(fmt::format("the model does not say how many dimensions input '{}' "
+                                         "has. Give its shape when compiling",
+                                         info.name),
+                             {});
+    }
     return import_.builder.input(info.name, type, declared_shape(info, type));
   }
 
@@ -139,6 +144,7 @@ class Importer {
   }
 
   Import import_;
+  std::vector<ValueInfo> declared_;
   std::vector<Buffer> inputs_;
   std::map<std::string, Expr> symbols_;
 };
@@ -174,6 +180,19 @@ bool is_anonymous(std::string_view extent) {
   return extent.empty() || extent == "?" || extent == "None" || extent == "-1";
 }
 
+std::vector<ValueInfo> required_inputs(const ModelProto& model) {
+  const std::set<std::string> weights = initializer_names(model);
+  return filter(model.graph.inputs,
+                [&](const ValueInfo& info) { return !weights.contains(info.name); });
+}
+
+std::vector<std::string> inputs_of_any_rank(const ModelProto& model, const PinnedShapes& shapes) {
+  const auto is_open = [&](const ValueInfo& info) {
+    return info.form == ValueInfo::Form::Tensor && !info.shape && !shapes.contains(info.name);
+  };
+  return map(filter(required_inputs(model), is_open), std::mem_fn(&ValueInfo::name));
+}
+
 std::vector<ValueInfo> inputs_with_defaults(const ModelProto& model) {
   const std::set<std::string> weights = initializer_names(model);
   return filter(model.graph.inputs,
@@ -200,11 +219,12 @@ std::vector<std::string> describe_unknown_operators(const ModelProto& model,
   return map(missing, [&](const auto& entry) {
     const NodeProto& first = *entry.second[0];
     const auto opset = model.opsets.find(first.domain);
+    const bool is_laid_out = first.domain == "com.microsoft.nchwc";
     return fmt::format(
-        "{}{}{}", label(first),
+        "{}{}{}{}", label(first),
         opset == model.opsets.end() ? "" : fmt::format(" of opset {}", opset->second),
-        entry.second.size() > 1 ? fmt::format(" and {} more like it", entry.second.size() - 1)
-                                : "");
+        entry.second.size() > 1 ? fmt::format(" and {} more like it", entry.second.size() - 1) : "",
+        is_laid_out ? " (laid out for one CPU: save the model with ORT_ENABLE_EXTENDED)" : "");
   });
 }
 
@@ -228,7 +248,9 @@ Graph import_model(const ModelProto& model, const PinnedShapes& shapes,
 }
 
 Graph declared_signature(const ModelProto& model, const PinnedShapes& shapes) {
-  return Importer(model, shapes, operators()).signature();
+  Specialization scalars;
+  for (const std::string& name : inputs_of_any_rank(model, shapes)) scalars.shapes[name];
+  return Importer(model, shapes, operators(), scalars).signature();
 }
 
 }  // namespace tw::onnx

@@ -13,7 +13,7 @@
 namespace tw::onnx {
 namespace {
 
-constexpr int kMaxGraphNesting = 64;
+constexpr int kMaxNesting = 64;
 
 /// Calls `on_field` for each field of the message with this number.
 template <class F>
@@ -49,25 +49,58 @@ TensorProto parse_sparse_tensor(std::string_view encoded) {
   return tensor;
 }
 
-ValueInfo parse_value_info(const Reader& message) {
-  ValueInfo info{last_string(message, 1)};
-  const auto add_extent = [&](const Reader& extent) {
+DeclaredShape parse_shape(const Reader& message) {
+  DeclaredShape shape;
+  each_message(message, 1, [&](const Reader& extent) {
     const std::optional<int64_t> value = last_integer(extent, 1);
     if (value >= 0) {
-      info.shape->emplace_back(*value);
+      shape.emplace_back(*value);
     } else {
-      info.shape->emplace_back(last_string(extent, 2));
+      shape.emplace_back(last_string(extent, 2));
     }
-  };
-  each_message(message, 2, [&](const Reader& type) {
-    each_message(type, 1, [&](const Reader& tensor) {
-      info.element_type = static_cast<int32_t>(last_integer(tensor, 1).value_or(0));
-      each_message(tensor, 2, [&](const Reader& shape) {
-        info.shape.emplace();
-        each_message(shape, 1, add_extent);
-      });
-    });
   });
+  return shape;
+}
+
+ValueInfo parse_type(const Reader& message, int depth) {
+  using enum ValueInfo::Form;
+  if (depth > kMaxNesting) fail("its types are nested more than {} deep", kMaxNesting);
+  ValueInfo info;
+  const auto code_in = [](const Reader& type) {
+    return static_cast<int32_t>(last_integer(type, 1).value_or(0));
+  };
+  const auto contents = [&](const Reader& type, std::uint32_t number) {
+    ValueInfo inner;
+    each_message(type, number, [&](const Reader& field) { inner = parse_type(field, depth + 1); });
+    return inner;
+  };
+  each_message(message, 1, [&](const Reader& tensor) {
+    info = {.form = Tensor, .element_type = code_in(tensor)};
+    info.type = fmt::format("tensor({})", element_type_name(info.element_type));
+    each_message(tensor, 2, [&](const Reader& shape) { info.shape = parse_shape(shape); });
+  });
+  each_message(message, 4, [&](const Reader& sequence) {
+    info = contents(sequence, 1);
+    info.form = info.form == Tensor ? Sequence : info.form == Map ? Maps : Other;
+    info.type = fmt::format("seq({})", info.type);
+  });
+  each_message(message, 5, [&](const Reader& entries) {
+    info = contents(entries, 2);
+    info.form = info.form == Tensor ? Map : Other;
+    info.key_type = code_in(entries);
+    info.type = fmt::format("map({},{})", element_type_name(info.key_type), info.type);
+  });
+  each_message(message, 9, [&](const Reader& optional) {
+    info = {.type = fmt::format("optional({})", contents(optional, 1).type)};
+  });
+  if (info.form != Tensor) info.shape.reset();
+  return info;
+}
+
+ValueInfo parse_value_info(const Reader& message) {
+  ValueInfo info;
+  each_message(message, 2, [&](const Reader& type) { info = parse_type(type, 0); });
+  info.name = last_string(message, 1);
   return info;
 }
 
@@ -141,7 +174,7 @@ NodeProto parse_node(Reader message, int depth) {
 }
 
 GraphProto parse_graph(Reader message, int depth) {
-  if (depth > kMaxGraphNesting) fail("its graphs are nested more than {} deep", kMaxGraphNesting);
+  if (depth > kMaxNesting) fail("its graphs are nested more than {} deep", kMaxNesting);
   GraphProto graph;
   while (message.next()) {
     switch (message.tag_and_type()) {
@@ -185,6 +218,36 @@ void add_function(ModelProto& model, const Reader& message) {
   model.opsets.emplace(domain, 1);
 }
 
+Metadata parse_metadata(const Reader& message) {
+  Metadata about{last_string(message, 2), last_string(message, 4), last_string(message, 6)};
+  about.version = last_integer(message, 5);
+  each_message(message, 7, [&](const Reader& graph) {
+    about.graph_name = last_string(graph, 2);
+    about.graph_description = last_string(graph, 10);
+  });
+  each_message(message, 14, [&](const Reader& entry) {
+    about.entries[last_string(entry, 1)] = last_string(entry, 2);
+  });
+  return about;
+}
+
+/// The attributes that hold data have "string" in their names, unlike those that choose a mode.
+Vocabulary collect_strings(const ModelProto& model) {
+  std::vector<std::string_view> words = {kDefaultString};
+  const auto add = [&](const auto& more) { words.insert(words.end(), more.begin(), more.end()); };
+  walk_model(
+      model,
+      [&](const TensorProto& tensor) {
+        if (const auto strings = strings_in(tensor)) add(*strings);
+      },
+      [&](const std::string& name, const Attribute& attribute) {
+        if (name.find("string") == std::string::npos) return;
+        if (const auto* one = std::get_if<std::string>(&attribute.value)) words.emplace_back(*one);
+        if (const auto* many = std::get_if<std::vector<std::string>>(&attribute.value)) add(*many);
+      });
+  return Vocabulary(std::move(words));
+}
+
 ModelProto parse(Files files, const std::string& what) {
   ModelProto model{std::move(files)};
   const std::string_view view = model.files.model.view;
@@ -203,6 +266,8 @@ ModelProto parse(Files files, const std::string& what) {
       model.opsets[domain_name(last_string(opset, 1))] = last_integer(opset, 2).value_or(0);
     });
     each_message(message, 25, [&](const Reader& function) { add_function(model, function); });
+    model.metadata = parse_metadata(message);
+    model.vocabulary = collect_strings(model);
   } catch (const protozero::end_of_buffer_exception&) {
     reject("it ends in the middle of a field, so it is truncated or in another format");
   } catch (const protozero::exception&) {
@@ -218,6 +283,29 @@ ModelProto parse(Files files, const std::string& what) {
 }  // namespace
 
 std::string domain_name(const std::string& written) { return written == "ai.onnx" ? "" : written; }
+
+void walk_model(const ModelProto& model, const std::function<void(const TensorProto&)>& on_tensor,
+                const std::function<void(const std::string&, const Attribute&)>& on_attribute) {
+  std::vector graphs = {&model.graph};
+  const auto visit = [&](const std::map<std::string, Attribute>& attributes) {
+    for (const auto& [name, attribute] : attributes) {
+      if (on_attribute) on_attribute(name, attribute);
+      if (const auto* tensor = std::get_if<TensorProto>(&attribute.value)) on_tensor(*tensor);
+      if (const auto* body = std::get_if<std::shared_ptr<const GraphProto>>(&attribute.value))
+        graphs.push_back(body->get());
+    }
+  };
+  for (const auto& [name, function] : model.functions) {
+    graphs.push_back(&function.body);
+    visit(function.defaults);
+  }
+  while (!graphs.empty()) {
+    const GraphProto& graph = *graphs.back();
+    graphs.pop_back();
+    std::ranges::for_each(graph.initializers, on_tensor);
+    for (const NodeProto& node : graph.nodes) visit(node.attributes);
+  }
+}
 
 ModelProto read_model(const std::string& path) {
   ModelProto model =

@@ -3,10 +3,12 @@
 // The parts of an ONNX file that we use. Text and tensor data point into the file's bytes.
 
 #include <array>
+#include <functional>
 #include <map>
 #include <optional>
 #include <variant>
 
+#include "import/onnx/vocabulary.h"
 #include "support/files.h"
 #include "support/tensor.h"
 
@@ -23,12 +25,25 @@ struct TensorProto {
 /// An extent is a number, a name, or an empty name.
 using DeclaredShape = std::vector<std::variant<int64_t, std::string>>;
 
+/// The code of the element type.
+inline constexpr int32_t kStringType = 8;
+
 struct ValueInfo {
+  /// Maps is a sequence of maps.
+  enum class Form : std::uint8_t { Other, Tensor, Sequence, Map, Maps };
+
   std::string name;
-  /// Zero unless the value is a tensor.
+  Form form = Form::Other;
+  /// Of a tensor, of a sequence's tensors, or of a map's values. Zero if the file omits it.
   int32_t element_type = 0;
-  /// Absent if even the rank is unknown.
+  int32_t key_type = 0;
+  /// Of a tensor. Absent if even the rank is unknown.
   std::optional<DeclaredShape> shape;
+  /// As ONNX spells it, such as "seq(map(int64,tensor(float)))".
+  std::string type;
+
+  bool has_strings() const { return element_type == kStringType || key_type == kStringType; }
+  bool is_container() const { return form > Form::Tensor; }
 };
 
 struct GraphProto;
@@ -76,10 +91,26 @@ struct Files {
   std::map<std::string, Bytes> external;
   /// The model's file name, without its ending.
   std::string name;
+  /// In place of the main graph's initializers of these names.
+  std::map<std::string, Tensor> initializers;
+};
+
+/// What a file says about itself.
+struct Metadata {
+  std::string producer;
+  std::string domain;
+  std::string description;
+  std::string graph_name;
+  std::string graph_description;
+  std::optional<int64_t> version;
+  std::map<std::string, std::string> entries;
 };
 
 struct ModelProto {
   Files files;
+  Metadata metadata;
+  /// All the strings in its tensors and tables. See vocabulary.h.
+  Vocabulary vocabulary;
   /// Why a location of external data could not be opened. It is an error only if it is needed.
   std::map<std::string, std::string> missing_files;
   /// The version of each domain.
@@ -96,12 +127,22 @@ std::string domain_name(const std::string& written);
 ModelProto read_model(const std::string& path);
 ModelProto parse_model(Files files);
 
+/// Visits the tensors and the attributes of the graph, of its subgraphs and of the functions.
+void walk_model(const ModelProto& model, const std::function<void(const TensorProto&)>& on_tensor,
+                const std::function<void(const std::string&, const Attribute&)>& on_attribute = {});
+
+/// The elements, if it is a tensor of strings.
+std::optional<std::vector<std::string_view>> strings_in(const TensorProto& proto);
 /// The file that holds the tensor's data, unless the model itself does.
 std::optional<std::string> external_location(const TensorProto& proto);
 
 /// Fails on a type that we do not have.
 DType element_type(int64_t code);
-/// The result keeps alive whatever it points into.
+/// The same, with the type of their codes for strings.
+inline DType coded_type(int64_t code) { return code == kStringType ? kInt64 : element_type(code); }
+/// ONNX's name, such as "double".
+std::string element_type_name(int64_t code);
+/// The result keeps alive whatever it points into. Strings become their codes.
 Tensor decode_tensor(const TensorProto& proto, const ModelProto& model);
 
 }  // namespace tw::onnx

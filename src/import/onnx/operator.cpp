@@ -36,6 +36,14 @@ const Buffer& NodeView::input(size_t position) const {
   return inputs_[position];
 }
 
+Buffer NodeView::optional_input(size_t position) const {
+  return has_input(position) ? inputs_[position] : Buffer();
+}
+
+std::string NodeView::output_name(size_t position) const {
+  return position < output_count() ? node_.outputs[position] : "";
+}
+
 std::vector<Buffer> NodeView::inputs() const {
   return map(axis_range(0, std::max<size_t>(inputs_.size(), 1)),
              [&](size_t position) { return input(position); });
@@ -83,6 +91,19 @@ Tensor NodeView::tensor(const std::string& attribute) {
 std::vector<std::string> NodeView::texts(const std::string& attribute,
                                          std::vector<std::string> fallback) {
   return get(attribute, std::optional(std::move(fallback)), "a list of strings");
+}
+
+int64_t NodeView::code(const std::string& attribute, std::optional<std::string> fallback) {
+  return model_.vocabulary.code_of(text(attribute, std::move(fallback)));
+}
+
+Dims NodeView::codes(const std::string& attribute) {
+  return map(get<std::vector<std::string>>(attribute, {}, "a list of strings"),
+             [&](const std::string& word) { return model_.vocabulary.code_of(word); });
+}
+
+bool NodeView::is_tensor_of_strings(const std::string& attribute) {
+  return strings_in(get<TensorProto>(attribute, {}, "a tensor")).has_value();
 }
 
 const GraphProto& NodeView::subgraph(const std::string& attribute) {

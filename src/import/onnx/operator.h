@@ -38,9 +38,13 @@ class NodeView {
   /// For inputs that are reached by another way.
   void allow_inputs(size_t count) const { inputs_taken_ = std::max(inputs_taken_, count); }
   const Buffer& input(size_t position) const;
+  /// Null if it is absent.
+  Buffer optional_input(size_t position) const;
   /// All of them; there must be at least one.
   std::vector<Buffer> inputs() const;
   size_t output_count() const { return node_.outputs.size(); }
+  /// Empty if the file leaves that output out.
+  std::string output_name(size_t position) const;
 
   bool has(const std::string& attribute) const { return node_.attributes.contains(attribute); }
   /// Without a fallback, the attribute is required.
@@ -52,6 +56,10 @@ class NodeView {
                            std::optional<std::vector<float>> fallback = {});
   Tensor tensor(const std::string& attribute);
   std::vector<std::string> texts(const std::string& attribute, std::vector<std::string> fallback);
+  /// The codes of strings.
+  int64_t code(const std::string& attribute, std::optional<std::string> fallback = {});
+  Dims codes(const std::string& attribute);
+  bool is_tensor_of_strings(const std::string& attribute);
   const GraphProto& subgraph(const std::string& attribute);
   void ignore(const std::string& attribute) { read_.insert(attribute); }
 
@@ -96,6 +104,8 @@ OperatorTable arrangement_operators();
 OperatorTable attention_operators();
 OperatorTable block_weight_operators();
 OperatorTable elementwise_operators();
+OperatorTable expert_operators();
+OperatorTable fused_attention_operators();
 OperatorTable linear_attention_operators();
 OperatorTable linear_family_operators();
 OperatorTable microsoft_operators();
@@ -109,6 +119,7 @@ OperatorTable recurrent_operators();
 OperatorTable random_operators();
 OperatorTable reduction_operators();
 OperatorTable resize_operators();
+OperatorTable rotary_operators();
 OperatorTable sampling_operators();
 OperatorTable signal_operators();
 OperatorTable source_operators();

@@ -2,6 +2,7 @@
 
 #include "import/onnx/importer.h"
 #include "import/onnx/operator_names.h"
+#include "import/onnx/strings.h"
 #include "support/progress.h"
 
 namespace tw::onnx {
@@ -22,6 +23,8 @@ const StructureTable& structure_operators() {
     StructureTable table = control_operators();
     table.merge(flex_attention_operators());
     table.merge(sequence_operators());
+    table.merge(encoder_operators());
+    table.merge(predictor_operators());
     return table;
   }();
   return all;
@@ -140,9 +143,13 @@ Value Scope::lookup(const std::string& name) const {
     return outer_->lookup(name);
   }
   Buffer& decoded = import_->initializers[tensor->second->encoded.data()];
-  if (!decoded)
-    decoded = import_->builder.constant(name, decode_tensor(*tensor->second, import_->model));
-  return Value::of(decoded);
+  if (!decoded) {
+    const std::map<std::string, Tensor>& given = import_->model.files.initializers;
+    const bool is_given = graph_ == &import_->model.graph && given.contains(name);
+    decoded = import_->builder.constant(
+        name, is_given ? given.at(name) : decode_tensor(*tensor->second, import_->model));
+  }
+  return Value::of_labels(decoded, strings_in(*tensor->second).has_value());
 }
 
 Values Scope::call(const GraphProto& body, const Values& arguments, const NodePlace& place) const {
@@ -218,10 +225,18 @@ Values Scope::translate(const NodeProto& node) {
     return inputs;
   Values results;
   if (const auto plain = import_->operators.find(name); plain != import_->operators.end()) {
-    if (std::ranges::any_of(inputs, &Value::is_sequence))
-      fail("it takes tensors, but is given a sequence");
-    results = map(plain->second(view).values, Value::of);
+    for (const Value& input : inputs) {
+      if (input.is_sequence() || input.is_map())
+        fail("it takes tensors, but is given {}", input.description());
+    }
+    const bool are_strings = gives_strings(node, inputs);
+    results = map(plain->second(view).values,
+                  [&](const Buffer& result) { return Value::of_labels(result, are_strings); });
   } else if (structure_operators().contains(name)) {
+    for (const Value& input : inputs) {
+      if ((input.has_strings || input.is_map()) && !encoder_operators().contains(name))
+        fail("it is given {}, which it does not support", input.description());
+    }
     results = structure_operators().at(name)(view, inputs, *this);
   } else {
     return call_function(*find_function(import_->model, node), node, inputs, view.place);

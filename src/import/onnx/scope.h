@@ -46,12 +46,14 @@ class Scope {
   std::map<std::string, Value> values_;
 };
 
-/// Operators that have subgraphs, or take or give values other than tensors. The view shows only
-/// the inputs that are tensors.
+/// Operators that have subgraphs, or take or give values other than tensors of numbers. The view
+/// shows only the inputs that are tensors.
 using StructureTranslator = std::function<Values(NodeView&, const Values& inputs, const Scope&)>;
 using StructureTable = std::map<std::string, StructureTranslator>;
 StructureTable control_operators();
+StructureTable encoder_operators();
 StructureTable flex_attention_operators();
+StructureTable predictor_operators();
 StructureTable sequence_operators();
 
 using ArmTranslator = std::function<Values(const GraphProto&, const NodePlace&)>;

@@ -16,6 +16,7 @@ struct Fields {
   std::vector<float> floats;
   std::vector<double> doubles;
   std::vector<int64_t> integers;
+  std::vector<std::string_view> strings;
   std::map<std::string, std::string> external;
   bool is_external = false;
 };
@@ -48,6 +49,7 @@ Fields read_fields(std::string_view encoded) {
       case bytes_field(7):
       case varint_field(11):
       case bytes_field(11): append_values(message, fields.integers); break;
+      case bytes_field(6): fields.strings.push_back(get_bytes(message)); break;
       case bytes_field(9): fields.raw = get_bytes(message); break;
       case double_field(10):
       case bytes_field(10): append_values(message, fields.doubles); break;
@@ -114,6 +116,11 @@ Tensor decode_nibbles(DType type, const Fields& fields, const ModelProto& model)
 }
 
 Tensor decode(const Fields& fields, const ModelProto& model) {
+  if (fields.type == kStringType) {
+    const auto code = [&](std::string_view word) { return model.vocabulary.code_of(word); };
+    return from_values(kInt64, fields.dims, map(fields.strings, code),
+                       static_cast<size_t>(checked_byte_size(kInt64, fields.dims)));
+  }
   const DType type = element_type(fields.type);
   if (type.bits < 8) return decode_nibbles(type, fields, model);
   const auto size = static_cast<size_t>(checked_byte_size(type, fields.dims));
@@ -167,35 +174,44 @@ Tensor densify(const Tensor& values, std::string_view sparse, const ModelProto& 
   return dense;
 }
 
+struct ElementType {
+  std::string_view name;
+  std::optional<DType> ours;
+};
+
+/// Null for a code that ONNX does not have.
+const ElementType* find_element_type(int64_t code) {
+  // clang-format off
+  static const std::vector<ElementType> by_code = {
+      {"undefined"}, {"float", kFloat32}, {"uint8", kUInt8}, {"int8", kInt8}, {"uint16", kUInt16},
+      {"int16", kInt16}, {"int32", kInt32}, {"int64", kInt64}, {"string"}, {"bool", kBool},
+      {"float16", kFloat16}, {"double", kFloat64}, {"uint32", kUInt32}, {"uint64", kUInt64},
+      {"complex64"}, {"complex128"}, {"bfloat16", kBFloat16}, {"float8e4m3fn", kFloat8E4M3FN},
+      {"float8e4m3fnuz", kFloat8E4M3FNUZ}, {"float8e5m2", kFloat8E5M2},
+      {"float8e5m2fnuz", kFloat8E5M2FNUZ}, {"uint4", kUInt4}, {"int4", kInt4}, {"float4e2m1"},
+      {"float8e8m0"}, {"uint2"}, {"int2"}};
+  // clang-format on
+  return code >= 0 && code < std::ssize(by_code) ? &by_code[code] : nullptr;
+}
+
 }  // namespace
 
 DType element_type(int64_t code) {
-  static const std::map<int64_t, DType> known = {{1, kFloat32},
-                                                 {2, kUInt8},
-                                                 {3, kInt8},
-                                                 {4, kUInt16},
-                                                 {5, kInt16},
-                                                 {6, kInt32},
-                                                 {7, kInt64},
-                                                 {9, kBool},
-                                                 {10, kFloat16},
-                                                 {11, kFloat64},
-                                                 {12, kUInt32},
-                                                 {13, kUInt64},
-                                                 {16, kBFloat16},
-                                                 {17, kFloat8E4M3FN},
-                                                 {18, kFloat8E4M3FNUZ},
-                                                 {19, kFloat8E5M2},
-                                                 {20, kFloat8E5M2FNUZ},
-                                                 {21, kUInt4},
-                                                 {22, kInt4}};
-  static const std::map<int64_t, std::string_view> foreign = {
-      {0, "undefined"},   {8, "string"},      {14, "complex64"}, {15, "complex128"},
-      {23, "float4e2m1"}, {24, "float8e8m0"}, {25, "uint2"},     {26, "int2"}};
-  if (const auto found = known.find(code); found != known.end()) return found->second;
-  if (const auto found = foreign.find(code); found != foreign.end())
-    fail("the element type {} is not supported", found->second);
-  fail("the element type number {} is not supported", code);
+  const ElementType* type = find_element_type(code);
+  if (type != nullptr && type->ours) return *type->ours;
+  fail("the element type {} is not supported", element_type_name(code));
+}
+
+std::string element_type_name(int64_t code) {
+  const ElementType* type = find_element_type(code);
+  return type != nullptr ? std::string(type->name) : fmt::format("number {}", code);
+}
+
+std::optional<std::vector<std::string_view>> strings_in(const TensorProto& proto) {
+  Reader message(proto.encoded.data(), proto.encoded.size());
+  if (!message.next(2, protozero::pbf_wire_type::varint) || message.get_int64() != kStringType)
+    return std::nullopt;
+  return read_fields(proto.encoded).strings;
 }
 
 std::optional<std::string> external_location(const TensorProto& proto) {

@@ -20,15 +20,23 @@ Value Value::of_list(const List& list) {
   return {Kind::List, {list.items, list.extents}, list.ragged};
 }
 
+std::string_view Value::description() const {
+  switch (kind) {
+    case Kind::Nothing: return "nothing";
+    case Kind::Tensor: return has_strings ? "a tensor of strings" : "a tensor";
+    case Kind::Map: return "a map";
+    case Kind::Maps: return "a sequence of maps";
+    default: return "a sequence";
+  }
+}
+
 const Buffer& Value::tensor() const {
-  if (kind != Kind::Tensor)
-    fail("a tensor is needed, but {} is given", is_sequence() ? "a sequence" : "nothing");
+  if (kind != Kind::Tensor) fail("a tensor is needed, but {} is given", description());
   return tensors[0];
 }
 
 const std::vector<Buffer>& Value::items() const {
-  if (!is_sequence())
-    fail("a sequence is needed, but {} is given", kind == Kind::Tensor ? "a tensor" : "nothing");
+  if (!is_sequence()) fail("a sequence is needed, but {} is given", description());
   ensure(kind == Kind::Sequence, "the items of a list are not known");
   return tensors;
 }
@@ -67,7 +75,7 @@ Values unflatten(Values outline, const std::vector<Buffer>& tensors) {
 }
 
 bool have_one_outline(const Value& a, const Value& b) {
-  return a.kind == b.kind && a.ragged == b.ragged &&
+  return a.kind == b.kind && a.ragged == b.ragged && a.has_strings == b.has_strings &&
          std::ranges::equal(a.tensors, b.tensors, have_one_type_and_rank);
 }
 

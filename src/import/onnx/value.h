@@ -7,19 +7,28 @@
 namespace tw::onnx {
 
 /// A sequence is taken apart while the graph is built if its length is known, and is a List if not.
-/// An optional is its content, or else nothing.
+/// An optional is its content, or else nothing. A Map is a vector of values and one of keys, and
+/// Maps are a row of values for each, and the keys that they share.
 struct Value {
-  enum class Kind : std::uint8_t { Nothing, Tensor, Sequence, List };
+  enum class Kind : std::uint8_t { Nothing, Tensor, Sequence, List, Map, Maps };
   Kind kind = Kind::Nothing;
   std::vector<Buffer> tensors;
   /// Of a List.
   Axes ragged;
+  /// Whether a tensor's elements, or a map's keys, are the codes of strings.
+  bool has_strings = false;
 
   static Value of(const Buffer& tensor) { return {Kind::Tensor, {tensor}}; }
+  static Value of_labels(const Buffer& tensor, bool are_strings) {
+    return {Kind::Tensor, {tensor}, {}, are_strings};
+  }
   static Value sequence(std::vector<Buffer> items) { return {Kind::Sequence, std::move(items)}; }
   static Value of_list(const List& list);
 
   bool is_sequence() const { return kind == Kind::Sequence || kind == Kind::List; }
+  bool is_map() const { return kind >= Kind::Map; }
+  /// Such as "a sequence".
+  std::string_view description() const;
   // These fail on a value of another kind.
   const Buffer& tensor() const;
   const std::vector<Buffer>& items() const;

@@ -21,8 +21,8 @@ Expr gelu_of(NodeView& node, X x) {
 }
 
 Outputs selu_of(NodeView& node) {
-  const double alpha = node.real("alpha", 1.6732632423543772);
-  const double gamma = node.real("gamma", 1.0507009873554805);
+  const double alpha = node.real("alpha", kSeluAlpha);
+  const double gamma = node.real("gamma", kSeluGamma);
   return apply_unary(node, [&](X x) { return selu(x, alpha, gamma); });
 }
 

@@ -1,6 +1,6 @@
 // Matrix products and determinants.
 
-#include "import/onnx/operator.h"
+#include "import/onnx/operators/network.h"
 #include "ops/determinant.h"
 #include "ops/einsum.h"
 #include "ops/matmul.h"
@@ -8,10 +8,17 @@
 namespace tw::onnx {
 namespace {
 
-Outputs gemm_of(NodeView& node) {
+Outputs grouped_matmul_of(NodeView& node) {
+  return grouped_matmul(node.graph, node.input(0), node.input(1), node.input(2),
+                        node.optional_input(3), node.integer("transB", 0) != 0);
+}
+
+}  // namespace
+
+Buffer gemm_of(NodeView& node) {
   if (node.opset < 29) require_rank(node.input(0), 2, 2, "the first matrix");
   require_rank(node.input(1), 2, 2, "the second matrix");
-  const Buffer addend = node.has_input(2) ? node.input(2) : Buffer();
+  const Buffer addend = node.optional_input(2);
   node.ignore("beta");
   return gemm(node.graph, node.input(0), node.input(1), addend,
               {.transposes_a = node.integer("transA", 0) != 0,
@@ -19,14 +26,6 @@ Outputs gemm_of(NodeView& node) {
                .alpha = node.real("alpha", 1),
                .beta = addend ? node.real("beta", 1) : 0});
 }
-
-Outputs grouped_matmul_of(NodeView& node) {
-  return grouped_matmul(node.graph, node.input(0), node.input(1), node.input(2),
-                        node.has_input(3) ? node.input(3) : Buffer(),
-                        node.integer("transB", 0) != 0);
-}
-
-}  // namespace
 
 OperatorTable algebra_operators() {
   return {

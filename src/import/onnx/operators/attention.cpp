@@ -1,11 +1,10 @@
-// Attention and rotary position embeddings.
+// The attention operators of ONNX itself.
 
 #include "ops/attention/attention.h"
 
 #include "import/onnx/scope.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
-#include "ops/rotary.h"
 
 namespace tw::onnx {
 namespace {
@@ -91,40 +90,9 @@ Values flex_attention(NodeView& node, const Values& /*inputs*/, const Scope& sco
   return {Value::of(convert(graph, y, node.input(2)->type))};
 }
 
-Outputs rotary_embedding(NodeView& node) {
-  GraphBuilder& graph = node.graph;
-  const Buffer& input = node.input(0);
-  require_rank(input, 3, 4, "the input");
-  require_same_type({input, node.input(1), node.input(2)});
-  node.ignore("num_heads");
-  const Buffer x = input.rank() == 3 ? split_heads(graph, input, node.integer("num_heads")) : input;
-  const int64_t stated = node.integer("rotary_embedding_dim", 0);
-  const Expr rotated = stated == 0 ? x->shape[3] : stated;
-  graph.require(le(0, rotated) & le(rotated, x->shape[3]) & eq(rotated % 2, 0),
-                "cannot rotate {} of {} features in pairs", {rotated, x->shape[3]});
-  const Expr pairs = graph.simplify(rotated / 2);
-  const auto angles = [&](size_t position) {
-    Buffer table = node.input(position);
-    require_rank(table, node.has_input(3) ? 2 : 3, node.has_input(3) ? 2 : 3, "each cache");
-    if (node.has_input(3)) {
-      require_rank(node.input(3), 2, 2, "the positions");
-      table = gather(graph, table, node.input(3), 0);
-    }
-    graph.unify(table->shape[2], pairs, "the numbers of angles and of pairs of features");
-    return expand(graph, table, {x->shape[0], x->shape[2], pairs});
-  };
-  const Buffer cosines = angles(1);
-  const Buffer sines = angles(2);
-  const Buffer y =
-      rotate_heads(graph, x, cosines, sines, rotated, node.integer("interleaved", 0) != 0);
-  return input.rank() == 3 ? merge_heads(graph, y) : y;
-}
-
 }  // namespace
 
-OperatorTable attention_operators() {
-  return {{"Attention", attention}, {"RotaryEmbedding", rotary_embedding}};
-}
+OperatorTable attention_operators() { return {{"Attention", attention}}; }
 
 StructureTable flex_attention_operators() {
   return {{"ai.onnx.preview::FlexAttention", flex_attention}};

@@ -60,7 +60,7 @@ Outputs blocked_product(NodeView& node) {
             : unpack_codes(graph, by_rows(3, ceil_div(blocks * bits, 8), "bytes of zero points"),
                            bits, blocks);
   }
-  const Buffer bias = optional_input(node, 5);
+  const Buffer bias = node.optional_input(5);
   if (bias) require_shape(graph, bias, {columns}, "the bias");
   if (node.integer("accuracy_level", 0) == kAccuracyOfBytes)
     return rounded_matmul(graph, x, weights, bits, bias);

@@ -113,7 +113,7 @@ OperatorTable elementwise_operators() {
       {"BitwiseNot", bitwise(unary(Op::Not))},
       {"BitwiseOr", bitwise(of_two(Op::Or))},
       {"BitwiseXor", bitwise(of_two(Op::Xor))},
-      {"Cast", [](NodeView& node) { return cast_to(node, element_type(node.integer("to"))); }},
+      {"Cast", [](NodeView& node) { return cast_to(node, coded_type(node.integer("to"))); }},
       {"CastLike", [](NodeView& node) { return cast_to(node, node.input(1)->type); }},
       {"Ceil", unary(Op::Ceil)},
       {"Clip", clip_of},

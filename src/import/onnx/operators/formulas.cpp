@@ -31,6 +31,16 @@ NodeImporter binary(const Binary& formula) {
   return [formula](NodeView& node) { return apply_binary(node, formula); };
 }
 
+void require_unset(NodeView& node, const std::vector<std::string>& attributes) {
+  for (const std::string& attribute : attributes) {
+    if (node.integer(attribute, 0) != 0) fail("'{}' is not supported", attribute);
+  }
+}
+
+Buffer plus_input(NodeView& node, const Buffer& x, size_t position) {
+  return node.has_input(position) ? elementwise(node.graph, Op::Add, {x, node.input(position)}) : x;
+}
+
 size_t choice_of(NodeView& node, const std::string& attribute,
                  const std::vector<std::string>& choices) {
   const std::string given = node.text(attribute, choices[0]);

@@ -22,5 +22,10 @@ NodeImporter binary(const Binary& formula);
 /// The position among `choices` of a string attribute. The first is the default.
 size_t choice_of(NodeView& node, const std::string& attribute,
                  const std::vector<std::string>& choices);
+/// Fails unless each of these integer attributes is 0 or absent.
+void require_unset(NodeView& node, const std::vector<std::string>& attributes);
+
+/// `x` plus the input at `position`, if there is one.
+Buffer plus_input(NodeView& node, const Buffer& x, size_t position);
 
 }  // namespace tw::onnx

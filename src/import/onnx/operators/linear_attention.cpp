@@ -2,7 +2,7 @@
 
 #include "ops/attention/linear_attention.h"
 
-#include "import/onnx/operator.h"
+#include "import/onnx/operators/formulas.h"
 #include "ops/attention/attention.h"
 #include "ops/attention/short_convolution.h"
 #include "ops/reductions.h"
@@ -10,7 +10,7 @@
 namespace tw::onnx {
 namespace {
 
-Buffer past_state(NodeView& node) { return node.has_input(3) ? node.input(3) : Buffer(); }
+Buffer past_state(NodeView& node) { return node.optional_input(3); }
 
 Outputs convolution_with_state(NodeView& node) {
   GraphBuilder& graph = node.graph;
@@ -25,7 +25,7 @@ Outputs convolution_with_state(NodeView& node) {
   if (!contains<std::string>({"none", "silu", "swish"}, activation))
     fail("'activation' must be none, silu or swish, not '{}'", activation);
   require_floats(x);
-  const Buffer bias = node.has_input(2) ? node.input(2) : Buffer();
+  const Buffer bias = node.optional_input(2);
   const auto [result, state] = causal_convolution(
       graph, x, {weights, bias, dilation, activation != "none"}, past_state(node));
   return std::vector{result, state};
@@ -87,7 +87,17 @@ Outputs attention_with_state(NodeView& node) {
 
 OperatorTable linear_attention_operators() {
   return {{"CausalConvWithState", convolution_with_state},
-          {"LinearAttention", attention_with_state}};
+          {"LinearAttention", attention_with_state},
+          {"com.microsoft::CausalConvWithState",
+           [](NodeView& node) {
+             if (node.integer("ndim", 1) != 1) fail("only an 'ndim' of 1 is supported");
+             require_unset(node, {"state_window", "channels_last"});
+             return convolution_with_state(node);
+           }},
+          {"com.microsoft::LinearAttention", [](NodeView& node) {
+             require_unset(node, {"state_window"});
+             return attention_with_state(node);
+           }}};
 }
 
 }  // namespace tw::onnx

@@ -1,6 +1,7 @@
 // ONNX Runtime's operators on linearly quantised tensors. Most dequantise their inputs, do what
 // their float namesakes do, and quantise the result. The graph passes then find the integers again.
 
+#include "import/onnx/operators/formulas.h"
 #include "import/onnx/operators/network.h"
 #include "import/onnx/operators/quantization.h"
 #include "ir/formulas.h"
@@ -22,7 +23,7 @@ Buffer real_input(NodeView& node, size_t position) {
 /// By the scale at `position` and the zero point after it. Without that, the codes are like
 /// `model`.
 Buffer coded_result(NodeView& node, const Buffer& y, size_t position, size_t model = 0) {
-  const Buffer zero = optional_input(node, position + 1);
+  const Buffer zero = node.optional_input(position + 1);
   return quantize(node.graph, y, {node.input(position), zero},
                   {(zero ? zero : node.input(model))->type});
 }
@@ -94,8 +95,8 @@ Outputs general_product(NodeView& node) {
 
 /// In the type of the scale of `b`, plus the input at `bias`.
 Buffer biased_product(NodeView& node, const Quantized& a, const Quantized& b, size_t bias) {
-  const Buffer y = convert(node.graph, quantized_matmul(node.graph, a, b), b.by.scale->type);
-  return node.has_input(bias) ? elementwise(node.graph, Op::Add, {y, node.input(bias)}) : y;
+  return plus_input(node, convert(node.graph, quantized_matmul(node.graph, a, b), b.by.scale->type),
+                    bias);
 }
 
 }  // namespace

@@ -1,10 +1,13 @@
-// The fused operators that ONNX Runtime's optimiser leaves in BERT files. Each is taken apart
-// again, since fusion is the compiler's work.
+// The fused operators that ONNX Runtime's tools leave in files, but for attention. Each is taken
+// apart again, since fusion is the compiler's work.
 
+#include "import/onnx/operators/formulas.h"
+#include "import/onnx/operators/network.h"
 #include "import/onnx/operators/quantization.h"
 #include "ir/formulas.h"
 #include "ops/activations.h"
-#include "ops/attention/attention.h"
+#include "ops/attention/masks.h"
+#include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
@@ -14,11 +17,6 @@
 namespace tw::onnx {
 namespace {
 
-/// `x` plus the input at `position`, if there is one.
-Buffer plus_input(NodeView& node, const Buffer& x, size_t position) {
-  return node.has_input(position) ? elementwise(node.graph, Op::Add, {x, node.input(position)}) : x;
-}
-
 Standardized normalized(NodeView& node, const Buffer& x, const Buffer& scale, const Buffer& shift) {
   require_rank(x, 1, SIZE_MAX, "the input");
   return layer_norm(node.graph, x, {x.rank() - 1}, {scale, shift}, node.real("epsilon", 1e-12));
@@ -27,8 +25,55 @@ Standardized normalized(NodeView& node, const Buffer& x, const Buffer& scale, co
 Outputs skip_layer_norm(NodeView& node) {
   const Buffer sum =
       plus_input(node, elementwise(node.graph, Op::Add, {node.input(0), node.input(1)}), 4);
-  const Standardized parts = normalized(node, sum, node.input(2), optional_input(node, 3));
+  const Standardized parts = normalized(node, sum, node.input(2), node.optional_input(3));
   return std::vector{parts.value, parts.mean, parts.inverse_deviation, sum};
+}
+
+Outputs skip_rms_norm(NodeView& node) {
+  GraphBuilder& graph = node.graph;
+  const Buffer sum = plus_input(node, plus_input(node, node.input(0), 1), 3);
+  require_rank(sum, 1, SIZE_MAX, "the input");
+  require_floats(sum);
+  const auto [value, factors] =
+      rms_norm(graph, sum, {sum.rank() - 1}, node.input(2), node.real("epsilon", 1e-12));
+  const Buffer no_mean = full(graph, factors->shape, make_const(factors->type, 0));
+  return std::vector{value, no_mean, factors, sum};
+}
+
+/// Each run of features that is as long as the gains has a norm of its own.
+Outputs gated_rms_norm(NodeView& node) {
+  GraphBuilder& graph = node.graph;
+  const Buffer& x = node.input(0);
+  require_floats(x);
+  require_rank(node.input(1), 1, 1, "the scale");
+  require_shape(graph, node.input(2), x->shape, "the gate");
+  const Buffer runs = reshape(graph, convert(graph, x, kFloat32), {{}, node.input(1)->shape[0]});
+  const Buffer gains = convert(graph, node.input(1), kFloat32);
+  const Buffer normed = rms_norm(graph, runs, {1}, gains, node.real("epsilon", 1e-5)).value;
+  const bool is_sigmoid = choice_of(node, "activation", {"silu", "swish", "sigmoid"}) == 2;
+  return elementwise(graph, {reshape(graph, normed, x->shape), node.input(2)}, [&](const Exprs& v) {
+    const Expr gate = cast(kFloat32, v[1]);
+    return cast(x->type, v[0] * (is_sigmoid ? sigmoid(gate) : swish(gate, 1)));
+  });
+}
+
+Outputs gated_add(NodeView& node) {
+  return plus_input(node, elementwise(node.graph, Op::Mul, {node.input(1), node.input(2)}), 0);
+}
+
+Outputs recurrence_gates(NodeView& node) {
+  const Buffer& x = node.input(0);
+  require_floats(x);
+  std::vector gates = {
+      elementwise(node.graph, {x, node.input(1), node.input(2)}, [&](const Exprs& v) {
+        const auto wide = [&](size_t of) { return cast(kFloat32, v[of]); };
+        return cast(x->type, wide(2) * softplus(wide(0) + wide(1)));
+      })};
+  if (node.has_input(3)) {
+    gates.push_back(elementwise_widened(node.graph, {node.input(3)},
+                                        [](const Exprs& v) { return sigmoid(v[0]); }));
+  }
+  return gates;
 }
 
 /// `weights` gives the inputs from 2 to 6 as floats. `positions` may be null.
@@ -45,7 +90,7 @@ Outputs embed(NodeView& node, const std::function<Buffer(size_t)>& weights, Buff
   const Buffer words = look_up(2, tokens);
   Buffer sum = elementwise(graph, Op::Add, {words, look_up(3, positions)});
   if (node.has_input(1)) sum = elementwise(graph, Op::Add, {sum, look_up(4, node.input(1))});
-  const Buffer lengths = unpadded_lengths(graph, optional_input(node, 7), tokens->shape[0]);
+  const Buffer lengths = unpadded_lengths(graph, node.optional_input(7), tokens->shape[0]);
   const Buffer scale = weights(5);
   return std::vector{normalized(node, sum, scale, node.has_input(6) ? weights(6) : Buffer()).value,
                      lengths, sum};
@@ -53,8 +98,7 @@ Outputs embed(NodeView& node, const std::function<Buffer(size_t)>& weights, Buff
 
 Outputs embed_layer_norm(NodeView& node) {
   node.ignore("mask_index_type");
-  return embed(
-      node, [&](size_t position) { return node.input(position); }, optional_input(node, 8));
+  return embed(node, [&](size_t position) { return node.input(position); }, node.optional_input(8));
 }
 
 /// The five scales follow the mask, and then come the five zero points.
@@ -64,74 +108,6 @@ Outputs quantized_embed_layer_norm(NodeView& node) {
     return dequantize(node.graph, codes, by, by.scale->type);
   };
   return embed(node, weights, {});
-}
-
-/// Any but the first may be null.
-struct AttentionInputs {
-  /// The input times the weights, without the bias.
-  Buffer product;
-  Buffer mask;
-  Buffer cache;
-  Buffer score_bias;
-};
-
-Outputs attend(NodeView& node, const AttentionInputs& given) {
-  GraphBuilder& graph = node.graph;
-  for (const char* option : {"do_rotary", "past_present_share_buffer"}) {
-    if (node.integer(option, 0) != 0) fail("'{}' is not supported", option);
-  }
-  const Buffer& matrix = node.input(1);
-  require_rank(node.input(0), 3, 3, "the input");
-  require_rank(matrix, 2, 2, "the weights");
-  const Dims stated = node.integers("qkv_hidden_sizes", Dims());
-  const Exprs widths = stated.empty() ? Exprs(3, graph.simplify(matrix->shape[1] / 3))
-                                      : Exprs(stated.begin(), stated.end());
-  if (widths.size() != 3 || std::ranges::any_of(stated, [](int64_t width) { return width < 1; }))
-    fail("'qkv_hidden_sizes' must be three positive numbers, not {}", format_dims(stated));
-  graph.unify(widths[0] + widths[1] + widths[2], matrix->shape[1],
-              "the widths of the projections and of the weights");
-  const Buffer projected = plus_input(node, given.product, 2);
-
-  std::vector<Buffer> parts;
-  Expr first = 0;
-  for (const Expr& width : widths) {
-    parts.push_back(
-        split_heads(graph, cut(graph, projected, {{2, first, width}}), node.integer("num_heads")));
-    first = first + width;
-  }
-  Expr past = 0;
-  if (const Buffer& cache = given.cache) {
-    require_rank(cache, 5, 5, "the past state");
-    graph.unify(cache->shape[0], 2, "the parts of the past state");
-    past = cache->shape[3];
-    for (const size_t part : {1U, 2U})
-      parts[part] = concatenate(graph, {keys_or_values(graph, cache, part - 1), parts[part]}, 2);
-  }
-
-  const double scale = node.real("scale", 0);
-  Buffer scores =
-      attention_scores(graph, parts[0], parts[1], scale == 0 ? std::nullopt : std::optional(scale));
-  if (given.score_bias) scores = elementwise(graph, Op::Add, {scores, given.score_bias});
-  const PaddingMask padding{given.mask, node.real("mask_filter_value", -10000)};
-  const KeyWindow window = node.integer("unidirectional", 0) != 0 ? kCausal : KeyWindow();
-  scores = mask_scores(graph, scores, padding, window, past);
-  std::vector outputs = {
-      merge_heads(graph, weigh_values(graph, softmax(graph, scores, {3}), parts[2]))};
-  if (node.output_count() > 1 && widths[1] == widths[2])
-    outputs.push_back(join_keys_and_values(graph, parts[1], parts[2]));
-  return outputs;
-}
-
-Outputs self_attention(NodeView& node) {
-  return attend(node, {matmul(node.graph, node.input(0), node.input(1)), optional_input(node, 3),
-                       optional_input(node, 4), optional_input(node, 5)});
-}
-
-Outputs quantized_attention(NodeView& node) {
-  const Buffer product =
-      quantized_matmul(node.graph, quantized_input(node, 0, 3, 6), quantized_input(node, 1, 4, 7));
-  return attend(node, {convert(node.graph, product, node.input(3)->type), optional_input(node, 5),
-                       optional_input(node, 8)});
 }
 
 /// Adds the optional second input, and applies `curve`.
@@ -162,25 +138,81 @@ Outputs fused_matmul(NodeView& node) {
   return elementwise(node.graph, {y}, [&](const Exprs& v) { return v[0] * alpha; });
 }
 
+/// Applies the operator that the attribute 'activation' names. `numbers` are its own attributes.
+Buffer activated(NodeView& node, const Buffer& y, const std::vector<double>& numbers) {
+  const std::string name = node.text("activation", "");
+  const auto number = [&](size_t at) {
+    if (at >= numbers.size()) fail("the activation {} needs {} parameters", name, at + 1);
+    return numbers[at];
+  };
+  const std::map<std::string, Unary> curves = {
+      {"", [](const Expr& x) { return x; }},
+      {"Clip", [&](const Expr& x) { return clamp(x, number(0), number(1)); }},
+      {"Elu", [&](const Expr& x) { return elu(x, number(0)); }},
+      {"HardSigmoid", [&](const Expr& x) { return hard_sigmoid(x, number(0), number(1)); }},
+      {"HardSwish", hard_swish},
+      {"LeakyRelu", [&](const Expr& x) { return leaky_relu(x, make_const(x.type(), number(0))); }},
+      {"Relu", relu},
+      {"Selu", [&](const Expr& x) { return selu(x, number(0), number(2)); }},
+      {"Sigmoid", sigmoid},
+      {"Softplus", softplus},
+      {"Softsign", softsign},
+      {"Tanh", hyperbolic_tangent},
+      {"ThresholdedRelu", [&](const Expr& x) { return thresholded_relu(x, number(0)); }},
+  };
+  if (!curves.contains(name)) fail("the activation '{}' is not supported", name);
+  require_floats(y);
+  return elementwise_widened(node.graph, {y},
+                             [&](const Exprs& v) { return curves.at(name)(v[0]); });
+}
+
+Outputs fused_conv(NodeView& node) {
+  const std::vector<float> numbers = node.reals("activation_params", std::vector<float>());
+  return activated(node, plus_input(node, convolution_of(node), 3),
+                   {numbers.begin(), numbers.end()});
+}
+
+/// The optimiser copies only those attributes of the activation that its node had.
+Outputs fused_gemm(NodeView& node) {
+  const std::map<std::string, double> alphas = {
+      {"HardSigmoid", 0.2}, {"LeakyRelu", 0.01}, {"Selu", kSeluAlpha}};
+  const auto usual = alphas.find(node.text("activation", ""));
+  return activated(node, gemm_of(node),
+                   {node.real("activation_alpha", usual == alphas.end() ? 1 : usual->second),
+                    node.real("activation_beta", 0.5), node.real("activation_gamma", kSeluGamma)});
+}
+
+Outputs product_with_gelu(NodeView& node) {
+  const Buffer y = plus_input(node, matmul(node.graph, node.input(0), node.input(1)), 2);
+  require_floats(y);
+  return elementwise_widened(node.graph, {y}, [](const Exprs& v) { return gelu(v[0], true); });
+}
+
 }  // namespace
 
 OperatorTable microsoft_operators() {
   const NodeImporter exact_gelu =
       activation([](NodeView&, const Expr& x) { return gelu(x, false); });
   return {
-      {"com.microsoft::Attention", self_attention},
       {"com.microsoft::BiasGelu", exact_gelu},
       {"com.microsoft::EmbedLayerNormalization", embed_layer_norm},
       {"com.microsoft::FastGelu",
        activation([](NodeView&, const Expr& x) { return gelu(x, true); })},
+      {"com.microsoft::FusedConv", fused_conv},
+      {"com.microsoft::FusedGemm", fused_gemm},
       {"com.microsoft::FusedMatMul", fused_matmul},
+      {"com.microsoft::GatedAdd", gated_add},
+      {"com.microsoft::GatedRMSNorm", gated_rms_norm},
       {"com.microsoft::Gelu", exact_gelu},
-      {"com.microsoft::QAttention", quantized_attention},
+      {"com.microsoft::GemmFastGelu", product_with_gelu},
+      {"com.microsoft::LinearAttentionGate", recurrence_gates},
       {"com.microsoft::QEmbedLayerNormalization", quantized_embed_layer_norm},
       {"com.microsoft::QuickGelu", activation([](NodeView& node, const Expr& x) {
          return x * sigmoid(x * node.real("alpha", 1.702));
        })},
       {"com.microsoft::SkipLayerNormalization", skip_layer_norm},
+      {"com.microsoft::SkipSimplifiedLayerNormalization", skip_rms_norm},
+      {"com.microsoft::TransposeMatMul", fused_matmul},
   };
 }
 

@@ -23,13 +23,6 @@ Window window_of(NodeView& node, Exprs kernel) {
   return window;
 }
 
-Outputs conv(NodeView& node) {
-  const Buffer bias = node.has_input(2) ? node.input(2) : Buffer();
-  if (bias) require_same_type({node.input(0), bias});
-  return convolve(node.graph, node.input(0), node.input(1), convolution_window(node, node.input(1)),
-                  node.integer("group", 1), bias);
-}
-
 Outputs conv_transpose(NodeView& node) {
   const Buffer& x = node.input(0);
   require_same_type(node.has_input(2) ? node.inputs() : std::vector{x, node.input(1)});
@@ -41,8 +34,7 @@ Outputs conv_transpose(NodeView& node) {
   if (wanted.size() == x.rank()) wanted = slice(wanted, 2);
   if (extra.size() != count || (!wanted.empty() && wanted.size() != count))
     fail("'output_padding' and 'output_shape' must cover {} spatial dimensions", count);
-  return convolve_transposed(node.graph, x, node.input(1),
-                             node.has_input(2) ? node.input(2) : Buffer(), window,
+  return convolve_transposed(node.graph, x, node.input(1), node.optional_input(2), window,
                              node.integer("group", 1), {extra, wanted});
 }
 
@@ -87,6 +79,13 @@ Window pooling_window(NodeView& node) {
   return window;
 }
 
+Buffer convolution_of(NodeView& node) {
+  const Buffer bias = node.optional_input(2);
+  if (bias) require_same_type({node.input(0), bias});
+  return convolve(node.graph, node.input(0), node.input(1), convolution_window(node, node.input(1)),
+                  node.integer("group", 1), bias);
+}
+
 Window convolution_window(NodeView& node, const Buffer& weights) {
   const Exprs kernel = slice(weights->shape, 2);
   const std::optional<Dims> actual = static_dims(kernel);
@@ -106,7 +105,7 @@ OperatorTable network_operators() {
                              node.integer("count_include_pad", 0) != 0);
        }},
       {"Col2Im", columns_to_image},
-      {"Conv", conv},
+      {"Conv", convolution_of},
       {"ConvTranspose", conv_transpose},
       {"LpPool",
        [](NodeView& node) {

@@ -45,7 +45,7 @@ Outputs layer_normalization(NodeView& node) {
   const Buffer& x = float_input(node, 1);
   const DType stash = element_type(node.integer("stash_type", 1));
   const Axes axes = trailing_axes(node);
-  const ScaleAndShift weights{node.input(1), node.has_input(2) ? node.input(2) : Buffer()};
+  const ScaleAndShift weights{node.input(1), node.optional_input(2)};
   require_broadcast_to(graph, weights.scale, x->shape, "the scale");
   if (weights.shift) require_broadcast_to(graph, weights.shift, x->shape, "the bias");
   const Standardized parts = layer_norm(graph, x, axes, weights, node.real("epsilon", 1e-5));
@@ -57,7 +57,9 @@ Outputs rms_normalization(NodeView& node) {
   node.ignore("stash_type");
   const Buffer& x = float_input(node, 1);
   require_broadcast_to(node.graph, node.input(1), x->shape, "the scale");
-  return rms_norm(node.graph, x, trailing_axes(node), node.input(1), node.real("epsilon", 1e-5));
+  const auto [value, factors] =
+      rms_norm(node.graph, x, trailing_axes(node), node.input(1), node.real("epsilon", 1e-5));
+  return std::vector{value, factors};
 }
 
 Outputs mean_variance_normalization(NodeView& node) {
@@ -124,6 +126,7 @@ OperatorTable normalization_operators() {
       {"NegativeLogLikelihoodLoss",
        [](NodeView& node) { return loss_of_labels(node, float_input(node, 2)); }},
       {"RMSNormalization", rms_normalization},
+      {"SimplifiedLayerNormalization", rms_normalization},
       {"Softmax",
        [](NodeView& node) { return softmax(node.graph, node.input(0), softmax_axes(node)); }},
       {"SoftmaxCrossEntropyLoss", cross_entropy},

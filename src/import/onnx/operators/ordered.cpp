@@ -35,8 +35,8 @@ Outputs update_cache(NodeView& node) {
   const std::string mode = node.text("mode", "linear");
   if (mode != "linear" && mode != "circular")
     fail("'mode' must be linear or circular, not '{}'", mode);
-  return scatter_runs(node.graph, node.input(0), node.has_input(2) ? node.input(2) : Buffer(),
-                      node.input(1), axis, mode == "circular");
+  return scatter_runs(node.graph, node.input(0), node.optional_input(2), node.input(1), axis,
+                      mode == "circular");
 }
 
 /// The tensor and its axis, for operators that flatten it if they are given no axis.

@@ -13,7 +13,7 @@ namespace {
 Quantization quantization_of(NodeView& node) {
   const int64_t block = node.integer("block_size", 0);
   if (block < 0 || block > INT32_MAX) fail("a block size of {} is out of range", block);
-  return {node.input(1), optional_input(node, 2), node.integer("axis", 1), block};
+  return {node.input(1), node.optional_input(2), node.integer("axis", 1), block};
 }
 
 DType type_attribute(NodeView& node, const std::string& attribute, DType fallback) {
@@ -61,7 +61,7 @@ Buffer requantized(NodeView& node, const Buffer& total, int64_t first_axis, int6
 Outputs linear_conv(NodeView& node) {
   return with_channels_first(node, node.input(0), [&](const Buffer& x) {
     Buffer total =
-        integer_conv(node, x, optional_input(node, 2), node.input(3), optional_input(node, 5));
+        integer_conv(node, x, node.optional_input(2), node.input(3), node.optional_input(5));
     if (node.has_input(8)) total = along_axis(node.graph, Op::Add, total, node.input(8), 1);
     return requantized(node, total, 1, 1);
   });
@@ -88,15 +88,15 @@ OperatorTable quantization_operators() {
   return {
       {"ConvInteger",
        [](NodeView& node) {
-         return integer_conv(node, node.input(0), optional_input(node, 2), node.input(1),
-                             optional_input(node, 3));
+         return integer_conv(node, node.input(0), node.optional_input(2), node.input(1),
+                             node.optional_input(3));
        }},
       {"DequantizeLinear", dequantize_linear},
       {"DynamicQuantizeLinear", dynamic_quantize_linear},
       {"MatMulInteger",
        [](NodeView& node) {
-         return integer_matmul(node.graph, {node.input(0), {.zero = optional_input(node, 2)}},
-                               {node.input(1), {.zero = optional_input(node, 3)}});
+         return integer_matmul(node.graph, {node.input(0), {.zero = node.optional_input(2)}},
+                               {node.input(1), {.zero = node.optional_input(3)}});
        }},
       {"QLinearConv", linear_conv},
       {"QLinearMatMul", linear_matmul},

@@ -5,14 +5,9 @@
 
 namespace tw::onnx {
 
-/// The input at `position`, or null.
-inline Buffer optional_input(const NodeView& node, size_t position) {
-  return node.has_input(position) ? node.input(position) : Buffer();
-}
-
 /// The inputs at these positions. The zero point may be absent.
 inline Quantized quantized_input(const NodeView& node, size_t codes, size_t scale, size_t zero) {
-  return {node.input(codes), {node.input(scale), optional_input(node, zero)}};
+  return {node.input(codes), {node.input(scale), node.optional_input(zero)}};
 }
 
 /// `f` of an image, which is channels-last if the node's attribute says so.

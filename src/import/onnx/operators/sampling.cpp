@@ -39,11 +39,11 @@ Outputs roi_align_of(NodeView& node) {
 
 Outputs deformable_conv(NodeView& node) {
   const Buffer& weights = node.input(1);
-  const Deformation deformation{node.input(2), node.has_input(4) ? node.input(4) : Buffer(),
+  const Deformation deformation{node.input(2), node.optional_input(4),
                                 node.integer("offset_group", 1)};
-  return convolve_deformed(
-      node.graph, node.input(0), weights, node.has_input(3) ? node.input(3) : Buffer(),
-      convolution_window(node, weights), node.integer("group", 1), deformation);
+  return convolve_deformed(node.graph, node.input(0), weights, node.optional_input(3),
+                           convolution_window(node, weights), node.integer("group", 1),
+                           deformation);
 }
 
 }  // namespace

@@ -43,8 +43,8 @@ Outputs fourier_transform(NodeView& node) {
 
 /// The length is null if neither it nor a window is given.
 Framing framing_of(NodeView& node) {
-  Framing framing{size_at(node, 3), required_size_at(node, 1),
-                  node.has_input(2) ? node.input(2) : Buffer(), node.integer("onesided", 1) != 0};
+  Framing framing{size_at(node, 3), required_size_at(node, 1), node.optional_input(2),
+                  node.integer("onesided", 1) != 0};
   if (framing.window) require_rank(framing.window, 1, 1, "the window");
   if (!framing.length && framing.window) framing.length = framing.window->shape[0];
   return framing;

@@ -16,6 +16,8 @@ Outputs constant(NodeView& node) {
   if (node.has("value_int")) return node.graph.literal(kInt64, {}, {node.integer("value_int")});
   if (node.has("value_floats")) return vector_of(node, kFloat32, node.reals("value_floats"));
   if (node.has("value_ints")) return vector_of(node, kInt64, node.integers("value_ints"));
+  if (node.has("value_string")) return node.graph.literal(kInt64, {}, {node.code("value_string")});
+  if (node.has("value_strings")) return vector_of(node, kInt64, node.codes("value_strings"));
   if (node.has("sparse_value")) return node.graph.constant("constant", node.tensor("sparse_value"));
   if (!node.has("value")) node.require_all_read();
   return node.graph.constant("constant", node.tensor("value"));

@@ -1,8 +1,13 @@
 // Feature extraction for traditional machine learning.
 
 #include "import/onnx/operators/formulas.h"
+#include "import/onnx/operators/labels.h"
 #include "ops/movement.h"
 #include "ops/ngrams.h"
+#include "ops/reductions.h"
+#include "ops/traditional/scores.h"
+#include "ops/traditional/support_vectors.h"
+#include "ops/traditional/tables.h"
 
 namespace tw::onnx {
 namespace {
@@ -12,8 +17,7 @@ constexpr int64_t kMostFeatures = int64_t{1} << 28;
 Outputs vectorize_tokens(NodeView& node) {
   GraphBuilder& graph = node.graph;
   const Buffer& x = node.input(0);
-  require_rank(x, 1, 2, "the input");
-  const Buffer tokens = x.rank() == 2 ? x : reshape(graph, x, {1, x->shape[0]});
+  const Buffer tokens = as_rows(node);
   const Dims pool = node.integers("pool_int64s");
   const Dims starts = concat(node.integers("ngram_counts"), {std::ssize(pool)});
   const Dims columns = node.integers("ngram_indexes");
@@ -58,12 +62,77 @@ Outputs binarize(NodeView& node) {
   });
 }
 
+/// There must be one number for all features, or one for each.
+Buffer per_feature(NodeView& node, const Buffer& numbers) {
+  require_rank(node.input(0), 1, SIZE_MAX, "the input");
+  require_broadcast_to(node.graph, numbers, node.input(0)->shape, "an attribute");
+  return numbers;
+}
+
+Outputs rescale(NodeView& node) {
+  const DType type = node.input(0)->type == kFloat64 ? kFloat64 : kFloat32;
+  const auto numbers = [&](const char* attribute) {
+    return per_feature(node, table_of(node.graph, type, node.reals(attribute)));
+  };
+  return elementwise(
+      node.graph, {node.input(0), numbers("offset"), numbers("scale")},
+      [&](const Exprs& v) { return cast(kFloat32, (cast(type, v[0]) - v[1]) * v[2]); });
+}
+
+Outputs impute(NodeView& node) {
+  const Buffer& x = node.input(0);
+  const double real = node.real("replaced_value_float", 0);
+  const int64_t whole = node.integer("replaced_value_int64", 0);
+  const Expr gap = x->type.is_float() ? make_const(x->type, real) : make_const(x->type, whole);
+  const Buffer fills = per_feature(
+      node, labels_of(node, {"imputed_value_floats", "imputed_value_int64s"}).constant(node.graph));
+  return elementwise(node.graph, {x, fills}, [&](const Exprs& v) {
+    return select(eq(v[0], gap) | (ne(v[0], v[0]) & ne(gap, gap)), cast(x->type, v[1]), v[0]);
+  });
+}
+
+Outputs normalize_features(NodeView& node) {
+  require_rank(node.input(0), 1, 2, "the input");
+  const auto kind = static_cast<RowNorm>(choice_of(node, "norm", {"MAX", "L1", "L2"}));
+  return normalize_rows(node.graph, convert(node.graph, node.input(0), kFloat32), kind);
+}
+
+/// Each input is cut or padded with zeros to its stated width.
+Outputs join_features(NodeView& node) {
+  GraphBuilder& graph = node.graph;
+  const Dims widths = node.integers("inputdimensions");
+  require_extents(graph, {widths.begin(), widths.end()});
+  std::vector<Buffer> parts = node.inputs();
+  if (parts.size() != widths.size()) fail("'inputdimensions' must have a width for each input");
+  for (size_t at = 0; at < parts.size(); ++at) {
+    const Buffer x = convert(graph, parts[at], kFloat32);
+    const Expr width = x.rank() < 2 ? x.size() : product(slice(x->shape, 1));
+    parts[at] = pad(graph, reshape(graph, x, {x.rank() < 2 ? 1 : x->shape[0], width}), {0, 0},
+                    {0, widths[at] - width}, make_const(kFloat32, 0));
+  }
+  return concatenate(graph, parts, 1);
+}
+
+Outputs measure_distances(NodeView& node) {
+  for (const size_t position : {0U, 1U}) require_rank(node.input(position), 2, 2, "each input");
+  require_same_type(node.inputs());
+  require_floats(node.input(0));
+  const Buffer squares = squared_distances(node.graph, node.input(0), node.input(1));
+  if (choice_of(node, "metric", {"sqeuclidean", "euclidean"}) == 0) return squares;
+  return elementwise(node.graph, Op::Sqrt, {squares});
+}
+
 }  // namespace
 
 OperatorTable traditional_operators() {
   return {{"TfIdfVectorizer", vectorize_tokens},
           {"ai.onnx.ml::ArrayFeatureExtractor", extract_features},
-          {"ai.onnx.ml::Binarizer", binarize}};
+          {"ai.onnx.ml::Binarizer", binarize},
+          {"ai.onnx.ml::FeatureVectorizer", join_features},
+          {"ai.onnx.ml::Imputer", impute},
+          {"ai.onnx.ml::Normalizer", normalize_features},
+          {"ai.onnx.ml::Scaler", rescale},
+          {"com.microsoft::CDist", measure_distances}};
 }
 
 }  // namespace tw::onnx

@@ -1,0 +1,4 @@
+from tilewright._session.environment import MATCHED_RELEASE
+
+package_name = "onnxruntime"
+__version__ = MATCHED_RELEASE

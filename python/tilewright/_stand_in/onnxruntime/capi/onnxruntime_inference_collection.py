@@ -1,0 +1,4 @@
+from tilewright._session import *  # noqa: F403
+from tilewright._session import InferenceSession
+
+Session = InferenceSession

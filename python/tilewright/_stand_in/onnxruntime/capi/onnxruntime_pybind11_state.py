@@ -1,0 +1,2 @@
+from tilewright._session import *  # noqa: F403
+from tilewright._session.errors import *  # noqa: F403
