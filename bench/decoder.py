@@ -8,6 +8,7 @@ Both engines run one loop, with a cache that is updated in place and with one th
 """
 
 import argparse
+import json
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -34,13 +35,14 @@ QUESTIONS = [
 class Decoder:
     engine: Any
     session: Any
+    head_size: int
     in_place: bool
 
     def start(self, room: int) -> None:
         self.length = 0
         self.cache = {
             value.name: self.engine.OrtValue.ortvalue_from_numpy(
-                np.zeros((1, value.shape[1], room * self.in_place, value.shape[3]), np.float32)
+                np.zeros((1, value.shape[1], room * self.in_place, self.head_size), np.float32)
             )
             for value in self.session.get_inputs()
             if value.name.startswith("past")
@@ -95,6 +97,9 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()
     tokenizer = Tokenizer.from_file(str(args.folder / "tokenizer.json"))
+    size = json.loads((args.folder / "genai_config.json").read_text())["model"]["decoder"][
+        "head_size"
+    ]
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = args.threads
     start = time.perf_counter()
@@ -102,7 +107,10 @@ def main() -> None:
     print(f"Compiled in {time.perf_counter() - start:.1f} s")
     theirs = onnxruntime.InferenceSession(args.folder / "model.onnx", options)
     for in_place in (True, False):
-        pair = [Decoder(_session, ours, in_place), Decoder(onnxruntime, theirs, in_place)]
+        pair = [
+            Decoder(_session, ours, size, in_place),
+            Decoder(onnxruntime, theirs, size, in_place),
+        ]
         print("\nA cache that", "is updated in place" if in_place else "grows")
         for question in QUESTIONS:
             chat = f"<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n"

@@ -19,12 +19,13 @@ std::vector<For> serial_loops(const Access& access) {
   return filter(access.loops, [](const For& loop) { return loop.kind == LoopKind::Serial; });
 }
 
+/// `sweep` reads one block of the buffer, for one tile or for several. Spreads hints for the block
+/// after it over the steps.
 Stmt prefetch_next_block(const Stmt& sweep, const Buffer& buffer, const Analyzer& context) {
   const std::vector<Access> reads = accesses_to(buffer, sweep);
   const std::vector<For> loops = serial_loops(reads[0]);
   const std::optional<Interval> block = hull(slice(reads, 0, 1), 1, context)[0];
-  if (loops.size() < 2 || uses(reads[0].indices, loops[0].var) || !block || !block->span.as_int())
-    return sweep;
+  if (loops.empty() || !block || !block->span.as_int()) return sweep;
 
   const Exprs extents = map(loops, [](const For& loop) { return loop.range.extent; });
   const Expr step = flatten_index(map(loops, [](const For& loop) { return loop.var; }), extents);
@@ -47,6 +48,29 @@ Stmt prefetch_next_block(const Stmt& sweep, const Buffer& buffer, const Analyzer
   return replace(sweep, innermost, map_children(innermost, [&](const Stmt& body) {
                    return make_seq(concat(hints, {body}));
                  }));
+}
+
+Stmt prefetch_next_panels(Stmt sweep, const Analyzer& context,
+                          const std::vector<Buffer>& temporaries) {
+  const Var tile = sweep.as<For>()->var;
+  const auto is_panel = [&](const Buffer& buffer) {
+    const Access read = accesses_to(buffer, sweep)[0];
+    return !contains(temporaries, buffer) && serial_loops(read).size() > 1 &&
+           !uses(read.indices, tile);
+  };
+  for (const Buffer& panel : filter(input_buffers(sweep), is_panel)) {
+    sweep = prefetch_next_block(sweep, panel, context);
+    For loop = *sweep.as<For>();
+    // With few rows, as in decoding, the tile that is cut short is the only one.
+    const If* versions = loop.body.as<If>();
+    if (versions != nullptr && versions->else_case && !loop.range.extent.as_int() &&
+        contains(buffers_read(versions->else_case), panel)) {
+      loop.body = make_stmt(If{versions->condition, versions->then_case,
+                               prefetch_next_block(versions->else_case, panel, context)});
+    }
+    sweep = make_stmt(std::move(loop));
+  }
+  return sweep;
 }
 
 /// Before a vector loop that fills memory: hints for what it will touch when `var` is `distance`
@@ -118,11 +142,8 @@ Stmt prefetch_inside(Stmt stmt, const Analyzer& context, const std::vector<Buffe
   });
   if (stmt.as<For>() == nullptr) return stmt;
   const For loop = *stmt.as<For>();
-  if (loop.kind == LoopKind::Serial && loop.annotations.contains("prefetch_next")) {
-    for (const Buffer& buffer : input_buffers(stmt)) {
-      if (!contains(temporaries, buffer)) stmt = prefetch_next_block(stmt, buffer, context);
-    }
-  }
+  if (loop.kind == LoopKind::Serial && loop.annotations.contains("prefetch_next"))
+    stmt = prefetch_next_panels(stmt, context, temporaries);
   if (const std::optional<int64_t> bytes = distance_of(loop, "prefetch_stream"))
     stmt = prefetch_streams(stmt, *bytes, context);
   const std::optional<int64_t> distance = distance_of(loop, "prefetch_ahead");

@@ -51,6 +51,8 @@ struct TileChoices {
   /// In vector multiply-adds: packing one element of a strided operand, and transposing one result.
   double gathered_element_cost = 3;
   double turned_element_cost = 1.5;
+  /// One tile of rows needs no copy of such an operand: it transposes squares in registers.
+  double square_element_cost = 0.4;
   /// A contraction of this many terms scatters its results itself. A shorter one leaves that to a
   /// stage that transposes them in squares.
   int64_t depth_that_hides_scatters = 64;

@@ -244,8 +244,10 @@ Roles contraction_roles(const Stage& stage, const Axis& column, int64_t enough_r
 double cost_of(const Roles& roles, const Stage& stage, const RuleContext& context) {
   const Analyzer domain = domain_of(stage);
   const Var& column = roles.column[0].var;
-  double cost = contraction_tile(roles.problem, context.cpu(), context.choices.tiles).cost *
-                static_cast<double>(estimated_size(roles.batch));
+  const TileShape tile = contraction_tile(roles.problem, context.cpu(), context.choices.tiles);
+  const bool is_one_tile =
+      product(axis_extents(roles.rows)).as_int().value_or(INT64_MAX) <= tile.rows;
+  double cost = tile.cost * static_cast<double>(estimated_size(roles.batch));
   if (stride_of(stage.buffer[stage.indices], column, domain) != 1) {
     cost += context.choices.tiles.turned_element_cost *
             static_cast<double>(estimated_size(stage.spatial));
@@ -258,7 +260,10 @@ double cost_of(const Roles& roles, const Stage& stage, const RuleContext& contex
     if (!reads_once(load, used, domain)) return INFINITY;
     // A strided image may not get packed, and would then be gathered for each tile of rows.
     const int64_t passes = contains(load->args, column) ? 1 : context.choices.tiles.packing_reuse;
-    cost += context.choices.tiles.gathered_element_cost *
+    const bool is_in_squares =
+        is_one_tile && passes == 1 && runs_along_terms(load, stage, tile.lanes);
+    cost += (is_in_squares ? context.choices.tiles.square_element_cost
+                           : context.choices.tiles.gathered_element_cost) *
             static_cast<double>(estimated_size(used) * passes);
   }
   return cost;

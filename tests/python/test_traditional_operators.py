@@ -119,6 +119,12 @@ def test_tree_classifiers_with_each_link(link):
     )
 
 
+def test_trees_that_test_few_of_many_features():
+    forest = random_forest(5, "target", 1)
+    forest["nodes_featureids"] = [7 + 40 * feature for feature in forest["nodes_featureids"]]
+    check("TreeEnsembleRegressor", normal(9, 100), n_targets=1, **forest)
+
+
 def test_averaged_trees():
     forest = random_forest(3, "target", 2)
     check(

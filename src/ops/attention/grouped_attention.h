@@ -7,14 +7,13 @@
 
 namespace tw {
 
-/// A position for each sample, and their extremes as sizes.
+/// A position for each sample, and the greatest of them as a size.
 struct SamplePositions {
   Buffer each;
-  Expr least;
   Expr most;
 };
 /// `positions` is a vector of int64, none of them negative.
-SamplePositions with_extremes(GraphBuilder& graph, const Buffer& positions);
+SamplePositions with_greatest(GraphBuilder& graph, const Buffer& positions);
 
 /// A cache of `capacity` positions with the given name: `past` up to `starts`, then `fresh`, then
 /// zeros. Given the memory of `past`, it copies nothing, and clears only what attention reads.

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/procedure.h"
@@ -44,18 +45,21 @@ Buffer set_keys(GraphBuilder& graph, const Buffer& x, const ForestTables& tables
 }
 
 Buffer keys_of(GraphBuilder& graph, const Buffer& x, const ForestTables& tables, DType type) {
-  const Buffer features = table_of(
-      graph, kInt32, map(tables.ordered, [](const auto& column) { return column.feature; }));
-  const Buffer missing = table_of(
-      graph, type, map(tables.ordered, [&](const auto& column) {
-        return (column.puts_missing_last ? Scalar::highest : Scalar::lowest)(type).integer();
-      }));
-  Buffer ordered = graph.compute({x->shape[0], features->shape[0]}, [&](const Exprs& at) {
-    const Expr value = x[{at[0], cast(kIndex, features[{at[1]}])}];
-    return select(ne(value, value) | lt(at[1], 1), missing[{at[1]}], ordinal(value));
-  });
-  if (tables.sets.empty()) return ordered;
-  return concatenate(graph, {set_keys(graph, x, tables, type), ordered}, 1);
+  const int64_t count = std::ssize(tables.features);
+  const bool has_gaps = tables.features.back() >= count;
+  const Buffer features = table_of(graph, kInt32, tables.features);
+  const auto ordered = [&](const Scalar& missing) {
+    return graph.compute({x->shape[0], count}, [&](const Exprs& at) {
+      const Expr value = x[{at[0], has_gaps ? cast(kIndex, features[{at[1]}]) : at[1]}];
+      return select(ne(value, value), make_const(missing), ordinal(value));
+    });
+  };
+  const Scalar least = Scalar::lowest(type);
+  std::vector parts = {full(graph, {x->shape[0], 1}, make_const(least))};
+  if (!tables.sets.empty()) parts.insert(parts.begin(), set_keys(graph, x, tables, type));
+  for (const bool is_last : tables.puts_missing_last)
+    parts.push_back(ordered(is_last ? Scalar::highest(type) : least));
+  return concatenate(graph, parts, 1);
 }
 
 /// The kernel that takes each row through each tree.
@@ -89,9 +93,10 @@ class ForestWalk {
           code_.for_each({count, result->shape[1]}, [&](const Exprs& at) {
             code_.set(result[{first + at[0], at[1]}], identity(combiner_, kFloat64));
           });
-          code_.for_each({bundles_->shape[0], count}, [&](const Exprs& at) {
-            add_scores(result, first + at[1], at[0], walk(first + at[1], at[0]));
-          });
+          code_.for_each({bundles_->shape[0], ceil_div(count, rows_together())},
+                         [&](const Exprs& at) {
+                           visit(result, at[0], first + at[1] * rows_together(), first + count);
+                         });
         },
         LoopKind::Parallel);
     return std::move(code_).finish();
@@ -130,25 +135,40 @@ class ForestWalk {
            cast(kIndex, lt(of_slot(slot, kBound), key)) * fields_;
   }
 
-  /// Returns the slots of the leaves. Once the sum of the slots stays the same, all have arrived.
-  Exprs walk(const Expr& row, const Expr& bundle) {
+  /// Where a bundle has few trees, rows make up the number.
+  int64_t rows_together() const { return kMostWalks / walks_; }
+
+  /// Takes the rows from `first` on through a bundle. Those from `end` on are idle.
+  void visit(const Buffer& result, const Expr& bundle, const Expr& first, const Expr& end) {
+    Exprs rows;
     Exprs slots;
-    for (int64_t tree = 0; tree < walks_; ++tree)
-      slots.push_back(code_.variable(of_bundle(bundle, kRoots + tree)));
+    for (int64_t at = 0; at < rows_together() * walks_; ++at) {
+      rows.push_back(at < walks_ ? first : minimum(first + at / walks_, end - 1));
+      slots.push_back(code_.variable(of_bundle(bundle, kRoots + at % walks_)));
+    }
+    walk(rows, slots, of_bundle(bundle, kDepth));
+    for (int64_t at = 0; at < rows_together(); ++at) {
+      code_.when(at == 0 ? true : lt(first + at, end), [&] {
+        add_scores(result, first + at, bundle, slice(slots, at * walks_, (at + 1) * walks_));
+      });
+    }
+  }
+
+  /// Moves the slots to their leaves. Once their sum stays the same, all have arrived.
+  void walk(const Exprs& rows, const Exprs& slots, const Expr& depth) {
     const Expr earlier = code_.variable(-2);
     const Expr latest = code_.variable(-1);
-    code_.repeat(of_bundle(bundle, kDepth), [&](const Var&) {
+    code_.repeat(depth, [&](const Var&) {
       code_.when(ne(earlier, latest), [&] {
         Expr total = 0;
-        for (const Expr& slot : slots) {
-          code_.set(slot, step(row, slot));
-          total = total + slot;
+        for (size_t at = 0; at < slots.size(); ++at) {
+          code_.set(slots[at], step(rows[at], slots[at]));
+          total = total + slots[at];
         }
         code_.set(earlier, latest);
         code_.set(latest, total);
       });
     });
-    return slots;
   }
 
   void add_scores(const Buffer& result, const Expr& row, const Expr& bundle, const Exprs& slots) {
@@ -182,9 +202,7 @@ class ForestWalk {
 Buffer forest_scores(GraphBuilder& graph, const Buffer& x, const Forest& forest) {
   const Buffer features = x->type == kFloat64 ? x : convert(graph, x, kFloat32);
   ForestTables tables = tabulate_forest(forest, features->type);
-  int64_t last_feature = 0;
-  for (const Forest::Branch& branch : forest.branches)
-    last_feature = std::max(last_feature, branch.feature);
+  const int64_t last_feature = tables.features.back();
   graph.require(lt(last_feature, x->shape[1]), "the trees test feature {}, but a row has only {}",
                 {last_feature, x->shape[1]});
   const Buffer keys = keys_of(graph, features, tables, {TypeKind::Int, features->type.bits});

@@ -1,6 +1,7 @@
 #include "ops/traditional/forest_tables.h"
 
 #include <cmath>
+#include <numeric>
 #include <unordered_map>
 #include <utility>
 
@@ -14,6 +15,8 @@ using Slot = ForestTables::Slot;
 using Test = Forest::Test;
 
 constexpr int64_t kMaxScores = int64_t{1} << 28;
+/// How many times as long it takes to gather a feature as to read it in a run.
+constexpr int64_t kGatherCost = 4;
 /// The `next` of a leaf that has no slot yet.
 constexpr int64_t kItself = -1;
 
@@ -71,7 +74,8 @@ void validate(const Forest& forest) {
   for (const Forest::Branch& branch : forest.branches) {
     check(branch.if_true);
     check(branch.if_false);
-    if (branch.feature < 0) fail("a tree tests the feature {}", branch.feature);
+    if (branch.feature < 0 || branch.feature > INT32_MAX)
+      fail("a tree tests the feature {}", branch.feature);
   }
   if (forest.targets < 1 || forest.targets > kMaxScores)
     fail("the trees cannot have {} targets", forest.targets);
@@ -93,6 +97,7 @@ class Tabulator {
     tables_.width = has_tree_per_target(forest) ? 1 : forest.targets;
     tables_.groups.resize(static_cast<size_t>(forest.targets / tables_.width));
     add_set_columns();
+    add_features();
   }
 
   ForestTables finish() && {
@@ -129,6 +134,24 @@ class Tabulator {
         members.push_back(member);
       }
     }
+  }
+
+  /// Features that lie close together are taken with the gaps between, which spares a gather.
+  void add_features() {
+    std::set<int64_t> tested = {0};
+    for (const Forest::Branch& branch : forest_.branches) tested.insert(branch.feature);
+    tables_.features.assign(tested.begin(), tested.end());
+    if (*tested.rbegin() / kGatherCost >= std::ssize(tested)) return;
+    tables_.features.resize(static_cast<size_t>(*tested.rbegin() + 1));
+    std::iota(tables_.features.begin(), tables_.features.end(), 0);
+  }
+
+  int64_t column_of(int64_t feature, bool puts_missing_last) {
+    const Dims& features = tables_.features;
+    push_unique(tables_.puts_missing_last, puts_missing_last);
+    const size_t run = index_of(tables_.puts_missing_last, puts_missing_last);
+    return static_cast<int64_t>(tables_.sets.size() + 1 + run * features.size()) +
+           (std::ranges::lower_bound(features, feature) - features.begin());
   }
 
   /// Children first, without recursion: a tree may be as deep as it has nodes.
@@ -182,10 +205,7 @@ class Tabulator {
 
   Subtree compare(const Forest::Branch& branch) {
     const bool passes_high = branch.test == Test::AtLeast || branch.test == Test::Above;
-    const bool puts_missing_last = branch.passes_missing == passes_high;
-    const auto [column, is_new] = ordered_.try_emplace(
-        {branch.feature, puts_missing_last}, tables_.sets.size() + tables_.ordered.size());
-    if (is_new) tables_.ordered.push_back({branch.feature, puts_missing_last});
+    const int64_t column = column_of(branch.feature, branch.passes_missing == passes_high);
     // No number passes a comparison with a NaN.
     const int64_t bound = std::isnan(branch.threshold)
                               ? last_key_under(passes_high ? HUGE_VAL : -HUGE_VAL, passes_high)
@@ -194,7 +214,7 @@ class Tabulator {
     Subtree low = subtree(branch.if_true);
     Subtree high = subtree(branch.if_false);
     if (passes_high) std::swap(low, high);
-    return fork({.column = column->second, .bound = bound}, low, high);
+    return fork({.column = column, .bound = bound}, low, high);
   }
 
   /// Converters write a set as a chain of tests for equality, which becomes one step again.
@@ -251,7 +271,6 @@ class Tabulator {
   /// For each feature, the bit of each member, counted through all the columns.
   std::map<int64_t, std::map<double, size_t>> bits_;
   std::map<int64_t, int64_t> first_set_;
-  std::map<std::pair<int64_t, bool>, int64_t> ordered_;
   Positions<std::vector<double>> leaves_;
   Positions<std::array<Slot, 2>> pairs_;
 };

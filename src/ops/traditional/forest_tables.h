@@ -43,19 +43,16 @@ struct ForestTables {
     std::vector<double> members;
   };
 
-  struct OrderedColumn {
-    int64_t feature = 0;
-    bool puts_missing_last = false;
-  };
-
   struct Tree {
     int64_t root = 0;
     int64_t depth = 0;
   };
 
-  /// The columns are the sets and then the ordered ones, of which the first is `rest`.
+  /// The columns are the sets, then `rest`, and then a run of the features for each end at which
+  /// some test puts a NaN. They are in order, and take in all that the sets have.
   std::vector<SetColumn> sets;
-  std::vector<OrderedColumn> ordered = {{}};
+  Dims features;
+  std::vector<bool> puts_missing_last;
   std::vector<Slot> slots;
   /// A leaf has `width` scores from its bound on: one if each tree serves one target, as in
   /// boosting, and otherwise one for each target.

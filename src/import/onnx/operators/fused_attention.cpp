@@ -202,7 +202,7 @@ Outputs group_query_attention(NodeView& node) {
   const Buffer unpadded = node.has_input(16) ? per_sample(16) : Buffer();
   // A first prompt may be padded, and is then longer than its sample.
   const auto starts_of = [&](const Buffer& x) {
-    return with_extremes(graph, graph.compute({batch}, [&](const Exprs& at) {
+    return with_greatest(graph, graph.compute({batch}, [&](const Exprs& at) {
       return maximum(how.lengths[at] - (unpadded ? unpadded[at] : x->shape[2]), 0);
     }));
   };
