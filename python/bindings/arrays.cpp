@@ -13,7 +13,7 @@ std::optional<DType> type_of(const nb::dlpack::dtype& type) {
 }
 
 /// NumPy has these from the package ml_dtypes, and can pass them on only as their bits.
-bool is_added_to_numpy(DType type) { return type.kind > TypeKind::Float || type.bits < 8; }
+bool is_added_to_numpy(DType type) { return !type.is_standard(); }
 DType bits_of(DType type) { return {TypeKind::UInt, 8 * type.bytes()}; }
 
 std::optional<DType> added_type_of(nb::handle object) {

@@ -24,13 +24,15 @@ SourceAndOptions open_path(nb::handle path, const Options& options) {
 }
 
 SourceAndOptions open_onnx(const nb::bytes& model, const nb::dict& external, const nb::bytes& name,
-                           const Options& options) {
+                           const Options& options, nb::handle folder) {
   onnx::Files files{Bytes::copy_of(view_of(model)), {}, std::string(view_of(name))};
   for (const auto [location, data] : external) {
     files.external.emplace(view_of(nb::cast<nb::bytes>(location)),
                            Bytes::copy_of(view_of(nb::cast<nb::bytes>(data))));
   }
-  return {interruptibly([&] { return std::make_shared<OnnxSource>(std::move(files)); }), options};
+  const std::string path = to_path(folder);
+  return {interruptibly([&] { return std::make_shared<OnnxSource>(std::move(files), path); }),
+          options};
 }
 
 SourceAndOptions with_initializers(const SourceAndOptions& opened, nb::handle arrays) {
@@ -154,7 +156,8 @@ void bind_sources(nb::module_& module) {
       .def("with_initializers", with_initializers)
       .def("compile", compile_to_python);
   module.def("open_path", open_path);
-  module.def("open_onnx", open_onnx);
+  module.def("open_onnx", open_onnx, "model"_a, "external"_a, "name"_a, "options"_a,
+             "folder"_a = "");
   module.def("external_files",
              [](nb::handle path) { return OnnxSource::external_files(to_path(path)); });
   module.def("operator_names", OnnxSource::operator_names);

@@ -50,8 +50,10 @@ Digest digest_of_variant(const Digest& usual, const onnx::Specialization& specia
 OnnxSource::OnnxSource(const std::string& path)
     : proto_(onnx::read_model(path)), digest_(digest_of_files(proto_.files)) {}
 
-OnnxSource::OnnxSource(onnx::Files files)
-    : proto_(onnx::parse_model(std::move(files))), digest_(digest_of_files(proto_.files)) {
+OnnxSource::OnnxSource(onnx::Files files, const std::string& folder)
+    : proto_(onnx::parse_model(std::move(files))) {
+  if (!folder.empty()) onnx::map_external_data(proto_, folder);
+  digest_ = digest_of_files(proto_.files);
   for (const auto& [name, value] : proto_.files.initializers) {
     if (std::ranges::count(proto_.graph.initializers, name, &onnx::TensorProto::name) == 0)
       fail("a value is given for '{}', but the model has no such initializer", name);

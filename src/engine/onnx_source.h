@@ -11,8 +11,8 @@ namespace tw {
 class OnnxSource : public Source {
  public:
   explicit OnnxSource(const std::string& path);
-  /// The bytes need an owner.
-  explicit OnnxSource(onnx::Files files);
+  /// The bytes need an owner. External data that is not among them is in `folder`, if there is one.
+  explicit OnnxSource(onnx::Files files, const std::string& folder = "");
 
   /// Fails if a file has been written to since it was opened.
   const onnx::Files& files() const { return proto().files; }

@@ -8,7 +8,8 @@ namespace tw {
 namespace {
 
 static_assert(type_code(kBool) == TW_BOOL && type_code(kInt16) == TW_INT16 &&
-              type_code(kUInt8) == TW_UINT8 && type_code(kFloat8E5M2FNUZ) == TW_FLOAT8_E5M2FNUZ);
+              type_code(kUInt8) == TW_UINT8 && type_code(kFloat64) == TW_FLOAT64 &&
+              type_code(kFloat8E5M2FNUZ) == TW_FLOAT8_E5M2FNUZ);
 
 /// A constant of LLVM IR.
 struct Constant {

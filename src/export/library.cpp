@@ -31,10 +31,7 @@ bool multiplies_integers(const Graph& graph) {
     found |= is_dot(e.op()) || (e.op() == Op::Mul && std::ranges::all_of(e->args, is_narrow));
   };
   for (const Node& node : flatten_bodies(run_in_integers(graph)).nodes) {
-    if (node.body() == nullptr) continue;
-    walk(*node.body(), [&](const Stmt& stmt) {
-      for (const Expr& e : own_exprs(stmt)) walk(e, look);
-    });
+    if (node.body() != nullptr) walk_exprs(*node.body(), look);
   }
   return found;
 }

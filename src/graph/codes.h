@@ -32,8 +32,6 @@ std::optional<Quantizer> match_quantizer(const Stage& stage);
 struct Dequantizer {
   IntegerFactor factor;
   Expr scale;
-
-  Expr value() const { return scale ? cast(kFloat32, factor.value()) * scale : factor.value(); }
 };
 std::optional<Dequantizer> match_dequantizer(const Stage& stage);
 

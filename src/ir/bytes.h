@@ -6,6 +6,9 @@
 
 namespace tw {
 
+/// Adding this leaves a small number rounded to even, in the low bits of a float32.
+inline constexpr double kRoundingShift = 0x1.8p23;
+
 inline constexpr int kWordBytes = 4;
 /// dot_small_bytes adds its products in pairs that saturate at 16 bits. They cannot, if no signed
 /// byte has a larger magnitude than this.

@@ -232,4 +232,10 @@ Function redirect(const Function& func, const Buffer& from, const Buffer& to,
   return result;
 }
 
+void walk_exprs(const Stmt& stmt, const std::function<void(const Expr&)>& f) {
+  walk(stmt, [&](const Stmt& node) {
+    for (const Expr& e : own_exprs(node)) walk(e, f);
+  });
+}
+
 }  // namespace tw

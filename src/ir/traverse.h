@@ -48,4 +48,7 @@ Stmt redirect(const Stmt& stmt, const Buffer& from, const Buffer& to, const Inde
 Function redirect(const Function& func, const Buffer& from, const Buffer& to,
                   const IndexRewriter& f = {});
 
+/// Calls `f` on every expression in the statement, and on all their parts.
+void walk_exprs(const Stmt& stmt, const std::function<void(const Expr&)>& f);
+
 }  // namespace tw

@@ -18,12 +18,6 @@ struct Collector {
   }
 };
 
-void walk_exprs(const Stmt& stmt, const std::function<void(const Expr&)>& f) {
-  walk(stmt, [&](const Stmt& node) {
-    for (const Expr& e : own_exprs(node)) walk(e, f);
-  });
-}
-
 Collector<Buffer> outer_buffer_collector(const Stmt& stmt) {
   const std::vector<Buffer> local = buffers_allocated(stmt);
   return {{}, {local.begin(), local.end()}};
@@ -156,8 +150,9 @@ double arithmetic_in(const Expr& e) {
   constexpr double kDivision = 8;
   std::set<Expr> seen;
   const std::function<double(const Expr&)> count = [&](const Expr& node) {
-    if (!node->has_data || node->buffer || node->args.empty() || !seen.insert(node).second)
-      return 0.0;
+    const bool is_about_indices = node.type().element() == kIndex || node.type().is_bool();
+    const bool is_free = !node->has_data && (is_about_indices || node->newest_var == 0);
+    if (is_free || node->buffer || node->args.empty() || !seen.insert(node).second) return 0.0;
     const Op op = node.op();
     if (joins_loads(node)) return 0.0;
     double total = op == Op::Div || op == Op::Sqrt ? kDivision : 1;

@@ -33,7 +33,7 @@ Expr work_on(const Expr& e, const Expr& load);
 /// Whether `e` makes a word of elements of one buffer. If they are neighbours, that is one load.
 bool joins_loads(const Expr& e);
 
-/// About how many instructions the operations on data take, without their loads.
+/// About how many instructions the operations take, without their loads and their indices.
 double arithmetic_in(const Expr& e);
 
 // These three leave out temporaries that `stmt` allocates itself.

@@ -13,6 +13,11 @@ namespace {
 struct Edge {
   Polynomial position;
   Bounds offset;
+  /// Whether it guards statements. Otherwise it only chooses between values.
+  bool is_guard = false;
+
+  Expr holds_at(int64_t element) const { return le(0, (position + element).to_expr()); }
+  Expr holds_throughout() const { return holds_at(offset.low); }
 
   bool meets(const Edge& other) const {
     const Bounds shared = offset.intersect(other.offset);
@@ -103,7 +108,7 @@ class EdgeFinder {
   void add(const Polynomial& slack, const Analyzer& tile, bool even_if_uniform) {
     const Polynomial position =
         slack.terms_where([&](const Term& term) { return !uses_any(product(term.atoms), inner_); });
-    const Edge edge{position, tile.bounds(slack - position)};
+    const Edge edge{position, tile.bounds(slack - position), !in_choices_};
     if (!edge.offset.is_finite() || (edge.offset.low == edge.offset.high && !even_if_uniform) ||
         !uses(position.to_expr(), var_))
       return;
@@ -141,30 +146,64 @@ Stmt pin_position(const Stmt& body, const Polynomial& position, const Analyzer& 
 
 Stmt peel_inside(const Stmt& stmt, const Analyzer& context, size_t most);
 
+/// A guard that cuts few tiles short, and those by an amount that only the call knows.
+bool is_open_end(const Edge& edge, const Analyzer& context) {
+  const Expr is_whole = context.simplify(edge.holds_throughout());
+  if (!edge.is_guard || is_whole.as_int()) return false;
+  const Bounds cut =
+      context.assuming(~is_whole & edge.holds_at(edge.offset.high)).bounds(edge.position);
+  return cut.low != cut.high;
+}
+
+Stmt peel(const Stmt& body, const Var& var, const Analyzer& context, std::vector<Edge> done,
+          size_t most);
+
+/// A tile in a strip has several open ends: both of the strip's, and that of the whole. One version
+/// serves wherever any of them cuts. Gives null if there are not two.
+Stmt peel_open_ends(const Stmt& body, const Var& var, const Analyzer& context,
+                    std::vector<Edge> done, size_t most) {
+  Exprs tests;
+  Analyzer whole = context;
+  std::optional<Edge> edge;
+  while ((edge = EdgeFinder::find(body, var, done)) && is_open_end(*edge, whole)) {
+    tests.push_back(whole.simplify(edge->holds_throughout()));
+    whole = whole.assuming(tests.back());
+    done.push_back(*edge);
+  }
+  if (tests.size() < 2) return {};
+  return make_stmt(If{conjunction(tests),
+                      peel(simplify(body, whole), var, whole, done, most + tests.size() - 1),
+                      roll_up_loops(peel_inside(body, context, most))});
+}
+
 Stmt peel(const Stmt& body, const Var& var, const Analyzer& context, std::vector<Edge> done,
           size_t most) {
   const std::optional<Edge> edge =
       done.size() < most ? EdgeFinder::find(body, var, done) : std::nullopt;
   if (!edge) return peel_inside(body, context, most);
+  if (Stmt merged = peel_open_ends(body, var, context, done, most)) return merged;
   done.push_back(*edge);
+  const auto specialized = [&](const Analyzer& known) {
+    return simplify(pin_position(body, edge->position, known), known);
+  };
   const auto version = [&](const Analyzer& known) {
-    return peel(simplify(pin_position(body, edge->position, known), known), var, known, done, most);
+    return peel(specialized(known), var, known, done, most);
   };
   const auto branch = [&](int64_t offset, const Analyzer& known, const auto& taken,
                           const auto& otherwise) {
-    const Expr test = known.simplify(le(0, (edge->position + offset).to_expr()));
+    const Expr test = known.simplify(edge->holds_at(offset));
     return make_stmt(If{test, is_false(test) ? make_seq({}) : taken(known.assuming(test)),
                         is_true(test) ? Stmt() : otherwise(known.assuming(~test))});
   };
   // A tile that is cut short is rare, so its code had better be small than fast.
-  const bool is_rare =
-      !is_false(context.simplify(le(0, (edge->position + edge->offset.low).to_expr())));
+  const bool is_rare = !is_false(context.simplify(edge->holds_throughout()));
   const Bounds span = context.bounds(edge->position);
   const bool is_one_of_few = span.is_finite() && (span.high - span.low) / kFewSquares <=
                                                      edge->offset.high - edge->offset.low;
   const auto cut_short = [&](const Analyzer& known) {
-    return is_rare ? roll_up_loops(version(known), is_one_of_few ? makes_a_square : nullptr)
-                   : version(known);
+    if (!is_rare) return version(known);
+    if (is_one_of_few) return roll_up_loops(version(known), makes_a_square);
+    return roll_up_loops(peel_inside(specialized(known), known, most));
   };
   return branch(edge->offset.low, context, version, [&](const Analyzer& not_whole) {
     return branch(edge->offset.high, not_whole, cut_short, version);

@@ -46,6 +46,9 @@ struct TileChoices {
   int64_t window_updates = 200;
   /// The processor overlaps reductions of so few terms by itself, so a wide tile is only more code.
   int64_t short_reduction = 16;
+  /// An epilogue is written out for each register of a tile. A longer one is a stage of its own,
+  /// beside whose work a trip through the cache is nothing.
+  double epilogue_operations = 100;
   /// A panel that this many tiles read is fetched too seldom for a hint in each step to pay.
   int64_t tiles_that_hide_fetching = 64;
   /// In vector multiply-adds: packing one element of a strided operand, and transposing one result.

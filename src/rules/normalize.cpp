@@ -52,12 +52,13 @@ namespace {
 
 /// The element-wise block that alone reads the reduction, once per element.
 std::optional<BlockRef> find_epilogue(const Schedule& sch, const BlockRef& block,
-                                      const Stage& reduction) {
+                                      const Stage& reduction, const TileChoices& choices) {
   const std::vector<BlockRef> consumers = sch.get_consumers(block);
   if (consumers.size() != 1 || contains(sch.func().params, Param(reduction.buffer)))
     return std::nullopt;
   const std::optional<Stage> reader = match_stage(sch.get(consumers[0]));
   if (!reader || reader->reduction || !reader->is_dense()) return std::nullopt;
+  if (arithmetic_in(reader->value) > choices.epilogue_operations) return std::nullopt;
   // A block that is already another reduction's epilogue has that one's layout.
   const auto is_accumulator = [](const Expr& load) { return is_local(load->buffer); };
   const Exprs loads = loads_of(reader->value, reduction.buffer);
@@ -285,8 +286,8 @@ Roles choose_roles(const Stage& stage, bool reuses, Fusion fusion, const RuleCon
 
 }  // namespace
 
-BlockRef take_epilogue(Schedule& sch, const BlockRef& block) {
-  const std::optional<BlockRef> reader = find_epilogue(sch, block, stage_of(sch, block));
+BlockRef take_epilogue(Schedule& sch, const BlockRef& block, const TileChoices& choices) {
+  const std::optional<BlockRef> reader = find_epilogue(sch, block, stage_of(sch, block), choices);
   if (!reader) return sch.cache_write(block, 0, "local");
   sch.set_scope(block, 0, "local");
   return *reader;
@@ -295,8 +296,8 @@ BlockRef take_epilogue(Schedule& sch, const BlockRef& block) {
 std::optional<TiledReduction> normalize_reduction(Schedule& sch, const BlockRef& block,
                                                   const RuleContext& context, Fusion fusion) {
   const bool fuses_epilogue = fusion == Fusion::RowsAndEpilogue;
-  const BlockRef reader =
-      fuses_epilogue ? take_epilogue(sch, block) : sch.cache_write(block, 0, "local");
+  const BlockRef reader = fuses_epilogue ? take_epilogue(sch, block, context.choices.tiles)
+                                         : sch.cache_write(block, 0, "local");
   const Block original = sch.get(block);
   const Stage reduction = match_stage(original).value();
   const Stage epilogue = stage_of(sch, reader);

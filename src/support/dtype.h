@@ -33,6 +33,8 @@ struct DType {
   constexpr bool is_narrow_float() const { return is_float() && bits < 32; }
   constexpr bool is_signed() const { return kind == TypeKind::Int; }
   constexpr bool is_integer() const { return kind == TypeKind::Int || kind == TypeKind::UInt; }
+  /// Whether C and NumPy have it, unlike bfloat16 and the other formats of machine learning.
+  constexpr bool is_standard() const { return kind <= TypeKind::Float && bits >= 8; }
   constexpr bool is_vector() const { return lanes > 1; }
   constexpr int bytes() const { return (bits + 7) / 8 * lanes; }
   constexpr DType with_lanes(int count) const { return {kind, bits, count}; }

@@ -103,7 +103,7 @@ Tensor parse_npy(std::string_view bytes) {
 std::string format_npy(const Tensor& tensor) {
   constexpr int64_t kPrefixBytes = 10;
   const DType type = tensor.type();
-  if (type.kind > TypeKind::Float || type.bits < 8)
+  if (!type.is_standard())
     fail("a .npy file cannot say that its elements are {}. Cast them in the model", type.name());
   std::string header = fmt::format(
       "{{'descr': '{}{}{}', 'fortran_order': False, 'shape': {}, }}", type.bytes() == 1 ? '|' : '<',

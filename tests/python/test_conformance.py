@@ -22,9 +22,11 @@ import tilewright as tw
 
 LEAST_SHARE = 0.99
 TYPE_NAMES = """FLOAT DOUBLE FLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 BFLOAT16
-FLOAT8E4M3FN FLOAT8E4M3FNUZ FLOAT8E5M2 FLOAT8E5M2FNUZ INT4 UINT4"""
+FLOAT8E4M3FN FLOAT8E4M3FNUZ FLOAT8E5M2 FLOAT8E5M2FNUZ INT4 UINT4 STRING"""
 TYPES = {getattr(onnx.TensorProto, name) for name in TYPE_NAMES.split()}
 OUT_OF_SCOPE = re.compile(r"training|bernoulli|random|adagrad|adam|momentum|image_decoder")
+# These look inside strings.
+READS_TEXT = re.compile(r"regex|strnorm|string_(concat|split)")
 # This case's expected average counts the part of a window that overhangs the padding. ONNX Runtime
 # does not, and is its judge.
 COUNTS_OVERHANG = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
@@ -59,7 +61,9 @@ def arrays_of(case):
 def is_in_scope(case):
     graph = model_of(case).graph
     types = {value.type.tensor_type.elem_type for value in [*graph.input, *graph.output]}
-    return types <= TYPES and not OUT_OF_SCOPE.search(case.name)
+    return (
+        types <= TYPES and not OUT_OF_SCOPE.search(case.name) and not READS_TEXT.search(case.name)
+    )
 
 
 @cache

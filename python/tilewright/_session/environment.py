@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tilewright import _core
 from tilewright._warnings import warn_of_no_effect
 
-# The release whose interface this one was compared with. The stand-in's METADATA has it too.
+# The release whose interface this one was compared with. The stand-in's PKG-INFO has it too.
 MATCHED_RELEASE = "1.32.0"
 PROVIDER = "CPUExecutionProvider"
 

@@ -14,6 +14,8 @@ from tilewright._session.options import SessionOptions
 from tilewright._sources import ModelSource, Shapes, is_kernel, make_options, open_source
 from tilewright._warnings import warn
 
+_EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
+
 
 def _bytes_of(source: ModelSource) -> bytes:
     if isinstance(source, str | os.PathLike):
@@ -30,9 +32,10 @@ def _open(source: ModelSource, options: SessionOptions, shapes: Shapes | None) -
         options.intra_op_num_threads if options.use_per_session_threads else global_pool.threads
     )
     threads = wanted if wanted and wanted > 0 else None
-    if options.external_files:
+    folder = options.entries.get(_EXTERNAL_FOLDER, "")
+    if options.external_files or folder:
         settings = make_options("cpu", threads, shapes)
-        opened = _core.open_onnx(_bytes_of(source), options.external_files, b"", settings)
+        opened = _core.open_onnx(_bytes_of(source), options.external_files, b"", settings, folder)
     else:
         opened = open_source(source, threads=threads, shapes=shapes)
     return opened.with_initializers(options.initializers) if options.initializers else opened

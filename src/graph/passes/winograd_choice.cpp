@@ -21,7 +21,7 @@ constexpr double kTransformCost = 12;
 constexpr int64_t kTypicalSideTimesChannels = 4096;
 /// The depth that a symbolic volume is taken to have.
 constexpr int64_t kTypicalSlices = 4;
-/// In integers the weights grow up to eightfold, which a slight gain does not repay.
+/// In integers the weights grow up to 18 times, which a slight gain does not repay.
 constexpr double kLeastWholeGain = 1.2;
 
 /// How one form multiplies.

@@ -22,7 +22,7 @@ bool lies_in(const fs::path& folder, const fs::path& file) {
   return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
-Bytes map_location(const std::string& location, const fs::path& model_path) {
+Bytes map_location(const std::string& location, const fs::path& place) {
   const auto refuse = [&] {
     fail("its external data '{}' lies outside the model's folder", location);
   };
@@ -30,10 +30,12 @@ Bytes map_location(const std::string& location, const fs::path& model_path) {
   if (relative.is_absolute() || std::ranges::count(relative, "..") > 0 ||
       location.find('\0') != std::string::npos)
     refuse();
-  const fs::path folder = model_path.parent_path();
+  const auto folder_of = [](const fs::path& path) {
+    return fs::is_directory(resolve(path)) ? path : path.parent_path();
+  };
+  const fs::path folder = folder_of(place);
   const fs::path file = resolve(folder / relative);
-  if (!lies_in(resolve(folder / "."), file) &&
-      file.parent_path() != resolve(model_path).parent_path())
+  if (!lies_in(resolve(folder / "."), file) && file.parent_path() != folder_of(resolve(place)))
     refuse();
   return map_file(file);
 }
@@ -48,10 +50,11 @@ std::set<std::string> external_locations(const ModelProto& model) {
   return locations;
 }
 
-void map_external_data(ModelProto& model, const std::string& model_path) {
+void map_external_data(ModelProto& model, const std::string& place) {
   for (const std::string& location : external_locations(model)) {
+    if (model.files.external.contains(location)) continue;
     try {
-      model.files.external.emplace(location, map_location(location, model_path));
+      model.files.external.emplace(location, map_location(location, place));
     } catch (const Error& error) {
       model.missing_files[location] = error.what();
     }

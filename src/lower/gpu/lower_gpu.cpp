@@ -17,13 +17,11 @@ constexpr std::string_view kAxes = "xyz";
 
 void require_gpu_types(const Function& func, const Gpu& gpu) {
   const auto require = [&](DType type) {
-    if (type.kind > TypeKind::Float || type.bits < 8)
+    if (!type.is_standard())
       fail("target '{}' cannot compute with {}. Only a CPU can", gpu.name, type.name());
   };
   for (const Buffer& buffer : func.buffer_params()) require(buffer->type);
-  walk(func.body, [&](const Stmt& stmt) {
-    for (const Expr& e : own_exprs(stmt)) walk(e, [&](const Expr& part) { require(part.type()); });
-  });
+  walk_exprs(func.body, [&](const Expr& e) { require(e.type()); });
 }
 
 ThreadGroup measure_threads(const Stmt& nest, const Gpu& gpu) {

@@ -6,8 +6,6 @@ namespace tw {
 namespace {
 
 constexpr double kLargestCode = 127;
-/// Adding this leaves a small number rounded, in two's complement, in the low bits of a float32.
-constexpr double kRoundingShift = 0x1.8p23;
 /// The inverse of a smaller magnitude could overflow.
 constexpr double kNegligible = 0x1p-100;
 

@@ -14,6 +14,7 @@
 #include "graph/codes.h"
 #include "graph/passes/integers/passes.h"
 #include "graph/passes/sweep.h"
+#include "ir/bytes.h"
 #include "ir/formulas.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
@@ -21,8 +22,6 @@
 namespace tw {
 namespace {
 
-/// Adding this leaves a small number rounded to even, in the low bits of a float32.
-constexpr double kRoundingShift = 0x1.8p23;
 constexpr size_t kMostAddends = 16;
 
 /// The sum of `float32(integer) * factor` over the terms, plus the offset. Factors and the offset

@@ -35,6 +35,7 @@ Outputs dequantize_linear(NodeView& node) {
   const DType codes = node.input(0)->type;
   if (!codes.is_integer() && (!codes.is_float() || codes.bits > 8))
     fail("the input must hold integers or 8-bit floats, not {}", codes.name());
+  if (node.has_input(2)) require_same_type({node.input(0), node.input(2)});
   return dequantize(node.graph, node.input(0), quantization_of(node), type);
 }
 
