@@ -210,7 +210,16 @@ def openwakeword(files: Path) -> Load:
 
     # Later releases download the same models when they first run.
     if not (files / "openwakeword").exists():
-        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest", files]
+        pip = [
+            sys.executable,
+            "-m",
+            "pip",
+            "download",
+            "--quiet",
+            "--no-deps",
+            "--dest",
+            str(files),
+        ]
         subprocess.run([*pip, "openwakeword==0.4.0"], check=True)
         zipfile.ZipFile(next(files.glob("openwakeword-*.whl"))).extractall(files)
     models = files / "openwakeword/resources/models"

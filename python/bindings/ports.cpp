@@ -4,8 +4,6 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <cmath>
-
 #include "values.h"
 
 namespace tw::python {
@@ -31,12 +29,13 @@ Tensor numbers_from(const std::string& name, nb::handle items, int32_t code) {
 Tensor RichValues::encode(const std::string& name, nb::handle strings) {
   const nb::object array = as_array(strings, "O");
   const Tensor codes = Tensor::uninitialized(kInt64, nb::cast<Dims>(array.attr("shape")));
+  const bool is_mixed = nb::getattr(strings, "dtype", nb::none()).equal(array.attr("dtype"));
   int64_t at = 0;
   for (const nb::handle item : array.attr("flat")) {
-    // As in ONNX Runtime, a missing value of pandas is the string "nan" or "None".
-    const bool is_missing =
-        item.is_none() || (nb::isinstance<nb::float_>(item) && std::isnan(nb::cast<double>(item)));
-    const nb::object word = is_missing ? nb::str(item) : nb::borrow(item);
+    // As in ONNX Runtime, a mixed column of pandas may have numbers and None, which get spelt out.
+    const bool is_spelt = is_mixed && (item.is_none() || PyNumber_Check(item.ptr()) != 0);
+    const nb::object word =
+        is_spelt && !nb::isinstance<nb::bytes>(item) ? nb::str(item) : nb::borrow(item);
     std::string_view text;
     if (nb::isinstance<nb::bytes>(word)) {
       text = view_of(nb::borrow<nb::bytes>(word));
@@ -74,12 +73,14 @@ nb::list RichValues::to_list(const Tensor& tensor, bool are_strings) const {
 
 nb::object RichValues::to_python(const onnx::ValueInfo& output,
                                  std::span<const Tensor> tensors) const {
-  if (output.form == Form::Tensor)
-    return as_array(to_list(tensors[0], true), "O").attr("reshape")(tensors[0].dims());
+  const auto to_array = [&](const Tensor& tensor) -> nb::object {
+    if (!output.has_strings()) return to_numpy(tensor);
+    return as_array(to_list(tensor, true), "O").attr("reshape")(tensor.dims());
+  };
+  if (output.form == Form::Tensor) return to_array(tensors[0]);
   nb::list items;
   if (output.form == Form::Sequence) {
-    for (Tensor& item : split_sequence(tensors[0], tensors[1]))
-      items.append(to_numpy(std::move(item)));
+    for (const Tensor& item : split_sequence(tensors[0], tensors[1])) items.append(to_array(item));
     return items;
   }
   const nb::list keys = to_list(tensors[1], output.has_strings());

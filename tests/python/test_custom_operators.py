@@ -137,7 +137,7 @@ def test_check_prints_symbolic_sizes(command):
 
 
 def test_check_lists_every_blocker(command):
-    graph = """(float[n,3] x, string[2] words, int32[n,3] counts) => (float[n,3] y) <float[n,3] a> {
+    graph = """(float[n,3] x, complex64[2] z, int32[n,3] counts) => (float[n,3] y) <float[n,3] a> {
         a = my.First(x)
         b = Softmax<axis=5>(a)
         c = Add(x, counts)
@@ -148,7 +148,7 @@ def test_check_lists_every_blocker(command):
     result = command("check", custom_model(graph))
     assert result.returncode == 1
     blockers = result.stdout.split("blockers:\n")[1].splitlines()
-    causes = ["'words'", "my::First", "my::Second", "axis 5", "int32", "'slope'", "2 more nodes"]
+    causes = ["'z'", "my::First", "my::Second", "axis 5", "int32", "'slope'", "2 more nodes"]
     for line, cause in zip(blockers, causes, strict=True):
         assert cause in line
 

@@ -94,6 +94,28 @@ def test_a_cache_that_is_its_own_output_is_updated_in_place():
         model.run(feeds | cache, out={"yk": cache["pv"]})
 
 
+@pytest.mark.parametrize("room", [5, 8])
+def test_a_cache_that_holds_little_more_than_the_window(room):
+    model = grouped_model(
+        ", do_rotary=1, local_window_size=5, sliding_window_cache=1", more=", cos, sin"
+    )
+    compiled = tw.compile(model)
+    for lengths, tokens in [([3], 3), ([20, 20], 20), ([8, 9, 40], 1), ([33], 12)]:
+        feeds = grouped_feeds(lengths, tokens, room)
+        (got, *caches), (want, *wanted) = compiled.run(feeds).values(), reference(model, feeds)
+        for sample, length in enumerate(lengths):
+            assert_close(got[sample, :length], want[sample, :length])
+            held = length if length <= room else room - (room - length) % (room - 4)
+            for cache, other in zip(caches, wanted, strict=True):
+                assert_close(cache[sample, :, :held], other[sample, :, :held])
+
+
+def test_float16_attention_takes_the_penalty_of_float32():
+    nodes = 'y = ms.MultiHeadAttention<num_heads=2, mask_filter_value=-3.4e38>(q, q, q, "", mask)'
+    feeds = {"q": normal(2, 3, 8).astype(np.float16), "mask": np.int32([[0, 0, 0], [0, 1, 1]])}
+    check_ms(nodes, [feeds], tolerance=2e-3)
+
+
 def test_a_samples_attention_does_not_depend_on_the_others():
     model = tw.compile(grouped_model(", local_window_size=150"))
     feeds = grouped_feeds([390, 3], 1)
@@ -119,6 +141,7 @@ def test_lengths_beyond_the_cache_are_an_error(change, message):
         ("", "q, k, v, bias, mask"),
         (", scale=0.2", 'q, k, v, "", ends, scores'),
         (", unidirectional=1", "q, q, q"),
+        (", unidirectional=1", "q, k, v"),
         ("", "q, hk, hv, bias"),
         (", unidirectional=1", 'q, q, q, "", "", "", hk, hv'),
     ],

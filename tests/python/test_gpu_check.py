@@ -25,8 +25,9 @@ case "$*" in *racecheck*) printf "t.py::test_second "; exec sleep 600 ;; esac
 def wheel(tmp_path_factory):
     path = tmp_path_factory.mktemp("dist") / "tilewright.whl"
     with zipfile.ZipFile(path, "w") as archive:
-        for file in Path(tw.__file__).parent.glob("*.*"):
-            archive.write(file, f"tilewright/{file.name}")
+        package = Path(tw.__file__).parent
+        for file in {*package.glob("*.*"), *package.rglob("*.py")}:
+            archive.write(file, file.relative_to(package.parent))
     return path
 
 

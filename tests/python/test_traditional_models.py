@@ -187,6 +187,14 @@ def test_several_targets_give_a_sequence():
         np.testing.assert_allclose(got, want, atol=1e-5)
 
 
+def test_the_leaves_that_rows_reach():
+    estimator = train(tree.DecisionTreeClassifier(max_depth=4), 3)
+    x, _ = samples(50, 1)
+    model = skl2onnx.to_onnx(estimator, x, options={"decision_leaf": True, "zipmap": False})
+    *_, leaves = tw.compile(model).run({"X": x}).values()
+    np.testing.assert_array_equal(leaves.ravel(), estimator.apply(x))
+
+
 def test_a_dict_as_the_input():
     rows = [{"a": 1.0, "b": 2.0}, {"b": 1.0, "c": 5.0}, {"a": 3.0}, {"c": 1.0}]
     estimator = pipeline.make_pipeline(feature_extraction.DictVectorizer(), linear_model.Ridge())

@@ -211,7 +211,10 @@ def test_encoders():
     )
     check("CategoryMapper", i64([3, 1, 8]), (STRING,), cats_strings=keys, cats_int64s=[1, 2, 3, 4])
     check("OneHotEncoder", words, cats_strings=keys)
-    check("OneHotEncoder", f32([2, 5, 7.5]), cats_int64s=[7, 2])
+    check(
+        "OneHotEncoder", np.array(["a", 7, None, np.nan], object), cats_strings=["nan", "7", "None"]
+    )
+    check("OneHotEncoder", f32([2, 5, 7.5, np.nan]), cats_int64s=[7, 2, 0])
     strict = tw.compile(ml_model("OneHotEncoder", words, cats_strings=keys, zeros=0))
     with pytest.raises(tw.Error, match="in none of its categories"):
         strict.run({"x": words})
@@ -238,6 +241,14 @@ def test_strings_that_the_model_does_not_know_are_moved_and_compared():
     assert everything.tolist() == ["p", "q\0r", "k", "k", "q", "猫"]
     with pytest.raises(tw.Error, match="strings in input 'a', but got 1"):
         model.run({"a": [1], "b": ["1"]})
+
+
+def test_a_sequence_of_strings():
+    graph = (
+        """(string[2] a, string[1] b) => (seq(string[n]) both) { both = SequenceConstruct(a, b) }"""
+    )
+    both = tw.compile(text_model(graph)).run({"a": ["p", "q"], "b": ["r"]})["both"]
+    assert [item.tolist() for item in both] == [["p", "q"], ["r"]]
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,8 @@ from tilewright._session.unsupported import (
     AdapterFormat,
     LoraAdapter,
     ModelCompiler,
+    OrtEpDevice,
+    OrtHardwareDevice,
     SparseTensor,
 )
 from tilewright._session.values import OrtValue, copy_tensors
@@ -68,7 +70,9 @@ __all__ = [
     "OrtArenaCfg",
     "OrtDevice",
     "OrtDeviceMemoryType",
+    "OrtEpDevice",
     "OrtExecutionProviderDevicePolicy",
+    "OrtHardwareDevice",
     "OrtHardwareDeviceType",
     "OrtMemType",
     "OrtMemoryInfo",

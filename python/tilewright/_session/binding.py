@@ -20,8 +20,14 @@ def _value_at(address: int, element_type: DTypeLike | int, shape: Sequence[int])
     size = math.prod(shape) * dtype.itemsize
     if dtype.hasobject or min(shape, default=0) < 0 or (size > 0 and not address):
         raise errors.BadRequest(f"cannot bind {dtype} of shape {list(shape)} at address {address}")
-    memory = (ctypes.c_char * size).from_address(address) if size > 0 else bytearray()
+    memory: Any = (ctypes.c_char * size).from_address(address) if size > 0 else bytearray()
     return OrtValue(np.frombuffer(memory, dtype).reshape(shape))
+
+
+def _checked(value: OrtValue) -> OrtValue:
+    if not isinstance(value, OrtValue):
+        raise errors.BadRequest(f"an OrtValue is needed, not a {type(value).__name__}")
+    return value
 
 
 class IOBinding:
@@ -41,7 +47,7 @@ class IOBinding:
         self._inputs[name] = arr_on_cpu
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
-        self.bind_cpu_input(name, ortvalue.content)
+        self.bind_cpu_input(name, _checked(ortvalue).content)
 
     def bind_input(
         self,
@@ -56,7 +62,7 @@ class IOBinding:
         self.bind_ortvalue_input(name, _value_at(buffer_ptr, element_type, shape))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._outputs[name] = ortvalue
+        self._outputs[name] = _checked(ortvalue)
 
     def bind_output(
         self,

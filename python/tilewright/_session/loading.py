@@ -31,7 +31,7 @@ def _open(source: ModelSource, options: SessionOptions, shapes: Shapes | None) -
     wanted = (
         options.intra_op_num_threads if options.use_per_session_threads else global_pool.threads
     )
-    threads = wanted if wanted and wanted > 0 else None
+    threads = None if isinstance(wanted, int) and wanted <= 0 else wanted
     folder = options.entries.get(_EXTERNAL_FOLDER, "")
     if options.external_files or folder:
         settings = make_options("cpu", threads, shapes)
@@ -54,9 +54,12 @@ def _fixed_shapes(opened: _core.Source, options: SessionOptions) -> Shapes:
 def _save_unchanged(source: ModelSource, options: SessionOptions) -> None:
     """Clients that ask for the optimised model load it on their next start, so they get a model."""
     target = Path(options.optimized_model_filepath)
-    is_path = isinstance(source, str | os.PathLike)
+    beside = _core.external_files(source) if isinstance(source, str | os.PathLike) else None
     has_parts = (
-        options.external_files or options.initializers or (is_path and _core.external_files(source))
+        beside
+        or options.external_files
+        or options.initializers
+        or _EXTERNAL_FOLDER in options.entries
     )
     if (
         has_parts

@@ -23,6 +23,18 @@ from tilewright._sources import ModelSource
 from tilewright._warnings import warn
 
 Feed = Mapping[str, Any]
+# A pickle leaves these out: they follow from the model, or belong to one process.
+_NOT_PICKLED = (
+    "_sess_options",
+    "_providers",
+    "_inputs_meta",
+    "_overridable_initializers",
+    "_outputs_meta",
+    "_model_meta",
+    "_input_types",
+    "_model_bytes",
+    "_profile",
+)
 
 
 def _own_options(given: object) -> SessionOptions:
@@ -86,12 +98,14 @@ class InferenceSession:
         self._input_types = {name: type_name for name, type_name, _ in [*inputs, *optional]}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_model": self._model, "fixed_extents": self._sess_options.fixed_extents}
+        state = {name: value for name, value in vars(self).items() if name not in _NOT_PICKLED}
+        return state | {"fixed_extents": self._sess_options.fixed_extents}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         options = SessionOptions()
-        options.fixed_extents.update(state.get("fixed_extents", {}))
-        self._adopt(state["_model"], options)
+        options.fixed_extents.update(state.pop("fixed_extents", {}))
+        vars(self).update(state)
+        self._adopt(self._model, options)
 
     def get_inputs(self) -> list[NodeArg]:
         return list(self._inputs_meta)
@@ -132,6 +146,18 @@ class InferenceSession:
         """There is no other provider to fall back from."""
 
     enable_fallback = disable_fallback
+
+    def get_tuning_results(self) -> list[object]:
+        return []
+
+    def set_tuning_results(self, results: object, *, error_on_invalid: bool = False) -> None:
+        """These are for the providers of GPUs."""
+
+    def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
+        """The CPU has none."""
+
+    def get_input_epdevices(self) -> list[None]:
+        return [None for _ in self._inputs_meta]
 
     def get_profiling_start_time_ns(self) -> int:
         return self._profile.start_time_ns if self._profile else 0

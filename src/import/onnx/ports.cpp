@@ -20,7 +20,7 @@ std::vector<Buffer> tensors_of_sequence(GraphBuilder& graph, const ValueInfo& de
   if (!value.tensors.empty() && !value.can_be_list())
     fail("the items of output '{}' must have one type and one rank", declared.name);
   const List list = value.tensors.empty()
-                        ? make_list(graph, element_type(declared.element_type), {0}, {})
+                        ? make_list(graph, coded_type(declared.element_type), {0}, {})
                         : value.list(graph);
   return {list.items, list.extents};
 }

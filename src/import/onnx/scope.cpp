@@ -233,11 +233,11 @@ Values Scope::translate(const NodeProto& node) {
     results = map(plain->second(view).values,
                   [&](const Buffer& result) { return Value::of_labels(result, are_strings); });
   } else if (structure_operators().contains(name)) {
-    for (const Value& input : inputs) {
-      if ((input.has_strings || input.is_map()) && !encoder_operators().contains(name))
-        fail("it is given {}, which it does not support", input.description());
-    }
+    const bool is_encoder = encoder_operators().contains(name);
+    if (!is_encoder && std::ranges::any_of(inputs, &Value::is_map)) fail("it takes no maps");
+    const bool are_strings = !is_encoder && gives_strings(node, inputs);
     results = structure_operators().at(name)(view, inputs, *this);
+    for (Value& result : results) result.has_strings |= are_strings;
   } else {
     return call_function(*find_function(import_->model, node), node, inputs, view.place);
   }

@@ -16,12 +16,15 @@ const std::map<std::string, StringRule>& string_rules() {
   static const auto all = [] {
     std::map<std::string, StringRule> rules = {{"Concat", {0, SIZE_MAX}},
                                                {"Equal", {0, 2, false}},
+                                               {"SequenceConstruct", {0, SIZE_MAX}},
+                                               {"SequenceLength", {0, 1, false}},
                                                {"Shape", {0, 1, false}},
                                                {"Size", {0, 1, false}},
                                                {"Where", {1, 3}}};
-    for (const char* name : {"Compress", "Expand", "Flatten", "Gather", "GatherElements",
-                             "GatherND", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Tile",
-                             "Transpose", "Unsqueeze", "ai.onnx.ml::ArrayFeatureExtractor"})
+    for (const char* name :
+         {"Compress", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity",
+          "Reshape", "SequenceAt", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze",
+          "ai.onnx.ml::ArrayFeatureExtractor"})
       rules[name];
     return rules;
   }();

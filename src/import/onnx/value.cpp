@@ -23,7 +23,7 @@ Value Value::of_list(const List& list) {
 std::string_view Value::description() const {
   switch (kind) {
     case Kind::Nothing: return "nothing";
-    case Kind::Tensor: return has_strings ? "a tensor of strings" : "a tensor";
+    case Kind::Tensor: return has_strings ? "a tensor of strings" : "a tensor of numbers";
     case Kind::Map: return "a map";
     case Kind::Maps: return "a sequence of maps";
     default: return "a sequence";

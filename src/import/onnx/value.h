@@ -15,7 +15,7 @@ struct Value {
   std::vector<Buffer> tensors;
   /// Of a List.
   Axes ragged;
-  /// Whether a tensor's elements, or a map's keys, are the codes of strings.
+  /// Whether the elements, or a map's keys, are the codes of strings.
   bool has_strings = false;
 
   static Value of(const Buffer& tensor) { return {Kind::Tensor, {tensor}}; }

@@ -1,6 +1,7 @@
 #include "ops/attention/grouped_attention.h"
 
 #include "ir/formulas.h"
+#include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/procedure.h"
 #include "ops/reductions.h"
@@ -196,6 +197,32 @@ Buffer append_to_cache(GraphBuilder& graph, const Buffer& past, const Buffer& fr
     return std::move(code).finish();
   });
   return cache;
+}
+
+WindowCache::WindowCache(GraphBuilder& graph, const Expr& capacity, GroupedAttention& how)
+    : capacity_(capacity) {
+  const Expr batch_of_rows = capacity - how.window.behind.value();
+  graph.require(lt(0, batch_of_rows), "a cache of {} positions is shorter than the window",
+                {capacity});
+  const auto dropped_at = [&](const Expr& length) {
+    return ceil_div(maximum(length - capacity, 0), batch_of_rows) * batch_of_rows;
+  };
+  const auto since_first_held = [&](const std::function<Expr(const Exprs&)>& position) {
+    return elementwise(graph, {how.starts.each, how.lengths},
+                       [&](const Exprs& v) { return position(v) - dropped_at(v[0]); });
+  };
+  firsts_ = since_first_held([&](const Exprs& v) { return dropped_at(maximum(v[0], v[1])); });
+  ends_ = since_first_held([](const Exprs& v) { return v[1]; });
+  how.starts = with_greatest(graph, since_first_held([](const Exprs& v) { return v[0]; }));
+  how.lengths = ends_;
+}
+
+Buffer WindowCache::evict(GraphBuilder& graph, const Buffer& appended) const {
+  return graph.compute(with_items(appended->shape, {2}, {capacity_}), [&](const Exprs& at) {
+    const Expr row = firsts_[{at[0]}] + at[2];
+    return select(lt(row, minimum(ends_[{at[0]}], appended->shape[2])),
+                  appended[with_items(at, {2}, {row})], make_const(appended->type, 0));
+  });
 }
 
 Buffer attend_in_groups(GraphBuilder& graph, const Buffer& queries, const Buffer& keys,

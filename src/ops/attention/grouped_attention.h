@@ -37,6 +37,23 @@ struct GroupedAttention {
   Buffer sinks;
 };
 
+/// A cache with room for little more than the window. Once it is full, it drops all that has left
+/// the window, and moves the rest to its start.
+class WindowCache {
+ public:
+  /// Makes the starts and the lengths in `how` count from the first position that the cache holds.
+  WindowCache(GraphBuilder& graph, const Expr& capacity, GroupedAttention& how);
+
+  /// What is kept of the past cache with the new positions after it.
+  Buffer evict(GraphBuilder& graph, const Buffer& appended) const;
+
+ private:
+  Expr capacity_;
+  /// For each sample, the first row of `appended` to keep, and the end of them.
+  Buffer firsts_;
+  Buffer ends_;
+};
+
 /// Several heads of queries share each head of the cache, and read it together. No work goes into
 /// keys that the window hides from a whole tile of queries. Gives (batch, queries, all features).
 Buffer attend_in_groups(GraphBuilder& graph, const Buffer& queries, const Buffer& keys,

@@ -83,12 +83,16 @@ Buffer mask_scores(GraphBuilder& graph, const Buffer& scores, const PaddingMask&
   const ElementRule is_unpadded =
       padding.marks ? unpadded_keys(graph, padding.marks, scores->shape) : nullptr;
   const DType type = scores->type;
+  const bool has_spare_keys =
+      window.ahead && !graph.prove(eq(scores->shape[3], scores->shape[2] + past));
   return graph.compute(scores->shape, [&](const Exprs& at) {
     Expr score = scores[at];
     if (is_unpadded)
       score =
           score + select(is_unpadded(at), make_const(type, 0), make_const(type, padding.penalty));
-    return masked_score(window.shows(at[2] + past, at[3]), score);
+    const Expr query = at[2] + past;
+    const Expr is_last = has_spare_keys ? le(scores->shape[2] - 1, at[2]) : false;
+    return masked_score(window.shows(query, at[3]) | is_last, score);
   });
 }
 

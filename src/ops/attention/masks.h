@@ -43,7 +43,8 @@ struct PaddingMask {
   Buffer marks;
   double penalty = 0;
 };
-/// Adds the penalty, and hides what is outside the window. The first query is at `past`.
+/// Adds the penalty, and hides what is outside the window. The first query is at `past`. If there
+/// are keys after the last query, it sees them, as a lone query sees a whole cache.
 Buffer mask_scores(GraphBuilder& graph, const Buffer& scores, const PaddingMask& padding,
                    const KeyWindow& window, const Expr& past);
 /// The number of ones in each row of `marks`. If that is null, `batch` zeros of int32.

@@ -21,7 +21,15 @@ constexpr int64_t kMostRowsPerTask = 512;
 constexpr int64_t kTasksPerWorker = 2;
 constexpr int64_t kScoreLanes = 4;
 
-enum SlotField : std::uint8_t { kColumn, kBound, kNext, kMask };
+// The fields of a slot. Only a forest with sets has the last.
+constexpr int64_t kColumn = 0;
+constexpr int64_t kBound = 1;
+constexpr int64_t kNext = 2;
+constexpr int64_t kMask = 3;
+// The fields of a bundle, which ends with a root for each tree.
+constexpr int64_t kFirstTarget = 0;
+constexpr int64_t kDepth = 1;
+constexpr int64_t kRoots = 2;
 
 Buffer set_keys(GraphBuilder& graph, const Buffer& x, const ForestTables& tables, DType type) {
   std::vector<double> members;
@@ -103,16 +111,14 @@ class ForestWalk {
   }
 
  private:
-  /// A row of the table of bundles has these, and then the roots.
-  enum BundleField : std::uint8_t { kFirstTarget, kDepth, kRoots };
-
   void bundle_trees(GraphBuilder& graph, ForestTables& tables) {
     for (const auto& trees : tables.groups) walks_ = std::max(walks_, std::ssize(trees));
     walks_ = ceil_div(walks_, ceil_div(walks_, kMostWalks));
     Dims rows;
     for (int64_t group = 0; group < std::ssize(tables.groups); ++group) {
       std::vector<ForestTables::Tree>& trees = tables.groups[group];
-      std::ranges::stable_sort(trees, std::greater(), &ForestTables::Tree::depth);
+      std::ranges::sort(trees, {},
+                        [](const auto& tree) { return std::pair(-tree.depth, tree.root); });
       trees.resize(static_cast<size_t>(round_up(std::ssize(trees), walks_)), tables.idle);
       for (int64_t at = 0; at < std::ssize(trees); ++at) {
         if (at % walks_ == 0) rows.insert(rows.end(), {group, trees[at].depth});

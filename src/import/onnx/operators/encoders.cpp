@@ -2,6 +2,7 @@
 
 #include "import/onnx/operators/labels.h"
 #include "import/onnx/scope.h"
+#include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
 #include "ops/traditional/tables.h"
@@ -15,7 +16,14 @@ Buffer positions_among(GraphBuilder& graph, const Buffer& x, bool are_strings, c
     fail("it is given {}, but its keys are {}", are_strings ? "strings" : "numbers",
          keys.are_strings ? "strings" : "numbers");
   }
-  return find_among(graph, convert(graph, x, keys.tensor.type()), keys.tensor);
+  const DType type = keys.tensor.type();
+  const Buffer wanted = elementwise(graph, {x}, [&](const Exprs& v) {
+    // A cast would take a NaN for the category 0.
+    return type.is_float()
+               ? cast(type, v[0])
+               : select(ne(v[0], v[0]), make_const(Scalar::lowest(type)), cast(type, v[0]));
+  });
+  return find_among(graph, wanted, keys.tensor);
 }
 
 bool takes_strings(const Values& inputs) { return !inputs.empty() && inputs[0].has_strings; }

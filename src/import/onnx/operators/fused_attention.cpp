@@ -37,12 +37,17 @@ Heads split_projections(GraphBuilder& graph, const Buffer& all, const Exprs& wid
 Buffer attend(NodeView& node, const Heads& heads, const Buffer& mask, const Buffer& bias,
               const Expr& past) {
   GraphBuilder& graph = node.graph;
-  Buffer scores = attention_scores(graph, heads.queries, heads.keys, stated_scale(node));
-  if (bias) scores = elementwise(graph, Op::Add, {scores, bias});
+  // A mask's penalty would overflow float16.
+  const auto wide = [&](const Buffer& x) { return convert(graph, x, accumulator_type(x->type)); };
+  const Buffer queries = wide(heads.queries);
+  Buffer scores = attention_scores(graph, queries, wide(heads.keys), stated_scale(node));
+  if (bias) scores = elementwise(graph, Op::Add, {scores, wide(bias)});
   const PaddingMask padding{mask, node.real("mask_filter_value", -10000)};
   const KeyWindow window = node.integer("unidirectional", 0) != 0 ? kCausal : KeyWindow();
   scores = mask_scores(graph, scores, padding, window, past);
-  return merge_heads(graph, weigh_values(graph, softmax(graph, scores, {3}), heads.values));
+  const Buffer weights = softmax(graph, scores, {3});
+  const Buffer result = weigh_values(graph, weights, wide(heads.values));
+  return merge_heads(graph, convert(graph, result, heads.queries->type));
 }
 
 /// `product` is the input times the weights. The others may be null.
@@ -168,7 +173,7 @@ Buffer normed_and_turned(NodeView& node, Buffer x, const Buffer& starts, size_t 
 
 GroupedAttention grouped_options(NodeView& node, const Buffer& queries) {
   GraphBuilder& graph = node.graph;
-  require_unset(node, {"sliding_window_cache", "kv_cache_bit_width", "qk_output"});
+  require_unset(node, {"kv_cache_bit_width", "qk_output"});
   for (const char* name : {"k_quant_type", "v_quant_type"}) choice_of(node, name, {"NONE"});
   if (node.has_input(12) || node.has_input(13)) fail("a quantised cache is not supported");
   GroupedAttention how{.scale = stated_scale(node),
@@ -187,6 +192,17 @@ GroupedAttention grouped_options(NodeView& node, const Buffer& queries) {
                          "the bias");
   }
   return how;
+}
+
+/// It is empty if the input is absent.
+Buffer past_cache(NodeView& node, size_t position, const Buffer& fresh) {
+  Buffer past =
+      node.has_input(position) ? node.input(position) : cut(node.graph, fresh, {{2, 0, 0}});
+  require_rank(past, 4, 4, "each of the past keys and values");
+  require_same_type({fresh, past});
+  require_shape(node.graph, past, with_items(fresh->shape, {2}, {past->shape[2]}),
+                "the past cache");
+  return past;
 }
 
 Outputs group_query_attention(NodeView& node) {
@@ -208,29 +224,39 @@ Outputs group_query_attention(NodeView& node) {
   };
   how.starts = starts_of(fresh.queries);
   const Expr& count = fresh.keys->shape[2];
-  const SamplePositions starts =
-      graph.prove(eq(count, fresh.queries->shape[2])) ? how.starts : starts_of(fresh.keys);
+  const bool has_own_keys = graph.prove(eq(count, fresh.queries->shape[2]));
+  SamplePositions starts = has_own_keys ? how.starts : starts_of(fresh.keys);
+  const Buffer queries =
+      normed_and_turned(node, fresh.queries, how.starts.each, 14, "q_norm_epsilon");
+  const std::array additions = {
+      normed_and_turned(node, fresh.keys, starts.each, 15, "k_norm_epsilon"), fresh.values};
+  const std::array pasts = {past_cache(node, 3, additions[0]), past_cache(node, 4, additions[1])};
+  const Expr total = whole_size(graph, node.scalar(6));
+
+  std::optional<WindowCache> window;
+  if (node.integer("sliding_window_cache", 0) != 0) {
+    if (!how.window.behind || !has_own_keys || how.bias)
+      fail("'sliding_window_cache' needs 'local_window_size', a key for each query, and no bias");
+    window.emplace(
+        graph, graph.unify(pasts[0]->shape[2], pasts[1]->shape[2], "the sizes of the caches"), how);
+    starts = how.starts;
+  }
   how.readable = starts.most + count;
   if (how.bias) {
     graph.require(le(how.readable, how.bias->shape[3]), "there are {} keys, but the bias has {}",
                   {how.readable, how.bias->shape[3]});
   }
-  const Expr total = whole_size(graph, node.scalar(6));
-  const auto appended = [&](const Buffer& x, size_t side) {
-    Buffer past = node.has_input(3 + side) ? node.input(3 + side) : cut(graph, x, {{2, 0, 0}});
-    require_rank(past, 4, 4, "each of the past keys and values");
-    require_same_type({x, past});
-    require_shape(graph, past, with_items(x->shape, {2}, {past->shape[2]}), "the past cache");
-    const std::string name = node.output_name(1 + side);
-    return append_to_cache(graph, past, x, starts, maximum(past->shape[2], total),
+  const auto appended = [&](size_t side) {
+    const std::string name = window ? "" : node.output_name(1 + side);
+    const Expr capacity = window ? how.readable : maximum(pasts[side]->shape[2], total);
+    return append_to_cache(graph, pasts[side], additions[side], starts, capacity,
                            name.empty() ? "cache" : name);
   };
-  const Buffer keys =
-      appended(normed_and_turned(node, fresh.keys, starts.each, 15, "k_norm_epsilon"), 0);
-  const Buffer values = appended(fresh.values, 1);
-  const Buffer queries =
-      normed_and_turned(node, fresh.queries, how.starts.each, 14, "q_norm_epsilon");
-  return std::vector{attend_in_groups(graph, queries, keys, values, how), keys, values};
+  const std::array caches = {appended(0), appended(1)};
+  std::vector outputs = {attend_in_groups(graph, queries, caches[0], caches[1], how)};
+  for (const Buffer& cache : caches)
+    outputs.push_back(window ? window->evict(graph, cache) : cache);
+  return outputs;
 }
 
 }  // namespace

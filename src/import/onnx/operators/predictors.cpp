@@ -190,6 +190,11 @@ Values regress_by_trees(NodeView& node) {
       kByName[choice_of(node, "aggregate_function", {"SUM", "AVERAGE", "MIN", "MAX"})];
   Forest forest = read_forest_by_ids(node, "target");
   forest.targets = node.integer("n_targets", 1);
+  // With one target ONNX Runtime takes a leaf's first vote, and skl2onnx repeats votes, relying on
+  // it.
+  for (std::vector<Forest::Vote>& leaf : forest.leaves) {
+    if (forest.targets == 1 && leaf.size() > 1) leaf.resize(1);
+  }
   return regressed(node, tree_scores(node, std::move(forest), how,
                                      precise_reals(node, "base_values"), kFloat32));
 }
