@@ -104,6 +104,11 @@ Graph OnnxSource::graph(const Options& options) const {
 }
 
 void OnnxSource::require_numbers() const {
+  // Each call of a model comes here, and finding the required inputs goes through all the weights.
+  const auto has_strings = [](const std::vector<onnx::ValueInfo>& values) {
+    return std::ranges::any_of(values, &onnx::ValueInfo::has_strings);
+  };
+  if (!has_strings(proto_.graph.inputs) && !has_strings(outputs())) return;
   for (const onnx::ValueInfo& value : concat(inputs(), outputs())) {
     if (value.has_strings())
       fail("'{}' holds strings, which only Python can pass. Give the model numbers", value.name);

@@ -233,7 +233,8 @@ Values Scope::translate(const NodeProto& node) {
     results = map(plain->second(view).values,
                   [&](const Buffer& result) { return Value::of_labels(result, are_strings); });
   } else if (structure_operators().contains(name)) {
-    const bool is_encoder = encoder_operators().contains(name);
+    static const StructureTable encoders = encoder_operators();
+    const bool is_encoder = encoders.contains(name);
     if (!is_encoder && std::ranges::any_of(inputs, &Value::is_map)) fail("it takes no maps");
     const bool are_strings = !is_encoder && gives_strings(node, inputs);
     results = structure_operators().at(name)(view, inputs, *this);

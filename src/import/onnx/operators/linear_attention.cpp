@@ -10,8 +10,6 @@
 namespace tw::onnx {
 namespace {
 
-Buffer past_state(NodeView& node) { return node.optional_input(3); }
-
 Outputs convolution_with_state(NodeView& node) {
   GraphBuilder& graph = node.graph;
   const Buffer& x = node.input(0);
@@ -27,7 +25,7 @@ Outputs convolution_with_state(NodeView& node) {
   require_floats(x);
   const Buffer bias = node.optional_input(2);
   const auto [result, state] = causal_convolution(
-      graph, x, {weights, bias, dilation, activation != "none"}, past_state(node));
+      graph, x, {weights, bias, dilation, activation != "none"}, node.optional_input(3));
   return std::vector{result, state};
 }
 
@@ -79,7 +77,7 @@ Outputs attention_with_state(NodeView& node) {
                                  .keeps_states = node.output_count() > 2};
   if (const double scale = node.real("scale", 0); scale != 0) options.scale = scale;
   const auto [result, state, states] =
-      linear_attention(node.graph, rule, past_state(node), options);
+      linear_attention(node.graph, rule, node.optional_input(3), options);
   return states ? std::vector{result, state, states} : std::vector{result, state};
 }
 
