@@ -14,6 +14,7 @@ include(cmake/ExportRuntime.cmake)
 
 add_subdirectory(src)
 add_subdirectory(api)
+add_subdirectory(server)
 add_subdirectory(cli)
 if(TILEWRIGHT_PYTHON)
   add_subdirectory(python)

@@ -37,7 +37,9 @@ test: install
 
 # These peers take gigabytes and many minutes to install, so `make test` skips what needs them.
 test-peers: install
-	@$(PYTHON) scripts/install_extra.py test llama tvm torch
+	@scripts/system-packages.sh test browser
+	@$(PYTHON) scripts/install_extra.py test browser llama tvm torch
+	@$(PYTHON) -m pip download $(PIP_OPTIONS) --no-deps --dest build/peers llama-cpp-python
 	$(PYTHON) -m pytest $$(grep -l importorskip tests/python/test_*.py)
 
 # This build is slow, so it gets fewer random schedules, and compiles each model for one target.

@@ -9,10 +9,55 @@ const tw::llm::LanguageModel& model_of(const LanguageModel& face) {
   return Access::unwrap<tw::llm::LanguageModel>(face);
 }
 
+using tw::llm::Json;
+using tw::llm::parse_json;
+
 tw::llm::GenerationOptions to_generation_options(const GenerationOptions& given) {
-  return {given.max_tokens,
-          {given.temperature, given.top_k, given.top_p, given.min_p, given.seed},
-          given.json};
+  tw::llm::GenerationOptions options{
+      .max_tokens = given.max_tokens,
+      .sampling = {given.temperature, given.top_k, given.top_p, given.min_p, given.seed,
+                   given.repetition_penalty, given.presence_penalty, given.frequency_penalty,
+                   given.logit_bias},
+      .format = {given.json, {}, given.grammar, given.regex},
+      .stop = given.stop,
+      .logprobs = given.logprobs,
+      .speculates = given.speculate};
+  if (given.fresh_seed) options.sampling.seed.reset();
+  if (given.schema) options.format.schema = parse_json(*given.schema, "the schema");
+  return options;
+}
+
+Json to_message(const Message& given) {
+  Json message = {{"role", given.role}, {"content", given.content}};
+  for (const auto& [id, name, arguments] : given.tool_calls)
+    message["tool_calls"].push_back(
+        tw::llm::to_json({id, name, parse_json(arguments, "a call's arguments")}));
+  if (!given.tool_call_id.empty()) message["tool_call_id"] = given.tool_call_id;
+  return message;
+}
+
+tw::llm::Chat to_chat(const Conversation& given) {
+  return {tw::map(given.messages, to_message), parse_json(given.tools, "the list of tools"),
+          parse_json(given.variables, "the object of variables"), given.tool_choice};
+}
+
+Reply to_reply(const tw::llm::Reply& own) {
+  const auto to_call = [](const tw::llm::ToolCall& call) {
+    return ToolCall{call.id, call.name, call.arguments.dump()};
+  };
+  const auto to_logprob = [](const tw::llm::ScoredToken& score) {
+    const auto to_pair = [](const tw::llm::TokenChance& each) {
+      return std::pair(each.token, each.logprob);
+    };
+    return Logprob{score.token, score.logprob, tw::map(score.likeliest, to_pair)};
+  };
+  return {own.text,
+          own.answer,
+          own.thoughts,
+          tw::map(own.calls, to_call),
+          tw::map(own.scores, to_logprob),
+          std::string(finish_name(own.finish)),
+          {own.usage.prompt_tokens, own.usage.completion_tokens, own.usage.cached_tokens}};
 }
 
 }  // namespace
@@ -29,17 +74,20 @@ LanguageModel::LanguageModel(const std::filesystem::path& path, const LanguageOp
   guarded([&] {
     const tw::Options own{
         .target = options.target, .threads = options.threads, .context = options.context};
-    Access::fill(*this, std::make_shared<tw::llm::LanguageModel>(path, own));
+    Access::fill(*this, std::make_shared<tw::llm::LanguageModel>(
+                            path, own,
+                            tw::llm::LanguageSettings{options.chat_template, options.draft,
+                                                      options.cache_bytes}));
   });
 }
 
 std::int64_t LanguageModel::context() const {
-  return guarded([&] { return model_of(*this).settings().context; });
+  return guarded([&] { return model_of(*this).context(); });
 }
 
 Tokens LanguageModel::tokenize(const std::string& text, std::optional<bool> add_bos,
                                bool special) const {
-  return guarded([&] { return model_of(*this).tokenizer().encode({{text, special}}, add_bos); });
+  return guarded([&] { return model_of(*this).tokenizer().encode({text, special}, add_bos); });
 }
 
 std::string LanguageModel::detokenize(const Tokens& tokens) const {
@@ -54,21 +102,33 @@ Session LanguageModel::session() const {
 
 std::string LanguageModel::generate(const std::string& prompt,
                                     const GenerationOptions& options) const {
-  return guarded([&] {
-    return model_of(*this).generate(prompt, to_generation_options(options)).rest(options.stream);
-  });
+  return complete(prompt, options).text;
 }
 
 std::string LanguageModel::chat(const std::vector<Message>& messages,
                                 const GenerationOptions& options) const {
-  const auto convert = [](const Message& each) {
-    return tw::llm::ChatMessage{each.role, each.content};
-  };
+  return reply({messages}, options).text;
+}
+
+Reply LanguageModel::complete(const std::string& prompt, const GenerationOptions& options) const {
   return guarded([&] {
-    return model_of(*this)
-        .chat(tw::map(messages, convert), to_generation_options(options))
-        .rest(options.stream);
+    const tw::llm::LanguageModel& model = model_of(*this);
+    return to_reply(
+        model.generate(model.encode(prompt), to_generation_options(options)).rest(options.stream));
   });
+}
+
+Reply LanguageModel::reply(const Conversation& conversation,
+                           const GenerationOptions& options) const {
+  return guarded([&] {
+    return to_reply(model_of(*this)
+                        .chat(to_chat(conversation), to_generation_options(options))
+                        .rest(options.stream));
+  });
+}
+
+std::string LanguageModel::render(const Conversation& conversation) const {
+  return guarded([&] { return model_of(*this).render(to_chat(conversation)); });
 }
 
 Array LanguageModel::embed(const std::string& text) const {

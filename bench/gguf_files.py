@@ -1,4 +1,4 @@
-"""Makes the GGUF files that language_models.py measures, and quantises them with llama.cpp.
+"""Makes the GGUF files that the benchmarks measure, and quantises them with llama.cpp.
 
 python bench/gguf_files.py FOLDER
 """
@@ -16,7 +16,11 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
-TRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TRAINED = {
+    "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "smollm2-360m": "HuggingFaceTB/SmolLM2-360M-Instruct",
+    "smollm2-1.7b": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+}
 # The sizes of Llama 3.2 1B.
 SEEDED = {
     "hidden_size": 2048,
@@ -29,13 +33,13 @@ SEEDED = {
 Source = Callable[[str, tuple[int, ...]], NDArray[np.float32]]
 
 
-def download_json(name: str) -> Any:
-    return json.loads(Path(hf_hub_download(TRAINED, name)).read_text())
+def download_json(name: str, model: str = "smollm2") -> Any:
+    return json.loads(Path(hf_hub_download(TRAINED[model], name)).read_text())
 
 
-def trained_weights() -> Source:
+def trained_weights(model: str) -> Source:
     """Reads the bfloat16 tensors, which NumPy's reader of safetensors does not."""
-    data = np.memmap(hf_hub_download(TRAINED, "model.safetensors"), mode="r")
+    data = np.memmap(hf_hub_download(TRAINED[model], "model.safetensors"), mode="r")
     start = 8 + int(data[:8].view(np.uint64)[0])
     header = json.loads(data[8:start].tobytes())
 
@@ -121,7 +125,7 @@ def write_llama(path: Path, config: dict[str, Any], source: Source) -> None:
 
 
 def make_file(folder: Path, model: str, kind: str) -> Path:
-    """`model` is "smollm2" or "seeded-1b", and `kind` is "F16", "Q8_0", "Q4_K_M" and so on."""
+    """`model` is a trained one or "seeded-1b", and `kind` is "F16", "Q8_0", "Q4_K_M" and so on."""
     path = folder / f"{model}-{kind}.gguf"
     if path.exists():
         return path
@@ -133,8 +137,8 @@ def make_file(folder: Path, model: str, kind: str) -> Path:
         source = make_file(folder, model, "F16")
         if llama_cpp.llama_model_quantize(bytes(source), bytes(draft), ctypes.byref(options)):
             raise SystemExit(f"llama.cpp could not quantise {source}")
-    elif model == "smollm2":
-        write_llama(draft, download_json("config.json"), trained_weights())
+    elif model in TRAINED:
+        write_llama(draft, download_json("config.json", model), trained_weights(model))
     else:
         write_llama(draft, download_json("config.json") | SEEDED, seeded_weights())
     return draft.rename(path)
@@ -143,9 +147,7 @@ def make_file(folder: Path, model: str, kind: str) -> Path:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument(
-        "--models", nargs="+", default=["smollm2"], choices=["smollm2", "seeded-1b"]
-    )
+    parser.add_argument("--models", nargs="+", default=["smollm2"], choices=[*TRAINED, "seeded-1b"])
     parser.add_argument("--kinds", nargs="+", default=["Q8_0", "Q4_0", "Q4_K_M"])
     arguments = parser.parse_args()
     for each_model in arguments.models:

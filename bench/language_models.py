@@ -87,7 +87,7 @@ def streamer(size: int, threads: int) -> Callable[[], None]:
 def speed(path: Path, threads: int, arguments: argparse.Namespace) -> None:
     model = tw.LanguageModel(path, threads=threads, target=arguments.target)
     peers = [load_peer(path, threads, flash_attn=flash) for flash in (False, True)]
-    tokens = np.random.default_rng(0).integers(100, 10000, arguments.prompt).tolist()
+    random = np.random.default_rng(0)
     stream = streamer(path.stat().st_size, threads)
 
     def ours(batches: list[list[int]]) -> None:
@@ -100,22 +100,24 @@ def speed(path: Path, threads: int, arguments: argparse.Namespace) -> None:
         for batch in batches:
             peer.eval(batch)
 
-    def race(batches: list[list[int]]) -> tuple[float, ...]:
+    def race(calls: int, length: int) -> tuple[float, ...]:
         """Medians of our rate, llama.cpp's with its better attention, and our bandwidth share."""
-        count = sum(map(len, batches))
+        count = calls * length
         rows = []
         for _ in range(arguments.rounds):
-            mine = count / seconds_of(lambda: ours(batches))
+            # They are new each time, so that no pages can be reused.
+            batches = random.integers(100, 10000, (calls, length)).tolist()
+            mine = count / seconds_of(partial(ours, batches))
             bound = 8 / seconds_of(stream)
             other = count / min(seconds_of(partial(theirs, peer, batches)) for peer in peers)
             rows.append((mine, other, mine / bound))
         return tuple(map(statistics.median, zip(*rows, strict=True)))
 
-    ours([tokens[:24]])
+    ours([[*range(24)]])
     for peer in peers:
-        theirs(peer, [tokens[:24]])
-    prompt = race([tokens])
-    decoding = race([[token] for token in tokens[: arguments.decode]])
+        theirs(peer, [[*range(24)]])
+    prompt = race(1, arguments.prompt)
+    decoding = race(arguments.decode, 1)
     print(
         f"{path.name}, {threads} threads: prompt {prompt[0]:.0f} against {prompt[1]:.0f} tokens/s "
         f"({prompt[0] / prompt[1]:.2f}x); decoding {decoding[0]:.1f} against {decoding[1]:.1f} "

@@ -3,7 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(tw_command OBJECT ${sources})
 tilewright_unite(tw_command)
 target_compile_definitions(tw_command PRIVATE TILEWRIGHT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(tw_command PRIVATE tw_llm CLI11::CLI11)
+target_link_libraries(tw_command PUBLIC tw_server PRIVATE CLI11::CLI11)
 
 add_executable(tilewright_cli standalone/main.cpp)
 set_target_properties(tilewright_cli PROPERTIES OUTPUT_NAME tilewright UNITY_BUILD OFF

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "engine/engine.h"
-#include "llm/generation.h"
+#include "llm/language_model.h"
+#include "server.h"
 
 namespace tw::cli {
 
@@ -23,7 +24,13 @@ struct CommandLine {
   ExportOptions exporting;
   std::optional<std::string> prompt;
   std::optional<std::string> system;
+  /// But for what the three files below give.
   llm::GenerationOptions generation;
+  llm::LanguageSettings language;
+  std::optional<std::string> template_file;
+  std::optional<std::string> schema_file;
+  std::optional<std::string> grammar_file;
+  server::ServerOptions serving;
 };
 
 SourcePtr open_source(const CommandLine& args);

@@ -10,8 +10,9 @@ void tune_command(const CommandLine& args);
 void check_command(const CommandLine& args);
 void show_command(const CommandLine& args);
 void export_command(const CommandLine& args);
-// These two are in language.cpp.
+// These three are in language.cpp.
 void generate_command(const CommandLine& args);
 void chat_command(const CommandLine& args);
+void serve_command(const CommandLine& args);
 
 }  // namespace tw::cli

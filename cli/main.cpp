@@ -64,18 +64,37 @@ void add_export(CLI::App& app, CommandLine& args) {
       ->description("How many threads to divide the work for; it runs on any number (default: 4)");
 }
 
-CLI::App* add_text_command(CLI::App& app, const char* name, const char* about, CommandLine& args,
-                           Action action) {
-  auto& [max_tokens, sampling, json] = args.generation;
+CLI::App* add_language_command(CLI::App& app, const char* name, const char* about,
+                               CommandLine& args, Action action) {
   CLI::App* command = app.add_subcommand(name, about);
   command->add_option("model", args.model, "A GGUF file")->required();
-  command->add_option("prompt", args.prompt, "By default, it comes from standard input");
   command->add_option("--threads", args.options.threads,
                       "How many threads to run on (default: all available)");
   command->add_option("--target", args.options.target, "cpu, x86-64-v3[-vnni] or x86-64-v4[-vnni]")
       ->capture_default_str();
   add_context(*command, args);
-  command->add_option("-n,--max-tokens", max_tokens, "The most tokens to write")
+  command->add_option("--chat-template", args.template_file, "Jinja to run in place of the model's")
+      ->type_name("FILE");
+  command->add_option("--draft", args.language.draft, "A smaller model to guess ahead with")
+      ->type_name("FILE");
+  command
+      ->add_option("--cache-bytes", args.language.cache_bytes,
+                   "Bound the key-value cache, as in 2GB")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->type_name("SIZE");
+  command->add_flag("!--no-speculation", args.generation.speculates,
+                    "Never guess ahead. The text is the same");
+  command->callback([&args, action] { action(args); });
+  return command;
+}
+
+CLI::App* add_text_command(CLI::App& app, const char* name, const char* about, CommandLine& args,
+                           Action action) {
+  tw::llm::Sampling& sampling = args.generation.sampling;
+  tw::llm::AnswerFormat& format = args.generation.format;
+  CLI::App* command = add_language_command(app, name, about, args, action);
+  command->add_option("prompt", args.prompt, "By default, it comes from standard input");
+  command->add_option("-n,--max-tokens", args.generation.max_tokens, "The most tokens to write")
       ->capture_default_str();
   command->add_option("--temperature", sampling.temperature, "0 takes the likeliest token")
       ->capture_default_str();
@@ -84,12 +103,41 @@ CLI::App* add_text_command(CLI::App& app, const char* name, const char* about, C
                       "Sample from the tokens that make up this probability");
   command->add_option("--min-p", sampling.min_p,
                       "Drop tokens less likely than this share of the best");
-  command->add_option("--seed", sampling.seed, "For sampling")
-      ->check(CLI::NonNegativeNumber)
-      ->capture_default_str();
-  command->add_flag("--json", json, "Write a valid JSON object or array, and nothing else");
-  command->callback([&args, action] { action(args); });
+  command->add_option("--seed", sampling.seed, "For sampling (default: 0)")
+      ->check(CLI::NonNegativeNumber);
+  command->add_option("--repetition-penalty", sampling.repetition_penalty,
+                      "Above 1, tokens that are in the text get less likely");
+  command->add_option("--presence-penalty", sampling.presence_penalty,
+                      "Taken off the logit of each token written so far");
+  command->add_option("--frequency-penalty", sampling.frequency_penalty,
+                      "The same, for each time that it was written");
+  command->add_option("--stop", args.generation.stop, "End before this string")
+      ->allow_extra_args(false);
+  command->add_flag("--json", format.json, "Write a valid JSON object or array, and nothing else");
+  command->add_option("--schema", args.schema_file, "Write JSON that follows this JSON Schema")
+      ->type_name("FILE");
+  command->add_option("--grammar", args.grammar_file, "Follow this grammar in GBNF")
+      ->type_name("FILE");
+  command->add_option("--regex", format.regex, "Match this regular expression");
   return command;
+}
+
+void add_serve(CLI::App& app, CommandLine& args) {
+  tw::server::ServerOptions& serving = args.serving;
+  CLI::App* command = add_language_command(app, "serve", "Serve a language model with OpenAI's API",
+                                           args, tw::cli::serve_command);
+  command->add_option("--host", serving.host, "The address to listen on")->capture_default_str();
+  command->add_option("--port", serving.port, "0 takes any that is free")
+      ->check(CLI::Range(0, 65535))
+      ->capture_default_str();
+  command->add_option("--api-key", serving.api_key, "What clients must send as their bearer token")
+      ->envname("TILEWRIGHT_API_KEY");
+  command
+      ->add_option("--allow-origin", serving.origins, "Trust this site, as in https://app.example")
+      ->allow_extra_args(false);
+  command->add_option("--queue", serving.queue, "The most replies that may be under way or waiting")
+      ->check(CLI::Range(1, 4096))
+      ->capture_default_str();
 }
 
 int parse_and_run(int argc, char** argv) {
@@ -144,6 +192,7 @@ int parse_and_run(int argc, char** argv) {
   add_text_command(app, "chat", "Talk with a language model, a line at a time", args,
                    tw::cli::chat_command)
       ->add_option("--system", args.system, "The system message");
+  add_serve(app, args);
 
   try {
     app.parse(argc, argv);

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-FACES = ["api", "cli", "python/bindings"]
+FACES = ["api", "cli", "python/bindings", "server"]
 FOR_FACES = {"engine", "llm", "schedule/schedule.h"}
 ROW = re.compile(r"^\| `(\w+)` \|.*\|(.*)\|$", re.MULTILINE)
 INCLUDE = re.compile(r'^#include ["<](.+)[">]', re.MULTILINE)

@@ -2,6 +2,9 @@
 function(tilewright_folder path)
   cmake_path(GET path FILENAME name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${path}/*.cpp)
+  # A subfolder that is a library of its own comes first, and keeps its files.
+  list(REMOVE_ITEM sources ${taken_sources})
+  set(taken_sources ${taken_sources} ${sources} PARENT_SCOPE)
   add_library(tw_${name} STATIC ${sources})
   tilewright_unite(tw_${name})
   target_include_directories(tw_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
@@ -37,7 +40,11 @@ target_include_directories(tw_export SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 tilewright_embed_export_runtime(tw_export)
 tilewright_folder(cache tw_program)
 tilewright_folder(engine tw_onnx tw_script tw_export tw_cache)
-tilewright_folder(llm tw_engine tw_gguf ${LIBPCRE2})
+tilewright_folder(llm/text tw_gguf ${LIBPCRE2} ${LIBUTF8PROC})
+tilewright_folder(llm tw_engine tw_text)
+# The sampler reads each logit of each token.
+set_source_files_properties(llm/text/chances.cpp llm/text/sampler.cpp llm/text/grammar/constraint.cpp
+                            PROPERTIES COMPILE_OPTIONS -O2)
 
 # The cache keeps apart what different compilers made.
 file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS *.cpp *.h)

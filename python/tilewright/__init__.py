@@ -19,6 +19,7 @@ from tilewright._core import (
 from tilewright._kernels import auto_schedule, parse
 from tilewright._language import LanguageModel
 from tilewright._modules import IRModule
+from tilewright._replies import Reply
 from tilewright._session import (
     GraphOptimizationLevel,
     InferenceSession,
@@ -40,6 +41,7 @@ __all__ = [
     "Model",
     "PerformanceWarning",
     "PrimFunc",
+    "Reply",
     "Schedule",
     "ScheduleError",
     "SessionOptions",

@@ -1,15 +1,20 @@
+import json
 import os
+import reprlib
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Literal, TypedDict, Unpack, overload
+from datetime import date
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tilewright import _core
+from tilewright._replies import Reply, Stream, reply_of
 
-Messages = str | Iterable[Mapping[str, str]]
+Messages = str | Iterable[Mapping[str, Any]]
+Tools = Iterable[Mapping[str, Any]] | None
 
 
 class _Options(TypedDict, total=False):
@@ -18,8 +23,36 @@ class _Options(TypedDict, total=False):
     top_k: int
     top_p: float
     min_p: float
-    seed: int
+    seed: int | None
+    repetition_penalty: float
+    presence_penalty: float
+    frequency_penalty: float
+    logit_bias: Mapping[int, float] | None
+    stop: str | Iterable[str] | None
     json: bool
+    schema: Mapping[str, Any] | str | None
+    grammar: str | None
+    regex: str | None
+    logprobs: int | None
+    speculate: bool
+
+
+_WHOLE = "a whole number"
+_RULES = dict.fromkeys(_Options.__annotations__, "a number") | {
+    "max_tokens": _WHOLE,
+    "top_k": _WHOLE,
+    "logprobs": _WHOLE,
+    "seed": "None or a whole number, the seed from 0 up",
+    "logit_bias": "a dict from tokens to numbers",
+    "stop": "a string or a list of strings",
+    "json": "a bool",
+    "speculate": "a bool",
+    "schema": "a JSON Schema",
+    "grammar": "a string",
+    "regex": "a string",
+}
+# Many templates read these, so they are no mistake where one does not.
+_COMMON_VARIABLES = {"enable_thinking", "reasoning_effort", "date_string", "add_generation_prompt"}
 
 
 @contextmanager
@@ -30,27 +63,73 @@ def _expecting(rule: str) -> Iterator[None]:
         raise _core.Error(rule) from None
 
 
-def _generation_options(given: _Options) -> _core.GenerationOptions:
+def _plain(value: Any) -> object:
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, np.generic):
+        return value.item()
+    return dict(value) if isinstance(value, Mapping) else list(value)
+
+
+def _plain_or_none(value: object) -> object:
+    """A message may carry objects of the application's own, which no template reads."""
+    try:
+        return _plain(value)
+    except TypeError:
+        return None
+
+
+def _in_core_form(name: str, value: Any) -> object:
+    if name == "stop":
+        return [value] if isinstance(value, str) else list(value)
+    if name == "schema" and not isinstance(value, str):
+        return json.dumps(value, default=_plain)
+    if name == "logprobs" and isinstance(value, bool):
+        return 0 if value else None
+    return value
+
+
+def _generation_options(given: Mapping[str, Any]) -> _core.GenerationOptions:
     options = _core.GenerationOptions()
     for name, value in given.items():
-        if name not in _Options.__optional_keys__:
-            known = ", ".join(_Options.__annotations__)
-            raise _core.Error(f"unknown option '{name}'. The options are: {known}")
-        with _expecting(
-            "max_tokens, top_k and seed must be whole numbers, the seed from 0 up; temperature, "
-            f"top_p and min_p numbers; and json a bool, but they are {given}"
-        ):
-            setattr(options if hasattr(options, name) else options.sampling, name, value)
+        if name not in _RULES:
+            raise _core.Error(f"unknown option '{name}'. The options are: {', '.join(_RULES)}")
+        if value is None and name in ("logit_bias", "stop", "schema", "grammar", "regex"):
+            continue
+        owners = (options, options.sampling, options.format)
+        with _expecting(f"{name} must be {_RULES[name]}, but is {reprlib.repr(value)}"):
+            setattr(
+                next(each for each in owners if hasattr(each, name)),
+                name,
+                _in_core_form(name, value),
+            )
     return options
 
 
-def _pieces(generation: _core.Generation) -> Iterator[str]:
-    while (piece := generation.next()) is not None:
-        yield piece
+def _chat(
+    messages: Messages, tools: Tools, variables: Mapping[str, Any], choice: str
+) -> _core.Chat:
+    turns = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
+    with _expecting(
+        "messages, tools and variables must be JSON's values, and tool_choice a string"
+    ):
+        return _core.Chat(
+            json.dumps(turns, default=_plain_or_none, skipkeys=True),
+            json.dumps(tools, default=_plain),
+            json.dumps(variables, default=_plain),
+            choice,
+        )
 
 
-def _deliver(generation: _core.Generation, stream: bool) -> str | Iterator[str]:
-    return _pieces(generation) if stream else "".join(_pieces(generation))
+def _deliver(generation: _core.Generation, stream: bool) -> Reply | Stream:
+    if stream:
+        return Stream(generation)
+    try:
+        generation.finish()
+    finally:
+        # A traceback would keep it alive, and other calls would go on writing it.
+        generation.stop()
+    return reply_of(generation)
 
 
 class Session:
@@ -73,9 +152,11 @@ class Session:
 
 
 class LanguageModel:
-    """A compiled GGUF file. Several threads may use it at once.
+    """A compiled GGUF file. Several threads may use it at once, and their calls are batched.
 
     `context` is the most tokens in a text, by default the number that the model was trained for.
+    `chat_template` is Jinja to run in place of the file's, `draft` a smaller model with the same
+    tokens to guess ahead with, and `cache_bytes` a bound on the key-value cache.
     """
 
     def __init__(
@@ -85,12 +166,25 @@ class LanguageModel:
         threads: int | None = None,
         target: str = "cpu",
         context: int | None = None,
+        chat_template: str | None = None,
+        draft: str | os.PathLike[str] | None = None,
+        cache_bytes: int | None = None,
     ) -> None:
-        with _expecting("give a path, a string for target, whole numbers for threads and context"):
-            self._model = _core.LanguageModel(path, target, threads, context)
+        with _expecting(
+            "give paths, strings for target and chat_template, and whole numbers for threads, "
+            "context and cache_bytes"
+        ):
+            self._model = _core.LanguageModel(
+                path, target, threads, context, chat_template, draft, cache_bytes
+            )
+        whole_path = None if draft is None else os.path.abspath(os.fsencode(draft))
+        self._settings = (chat_template, whole_path, cache_bytes)
 
     def __reduce__(self) -> str | tuple[object, ...]:
-        return self._model.compiled().__reduce__()
+        from tilewright._pickles import language_model_2
+
+        compiled_with: Any = self._model.compiled().__reduce__()[1]
+        return language_model_2, (*compiled_with, *self._settings)
 
     @property
     def context(self) -> int:
@@ -119,18 +213,17 @@ class LanguageModel:
     @overload
     def generate(
         self, prompt: str, *, stream: Literal[False] = False, **options: Unpack[_Options]
-    ) -> str: ...
+    ) -> Reply: ...
     @overload
     def generate(
         self, prompt: str, *, stream: Literal[True], **options: Unpack[_Options]
-    ) -> Iterator[str]: ...
+    ) -> Stream: ...
     def generate(
         self, prompt: str, *, stream: bool = False, **options: Unpack[_Options]
-    ) -> str | Iterator[str]:
+    ) -> Reply | Stream:
         """The text that follows `prompt`; with `stream=True`, its pieces as they come.
 
-        The options are `max_tokens=512`, `temperature=0` (the likeliest token), `top_k=0` (all),
-        `top_p=1`, `min_p=0`, `seed=0`, and `json=False`.
+        By default it takes the likeliest token, 512 times at most. The manual lists the options.
         """
         with _expecting("the prompt must be a string of valid Unicode"):
             generation = self._model.generate(prompt, _generation_options(options))
@@ -138,29 +231,53 @@ class LanguageModel:
 
     @overload
     def chat(
-        self, messages: Messages, *, stream: Literal[False] = False, **options: Unpack[_Options]
-    ) -> str: ...
+        self,
+        messages: Messages,
+        *,
+        tools: Tools = None,
+        tool_choice: str = "auto",
+        stream: Literal[False] = False,
+        **options: Any,
+    ) -> Reply: ...
     @overload
     def chat(
-        self, messages: Messages, *, stream: Literal[True], **options: Unpack[_Options]
-    ) -> Iterator[str]: ...
+        self,
+        messages: Messages,
+        *,
+        tools: Tools = None,
+        tool_choice: str = "auto",
+        stream: Literal[True],
+        **options: Any,
+    ) -> Stream: ...
     def chat(
-        self, messages: Messages, *, stream: bool = False, **options: Unpack[_Options]
-    ) -> str | Iterator[str]:
+        self,
+        messages: Messages,
+        *,
+        tools: Tools = None,
+        tool_choice: str = "auto",
+        stream: bool = False,
+        **options: Any,
+    ) -> Reply | Stream:
         """The assistant's reply to a question, or to dicts of "role" and "content".
 
-        It takes the options of `generate`. Earlier turns are not computed again.
+        It takes the options of `generate`, and the variables of `render`. `tool_choice` is "auto",
+        "none", "required" or a tool's name. Earlier turns are not computed again.
         """
-        with _expecting(
-            'messages must be a string, or dicts with the strings "role" and "content"'
-        ):
-            turns = (
-                [("user", messages)]
-                if isinstance(messages, str)
-                else [(message["role"], message["content"]) for message in messages]
-            )
-            generation = self._model.chat(turns, _generation_options(options))
-        return _deliver(generation, stream)
+        variables = {
+            name: options.pop(name)
+            for name in list(options)
+            if name not in _RULES and (name in _COMMON_VARIABLES or self._model.reads(name))
+        }
+        chat = _chat(messages, tools, variables, tool_choice)
+        return _deliver(self._model.chat(chat, _generation_options(options)), stream)
+
+    def render(self, messages: Messages, tools: Tools = None, **variables: Any) -> str:
+        """The prompt that `chat` would build.
+
+        The variables go to the template. Two are Tilewright's own: `now` pins the date and time
+        that it reads, and `continue_final_message=True` leaves the last message open.
+        """
+        return self._model.render(_chat(messages, tools, variables, "auto"))
 
     def embed(self, text: str) -> NDArray[np.float32]:
         """A vector of unit length: the mean of the tokens' final states, or as the file asks."""

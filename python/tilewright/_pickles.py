@@ -69,4 +69,24 @@ def export_1(folder: bytes, threads: int | None) -> _core.Model | _core.Kernel:
 def language_model_1(
     path: bytes, target: str, threads: int | None, context: int | None
 ) -> LanguageModel:
-    return LanguageModel(os.fsdecode(path), threads=threads, target=target, context=context)
+    return language_model_2(path, target, threads, context, None, None, None)
+
+
+def language_model_2(
+    path: bytes,
+    target: str,
+    threads: int | None,
+    context: int | None,
+    chat_template: str | None,
+    draft: bytes | None,
+    cache_bytes: int | None,
+) -> LanguageModel:
+    return LanguageModel(
+        os.fsdecode(path),
+        threads=threads,
+        target=target,
+        context=context,
+        chat_template=chat_template,
+        draft=None if draft is None else os.fsdecode(draft),
+        cache_bytes=cache_bytes,
+    )

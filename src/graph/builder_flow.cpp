@@ -18,6 +18,13 @@ std::string type_and_shape(const Buffer& value) {
   return fmt::format("{} of shape {}", value->type.name(), format_shape(value->shape));
 }
 
+bool is_from_branch(const std::vector<Node>& nodes, const Buffer& value) {
+  return std::ranges::any_of(nodes, [&](const Node& node) {
+    const auto* control = std::get_if<Control>(&node.work);
+    return control != nullptr && !control->flow.is_loop && contains(node.outputs, value);
+  });
+}
+
 /// Adds to `varying` each extent of a carried value that the body changes.
 void find_varying(const std::vector<Buffer>& before, const std::vector<Buffer>& after,
                   const GraphBuilder& graph, std::set<std::pair<size_t, size_t>>& varying) {
@@ -97,7 +104,14 @@ std::vector<Buffer> GraphBuilder::branch(const Expr& condition, const Arm& then_
     const Expr assumption = taken ? test : ~test;
     try {
       control.bodies.push_back(nested(assumption, [&](Graph& body) {
-        for (const Buffer& result : taken ? then_arm() : else_arm()) yield(body, result);
+        for (const Buffer& result : taken ? then_arm() : else_arm()) {
+          // What an inner branch gives is a kernel's result under another name, and needs no copy.
+          if (is_from_branch(graph_.nodes, result) && !contains(body.outputs, result)) {
+            body.outputs.push_back(result);
+          } else {
+            yield(body, result);
+          }
+        }
       }));
     } catch (const NeedsInputValues&) {
       throw;

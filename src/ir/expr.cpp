@@ -131,7 +131,9 @@ std::strong_ordering operator<=>(const Buffer& a, const Buffer& b) {
 }
 
 Expr make_const(Scalar value) { return finish({.type = value.type, .payload = value.bits}); }
-Var make_index_var(std::string name) { return make_var(std::move(name), kIndex, VarRole::Index); }
+Var make_index_var(std::string name, int64_t guess) {
+  return make_var(std::move(name), kIndex, VarRole::Index, guess);
+}
 Var make_size_var(std::string name, int64_t guess) {
   return make_var(std::move(name), kIndex, VarRole::Size, guess);
 }

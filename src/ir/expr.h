@@ -135,7 +135,7 @@ Expr make_const(DType type, T value) {
   using Wide = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
   return make_const(Scalar::of(type, static_cast<Wide>(value)));
 }
-Var make_index_var(std::string name);
+Var make_index_var(std::string name, int64_t guess = 0);
 Var make_size_var(std::string name, int64_t guess = 0);
 Var make_value_var(std::string name, DType type);
 /// A new variable with the name and role of `var`, and `suffix` added to the name.

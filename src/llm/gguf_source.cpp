@@ -6,7 +6,7 @@
 #include "import/gguf/decoder.h"
 #include "import/gguf/formats.h"
 #include "llm/speed.h"
-#include "llm/text/chat_format.h"
+#include "llm/text/chat_template.h"
 
 namespace tw::llm {
 namespace {
@@ -25,6 +25,16 @@ std::string describe_weights(const gguf::File& file) {
   }));
 }
 
+/// A template that cannot run blocks only chats.
+std::string describe_template(std::string_view source) {
+  if (source.empty()) return "none";
+  try {
+    return ChatTemplate(source, {}).reads("tools") ? "with tools" : "without tools";
+  } catch (const Error& error) {
+    return fmt::format("cannot run ({})", error.what());
+  }
+}
+
 }  // namespace
 
 GgufSource::GgufSource(const std::string& path)
@@ -41,13 +51,15 @@ gguf::Settings GgufSource::settings(const Options& options) const {
   return gguf::read_settings(file(), options.context);
 }
 
-std::shared_ptr<const Tokenizer> GgufSource::tokenizer() const {
+std::shared_ptr<const Tokenizer> GgufSource::tokenizer(std::string_view chat_template) const {
   const std::string_view model = file().text("tokenizer.ggml.model", "none");
-  return model == "none" || model == "no_vocab" ? nullptr : std::make_shared<Tokenizer>(file_);
+  return model == "none" || model == "no_vocab" ? nullptr
+                                                : std::make_shared<Tokenizer>(file_, chat_template);
 }
 
-std::string_view GgufSource::chat_template() const {
-  return file().text("tokenizer.chat_template", "");
+std::string_view GgufSource::chat_template(bool for_tools) const {
+  const std::string_view usual = file().text("tokenizer.chat_template", "");
+  return for_tools ? file().text("tokenizer.chat_template.tool_use", usual) : usual;
 }
 
 std::string GgufSource::name() const { return std::filesystem::path(path_).stem(); }
@@ -57,17 +69,16 @@ Report GgufSource::check(const Options& options) const {
   report.attempt([&] { require_cpu(options); });
   report.attempt([&] { graph(options); });
   bool has_tokenizer = false;
-  report.attempt([&] { has_tokenizer = tokenizer() != nullptr; });
+  report.attempt([&] { has_tokenizer = tokenizer(chat_template()) != nullptr; });
   report.attempt([&] {
     const gguf::Settings found = settings(options);
-    const std::string_view chat = chat_family(chat_template());
     report.notes = {fmt::format("architecture: {}, {} layers of width {}", found.architecture,
                                 found.cache_heads.size(), found.width),
                     "weights: " + describe_weights(file_),
                     fmt::format("context: {} tokens", found.context),
                     fmt::format("vocabulary: {} tokens{}", found.vocabulary,
                                 has_tokenizer ? "" : ", without a tokeniser"),
-                    fmt::format("chat format: {}", chat.empty() ? "none that is supported" : chat)};
+                    "chat template: " + describe_template(chat_template(true))};
   });
   return report;
 }

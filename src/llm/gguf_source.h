@@ -6,7 +6,7 @@
 
 namespace tw::llm {
 
-/// A GGUF file. Its graph is the decoder, which a Session calls.
+/// A GGUF file. Its graph is the decoder, which a Scheduler calls.
 class GgufSource : public Source {
  public:
   explicit GgufSource(const std::string& path);
@@ -16,8 +16,9 @@ class GgufSource : public Source {
   const gguf::File& file() const;
   gguf::Settings settings(const Options& options) const;
   /// Null if the file has none.
-  std::shared_ptr<const Tokenizer> tokenizer() const;
-  std::string_view chat_template() const;
+  std::shared_ptr<const Tokenizer> tokenizer(std::string_view chat_template) const;
+  /// Empty if the file has none. Some have another for chats with tools.
+  std::string_view chat_template(bool for_tools = false) const;
 
   SourceKind kind() const override { return SourceKind::LanguageModel; }
   std::string name() const override;

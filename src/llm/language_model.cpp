@@ -1,74 +1,125 @@
 #include "llm/language_model.h"
 
-#include <cmath>
 #include <future>
+
+#include "llm/serve/draft_model.h"
 
 namespace tw::llm {
 namespace {
 
-/// Values of "pooling_type".
-constexpr int64_t kPoolFirst = 2;
-constexpr int64_t kPoolLast = 3;
+Pooling pooling_of(int64_t type) {
+  constexpr int64_t kFirst = 2;
+  constexpr int64_t kLast = 3;
+  return type == kFirst ? Pooling::First : type == kLast ? Pooling::Last : Pooling::Mean;
+}
 
 }  // namespace
 
-LanguageModel::LanguageModel(const std::string& path, const Options& options) {
+LanguageModel::LanguageModel(const std::string& path, const Options& options,
+                             const LanguageSettings& settings) {
   const auto source = std::make_shared<const GgufSource>(path);
-  auto tokenizer =
-      std::async(std::launch::async | std::launch::deferred, [&] { return source->tokenizer(); });
-  compiled_ = compile(source, options);
-  in_context(fmt::format("cannot run '{}'", path), [&] {
-    settings_ = source->settings(options);
-    chat_template_ = source->chat_template();
-    pooling_ = source->file().integer(settings_.architecture + ".pooling_type", 0);
-    tokenizer_ = tokenizer.get();
+  const std::string context = fmt::format("cannot run '{}'", path);
+  in_context(context, [&] {
+    usual_template_ = settings.chat_template.value_or(std::string(source->chat_template()));
+    template_for_tools_ = settings.chat_template.value_or(std::string(source->chat_template(true)));
   });
+  // The file's own template may be of no use to us, and the rest of the model still is.
+  if (settings.chat_template) ChatTemplate(usual_template_, {});
+  auto loading = std::async(std::launch::async | std::launch::deferred, [&] {
+    return source->tokenizer(usual_template_ + template_for_tools_);
+  });
+  compiled_ = compile(source, options);
+  const gguf::Settings model = source->settings(options);
+  in_context(context, [&] {
+    pooling_ = pooling_of(source->file().integer(model.architecture + ".pooling_type", 0));
+    if (auto tokenizer = loading.get())
+      lexicon_ = std::make_shared<Lexicon>(std::move(tokenizer), model.vocabulary);
+  });
+  SchedulerOptions scheduling{.cache_bytes = settings.cache_bytes};
+  // A larger model has larger pages, and should keep as many texts.
+  scheduling.kept_bytes = std::max(scheduling.kept_bytes, std::ssize(source->file().bytes().view));
+  if (settings.draft)
+    scheduling.guesser = load_draft(*settings.draft, options, settings.cache_bytes);
+  scheduler_ = std::make_shared<Scheduler>(compiled_.model, model, std::move(scheduling));
+  if (options.context > scheduler_->context())
+    fail("a cache of {} bytes holds {} tokens, which is less than the context",
+         *settings.cache_bytes, scheduler_->context());
 }
 
-const Tokenizer& LanguageModel::tokenizer() const {
-  if (!tokenizer_) fail("this file has no tokeniser. Feed tokens to a session instead");
-  return *tokenizer_;
+Guesser LanguageModel::load_draft(const std::string& path, const Options& options,
+                                  std::optional<int64_t> cache_bytes) const {
+  const LanguageModel draft(path, {.target = options.target, .threads = options.threads},
+                            {.cache_bytes = cache_bytes});
+  // Models of one family often differ in a few added tokens at the end.
+  const int64_t most = std::min(lexicon().size(), draft.lexicon().size());
+  int64_t shared = 0;
+  for (Token token = 0; token < most; ++token)
+    shared += tokenizer().name(token) == draft.tokenizer().name(token) ? 1 : 0;
+  if (shared < most - most / 50)
+    fail("the draft '{}' must have the model's tokens, but only {} of {} are the same", path,
+         shared, most);
+  return guess_with_draft(draft.scheduler_, most);
 }
 
-std::shared_ptr<Session> LanguageModel::borrow_session() const {
-  auto loan = idle_->borrow([&] { return std::make_unique<Session>(session()); });
-  // A generation may outlive the model, so it keeps the list that its session goes back to.
-  const auto give_back = [list = idle_, to_list = loan.get_deleter()](Session* used) {
-    to_list(used);
-  };
-  return {loan.release(), give_back};
+const Lexicon& LanguageModel::lexicon() const {
+  if (!lexicon_) fail("this file has no tokeniser. Feed tokens to a session instead");
+  return *lexicon_;
 }
 
-Generation LanguageModel::generate(const std::string& prompt,
-                                   const GenerationOptions& options) const {
-  return {borrow_session(), tokenizer_, tokenizer().encode({{prompt}}), options, false};
+void LanguageModel::refuse_if_too_long(size_t bytes) const {
+  if (bytes / tokenizer().longest_token() > static_cast<size_t>(context()))
+    throw ContextFull(
+        fmt::format("the text has {} bytes, but the context holds {} tokens", bytes, context()));
 }
 
-Generation LanguageModel::chat(const std::vector<ChatMessage>& messages,
-                               const GenerationOptions& options) const {
-  const Tokens prompt =
-      tokenizer().encode(format_chat(messages, chat_template_, tokenizer().eos_name()));
-  return {borrow_session(), tokenizer_, prompt, options, true};
+Tokens LanguageModel::encode(const std::string& text) const {
+  refuse_if_too_long(text.size());
+  return tokenizer().encode({text});
+}
+
+Generation LanguageModel::generate(const Tokens& prompt, const GenerationOptions& options) const {
+  return {scheduler_, lexicon(), prompt, options, form_of_completion(options.format)};
+}
+
+const std::string& LanguageModel::template_source(bool for_tools) const {
+  return for_tools ? template_for_tools_ : usual_template_;
+}
+
+ChatTemplate LanguageModel::chat_template(bool for_tools) const {
+  if (template_source(for_tools).empty())
+    fail("this model has no chat template. Give it one, or use generate");
+  return {template_source(for_tools), tokenizer().named_tokens()};
+}
+
+bool LanguageModel::reads(const std::string& variable) const {
+  return chat_template(false).reads(variable) || chat_template(true).reads(variable);
+}
+
+std::string LanguageModel::render(const Chat& chat) const {
+  return join(map(chat_template(!chat.tools.empty()).render(chat),
+                  [](const Passage& each) { return each.text; }),
+              "");
+}
+
+Generation LanguageModel::chat(const Chat& chat, const GenerationOptions& options) const {
+  const bool has_tools = !chat.tools.empty();
+  const std::vector<Passage> prompt = chat_template(has_tools).render(chat);
+  size_t bytes = 0;
+  for (const Passage& passage : prompt) bytes += passage.text.size();
+  refuse_if_too_long(bytes);
+  return {scheduler_, lexicon(), tokenizer().encode_chat(prompt), options,
+          form_of_reply(options.format, chat, prompt, template_source(has_tools), tokenizer())};
+}
+
+Ticket<Embedding> LanguageModel::start_embedding(const Tokens& tokens) const {
+  scheduler_->check_text(tokens);
+  return {scheduler_, std::make_shared<Embedding>(tokens, pooling_)};
 }
 
 Tensor LanguageModel::embed(const std::string& text) const {
-  Tokens tokens = tokenizer().encode({{text}});
-  if (const std::optional<Token> closing = tokenizer().closing_token()) tokens.push_back(*closing);
-  std::vector<double> sums(static_cast<size_t>(settings_.width));
-  size_t seen = 0;
-  borrow_session()->read(tokens, [&](std::span<const float> state) {
-    ++seen;
-    if ((pooling_ == kPoolFirst && seen > 1) || (pooling_ == kPoolLast && seen < tokens.size()))
-      return;
-    for (size_t i = 0; i < sums.size(); ++i) sums[i] += state[i];
-  });
-  double squares = 0;
-  for (const double sum : sums) squares += sum * sum;
-  Tensor result = Tensor::uninitialized(kFloat32, {settings_.width});
-  const double length = squares > 0 ? std::sqrt(squares) : 1;
-  for (size_t i = 0; i < sums.size(); ++i)
-    result.set(static_cast<int64_t>(i), static_cast<float>(sums[i] / length));
-  return result;
+  const Ticket<Embedding> ticket = start_embedding(encode(text));
+  ticket.wait();
+  return ticket->vector();
 }
 
 }  // namespace tw::llm

@@ -1,38 +1,59 @@
 #pragma once
 
-#include "execute/idle_list.h"
-#include "llm/generation.h"
 #include "llm/gguf_source.h"
-#include "llm/text/chat_format.h"
+#include "llm/serve/embedding.h"
+#include "llm/serve/generation.h"
+#include "llm/serve/session.h"
 
 namespace tw::llm {
 
-/// A compiled GGUF file. Any number of threads may use it at once.
+/// What a language model takes besides the options that it is compiled with.
+struct LanguageSettings {
+  /// Jinja, in place of the file's.
+  std::optional<std::string> chat_template;
+  /// The path of a smaller model with the same tokens, to guess ahead with.
+  std::optional<std::string> draft;
+  std::optional<int64_t> cache_bytes;
+};
+
+/// A compiled GGUF file. Any number of threads may use it at once, and their calls are batched.
 class LanguageModel {
  public:
-  LanguageModel(const std::string& path, const Options& options);
+  LanguageModel(const std::string& path, const Options& options,
+                const LanguageSettings& settings = {});
 
   const Compiled& compiled() const { return compiled_; }
-  const gguf::Settings& settings() const { return settings_; }
+  const Scheduler& scheduler() const { return *scheduler_; }
+  int64_t context() const { return scheduler_->context(); }
   /// Fails if the file has none.
-  const Tokenizer& tokenizer() const;
+  const Tokenizer& tokenizer() const { return *lexicon().tokenizer(); }
+  /// A text to continue or to embed. One that cannot fit the context is refused unread.
+  Tokens encode(const std::string& text) const;
 
-  Session session() const { return {compiled_.model, settings_}; }
-  // These three take up the session that was last used, and so whatever start they share with it.
-  Generation generate(const std::string& prompt, const GenerationOptions& options) const;
-  Generation chat(const std::vector<ChatMessage>& messages, const GenerationOptions& options) const;
-  /// Of unit length: the mean of the tokens' final states, or the one that the file asks for.
+  Session session() const { return Session(scheduler_); }
+  Generation generate(const Tokens& prompt, const GenerationOptions& options) const;
+  Generation chat(const Chat& chat, const GenerationOptions& options) const;
+  std::string render(const Chat& chat) const;
+  /// Whether the chat template could make use of a variable.
+  bool reads(const std::string& variable) const;
+  /// Of the mean of the tokens' final states, or of the one that the file asks for.
+  Ticket<Embedding> start_embedding(const Tokens& tokens) const;
   Tensor embed(const std::string& text) const;
 
  private:
-  std::shared_ptr<Session> borrow_session() const;
+  const Lexicon& lexicon() const;
+  Guesser load_draft(const std::string& path, const Options& options,
+                     std::optional<int64_t> cache_bytes) const;
+  const std::string& template_source(bool for_tools) const;
+  ChatTemplate chat_template(bool for_tools) const;
+  void refuse_if_too_long(size_t bytes) const;
 
-  gguf::Settings settings_;
   Compiled compiled_;
-  std::shared_ptr<const Tokenizer> tokenizer_;
-  std::string chat_template_;
-  int64_t pooling_ = 0;
-  std::shared_ptr<IdleList<Session>> idle_ = std::make_shared<IdleList<Session>>();
+  std::shared_ptr<Scheduler> scheduler_;
+  std::shared_ptr<const Lexicon> lexicon_;
+  std::string usual_template_;
+  std::string template_for_tools_;
+  Pooling pooling_ = Pooling::Mean;
 };
 
 }  // namespace tw::llm

@@ -1,6 +1,6 @@
 #include "llm/speed.h"
 
-#include "llm/session.h"
+#include "llm/serve/session.h"
 
 namespace tw::llm {
 namespace {
@@ -33,12 +33,15 @@ std::vector<Benchmark> measure_speed(const std::shared_ptr<const Model>& decoder
     Tokens tokens;
     for (int64_t i = 0; i < std::min(count, settings.context); ++i)
       tokens.push_back((i * 7919) % settings.vocabulary);
-    Session session(decoder, settings);
+    // It keeps no pages, so each run writes to the memory of the one before.
+    const auto scheduler =
+        std::make_shared<Scheduler>(decoder, settings, SchedulerOptions{.kept_bytes = 0});
     const auto feed = [&](Trace* trace) {
       // Another first token leaves nothing to reuse.
       tokens[0] = (tokens[0] + 1) % settings.vocabulary;
-      session.trace = trace;
-      session.resume(slice(tokens, 0, at_once));
+      scheduler->trace = trace;
+      Session session(scheduler);
+      session.feed(slice(tokens, 0, at_once));
       while (session.tokens().size() < tokens.size())
         session.feed({tokens[session.tokens().size()]});
     };

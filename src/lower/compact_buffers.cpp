@@ -9,14 +9,14 @@ namespace {
 
 /// Reads need no room of their own: an element that is read has been written.
 Stmt compact(const Stmt& scope, const Buffer& buffer, const Analyzer& context,
-             const std::vector<Var>& outer_loops) {
+             const std::vector<Var>& varying) {
   const std::vector<Access> writes =
       filter(accesses_to(buffer, scope), [](const Access& access) { return access.is_write; });
   const std::vector<std::optional<Interval>> box = hull(writes, buffer.rank(), context);
   Exprs shape = buffer->shape;
   Exprs origin(shape.size(), 0);
   for (size_t dim = 0; dim < shape.size(); ++dim) {
-    if (!box[dim] || uses_any(box[dim]->span, outer_loops)) continue;
+    if (!box[dim] || uses_any(box[dim]->span, varying)) continue;
     const Expr extent = context.simplify(box[dim]->span + 1);
     // A register tile keeps whole vectors even where they overhang the buffer.
     if (!holds_tiles(buffer) && context.prove(le(shape[dim], extent))) continue;
@@ -30,12 +30,12 @@ Stmt compact(const Stmt& scope, const Buffer& buffer, const Analyzer& context,
   });
 }
 
-Stmt compact_inside(Stmt stmt, const Analyzer& context, std::vector<Var> outer_loops) {
-  for (const Buffer& buffer : as_seq(stmt).buffers)
-    stmt = compact(stmt, buffer, context, outer_loops);
-  if (const For* loop = stmt.as<For>()) outer_loops.push_back(loop->var);
+Stmt compact_inside(Stmt stmt, const Analyzer& context, std::vector<Var> varying) {
+  for (const Buffer& buffer : as_seq(stmt).buffers) stmt = compact(stmt, buffer, context, varying);
+  if (const For* loop = stmt.as<For>()) varying.push_back(loop->var);
+  if (const Let* let = stmt.as<Let>()) varying.push_back(let->var);
   return map_children(stmt, context, [&](const Stmt& child, const Analyzer& inner) {
-    return compact_inside(child, inner, outer_loops);
+    return compact_inside(child, inner, varying);
   });
 }
 

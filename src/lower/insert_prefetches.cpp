@@ -33,12 +33,19 @@ Stmt prefetch_next_block(const Stmt& sweep, const Buffer& buffer, const Analyzer
   const Expr share = context.simplify(ceil_div(block->span + 1, maximum(product(extents), 1)));
   const int64_t lines = ceil_div(share.as_int().value_or(line), line);
   if (lines > kMaxLinesPerStep) return sweep;
+  const auto hint = [&](const Expr& pace, const Expr& index) {
+    return make_stmt(Prefetch{buffer, block->min + block->span + 1 + step * pace + index * line});
+  };
   std::vector<Stmt> hints;
-  hints.reserve(static_cast<size_t>(lines));
-  for (int64_t i = 0; i < lines; ++i) {
-    const Expr offset =
-        block->min + block->span + 1 + step * minimum(share, lines * line) + i * line;
-    hints.push_back(make_stmt(Prefetch{buffer, offset}));
+  // Where each step reads many lines, as with quantised weights, a call with few tiles would fetch
+  // almost nothing by one hint a step.
+  const Expr alone = ceil_div(block->span + 1, maximum(product(slice(extents, 1)), 1));
+  if (!share.as_int() && context.simplify(alone).as_int() > kMaxLinesPerStep * line) {
+    const Var index = make_index_var("line");
+    hints.push_back(make_stmt(
+        For{.var = index, .range = {0, ceil_div(share, line)}, .body = hint(share, index)}));
+  } else {
+    for (int64_t i = 0; i < lines; ++i) hints.push_back(hint(minimum(share, lines * line), i));
   }
   const Stmt innermost = find_path(sweep, [&](const Stmt& stmt) {
                            return stmt.as<For>() != nullptr &&

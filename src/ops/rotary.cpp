@@ -99,10 +99,10 @@ Rotary::Rotary(GraphBuilder& graph, const RotaryOptions& options, int64_t head_s
   });
 }
 
-Turns Rotary::turns(GraphBuilder& graph, const Expr& position, const Expr& tokens) const {
+Turns Rotary::turns(GraphBuilder& graph, const Buffer& positions) const {
   const auto table = [&](Op function) {
-    return graph.compute({tokens, frequencies_->shape[0]}, [&](const Exprs& at) {
-      const Expr angle = cast(kFloat32, position + at[0]) * frequencies_[{at[1]}];
+    return graph.compute({positions->shape[0], frequencies_->shape[0]}, [&](const Exprs& at) {
+      const Expr angle = cast(kFloat32, positions[{at[0]}]) * frequencies_[{at[1]}];
       return make_op(function, {angle}) * magnitude_;
     });
   };

@@ -47,8 +47,8 @@ class Rotary {
   Rotary(GraphBuilder& graph, const RotaryOptions& options, int64_t head_size,
          const Buffer& divisors);
 
-  /// For `tokens` tokens, of which the first is at `position`.
-  Turns turns(GraphBuilder& graph, const Expr& position, const Expr& tokens) const;
+  /// For a vector of positions.
+  Turns turns(GraphBuilder& graph, const Buffer& positions) const;
 
  private:
   Buffer frequencies_;

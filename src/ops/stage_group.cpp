@@ -30,8 +30,20 @@ void StageGroup::store(const Exprs& extents, const ElementRule& place, const Ele
   body_.stmts.push_back(make_nest({.name = element->buffer->name, .axes = axes, .body = body}));
 }
 
-void add_tasks(GraphBuilder& graph, const Exprs& extents,
-               const std::function<void(StageGroup& stages, const Exprs& task)>& fill) {
+Var StageGroup::name_index(const Expr& value, const Expr& count) {
+  // Where such an index counts the steps of a loop, they are few.
+  constexpr int64_t kGuess = 7;
+  indices_.push_back({make_index_var("index", kGuess), AxisKind::Spatial, {0, count}, value});
+  return indices_.back().var;
+}
+
+Stmt StageGroup::finish() && {
+  const Stmt body = make_stmt(std::move(body_));
+  return indices_.empty() ? body
+                          : make_stmt(Block{.name = "indexed", .axes = indices_, .body = body});
+}
+
+Stmt task_loop(const Exprs& extents, const TaskRule& fill) {
   std::vector<Axis> axes = make_axes(extents, AxisKind::Spatial, "t");
   StageGroup stages;
   fill(stages, axis_vars(axes));
@@ -40,8 +52,8 @@ void add_tasks(GraphBuilder& graph, const Exprs& extents,
   for (size_t i = 0; i < axes.size(); ++i) axes[i].binding = point[i];
   const Stmt block =
       make_stmt(Block{.name = "task", .axes = axes, .body = std::move(stages).finish()});
-  graph.kernel(make_stmt(
-      For{.var = task, .range = {0, product(extents)}, .kind = LoopKind::Parallel, .body = block}));
+  return make_stmt(
+      For{.var = task, .range = {0, product(extents)}, .kind = LoopKind::Parallel, .body = block});
 }
 
 RowRule rows_of(const MatrixRule& x) {

@@ -15,19 +15,26 @@ class StageGroup {
                 const Exprs& reduce_extents, const TermRule& term, const ElementRule& init = {});
   /// At each point of `extents`, sets `place`, which is an element of a buffer, to `value`.
   void store(const Exprs& extents, const ElementRule& place, const ElementRule& value);
+  /// A symbol for an index that is read from data, and is known to be from 0 up to `count`. With
+  /// it, the stages are affine.
+  Var name_index(const Expr& value, const Expr& count);
 
-  Stmt finish() && { return make_stmt(std::move(body_)); }
+  Stmt finish() &&;
 
  private:
   Buffer add(const Definition& definition);
 
   Seq body_;
+  std::vector<Axis> indices_;
 };
 
-/// Adds a kernel that runs a group of stages at each point of `extents`. These tasks must store to
-/// separate elements, and their temporaries may differ in size.
-void add_tasks(GraphBuilder& graph, const Exprs& extents,
-               const std::function<void(StageGroup& stages, const Exprs& task)>& fill);
+using TaskRule = std::function<void(StageGroup& stages, const Exprs& task)>;
+/// Runs a group of stages at each point of `extents`. These tasks must store to separate elements,
+/// and their temporaries may differ in size.
+Stmt task_loop(const Exprs& extents, const TaskRule& fill);
+inline void add_tasks(GraphBuilder& graph, const Exprs& extents, const TaskRule& fill) {
+  graph.kernel(task_loop(extents, fill));
+}
 
 // Values that are worked out where they are read, as float32.
 using Row = std::function<Expr(const Expr& column)>;

@@ -166,6 +166,9 @@ void stage_operands(Schedule& sch, const RuleContext& context) {
       if (!work || work == load || widens_constant || !uses_any(load, axis_vars(stage->reduce)) ||
           estimated_size(filter(stage->spatial, repeats)) < context.choices.inlining.staged_reuse)
         continue;
+      // The copy would be of the whole table, however few rows are looked up in it.
+      const auto is_looked_up = [](const Expr& index) { return index->has_data; };
+      if (arithmetic_in(work) <= 1 && std::ranges::any_of(load->args, is_looked_up)) continue;
       context.attempt(sch, block, "stage the work on an operand",
                       [&] { sch.cache_work(block, position(load)); });
     }

@@ -76,7 +76,7 @@ struct alignas(kCacheLine) Share {
 
 /// One parallel loop. A worker reads the loop only while it holds one of its chunks, so the loop
 /// cannot change under it.
-struct Job {
+struct PoolJob {
   Share* shares = nullptr;
   int64_t share_count = 0;
 
@@ -134,7 +134,7 @@ struct TwPool {
   std::atomic<int64_t> load = 0;
   std::atomic<int> sleepers = 0;
   std::atomic<bool> stopping = false;
-  Job jobs[kJobs];
+  PoolJob jobs[kJobs];
 
   /// Each caller after the first takes the place of a worker, so that CPUs are not overbooked.
   int64_t team_size(int64_t at_load) const { return size + 1 - at_load / kCaller; }
@@ -216,7 +216,7 @@ struct TwPool {
     if (job_bit == 0) {
       task(closure, 0, count, 0);
     } else {
-      Job& job = jobs[__builtin_ctzll(static_cast<uint64_t>(job_bit))];
+      PoolJob& job = jobs[__builtin_ctzll(static_cast<uint64_t>(job_bit))];
       job.task = task;
       job.closure = closure;
       job.count = count;
@@ -238,7 +238,7 @@ TwPool* tw_pool_create(int64_t workers) {
   if (memory == nullptr) return nullptr;
   auto* pool = new (memory) TwPool;
   auto* shares = reinterpret_cast<Share*>(pool + 1);
-  for (Job& job : pool->jobs) {
+  for (PoolJob& job : pool->jobs) {
     job.shares = shares;
     job.share_count = workers;
     for (int64_t i = 0; i < workers; ++i) new (shares++) Share;

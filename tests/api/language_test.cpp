@@ -2,7 +2,10 @@
 
 #include <gmock/gmock.h>
 
-#include "llm/generation.h"
+#include <cmath>
+
+#include "helpers/gguf_writer.h"
+#include "llm/text/writer.h"
 #include "support/files.h"
 #include "support/scratch_folder.h"
 #include "tilewright/tools.h"
@@ -12,34 +15,25 @@ namespace {
 
 using ::testing::ElementsAre;
 
-template <class T>
-std::string raw(T value) {
-  return {reinterpret_cast<const char*>(&value), sizeof(value)};
-}
-
-std::string text(const std::string& value) { return raw(uint64_t{value.size()}) + value; }
-
 /// A llama without layers, which answers each of its four tokens with that same token.
 std::string echo_model() {
-  const auto number = [](const std::string& key, uint32_t value) {
-    return text("llama." + key) + raw(4) + raw(value);
-  };
-  const auto word = [](const std::string& key, const std::string& value) {
-    return text(key) + raw(8) + text(value);
-  };
-  std::string file = "GGUF" + raw(3) + raw(uint64_t{2}) + raw(uint64_t{10}) +
-                     word("general.architecture", "llama") + word("tokenizer.ggml.model", "llama") +
-                     word("tokenizer.chat_template", "[INST]") + number("context_length", 64) +
-                     number("embedding_length", 32) + number("block_count", 0) +
-                     number("feed_forward_length", 1) + number("attention.head_count", 1) +
-                     number("attention.layer_norm_rms_epsilon", 0) + text("tokenizer.ggml.tokens") +
-                     raw(9) + raw(8) + raw(uint64_t{4}) + text("?") + text("<s>") + text("</s>") +
-                     text("a") + text("token_embd.weight") + raw(2) + raw(int64_t{32}) +
-                     raw(int64_t{4}) + raw(0) + raw(int64_t{0}) + text("output_norm.weight") +
-                     raw(1) + raw(int64_t{32}) + raw(0) + raw(int64_t{512});
-  file.resize((file.size() + 31) / 32 * 32);
-  for (int i = 0; i < 5 * 32; ++i) file += raw(i >= 4 * 32 || i % 33 == 0 ? 1.0F : 0.0F);
-  return file;
+  tw::testing::GgufWriter file;
+  file.add_text("general.architecture", "llama");
+  file.add_text("tokenizer.ggml.model", "llama");
+  file.add_text("tokenizer.chat_template", "{{ messages[-1].content }}?");
+  file.add_texts("tokenizer.ggml.tokens", {"?", "<s>", "</s>", "a"});
+  for (const auto& [key, value] : {std::pair("context_length", 64U),
+                                   {"embedding_length", 32},
+                                   {"block_count", 0},
+                                   {"feed_forward_length", 1},
+                                   {"attention.head_count", 1},
+                                   {"attention.layer_norm_rms_epsilon", 0}})
+    file.add_number(std::string("llama.") + key, value);
+  std::vector<float> diagonal(128);
+  for (size_t at = 0; at < diagonal.size(); at += 33) diagonal[at] = 1;
+  file.add_floats("token_embd.weight", {4, 32}, diagonal);
+  file.add_floats("output_norm.weight", {32}, std::vector(32, 1.0F));
+  return file.bytes();
 }
 
 TEST(Api, RunsALanguageModel) {
@@ -64,6 +58,32 @@ TEST(Api, RunsALanguageModel) {
   EXPECT_THROW(session.feed({4}), Error);
 }
 
+TEST(Api, TellsAllAboutAReply) {
+  const tw::ScratchFolder folder;
+  const std::string path = folder / "echo.gguf";
+  tw::write_file(path, echo_model());
+  const LanguageModel model(
+      path, {.chat_template = "{{ tools[0].name }} {{ mood }} {{ messages[-1].tool_call_id }} "
+                              "{{ messages[0].tool_calls[0].function.arguments.x + 1 }}a"});
+  const Reply cut = model.complete("a", {.max_tokens = 3, .logprobs = 2});
+  EXPECT_EQ(std::tie(cut.text, cut.finish_reason), std::tuple("aaa", "length"));
+  EXPECT_EQ(std::tie(cut.usage.prompt_tokens, cut.usage.completion_tokens), std::tuple(5, 3));
+  ASSERT_EQ(cut.logprobs.size(), 3);
+  EXPECT_NEAR(cut.logprobs[0].logprob, -std::log1p(3 * std::exp(-std::sqrt(32.0))), 1e-6);
+  EXPECT_EQ(cut.logprobs[0].top.size(), 2);
+  EXPECT_EQ(model.complete("a", {.stop = {"aa"}}).finish_reason, "stop");
+  EXPECT_EQ(model.generate("a", {.max_tokens = 1, .logit_bias = {{0, 10}}}), "?");
+  EXPECT_EQ(model.generate("a", {.regex = R"(\?a\?)"}), "?a?");
+
+  const Conversation conversation{
+      .messages = {{"assistant", "", {{"id", "f", R"({"x": 1})"}}}, {"tool", "2", {}, "id"}},
+      .tools = R"([{"name": "f"}])",
+      .variables = R"({"mood": "calm"})"};
+  EXPECT_EQ(model.render(conversation), "f calm id 2a");
+  EXPECT_EQ(model.reply(conversation, {.max_tokens = 2}).answer, "aa");
+  EXPECT_THROW(model.render({.messages = {{"user", ""}}, .tools = "["}), Error);
+}
+
 TEST(Api, ChecksAndTimesALanguageModel) {
   const tw::ScratchFolder folder;
   const std::filesystem::path path = folder / "echo.gguf";
@@ -79,9 +99,13 @@ TEST(Api, GenerationHasTheDefaultsOfTheOtherFaces) {
   const GenerationOptions ours;
   const tw::llm::GenerationOptions theirs;
   const auto sampling = [](const auto& options) {
-    return std::tie(options.temperature, options.top_k, options.top_p, options.min_p, options.seed);
+    return std::tie(options.temperature, options.top_k, options.top_p, options.min_p,
+                    options.repetition_penalty, options.presence_penalty,
+                    options.frequency_penalty);
   };
-  EXPECT_EQ(std::tie(ours.max_tokens, ours.json), std::tie(theirs.max_tokens, theirs.json));
+  EXPECT_EQ(
+      std::tie(ours.max_tokens, ours.json, ours.seed, ours.speculate),
+      std::tie(theirs.max_tokens, theirs.format.json, theirs.sampling.seed, theirs.speculates));
   EXPECT_EQ(sampling(ours), sampling(theirs.sampling));
 }
 

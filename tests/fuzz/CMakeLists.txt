@@ -13,8 +13,6 @@ foreach(source IN LISTS fuzzers)
   target_link_libraries(${fuzzer} PRIVATE tw_support $<TARGET_NAME_IF_EXISTS:${folder}>)
 endforeach()
 
-# The tokeniser reads the file too. The rest of its folder would bring in the whole compiler.
-foreach(name chat_format merging tokenizer utf8 word_splitter)
-  target_sources(gguf_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/src/llm/text/${name}.cpp)
+foreach(fuzzer gguf grammar schema template)
+  target_link_libraries(${fuzzer}_fuzzer PRIVATE tw_text)
 endforeach()
-target_link_libraries(gguf_fuzzer PRIVATE ${LIBPCRE2})

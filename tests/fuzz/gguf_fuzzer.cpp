@@ -1,15 +1,14 @@
 #include "import/gguf/decoder.h"
-#include "llm/text/chat_format.h"
+#include "llm/text/tokenizer.h"
 #include "refusals.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const auto use_tokenizer = [](std::string_view bytes) {
     const tw::gguf::File file({bytes});
-    const tw::llm::Tokenizer tokenizer(file);
-    tokenizer.decode(tokenizer.encode({{"the  caf\u00e9's 123 \u6f22</s>\n"}}));
-    tokenizer.encode(tw::llm::format_chat({{"user", "the"}}, file.text("tokenizer.chat_template"),
-                                          tokenizer.eos_name()));
+    const tw::llm::Tokenizer tokenizer(file, "");
+    tokenizer.decode(tokenizer.encode({"the  caf\u00e9's 123 \u6f22</s>\n"}));
+    tokenizer.encode_chat({{"</s>ab"}, {"</s>ab", false}});
   };
   tw::testing::accept_refusals(data, size, use_tokenizer);
   return tw::testing::accept_refusals(data, size, [](std::string_view bytes) {

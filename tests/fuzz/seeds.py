@@ -1,6 +1,7 @@
 """Write a folder of valid inputs for each fuzzer to start from: seeds.py FOLDER."""
 
 import io
+import json
 import re
 import sys
 import tempfile
@@ -14,6 +15,7 @@ from onnx.backend.test.loader import load_model_tests
 
 ROOT = Path(__file__).parents[2]
 MOST_BYTES = 4096
+sys.path.append(str(ROOT / "tests/python"))
 
 
 def onnx_seeds():
@@ -51,7 +53,6 @@ def npy_seeds():
 
 
 def gguf_seeds():
-    sys.path.append(str(ROOT / "tests/python"))
     import gguf_models as models
 
     few = {"tokens": ["a", "b", "ab", "</s>"], "token_type": [1, 1, 1, 3]}
@@ -64,8 +65,31 @@ def gguf_seeds():
             yield model.write(Path(folder) / "seed.gguf").read_bytes()
 
 
+def template_seeds():
+    from test_chat_templates import EXPRESSIONS, STATEMENTS
+    from test_tool_calls import CALLS
+
+    yield from (f"{{{{ {text} }}}}".encode() for text in EXPRESSIONS)
+    yield from map(str.encode, STATEMENTS)
+    yield from ("".join(pieces).encode() for _, pieces in CALLS.values())
+    yield from (path.read_bytes() for path in ROOT.glob("tests/python/templates/*.jinja"))
+
+
+def grammar_seeds():
+    from test_constraints import GRAMMARS, REGEXES
+
+    return map(str.encode, [*REGEXES, *GRAMMARS])
+
+
+def schema_seeds():
+    from test_constraints import SCHEMAS
+
+    return (json.dumps(schema).encode() for schema in SCHEMAS)
+
+
 if __name__ == "__main__":
     makers = {"onnx": onnx_seeds, "script": script_seeds, "npy": npy_seeds, "gguf": gguf_seeds}
+    makers |= {"template": template_seeds, "grammar": grammar_seeds, "schema": schema_seeds}
     for name, seeds in makers.items():
         folder = Path(sys.argv[1]) / name
         folder.mkdir(parents=True, exist_ok=True)

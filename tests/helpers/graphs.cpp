@@ -108,7 +108,8 @@ Graph quantized_model() {
     const auto input = [&](StageGroup&, const Expr& row) -> Row {
       return [=](const Expr& column) { return x[{row, column}]; };
     };
-    x = project(graph, x->shape[0], input, {graph, format, {graph.constant("weights", bytes)}});
+    const PackedMatrix weights(graph, format, {graph.constant("weights", bytes)});
+    x = project(graph, x->shape[0], input, weights.words());
   }
   return finish(graph, x);
 }

@@ -1,70 +1,62 @@
 #include <gmock/gmock.h>
 
-#include "llm/text/chat_format.h"
-#include "llm/text/json_prefix.h"
-#include "support/error.h"
+#include "llm/text/reply_parser.h"
+#include "llm/text/stop_strings.h"
+#include "llm/text/utf8.h"
 
 namespace tw::llm {
 namespace {
 
-std::string formatted(std::string_view chat_template, bool has_system = true) {
-  const std::vector<ChatMessage> messages = {
-      {"system", "S"}, {"user", "U"}, {"assistant", "A"}, {"user", "V"}};
-  std::string text;
-  for (const Passage& passage :
-       format_chat(slice(messages, has_system ? 0 : 1), chat_template, "</s>")) {
-    const bool is_content = contains<std::string>({"S", "U", "A", "V", "Be brief."}, passage.text);
-    EXPECT_NE(passage.has_controls, is_content) << passage.text;
-    text += passage.text;
+/// Its thoughts, its answer and its calls, with bars between.
+std::string parted(const ReplyShape& shape, std::string_view text, size_t piece_size) {
+  ReplyParser parser(shape);
+  Reply reply;
+  for (size_t at = 0; at < text.size(); at += piece_size)
+    parser.push(text.substr(at, piece_size), reply);
+  parser.finish(reply);
+  std::string all = reply.thoughts + "|" + reply.answer;
+  for (const ToolCall& call : reply.calls) all += "|" + call.name + call.arguments.dump();
+  return all;
+}
+
+TEST(ReplyParser, PartsAReplyHoweverItIsCut) {
+  const ReplyShape shape{thought_marks(), false,
+                         Json::parse(R"({"f": {"properties": {"s": {"type": "string"}}}})")};
+  for (
+      const auto& [text, expected] : std::vector<std::pair<std::string, std::string>>{
+          {" plain <think>", "| plain <think>"},
+          {"\n<think>\na </thin b\n</think>\n\nc ", "a </thin b|c "},
+          {"[THINK]cut off", "cut off|"},
+          {R"(So: <tool_call>{"name": "f", "arguments": {"a": 1}}</tool_call> <tool_call>{"name": "f"})",
+           R"(|So:|f{"a":1}|f{})"},
+          {R"(a <tool_call>{"name": "g"}</tool_call> b)",
+           R"(|a <tool_call>{"name": "g"}</tool_call> b)"},
+          {R"(<tool_call>{"name": "f", "argu)", R"(|<tool_call>{"name": "f", "argu)"},
+          {R"( {"name": "f", "parameters": {"a": []}})", R"(||f{"a":[]})"},
+          {R"({"name": "Ada"})", R"(|{"name": "Ada"})"},
+          {R"([TOOL_CALLS]f[ARGS]{"a": 1}[TOOL_CALLS]f[CALL_ID]x[ARGS]{})", R"(||f{"a":1}|f{})"},
+          {R"(<|tool_call_start|>[f(a='it\'s "x"', b=[True, None])]<|tool_call_end|>Wait.)",
+           R"(|Wait.|f{"a":"it's \"x\"","b":[true,null]})"},
+          {"<tool_call>\n<function=f>\n<parameter=s>\n1\n</parameter>\n<parameter=n>\n1\n"
+           "</parameter>\n</function>\n</tool_call>",
+           R"(||f{"s":"1","n":1})"}}) {
+    for (size_t size = 1; size <= text.size(); ++size)
+      ASSERT_EQ(parted(shape, text, size), expected) << "in pieces of " << size;
   }
-  return text;
 }
 
-TEST(ChatFormat, FollowsEachFamily) {
-  EXPECT_EQ(
-      formatted("<|im_start|>"),
-      "<|im_start|>system\nS<|im_end|>\n<|im_start|>user\nU<|im_end|>\n<|im_start|>assistant\n"
-      "A<|im_end|>\n<|im_start|>user\nV<|im_end|>\n<|im_start|>assistant\n");
-  EXPECT_THAT(
-      formatted("<|start_header_id|>"),
-      ::testing::EndsWith("A<|eot_id|><|start_header_id|>user<|end_header_id|>\n\nV<|eot_id|>"
-                          "<|start_header_id|>assistant<|end_header_id|>\n\n"));
-  EXPECT_THAT(formatted("<|start_of_role|>"),
-              ::testing::EndsWith("A<|end_of_text|>\n<|start_of_role|>user<|end_of_role|>V"
-                                  "<|end_of_text|>\n<|start_of_role|>assistant<|end_of_role|>"));
-  EXPECT_EQ(formatted("<|user|>", false),
-            "<|user|>\nU</s>\n<|assistant|>\nA</s>\n<|user|>\nV</s>\n<|assistant|>\n");
-  EXPECT_EQ(formatted("[INST] <<SYS>>"),
-            "[INST] <<SYS>>\nS\n<</SYS>>\n\nU [/INST] A </s><s>[INST] V [/INST]");
-  EXPECT_EQ(formatted("[INST]"), "[INST] S\n\nU [/INST] A</s>[INST] V [/INST]");
-  EXPECT_THROW(formatted("### Human:"), Error);
-}
+TEST(StopStrings, HoldsBackWhatMayStopIt) {
+  StopStrings stop({"abc", "bd"});
+  EXPECT_EQ(stop.push("xab"), "x");
+  EXPECT_EQ(stop.push("a"), "ab");
+  EXPECT_FALSE(stop.has_stopped());
+  EXPECT_EQ(stop.push("bd and more"), "a");
+  EXPECT_TRUE(stop.has_stopped());
+  EXPECT_EQ(stop.finish(), "");
 
-TEST(ChatFormat, TakesTheTemplatesOwnSystemMessage) {
-  const std::string chat_template =
-      R"('<|im_start|>system\n' + content + '<|im_end|>' '<|im_start|>system\nBe brief.<|im_end|>')";
-  EXPECT_THAT(
-      formatted(chat_template, false),
-      ::testing::StartsWith("<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\nU"));
-  EXPECT_THAT(formatted(chat_template), ::testing::Not(::testing::HasSubstr("brief")));
-}
-
-TEST(JsonPrefix, TakesAllOfJson) {
-  JsonPrefix json;
-  EXPECT_TRUE(json.take(R"( {"a\"\u00e9": [0, -1.50e+3, 2E7, true, false, null, {}, [ ]],
-                             "é漢🙂" : {"": "\\"}})"));
-  EXPECT_EQ(json.bytes_to_finish(), 0);
-}
-
-TEST(JsonPrefix, RefusesTheFirstWrongByte) {
-  for (const std::string_view text :
-       {"1",         "{1",    "{\"a\"}",   "{\"a\":}",    "{\"a\":1,}", "[1,]", "[1}",   "[01",
-        "[-]",       "[1.]",  "[1.2.",     "[1e]",        "[1e2e",      "[+",   "[trux", "[\"\\x",
-        "[\"\\u12g", "[\"\n", "[\"\xC3\"", "[\"\xED\xA0", "[1 2",       "[],"}) {
-    JsonPrefix json;
-    EXPECT_TRUE(json.take(text.substr(0, text.size() - 1))) << text;
-    EXPECT_FALSE(json.take(text.substr(text.size() - 1))) << text;
-  }
+  StopStrings unmet({"abc"});
+  EXPECT_EQ(unmet.push("ab"), "");
+  EXPECT_EQ(unmet.finish(), "ab");
 }
 
 TEST(Utf8Stream, HoldsBackWhatIsUnfinished) {

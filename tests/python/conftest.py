@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from missing import require_programs
 
-from tilewright import _core
+from tilewright import LanguageModel, _core
 
 
 def pytest_runtest_setup(item):
@@ -28,6 +28,14 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TILEWRIGHT_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def load_model(tmp_path_factory):
+    """Takes a model of gguf_models."""
+    return lambda model, **options: LanguageModel(
+        model.write(tmp_path_factory.mktemp("gguf") / "model.gguf"), **options
+    )
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,10 @@ QUANTIZED = {
     "IQ4_NL": {0: 1 / 68},
 }
 FORMATS = FLOATS + list(QUANTIZED)
-CHATML = "{% if x %}<|im_start|>system\nBe brief.<|im_end|>\n{% endif %}<|im_start|>"
+CHATML = (
+    "{% for turn in messages %}<|im_start|>{{ turn.role }}\n{{ turn.content }}<|im_end|>\n"
+    "{% endfor %}{{ '<|im_start|>assistant\n' if add_generation_prompt }}"
+)
 CONTROLS = ["<|im_start|>", "<|im_end|>", "<|bos|>"]
 
 
@@ -73,6 +76,7 @@ class Model:
     formats: tuple = ("F32",)
     layers: int = 2
     keys: dict = field(default_factory=dict)
+    metadata: dict = field(default_factory=dict)
     extra: dict = field(default_factory=dict)
     vocabulary: dict = field(default_factory=byte_vocabulary)
     template: str = CHATML
@@ -137,7 +141,7 @@ class Model:
     def settings(self):
         shared = [0 if self.convolves(i) else self.cache_heads for i in range(self.layers)]
         return {
-            "context_length": 512,
+            "context_length": 1024,
             "embedding_length": self.width,
             "block_count": self.layers,
             "feed_forward_length": self.hidden,
@@ -155,7 +159,7 @@ class Model:
         writer = gguf.GGUFWriter(path, self.architecture)
         values = {f"{self.architecture}.{key}": value for key, value in self.settings().items()}
         values |= {f"tokenizer.ggml.{key}": value for key, value in self.vocabulary.items()}
-        values["tokenizer.chat_template"] = self.template
+        values |= {"tokenizer.chat_template": self.template, **self.metadata}
         for key, value in values.items():
             if type(value) is int:
                 writer.add_uint32(key, value)
@@ -235,6 +239,33 @@ class Model:
 
     def text(self, count):
         return np.random.default_rng(count).integers(0, self.size, count).tolist()
+
+
+def layerless(**settings):
+    """Its logits depend on the last token alone."""
+    return Model(layers=0, width=32, heads=1, cache_heads=1, **settings)
+
+
+def reciter(pieces, controls=(), **settings):
+    """A model that answers any text with these pieces, a token each, and then ends."""
+    vocabulary = byte_vocabulary(merges=["t h"])
+    chain = [*range(len(vocabulary["tokens"]), len(vocabulary["tokens"]) + len(pieces))]
+    # A token that no text is cut into keeps a prompt from starting the recital in its middle.
+    letters = vocabulary["tokens"]
+    vocabulary["tokens"] = letters + [
+        piece if piece in controls else "".join(letters[byte] for byte in piece.encode())
+        for piece in pieces
+    ]
+    vocabulary["token_type"] += [3 if piece in controls else 1 for piece in pieces]
+    model = layerless(vocabulary=vocabulary, **settings)
+    places = np.zeros(model.size, int)
+    places[chain] = range(1, len(chain) + 1)
+    successors = np.zeros((model.size, model.width))
+    successors[[*chain, vocabulary["eos_token_id"]], range(len(chain) + 1)] = 10
+    model.add_floats("token_embd.weight", np.eye(model.width)[places])
+    model.add_floats("output.weight", successors)
+    model.add_floats("output_norm.weight", np.ones(model.width))
+    return model
 
 
 def relative_error(actual, expected):

@@ -21,7 +21,7 @@ def compare(model, path, tolerance):
     # This type makes llama.cpp take the scaling from the file.
     peer = llama_cpp.Llama(
         str(model.write(path)),
-        n_ctx=512,
+        n_ctx=1024,
         logits_all=True,
         verbose=False,
         rope_scaling_type=-1,

@@ -79,3 +79,23 @@ def test_scalars_of_every_kind():
 
     check(total, [np.True_, 1.5, 200, 2.0**-30], np.ones(()), 201.5 + 2.0**-30)
     check(total, [False, 1.5, 200, 1], np.ones(()), 0)
+
+
+def test_a_temporary_whose_size_is_read_from_memory():
+    @T.prim_func
+    def reverse_starts(Last: T.Buffer((4,), "int64"), X: T.Buffer((4, 40)), Y: T.Buffer((4, 40))):
+        for i in T.parallel(4):
+            with T.block("row"):
+                row = T.axis.spatial(4, i)
+                last = T.axis.spatial(40, Last[i])
+                Doubled = T.alloc_buffer((last + 1,))
+                for j in range(last + 1):
+                    Doubled[j] = X[row, j] * 2.0
+                for j in range(last + 1):
+                    Y[row, j] = Doubled[last - j]
+
+    lasts, x = np.array([0, 39, 16, 5]), whole(4, 40)
+    want = np.zeros_like(x)
+    for row, last in enumerate(lasts):
+        want[row, : last + 1] = 2 * x[row, last::-1]
+    check(reverse_starts, [lasts, x], np.zeros_like(x), want)

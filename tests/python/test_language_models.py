@@ -13,10 +13,6 @@ FLOAT_ERROR = 2e-3
 QUANTIZED_ERROR = 4e-2
 
 
-def load(model, tmp_path, **options):
-    return tw.LanguageModel(model.write(tmp_path / "model.gguf"), **options)
-
-
 def one_by_one(lm, tokens):
     session = lm.session()
     return np.stack([session.feed([token]) for token in tokens])
@@ -29,9 +25,9 @@ def round_to_bytes(x):
 
 
 @pytest.mark.parametrize("kind", FORMATS)
-def test_each_format_is_read_exactly(kind, tmp_path):
+def test_each_format_is_read_exactly(kind, load_model):
     model = Model(formats=(kind,), layers=0, width=512, tied=True)
-    lm = load(model, tmp_path)
+    lm = load_model(model)
     for token in b"Az~":
         state = model.states([token])[0]
         np.testing.assert_allclose(lm.embed(chr(token)), state / np.linalg.norm(state), atol=1e-6)
@@ -41,35 +37,36 @@ def test_each_format_is_read_exactly(kind, tmp_path):
 
 
 @pytest.mark.parametrize("architecture", FAMILIES)
-def test_each_architecture(architecture, tmp_path):
+def test_each_architecture(architecture, load_model):
     model = Model(architecture, ("F16",), **FAMILIES[architecture])
-    lm = load(model, tmp_path)
-    # Long enough for two calls, for the cache to grow, and for a convolution's ring to wrap.
-    tokens = model.text(301)
+    lm = load_model(model)
+    # Long enough for several calls, and for a second chunk of keys.
+    tokens = model.text(541)
     logits = one_by_one(lm, tokens)
     expected = model.logits(tokens)
     assert max(map(relative_error, logits, expected)) < FLOAT_ERROR
-    session = lm.session()
-    for end in (2, 15, 16, 250, 301):
+    # The first model would answer from the pages that it has.
+    session = load_model(model).session()
+    for end in (2, 15, 16, 45, 250, 510, 514, 541):
         assert np.array_equal(session.feed(tokens[len(session.tokens) : end]), logits[end - 1])
     assert session.tokens == tokens
 
 
-def test_mixed_formats_give_the_same_bits_however_they_run(tmp_path):
+def test_mixed_formats_give_the_same_bits_however_they_run(load_model):
     model = Model(
         formats=("Q6_K", "Q8_0", "Q4_K", "Q4_K", "Q5_0", "Q4_0", "Q4_0", "Q6_K", "IQ4_NL"), layers=1
     )
     tokens = model.text(205)
-    logits = one_by_one(load(model, tmp_path, threads=1), tokens)
+    logits = one_by_one(load_model(model, threads=1), tokens)
     assert relative_error(logits, model.logits(tokens)) < QUANTIZED_ERROR
-    others = [load(model, tmp_path, threads=3)]
+    others = [load_model(model, threads=3)]
     try:
-        others.append(load(model, tmp_path, threads=2, target="x86-64-v3"))
+        others.append(load_model(model, threads=2, target="x86-64-v3"))
     except tw.Error as error:
         assert "cannot run" in str(error)
     for lm in others:
-        assert np.array_equal(one_by_one(lm, tokens), logits)
         assert np.array_equal(lm.session().feed(tokens), logits[-1])
+        assert np.array_equal(one_by_one(lm, tokens), logits)
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +77,7 @@ def hybrid(tmp_path_factory):
 
 def test_reusing_a_prefix_changes_nothing(hybrid):
     text = "".join(map(chr, np.random.default_rng(0).integers(33, 127, 450)))
-    # Longer, a little shorter, too far back for the ring, the same again, and another start.
+    # Longer, a little shorter, much shorter, the same again, and another start.
     prompts = [text[:300], text, text[:430], text[:60], text[:60], text[5:100]]
     lm = tw.LanguageModel(hybrid[1])
     for prompt in prompts:
@@ -104,7 +101,7 @@ def test_embed_is_the_mean_state(hybrid):
     assert relative_error(lm.embed(text), mean / np.linalg.norm(mean)) < FLOAT_ERROR
 
 
-def test_embed_takes_the_last_state_if_the_file_says_so(tmp_path):
+def test_embed_takes_the_last_state_if_the_file_says_so(load_model):
     model = Model(layers=0, keys={"pooling_type": 3})
     last = model.states(list(b"abc"))[-1]
-    assert relative_error(load(model, tmp_path).embed("abc"), last / np.linalg.norm(last)) < 1e-6
+    assert relative_error(load_model(model).embed("abc"), last / np.linalg.norm(last)) < 1e-6

@@ -1,12 +1,13 @@
-"""Tokenising, sampling, streaming, chat formats and JSON."""
+"""Tokenising, sampling, streaming, JSON and the commands."""
 
 import json
+import signal
 import subprocess
 from collections import Counter
 
 import numpy as np
 import pytest
-from gguf_models import Model, byte_vocabulary, sentencepiece_vocabulary
+from gguf_models import Model, byte_vocabulary, layerless, sentencepiece_vocabulary
 
 import tilewright as tw
 
@@ -14,19 +15,8 @@ TEXT = "Thé  the\tcafé 漢字🙂👩‍🔬 it's 1234   \n\n x\u00a0\x00 "
 
 
 @pytest.fixture(scope="module")
-def make(tmp_path_factory):
-    """A model without layers: its logits depend on the last token alone."""
-
-    def load(**settings):
-        model = Model(layers=0, width=32, heads=1, cache_heads=1, **settings)
-        return tw.LanguageModel(model.write(tmp_path_factory.mktemp("text") / "model.gguf"))
-
-    return load
-
-
-@pytest.fixture(scope="module")
-def lm(make):
-    return make()
+def lm(load_model):
+    return load_model(layerless())
 
 
 def names(tokens, vocabulary):
@@ -42,9 +32,9 @@ def test_byte_pairs_merge_by_rank_within_words(lm):
     assert lm.detokenize([0xE6, 0xBC, 65, 0xFF]) == "\ufffdA\ufffd"
 
 
-def test_sentencepiece_merges_by_score_and_falls_back_on_bytes(make):
+def test_sentencepiece_merges_by_score_and_falls_back_on_bytes(load_model):
     vocabulary = sentencepiece_vocabulary()
-    lm = make(vocabulary=vocabulary)
+    lm = load_model(layerless(vocabulary=vocabulary))
     assert names(lm.tokenize("the eth  é漢</s>t"), vocabulary) == [
         *["<s>", "▁the", "▁", "e", "th", "▁▁", "é"],
         *["<0xE6>", "<0xBC>", "<0xA2>", "</s>", "▁t"],
@@ -99,7 +89,7 @@ def test_a_stream_has_whole_characters_and_a_seed_repeats_it(lm):
     assert {len(c.encode()) for text in texts for c in "".join(text) if c not in "é\ufffd"} > {1, 2}
 
 
-def test_json_is_always_valid_and_finished(make):
+def test_json_is_always_valid_and_finished(load_model):
     words = [
         "t r",
         "tr u",
@@ -114,7 +104,7 @@ def test_json_is_always_valid_and_finished(make):
         "] }",
         "e -",
     ]
-    lm = make(vocabulary=byte_vocabulary(words))
+    lm = load_model(layerless(vocabulary=byte_vocabulary(words)))
     kinds = set()
 
     def note(value):
@@ -156,3 +146,34 @@ def test_the_commands(tmp_path, tilewright, program):
     report = tilewright("bench m.gguf --seconds 0 --profile")
     assert all(part in report for part in ("prompt of 512", "generation of 128", "ffn_gate_up"))
     assert "is a language model" in tilewright("run m.gguf", status=1)
+
+
+def test_the_commands_take_their_constraints_and_template_from_files(tmp_path, tilewright):
+    layerless().write(tmp_path / "m.gguf")
+    (tmp_path / "schema.json").write_text('{"const": "é"}', encoding="utf-8-sig")
+    (tmp_path / "yes.gbnf").write_text('root ::= "yes"\r\n')
+    (tmp_path / "no.jinja").write_text("{{ raise_exception('Not today') }}")
+    assert tilewright("generate m.gguf a --schema schema.json").strip() == '"é"'
+    assert tilewright("chat m.gguf a --grammar yes.gbnf") == "yes\n"
+    assert tilewright("generate m.gguf a --regex one.two --stop two").startswith("one")
+    assert "Not today" in tilewright("chat m.gguf a --chat-template no.jinja", status=1)
+
+
+def test_chat_goes_on_past_a_full_context(tmp_path, program):
+    line = [program, "chat", layerless().write(tmp_path / "m.gguf"), "--context=100", "--regex=ok"]
+    questions = "a question\n" * 5 + "x" * 200 + "\nthe last\n"
+    done = subprocess.run(line, input=questions, capture_output=True, text=True, check=True)
+    assert done.stdout == "ok\n" * 6
+    assert "Turns forgotten" in done.stderr and "but the context holds 100" in done.stderr
+
+
+def test_ctrl_c_ends_a_reply_but_not_the_chat(tmp_path, program):
+    path = layerless(keys={"context_length": 1 << 20}).write(tmp_path / "m.gguf")
+    line = [program, "chat", path, "-n100000", "--regex=x{100000}"]
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as chat:
+        for _ in range(2):
+            chat.stdin.write(b"Go on\n")
+            assert chat.stdout.read(1) == b"x"
+            chat.send_signal(signal.SIGINT)
+            assert len(chat.stdout.readline()) < 100000
+    assert chat.returncode == 0

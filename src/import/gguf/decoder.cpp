@@ -5,108 +5,77 @@
 namespace tw::gguf {
 namespace {
 
-class Decoder {
- public:
-  Decoder(const File& file, const Settings& settings)
-      : settings_(settings),
-        weights_(graph_, file),
-        tokens_(graph_.input("tokens", kInt32, {kMaxTokensPerCall})),
-        position_(scalar("position")),
-        groups_(scalar("groups")),
-        scored_(scalar("scored")) {
-    const LayerContext context{graph_, weights_, settings, make_size_var("pages")};
-    const auto table = [&](const char* name) {
-      return weights_.projections({{name, settings.vocabulary}}, settings.width);
-    };
-    embedding_ = table("token_embd");
-    head_ = weights_.has("output.weight") ? table("output") : embedding_;
-    final_norm_ = weights_.floats(settings.final_norm + ".weight", {settings.width});
-    for (size_t i = 0; i < settings.cache_heads.size(); ++i) {
-      layers_.push_back(settings.cache_heads[i] > 0 ? attention(context, i)
-                                                    : short_convolution(context, i));
-      layers_.push_back(feed_forward(context, i));
-    }
-    const Buffer divisors = rotary_divisors();
-    graph_.set_origin("RoPE frequencies", "frequencies");
-    rotary_.emplace(graph_, settings.rotary, settings.head_size, divisors);
-    weights_.require_all_used();
+/// Null if the file has none.
+Buffer rotary_divisors(Weights& weights, const Settings& settings) {
+  const std::string& name = settings.rotary.divisors;
+  if (name.starts_with("rope_factors")) {
+    weights.ignore("rope_factors_long.weight");
+    weights.ignore("rope_factors_short.weight");
   }
+  return weights.has(name) ? weights.floats(name, {settings.head_size / 2}) : Buffer();
+}
 
-  /// One token and many are the same stages and give the same bits, but get schedules of their own.
-  Graph build() && {
-    graph_.set_origin("layers", "states");
-    const Buffer states = graph_.branch(
-        eq(groups_, 0), [&] { return std::vector{run_layers(1, 1)}; },
-        [&] { return std::vector{run_layers(groups_ * kTokenGroup, kTokenGroup)}; })[0];
-    graph_.set_origin("output_norm", "output_norm");
-    const Buffer hidden = store_rows(graph_, states->shape[0], settings_.width,
-                                     rms_norm_rows(states, final_norm_, settings_.epsilon));
-    graph_.output("hidden", hidden);
-    graph_.set_origin("output", "output");
-    const auto nothing = [&] { return std::vector{graph_.literal(kFloat32, {1}, {0.0})}; };
-    graph_.output(
-        "logits",
-        graph_.branch(lt(0, scored_), [&] { return std::vector{score(hidden)}; }, nothing)[0]);
-    Graph graph = std::move(graph_).finish();
-    graph.scalars = scalars_;
-    return graph;
-  }
-
- private:
-  Var scalar(const std::string& name) {
-    Var var = make_size_var(name);
-    scalars_[var] = graph_.input(name, kIndex, {});
-    return var;
-  }
-
-  /// Null if the file has none.
-  Buffer rotary_divisors() {
-    const std::string& name = settings_.rotary.divisors;
-    if (name.starts_with("rope_factors")) {
-      weights_.ignore("rope_factors_long.weight");
-      weights_.ignore("rope_factors_short.weight");
-    }
-    return weights_.has(name) ? weights_.floats(name, {settings_.head_size / 2}) : Buffer();
-  }
-
-  Buffer run_layers(const Expr& count, int64_t multiple) {
-    graph_.set_origin("RoPE angles", "turns");
-    const Batch batch{position_, multiple, rotary_->turns(graph_, position_, count)};
-    graph_.set_origin("token_embd", "token_embd");
-    Buffer x = embedding_.look_up(graph_, tokens_, count, settings_.embedding_scale);
-    for (const Layer& layer : layers_) x = layer(x, batch);
-    return x;
-  }
-
-  Buffer score(const Buffer& hidden) {
-    const auto scored = [&](const Expr&, const Expr& column) {
-      return hidden[{scored_ - 1, column}];
-    };
-    const MatrixRule logits = head_.apply(graph_, 1, rows_of(scored))[0];
-    return graph_.compute({settings_.vocabulary}, [&](const Exprs& at) {
-      return logits(0, at[0]) * settings_.logit_scale;
-    });
-  }
-
-  const Settings& settings_;
-  GraphBuilder graph_;
-  Weights weights_;
-  std::map<Var, Buffer> scalars_;
-  Buffer tokens_;
-  Var position_;
-  Var groups_;
-  Var scored_;
-  Projections embedding_;
-  Projections head_;
-  Buffer final_norm_;
-  std::vector<Layer> layers_;
-  std::optional<Rotary> rotary_;
-};
+Buffer score_rows(GraphBuilder& graph, const Settings& settings, const Projections& head,
+                  const Buffer& hidden, const Buffer& scored) {
+  const Exprs shape = {scored->shape[0], settings.vocabulary};
+  const RowRule chosen = [&](StageGroup& stages, const Expr& index) -> Row {
+    const Expr row = stages.name_index(scored[{index}], hidden->shape[0]);
+    return [=](const Expr& column) { return hidden[{row, column}]; };
+  };
+  const auto some = [&] {
+    const MatrixRule logits = head.apply(graph, shape[0], chosen)[0];
+    return std::vector{graph.compute(
+        shape, [&](const Exprs& at) { return logits(at[0], at[1]) * settings.logit_scale; })};
+  };
+  const auto none = [&] { return std::vector{graph.literal(kFloat32, {1, 1}, {0.0})}; };
+  return graph.branch(lt(0, shape[0]), some, none)[0];
+}
 
 }  // namespace
 
 Graph import_decoder(const File& file, const Settings& settings) {
-  return Decoder(file, settings).build();
+  GraphBuilder graph;
+  Weights weights(graph, file);
+  const Expr rows = make_size_var("rows");
+  const auto per_row = [&](const char* name) { return graph.input(name, kIndex, {rows}); };
+  const auto list = [&](const std::string& name) {
+    return graph.input(name, kIndex, {make_size_var(name + "_length")});
+  };
+  const Buffer tokens = per_row("tokens");
+  LayerContext context{
+      graph,
+      weights,
+      settings,
+      make_size_var("page_count"),
+      {per_row("positions"), per_row("starts"), list("pages")},
+      {list("singles"), list("tiles"), per_row("first_parts"), per_row("part_strides")}};
+  const Buffer scored = list("scored");
+
+  const auto table = [&](const char* name) {
+    return weights.projections({{name, settings.vocabulary}}, settings.width);
+  };
+  const Projections embedding = table("token_embd");
+  const Projections head = weights.has("output.weight") ? table("output") : embedding;
+  const Buffer final_norm = weights.floats(settings.final_norm + ".weight", {settings.width});
+  const Buffer divisors = rotary_divisors(weights, settings);
+  graph.set_origin("RoPE angles", "turns");
+  context.turns = Rotary(graph, settings.rotary, settings.head_size, divisors)
+                      .turns(graph, context.table.positions);
+
+  graph.set_origin("token_embd", "token_embd");
+  Buffer x = embedding.look_up(graph, tokens, settings.embedding_scale);
+  for (size_t layer = 0; layer < settings.cache_heads.size(); ++layer) {
+    x = (settings.cache_heads[layer] > 0 ? attention : short_convolution)(context, layer, x);
+    x = feed_forward(context, layer, x);
+  }
+  weights.require_all_used();
+  graph.set_origin("output_norm", "output_norm");
+  const Buffer hidden =
+      store_rows(graph, rows, settings.width, rms_norm_rows(x, final_norm, settings.epsilon));
+  graph.output("hidden", hidden);
+  graph.set_origin("output", "output");
+  graph.output("logits", score_rows(graph, settings, head, hidden, scored));
+  return std::move(graph).finish();
 }
 
 }  // namespace tw::gguf

@@ -1,32 +1,31 @@
 #pragma once
 
-// A GGUF model as a graph that takes the next tokens of a text.
+// A GGUF model as a graph that takes the next tokens of any number of texts, a row each.
 
 #include "import/gguf/layers.h"
 
 namespace tw::gguf {
 
-/// A call takes one token, or whole groups of them. Register tiles of every height up to six but
-/// five divide a group, so no kernel has a tail.
-inline constexpr int64_t kTokenGroup = 12;
-inline constexpr int64_t kMaxTokensPerCall = 16 * kTokenGroup;
-static_assert(kMaxTokensPerCall + kMaxConvolutionTaps <= kRingPositions);
-
-/// The graph's first inputs. It trusts their values.
+/// The graph's first inputs, which are vectors of int64. It trusts their values. The numbers of
+/// rows and of scored rows must come from `padded_rows`.
 enum DecoderInput : std::uint8_t {
-  /// int32, of shape (kMaxTokensPerCall).
   Tokens,
-  /// These are int64 scalars: the position of the first token; the number of groups, or 0 for one
-  /// token; and one more than the index of the token to give logits for, or 0 for none.
-  Position,
-  Groups,
+  /// A PageTable.
+  Positions,
+  Starts,
+  Pages,
+  /// The AttentionTasks.
+  Singles,
+  Tiles,
+  FirstParts,
+  PartStrides,
+  /// The rows to give logits for.
   Scored,
-  /// The rest are updated in place. They start as zeros, and an open extent counts the pages of the
-  /// key-value cache.
+  /// The rest are updated in place. They start as zeros, and their first axis counts pages.
   FirstState,
 };
 
-/// The normalised state of each token, and the logits.
+/// The normalised state of each row, and the logits of each scored one.
 enum DecoderOutput : std::uint8_t { Hidden, Logits };
 
 Graph import_decoder(const File& file, const Settings& settings);

@@ -179,6 +179,10 @@ const File::Value& File::find(std::string_view key) const {
   return found->second;
 }
 
+std::vector<std::string> File::keys() const {
+  return map(values_, [](const auto& entry) { return std::string(entry.first); });
+}
+
 int64_t File::integer(std::string_view key, std::optional<int64_t> fallback) const {
   return fallback && !has(key) ? *fallback : sole(key, integers(key));
 }

@@ -27,6 +27,7 @@ class File {
   const Bytes& bytes() const { return bytes_; }
   const std::map<std::string_view, TensorInfo>& tensors() const { return tensors_; }
 
+  std::vector<std::string> keys() const;
   bool has(std::string_view key) const { return values_.contains(key); }
   // These fail if the value is of another kind, or is absent and has no fallback. A bool is an
   // integer, and a lone value is a list of one.

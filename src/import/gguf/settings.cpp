@@ -69,6 +69,30 @@ class SettingKeys {
   std::string prefix_;
 };
 
+/// The keys that would change the results, but which we do not apply.
+std::vector<std::string> unapplied_keys(const File& file, const SettingKeys& keys) {
+  std::map<std::string, double> harmless_values = {{keys.key("rope.scaling.yarn_beta_fast"), 32},
+                                                   {keys.key("rope.scaling.yarn_beta_slow"), 1},
+                                                   {keys.key("rope.scaling.yarn_ext_factor"), 1},
+                                                   {keys.key("rope.scaling.yarn_attn_factor"), 1}};
+  for (const char* name :
+       {"attn_logit_softcapping", "final_logit_softcapping", "attention.clamp_kqv",
+        "attention.max_alibi_bias", "attention.temperature_scale", "rope.scaling.alpha",
+        "rope.scaling.yarn_log_multiplier", "swiglu_clamp", "nextn_predict_layers",
+        "decision.block_count"})
+    harmless_values[keys.key(name)] = 0;
+  for (const char* name :
+       {"normalizer.lowercase", "normalizer.strip_accents", "remove_extra_whitespaces"})
+    harmless_values[fmt::format("tokenizer.ggml.{}", name)] = 0;
+  return filter(file.keys(), [&](const std::string& key) {
+    if (key.starts_with("prism.") || key == "tokenizer.ggml.suppress_tokens") return true;
+    if (key == keys.key("hidden_activation"))
+      return !contains<std::string_view>({"silu", "swish", "swiglu"}, file.text(key));
+    const auto is_harmful = [&](double value) { return value != harmless_values.at(key); };
+    return harmless_values.contains(key) && std::ranges::any_of(file.reals(key), is_harmful);
+  });
+}
+
 void require_support(const File& file, const std::string& architecture) {
   std::vector<std::string> blockers;
   const auto names = map(architectures(), [](const ModelFamily& each) { return each.name; });
@@ -94,6 +118,8 @@ void require_support(const File& file, const std::string& architecture) {
     blockers.emplace_back("sliding windows are not supported");
   if (file.integer("split.count", 1) > 1)
     blockers.emplace_back("it is one part of a split model. Merge the parts with llama-gguf-split");
+  if (const std::vector<std::string> found = unapplied_keys(file, keys); !found.empty())
+    blockers.push_back("these keys change the results, and are not supported: " + join(found));
   if (!blockers.empty()) throw Error(join(blockers, "; "));
 }
 

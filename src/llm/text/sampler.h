@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <random>
 #include <span>
 
@@ -7,7 +8,8 @@
 
 namespace tw::llm {
 
-/// The three filters see the model's own probabilities, in this order. Temperature comes last.
+/// The penalties and the bias change the logits. The three filters then see their probabilities, in
+/// this order. Temperature comes last.
 struct Sampling {
   /// Zero takes the likeliest token.
   double temperature = 0;
@@ -17,28 +19,34 @@ struct Sampling {
   double top_p = 1;
   /// Keeps the tokens that are at least this likely, relative to the likeliest.
   double min_p = 0;
-  uint64_t seed = 0;
+  /// Without one, the system gives a new one each time.
+  std::optional<uint64_t> seed = 0;
+  /// Divides the positive logits, and multiplies the negative ones, of the tokens in the text.
+  double repetition_penalty = 1;
+  /// Taken off the logit of a token that has been written: once, and for each time.
+  double presence_penalty = 0;
+  double frequency_penalty = 0;
+  std::map<Token, double> logit_bias;
 };
 
 class Sampler {
  public:
-  explicit Sampler(const Sampling& settings);
+  Sampler(const Sampling& settings, const Tokens& prompt, int64_t vocabulary);
 
+  /// Applies the penalties and the bias.
+  void adjust(std::span<float> logits) const;
   /// Never a token whose logit is minus infinity.
   Token pick(std::span<const float> logits);
+  void note_written(Token token) { ++times_written_[token]; }
 
  private:
-  struct Candidate {
-    float logit = 0;
-    std::int32_t token = 0;
-  };
-
-  void sort_likeliest(size_t count);
-  void keep_nucleus(double highest);
+  /// In the order of their logits if `top_k` or `top_p` applies.
+  Tokens filter_tokens(std::span<const float> logits, float highest) const;
 
   Sampling settings_;
   std::mt19937_64 random_;
-  std::vector<Candidate> candidates_;
+  /// It has the prompt's tokens too, if the repetition penalty needs them.
+  std::map<Token, int64_t> times_written_;
 };
 
 }  // namespace tw::llm

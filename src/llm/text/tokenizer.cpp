@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "llm/text/markup.h"
 #include "llm/text/merging.h"
 #include "llm/text/utf8.h"
 #include "support/error.h"
@@ -69,38 +70,75 @@ char parse_byte(std::string_view name) {
   return static_cast<char>(byte);
 }
 
+bool is_bracketed(std::string_view name) {
+  return name.size() > 3 &&
+         ((name[0] == '<' && name.back() == '>') || (name[0] == '[' && name.back() == ']'));
+}
+
+/// Gemma's "<table>" is user-defined and Qwen's "[idx]" is normal, but both are ordinary text.
+bool is_markup(std::string_view name, int64_t type, std::string_view chat_template) {
+  if (!is_bracketed(name)) return false;
+  if (name.starts_with("<|") || name.starts_with("<｜") || is_reply_mark(name)) return true;
+  const bool is_odd = name.find_first_of("_|ABCDEFGHIJKLMNOPQRSTUVWXYZ") != std::string_view::npos;
+  const bool is_used = chat_template.find(name) != std::string_view::npos;
+  return type == UserDefined ? is_odd || is_used : is_used && (is_odd || name[0] == '<');
+}
+
 std::string key(std::string_view name) { return fmt::format("tokenizer.ggml.{}", name); }
 
 }  // namespace
 
-Tokenizer::Tokenizer(const gguf::File& file) {
+Tokenizer::Tokenizer(const gguf::File& file, std::string_view chat_template) {
   const std::string_view model = file.text(key("model"));
   if (model != "gpt2" && model != "llama")
     fail("the tokeniser '{}' is not supported (these are: gpt2, llama)", model);
   if (model == "gpt2") splitter_.emplace(file.text(key("pre"), "default"));
-  read_vocabulary(file);
+  read_vocabulary(file, chat_template);
   const auto usual = [&](Token token) { return splitter_ ? std::nullopt : std::optional(token); };
   unknown_ = read_id(file, "unknown", usual(0));
   bos_ = read_id(file, "bos", usual(1));
   eos_ = read_id(file, "eos", usual(2));
-  for (const std::optional<Token> token :
-       {eos_, read_id(file, "eot", {}), read_id(file, "eom", {})}) {
-    if (token) endings_.push_back(*token);
+  read_endings(file);
+  for (const auto& [variable, token] :
+       {std::pair("bos_token", bos_), {"eos_token", eos_}, {"unk_token", unknown_}}) {
+    if (token) named_tokens_[variable] = name(*token);
   }
-  // Many files name only one of the tokens that end a turn.
-  for (const char* name :
-       {"<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<|endoftext|>", "<|end_of_text|>"}) {
-    if (const std::optional<Token> token = find(name)) endings_.push_back(*token);
-  }
+  // Some files have -1 here.
+  if (const int64_t pad = file.integer(key("padding_token_id"), -1); pad >= 0 && pad < size())
+    named_tokens_["pad_token"] = name(pad);
   const auto flag = [&](std::string_view name, bool fallback) {
     return file.integer(key(name), fallback ? 1 : 0) != 0;
   };
   adds_bos_ = bos_ && flag("add_bos_token", !splitter_ || splitter_->is_like_llama3());
-  adds_eos_ = flag("add_eos_token", false);
+  adds_eos_ = eos_ && flag("add_eos_token", false);
   adds_space_ = !splitter_ && flag("add_space_prefix", true);
 }
 
-void Tokenizer::read_vocabulary(const gguf::File& file) {
+void Tokenizer::read_endings(const gguf::File& file) {
+  for (const std::optional<Token> token :
+       {eos_, read_id(file, "eot", {}), read_id(file, "eom", {})}) {
+    if (token) endings_.push_back(*token);
+  }
+  for (const char* role : {"fim_pad", "fim_rep", "fim_sep"}) {
+    const Token token = file.integer(key(role) + "_token_id", -1);
+    if (token >= 0 && token < size()) push_unique(endings_, token);
+  }
+  for (const std::string& ending : end_token_names()) {
+    if (is_ending(ending)) push_unique(endings_, *find(ending));
+  }
+}
+
+/// Many files name only one of the tokens that end a turn. In gpt-oss "<|end|>" ends only a part of
+/// a reply, and in Gemma 4 "</s>" is HTML.
+bool Tokenizer::is_ending(std::string_view name) const {
+  if (name == "<|end|>" &&
+      ((find("<|return|>") && find("<|call|>")) || (find("<|calls|>") && find("<|flush|>"))))
+    return false;
+  if (name == "</s>" && (find("<|tool_response>") || find("<|plamo:eos|>"))) return false;
+  return find(name) && std::ranges::count(end_token_names(), name) > 0;
+}
+
+void Tokenizer::read_vocabulary(const gguf::File& file, std::string_view chat_template) {
   names_ = file.texts(key("tokens"));
   std::vector<std::string_view> merges;
   if (splitter_) merges = file.texts(key("merges"));
@@ -123,16 +161,26 @@ void Tokenizer::read_vocabulary(const gguf::File& file) {
   if (std::ranges::any_of(scores_, [](double score) { return std::isnan(score); }))
     fail("the score of a token is not a number");
   ids_.reserve(names_.size());
+  for (size_t id = 0; id < names_.size(); ++id) ids_[names_[id]] = static_cast<Token>(id);
   for (size_t id = 0; id < names_.size(); ++id) {
     const std::string_view name = names_[id];
-    ids_[name] = static_cast<Token>(id);
-    is_control_.push_back(types[id] == Control || types[id] == Unknown);
+    const int64_t type = is_bracketed(name) && is_ending(name) ? int64_t{Control} : types[id];
+    Use& use = uses_.emplace_back(Use::Merged);
     std::string& bytes = bytes_.emplace_back();
-    if (types[id] == UserDefined) bytes = name;
-    if (types[id] == Byte) bytes = parse_byte(name);
-    if (types[id] == Normal)
+    if (type == Control || type == Unknown) {
+      use = Use::Control;
+      if (is_bracketed(name) && is_reply_mark(name)) bytes = name;
+    } else if (type == UserDefined) {
+      use = is_markup(name, type, chat_template) ? Use::OutsideMessages : Use::Anywhere;
+      bytes = name;
+    } else if (type == Normal) {
+      if (is_markup(name, type, chat_template)) use = Use::InTemplates;
       bytes = splitter_ ? alphabet().read(name) : replace_all(name, kSpaceMark, " ");
-    if (!name.empty() && (is_control_.back() || types[id] == UserDefined))
+    } else if (type == Byte) {
+      bytes = parse_byte(name);
+    }
+    longest_token_ = std::max(longest_token_, name.size());
+    if (!name.empty() && use != Use::Merged)
       specials_[static_cast<unsigned char>(name[0])].push_back(static_cast<Token>(id));
   }
   for (Tokens& tokens : specials_) {
@@ -156,19 +204,22 @@ std::optional<Token> Tokenizer::find(std::string_view name) const {
   return found == ids_.end() ? std::nullopt : std::optional(found->second);
 }
 
-std::string Tokenizer::eos_name() const {
-  return std::string(eos_ ? names_[static_cast<size_t>(*eos_)] : "");
+std::optional<Token> Tokenizer::find_merged(std::string_view name, bool is_chat) const {
+  const std::optional<Token> token = find(name);
+  return token && is_chat && uses_[*token] > Use::Anywhere ? std::nullopt : token;
 }
 
-void Tokenizer::encode_words(std::string_view text, Tokens& tokens) const {
+void Tokenizer::encode_words(std::string_view text, bool is_chat, Tokens& tokens) const {
   std::string pair;
   const MergeRank rank = [&](std::string_view left, std::string_view right) {
     const auto found = merges_.find(pair.assign(left).append(" ").append(right));
-    return found == merges_.end() ? std::nullopt : std::optional<double>(found->second);
+    const bool merges =
+        found != merges_.end() && (!is_chat || find_merged(pair.erase(left.size(), 1), true));
+    return merges ? std::optional<double>(found->second) : std::nullopt;
   };
   for (const std::string_view word : splitter_->split(text)) {
     const std::string spelt = alphabet().spell(word);
-    const bool is_whole = splitter_->is_like_llama3() && find(spelt);
+    const bool is_whole = splitter_->is_like_llama3() && find_merged(spelt, is_chat);
     for (const std::string_view piece :
          is_whole ? std::vector<std::string_view>{spelt} : merge_characters(spelt, rank)) {
       // Some vocabularies lack a few bytes, which their models' training left out too.
@@ -177,12 +228,13 @@ void Tokenizer::encode_words(std::string_view text, Tokens& tokens) const {
   }
 }
 
-void Tokenizer::encode_pieces(std::string_view text, Tokens& tokens) const {
+void Tokenizer::encode_pieces(std::string_view text, bool is_chat, Tokens& tokens) const {
   const std::string marked =
       replace_all(std::string(adds_space_ ? " " : "").append(text), " ", kSpaceMark);
   const auto rank = [&](std::string_view left, std::string_view right) {
     // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the two are neighbours.
-    const std::optional<Token> token = find({left.data(), left.size() + right.size()});
+    const std::optional<Token> token =
+        find_merged({left.data(), left.size() + right.size()}, is_chat);
     return token ? std::optional(-scores_[static_cast<size_t>(*token)]) : std::nullopt;
   };
   for (const std::string_view piece : merge_characters(marked, rank)) {
@@ -197,7 +249,7 @@ void Tokenizer::encode_pieces(std::string_view text, Tokens& tokens) const {
   }
 }
 
-Tokens Tokenizer::encode(const std::vector<Passage>& passages, std::optional<bool> add_bos) const {
+Tokens Tokenizer::encode_passages(const std::vector<Passage>& passages, bool is_chat) const {
   std::string whole;
   std::vector<bool> is_plain;
   for (const Passage& passage : passages) {
@@ -211,23 +263,40 @@ Tokens Tokenizer::encode(const std::vector<Passage>& passages, std::optional<boo
   const auto encode_up_to = [&](size_t end) {
     if (end == start) return;
     const std::string_view run = text.substr(start, end - start);
-    splitter_ ? encode_words(run, tokens) : encode_pieces(run, tokens);
+    splitter_ ? encode_words(run, is_chat, tokens) : encode_pieces(run, is_chat, tokens);
+  };
+  const auto stands_at = [&](Token token, size_t at) {
+    const std::string_view spelt = name(token);
+    if (!text.substr(at).starts_with(spelt) || !is_utf8(spelt)) return false;
+    const Use use = uses_[token];
+    if (use == Use::Anywhere || (!is_chat && use != Use::Control)) return use != Use::InTemplates;
+    const auto first = is_plain.begin() + static_cast<std::ptrdiff_t>(at);
+    return std::count(first, first + std::ssize(spelt), true) == 0;
   };
   for (size_t at = 0; at < text.size(); at = std::max(at + character_length(text[at]), start)) {
     for (const Token token : specials_[static_cast<unsigned char>(text[at])]) {
-      const std::string_view name = names_[static_cast<size_t>(token)];
-      if (!text.substr(at).starts_with(name) || !is_utf8(name) ||
-          (is_control_[static_cast<size_t>(token)] && is_plain[at]))
-        continue;
+      if (!stands_at(token, at)) continue;
       encode_up_to(at);
       tokens.push_back(token);
-      start = at + name.size();
+      start = at + name(token).size();
       break;
     }
   }
   encode_up_to(text.size());
+  return tokens;
+}
+
+Tokens Tokenizer::encode(const Passage& passage, std::optional<bool> add_bos) const {
+  Tokens tokens = encode_passages({passage}, false);
   if (add_bos == true && !bos_) fail("this model has no BOS token to add");
   if (add_bos.value_or(adds_bos_)) tokens.insert(tokens.begin(), *bos_);
+  if (adds_eos_ && add_bos != false) tokens.push_back(*eos_);
+  return tokens;
+}
+
+Tokens Tokenizer::encode_chat(const std::vector<Passage>& passages) const {
+  Tokens tokens = encode_passages(passages, true);
+  if (adds_bos_ && (tokens.empty() || tokens[0] != *bos_)) tokens.insert(tokens.begin(), *bos_);
   return tokens;
 }
 
@@ -238,11 +307,10 @@ std::string Tokenizer::decode(const Tokens& tokens) const {
   bool starts_run = true;
   for (const Token token : tokens) {
     const auto id = static_cast<size_t>(token);
-    std::string_view part = is_control_[id] ? names_[id] : bytes(token);
+    std::string_view part = uses_[id] == Use::Control ? names_[id] : bytes(token);
     if (adds_space_ && starts_run && part.starts_with(' ')) part.remove_prefix(1);
     text += stream.push(part);
-    starts_run = !names_[id].empty() &&
-                 contains(specials_[static_cast<unsigned char>(names_[id][0])], token);
+    starts_run = uses_[id] != Use::Merged && uses_[id] != Use::InTemplates;
   }
   return text + stream.finish();
 }

@@ -21,39 +21,66 @@ struct Passage {
 
 class Tokenizer {
  public:
-  explicit Tokenizer(const gguf::File& file);
+  /// The chat template tells which tokens are markup, where the file's types do not.
+  Tokenizer(const gguf::File& file, std::string_view chat_template);
   Tokenizer(const Tokenizer&) = delete;
   Tokenizer& operator=(const Tokenizer&) = delete;
 
-  /// Of the passages as one text. By default the file says whether BOS comes first.
-  Tokens encode(const std::vector<Passage>& passages, std::optional<bool> add_bos = {}) const;
+  /// By default the file says whether BOS comes first. Unless `add_bos` is false, it also says
+  /// whether EOS comes last.
+  Tokens encode(const Passage& passage, std::optional<bool> add_bos = {}) const;
+  /// Of what a template wrote. No byte of a passage without controls becomes part of a control
+  /// token or of markup. BOS comes first if the file says so, but not twice.
+  Tokens encode_chat(const std::vector<Passage>& passages) const;
   /// Undoes `encode`, as far as the tokens make whole characters.
   std::string decode(const Tokens& tokens) const;
 
   int64_t size() const { return std::ssize(names_); }
-  /// What the token adds to a text: nothing for a control token, and perhaps part of a character.
+  std::string_view name(Token token) const { return names_[static_cast<size_t>(token)]; }
+  std::optional<Token> find(std::string_view name) const;
+  /// What the token adds to a text, which may be part of a character. A control token adds nothing,
+  /// unless it marks thoughts or a call.
   std::string_view bytes(Token token) const { return bytes_[static_cast<size_t>(token)]; }
+  const Tokens& endings() const { return endings_; }
   bool ends_text(Token token) const { return contains(endings_, token); }
-  /// The name of the token that ends a text, or nothing.
-  std::string eos_name() const;
-  /// The token that some models expect at the end of a text to embed.
-  std::optional<Token> closing_token() const { return adds_eos_ ? eos_ : std::nullopt; }
+  /// The names that a template knows as "bos_token", "eos_token" and so on.
+  const std::map<std::string, std::string>& named_tokens() const { return named_tokens_; }
+  /// A text of more bytes than this times `n` has more than `n` tokens.
+  size_t longest_token() const { return longest_token_; }
   /// Whether the first word of a text gets a space in front.
   bool adds_space() const { return adds_space_; }
 
  private:
-  void read_vocabulary(const gguf::File& file);
+  /// Where the name of a token in a text stands for it.
+  enum class Use : std::uint8_t {
+    /// Nowhere: it comes from merging alone.
+    Merged,
+    Anywhere,
+    /// Markup that the file types as normal: only in what a template wrote.
+    InTemplates,
+    /// Markup that the file types as user-defined: anywhere but in a message.
+    OutsideMessages,
+    /// Only in a passage that has controls.
+    Control,
+  };
+
+  void read_vocabulary(const gguf::File& file, std::string_view chat_template);
+  void read_endings(const gguf::File& file);
+  bool is_ending(std::string_view name) const;
   std::optional<Token> read_id(const gguf::File& file, std::string_view name,
                                std::optional<Token> fallback) const;
-  std::optional<Token> find(std::string_view name) const;
-  void encode_words(std::string_view text, Tokens& tokens) const;
-  void encode_pieces(std::string_view text, Tokens& tokens) const;
+  Tokens encode_passages(const std::vector<Passage>& passages, bool is_chat) const;
+  /// In a chat, it does not find what a message may not become.
+  std::optional<Token> find_merged(std::string_view name, bool is_chat) const;
+  void encode_words(std::string_view text, bool is_chat, Tokens& tokens) const;
+  void encode_pieces(std::string_view text, bool is_chat, Tokens& tokens) const;
 
   /// A copy of what the views below point into.
   std::string text_;
   std::vector<std::string_view> names_;
   std::vector<std::string> bytes_;
-  std::vector<bool> is_control_;
+  std::vector<Use> uses_;
+  size_t longest_token_ = 1;
   std::unordered_map<std::string_view, Token> ids_;
   /// The tokens that are found before all else, by first byte and longest first.
   std::array<Tokens, 256> specials_;
@@ -67,6 +94,7 @@ class Tokenizer {
   std::optional<Token> eos_;
   std::optional<Token> unknown_;
   Tokens endings_;
+  std::map<std::string, std::string> named_tokens_;
   bool adds_bos_ = false;
   bool adds_eos_ = false;
   bool adds_space_ = false;

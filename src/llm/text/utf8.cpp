@@ -1,8 +1,13 @@
 #include "llm/text/utf8.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <utility>
+
+#include "support/error.h"
 
 namespace tw::llm {
 
@@ -47,6 +52,34 @@ bool is_utf8(std::string_view text) {
 
 size_t character_length(char first) {
   return static_cast<size_t>(std::clamp(std::countl_one(static_cast<unsigned char>(first)), 1, 4));
+}
+
+std::string to_utf8(char32_t character) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const auto count = utf8proc_encode_char(static_cast<utf8proc_int32_t>(character), bytes.data());
+  return {bytes.begin(), bytes.begin() + count};
+}
+
+std::u32string to_characters(std::string_view text) {
+  std::u32string characters;
+  for (utf8proc_int32_t character = 0; !text.empty();
+       characters += static_cast<char32_t>(character)) {
+    const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+    const utf8proc_ssize_t count = utf8proc_iterate(bytes, std::ssize(text), &character);
+    if (count < 0) fail("the text is not valid UTF-8");
+    text.remove_prefix(count);
+  }
+  return characters;
+}
+
+size_t unfinished_mark(std::string_view text, const std::vector<std::string>& marks) {
+  size_t longest = 0;
+  for (const std::string_view mark : marks) {
+    for (size_t length = longest + 1; length < mark.size() && length <= text.size(); ++length) {
+      if (text.ends_with(mark.substr(0, length))) longest = length;
+    }
+  }
+  return longest;
 }
 
 }  // namespace tw::llm

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tw::llm {
 
@@ -34,5 +35,11 @@ class Utf8Stream {
 bool is_utf8(std::string_view text);
 /// The bytes of the character that starts with this one.
 size_t character_length(char first);
+std::string to_utf8(char32_t character);
+/// Fails unless the text is UTF-8.
+std::u32string to_characters(std::string_view text);
+
+/// How many of the text's last bytes could be the start of one of the marks, but are not yet one.
+size_t unfinished_mark(std::string_view text, const std::vector<std::string>& marks);
 
 }  // namespace tw::llm

@@ -26,30 +26,39 @@ Convolved causal_convolution(GraphBuilder& graph, const Buffer& x, const CausalF
 }
 
 GatedConvolution::GatedConvolution(GraphBuilder& graph, const std::string& name,
-                                   const Buffer& weights, int64_t ring_positions)
-    : filter_(transpose(graph, weights, {1, 0})),
-      ring_(graph.input(name + ".ring", kFloat32, {ring_positions, weights->shape[0]})) {}
+                                   const Buffer& weights, const Expr& pages, PageTable table)
+    : table_(std::move(table)),
+      filter_(transpose(graph, weights, {1, 0})),
+      inputs_(graph.input(name + ".inputs", kFloat32, {pages, kCachePage, weights->shape[0]})) {}
 
-MatrixRule GatedConvolution::apply(GraphBuilder& graph, const MatrixRule& parts,
-                                   const Expr& position, const Expr& tokens) const {
-  const Expr& width = ring_->shape[1];
-  const auto slot = [ring = ring_](const Expr& at, const Expr& channel) {
-    return ring[{at % ring->shape[0], channel}];
-  };
-  add_tasks(graph, {tokens}, [&](StageGroup& stages, const Exprs& task) {
+Row GatedConvolution::inputs_at(StageGroup& stages, const Expr& row, const Expr& position) const {
+  const Expr page = stages.name_index(table_.page(row, position / kCachePage), inputs_->shape[0]);
+  const Expr slot = stages.name_index(position % kCachePage, kCachePage);
+  return [=, inputs = inputs_](const Expr& channel) { return inputs[{page, slot, channel}]; };
+}
+
+RowRule GatedConvolution::apply(GraphBuilder& graph, const MatrixRule& parts) const {
+  const Expr width = filter_->shape[1];
+  add_tasks(graph, {table_.rows()}, [&](StageGroup& stages, const Exprs& task) {
+    const Row own = inputs_at(stages, task[0], table_.position(task[0]));
     stages.store(
-        {width}, [&](const Exprs& at) { return slot(position + task[0], at[0]); },
+        {width}, [&](const Exprs& at) { return own(at[0]); },
         [&](const Exprs& at) { return parts(task[0], at[0]) * parts(task[0], 2 * width + at[0]); });
   });
-  return [=, filter = filter_](const Expr& token, const Expr& channel) {
-    const int64_t taps = filter->shape[0].as_int().value();
-    Expr sum = make_const(kFloat32, 0);
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      const Expr from = position + token + (tap + 1 - taps);
-      sum =
-          multiply_add(select(le(0, from), slot(from, channel), 0.0), filter[{tap, channel}], sum);
-    }
-    return parts(token, width + channel) * sum;
+  return [=, *this](StageGroup& stages, const Expr& row) -> Row {
+    const int64_t taps = filter_->shape[0].as_int().value();
+    const Expr earlier = stages.name_index(minimum(table_.position(row), taps - 1), taps);
+    std::vector<Row> inputs;
+    for (int64_t back = taps - 1; back >= 0; --back)
+      inputs.push_back(inputs_at(stages, row, maximum(table_.position(row) - back, 0)));
+    return [=, filter = filter_](const Expr& channel) {
+      Expr sum = make_const(kFloat32, 0);
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        const Expr input = select(le(taps - 1 - tap, earlier), inputs[tap](channel), 0.0);
+        sum = multiply_add(input, filter[{tap, channel}], sum);
+      }
+      return parts(row, width + channel) * sum;
+    };
   };
 }
 

@@ -3,6 +3,7 @@
 // Causal convolutions of each channel with a few taps, which some layers have in place of
 // attention.
 
+#include "ops/attention/page_table.h"
 #include "ops/stage_group.h"
 
 namespace tw {
@@ -28,21 +29,24 @@ Convolved causal_convolution(GraphBuilder& graph, const Buffer& x, const CausalF
                              const Buffer& past);
 
 /// A convolution between two gates, in float32. Its state is an input of the graph that it updates
-/// in place: a ring with the latest inputs, so that a caller can step back.
+/// in place: the input at each position, in pages, so that a text can go on from any of them.
 class GatedConvolution {
  public:
-  /// `weights` are (channels, taps). The ring must have room for one call's tokens and the taps.
+  /// `weights` are (channels, taps).
   GatedConvolution(GraphBuilder& graph, const std::string& name, const Buffer& weights,
-                   int64_t ring_positions);
+                   const Expr& pages, PageTable table);
 
-  /// Each of the `tokens` rows of `parts` has three thirds: the gate of the input, the gate of the
-  /// output, and the input. The first token is at `position`.
-  MatrixRule apply(GraphBuilder& graph, const MatrixRule& parts, const Expr& position,
-                   const Expr& tokens) const;
+  /// Each row of `parts` has three thirds: the gate of the input, the gate of the output, and the
+  /// input.
+  RowRule apply(GraphBuilder& graph, const MatrixRule& parts) const;
 
  private:
+  /// The inputs of an earlier position of the row's text.
+  Row inputs_at(StageGroup& stages, const Expr& row, const Expr& position) const;
+
+  PageTable table_;
   Buffer filter_;
-  Buffer ring_;
+  Buffer inputs_;
 };
 
 }  // namespace tw

@@ -9,6 +9,17 @@ constexpr double kLargestCode = 127;
 /// The inverse of a smaller magnitude could overflow.
 constexpr double kNegligible = 0x1p-100;
 
+/// Register tiles of every height up to six but five divide the first, so no kernel has a tail. The
+/// second wastes less on a few rows.
+constexpr int64_t kManyRows = 12;
+constexpr int64_t kFewRows = 4;
+constexpr int64_t kMostFewRows = 32;
+
+/// Turns a finished sum into what is stored.
+using Epilogue = std::function<Expr(const Expr& sum, const Expr& row, const Expr& column)>;
+/// Adds the stages of a product for its first `rows` rows, and returns their sums.
+using ProductRule = std::function<Buffer(StageGroup& stages, const Expr& rows)>;
+
 /// Rows of inputs, as signed bytes.
 struct RoundedRows {
   Buffer words;
@@ -72,8 +83,8 @@ void round_row(StageGroup& stages, const Buffer& x, const WordMatrix& weights,
       });
 }
 
-Buffer multiply_rounded(StageGroup& stages, const RoundedRows& x, const WordMatrix& weights) {
-  const Expr rows = x.sums->shape[0];
+Buffer multiply_rounded(StageGroup& stages, const Expr& rows, const RoundedRows& x,
+                        const WordMatrix& weights) {
   const Expr groups = x.sums->shape[1];
   const Buffer codes =
       stages.compute("codes", {groups, weights.words(), weights.rows},
@@ -116,41 +127,63 @@ RoundedRows round_rows(GraphBuilder& graph, const Expr& rows, const RowRule& inp
   return rounded;
 }
 
-Buffer multiply_floats(GraphBuilder& graph, StageGroup& stages, const Expr& rows,
-                       const RowRule& input, const PackedMatrix& weights) {
-  const Buffer x = store_rows(graph, rows, weights.depth(), input);
-  return stages.reduce("sums", {rows, weights.rows()}, Reducer::Sum, {weights.depth()},
-                       [&](const Exprs& at, const Exprs& step) {
-                         return x[{at[0], step[0]}] * weights.element(at[1], step[0]);
-                       });
+ProductRule prepare_product(GraphBuilder& graph, const Expr& rows, const RowRule& input,
+                            const WordMatrix& weights) {
+  return [=, x = round_rows(graph, rows, input, weights)](StageGroup& stages, const Expr& count) {
+    return multiply_rounded(stages, count, x, weights);
+  };
 }
 
-Buffer store_result(GraphBuilder& graph, StageGroup stages, const Buffer& sums,
-                    const Epilogue& epilogue) {
-  Buffer result = graph.declare(kFloat32, sums->shape);
+ProductRule prepare_product(GraphBuilder& graph, const Expr& rows, const RowRule& input,
+                            const PackedMatrix& weights) {
+  if (weights.format().is_quantized()) return prepare_product(graph, rows, input, weights.words());
+  const Buffer x = store_rows(graph, rows, weights.depth(), input);
+  return [x, &weights](StageGroup& stages, const Expr& count) {
+    return stages.reduce("sums", {count, weights.rows()}, Reducer::Sum, {weights.depth()},
+                         [&](const Exprs& at, const Exprs& step) {
+                           return x[{at[0], step[0]}] * weights.element(at[1], step[0]);
+                         });
+  };
+}
+
+/// `known_rows` equals `rows`, in a form that tells the rules more.
+Buffer store_product(GraphBuilder& graph, const Expr& rows, const Expr& known_rows,
+                     const ProductRule& product, const Epilogue& epilogue) {
+  StageGroup stages;
+  const Buffer sums = product(stages, known_rows);
+  Buffer result = graph.declare(kFloat32, {rows, sums->shape[1]});
   stages.store(
-      result->shape, [&](const Exprs& at) { return result[at]; },
+      sums->shape, [&](const Exprs& at) { return result[at]; },
       [&](const Exprs& at) { return epilogue ? epilogue(sums[at], at[0], at[1]) : sums[at]; });
   graph.kernel(std::move(stages).finish());
   return result;
 }
 
+/// One row, a few and many are the same stages and give the same bits, but get their own schedules.
+Buffer project_padded(GraphBuilder& graph, const Expr& rows, const RowRule& input,
+                      const PackedMatrix& weights, const Epilogue& epilogue = {}) {
+  const ProductRule product = prepare_product(graph, rows, input, weights);
+  const auto arm = [&](const Expr& known_rows) -> GraphBuilder::Arm {
+    return [&, known_rows] {
+      return std::vector{store_product(graph, rows, known_rows, product, epilogue)};
+    };
+  };
+  return graph.branch(lt(rows, kFewRows), arm(1), [&] {
+    return graph.branch(lt(0, rows % kManyRows),
+                        arm(minimum(rows / kFewRows, kMostFewRows / kFewRows) * kFewRows),
+                        arm(rows / kManyRows * kManyRows));
+  })[0];
+}
+
 }  // namespace
 
 Buffer project(GraphBuilder& graph, const Expr& rows, const RowRule& input,
-               const WordMatrix& weights, const Epilogue& epilogue) {
-  StageGroup stages;
-  const Buffer sums = multiply_rounded(stages, round_rows(graph, rows, input, weights), weights);
-  return store_result(graph, std::move(stages), sums, epilogue);
+               const WordMatrix& weights) {
+  return store_product(graph, rows, rows, prepare_product(graph, rows, input, weights), {});
 }
 
-Buffer project(GraphBuilder& graph, const Expr& rows, const RowRule& input,
-               const PackedMatrix& weights, const Epilogue& epilogue) {
-  if (weights.format().is_quantized())
-    return project(graph, rows, input, weights.words(), epilogue);
-  StageGroup stages;
-  const Buffer sums = multiply_floats(graph, stages, rows, input, weights);
-  return store_result(graph, std::move(stages), sums, epilogue);
+int64_t padded_rows(int64_t count) {
+  return count <= 1 ? count : round_up(count, count <= kMostFewRows ? kFewRows : kManyRows);
 }
 
 Projections::Projections(GraphBuilder& graph, const std::vector<LinearLayer>& layers) {
@@ -171,8 +204,9 @@ Projections::Projections(GraphBuilder& graph, const std::vector<LinearLayer>& la
 
 std::vector<MatrixRule> Projections::apply(GraphBuilder& graph, const Expr& rows,
                                            const RowRule& input) const {
-  const std::vector<Buffer> results =
-      map(stacks_, [&](const PackedMatrix& stack) { return project(graph, rows, input, stack); });
+  const std::vector<Buffer> results = map(stacks_, [&](const PackedMatrix& stack) {
+    return project_padded(graph, rows, input, stack);
+  });
   return map(layers_, [&](const Layer& layer) -> MatrixRule {
     return [result = results[layer.stack], start = stacks_[layer.stack].start(layer.source),
             bias = layer.bias](const Expr& row, const Expr& column) {
@@ -185,17 +219,16 @@ std::vector<MatrixRule> Projections::apply(GraphBuilder& graph, const Expr& rows
 Buffer Projections::add_to(GraphBuilder& graph, const Buffer& base, double scale,
                            const RowRule& input) const {
   const Buffer& bias = layers_[0].bias;
-  return project(graph, base->shape[0], input, stacks_[0],
-                 [&](const Expr& sum, const Expr& row, const Expr& column) {
-                   const Expr result = bias ? sum + bias[{column}] : sum;
-                   return base[{row, column}] + (scale == 1 ? result : result * scale);
-                 });
+  return project_padded(graph, base->shape[0], input, stacks_[0],
+                        [&](const Expr& sum, const Expr& row, const Expr& column) {
+                          const Expr result = bias ? sum + bias[{column}] : sum;
+                          return base[{row, column}] + (scale == 1 ? result : result * scale);
+                        });
 }
 
-Buffer Projections::look_up(GraphBuilder& graph, const Buffer& indices, const Expr& count,
-                            double scale) const {
-  return graph.compute({count, stacks_[0].depth()}, [&](const Exprs& at) {
-    return stacks_[0].element(cast(kIndex, indices[{at[0]}]), at[1]) * scale;
+Buffer Projections::look_up(GraphBuilder& graph, const Buffer& indices, double scale) const {
+  return graph.compute({indices->shape[0], stacks_[0].depth()}, [&](const Exprs& at) {
+    return stacks_[0].element(indices[{at[0]}], at[1]) * scale;
   });
 }
 

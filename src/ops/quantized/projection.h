@@ -5,15 +5,13 @@
 
 namespace tw {
 
-/// Turns a finished sum into what is stored.
-using Epilogue = std::function<Expr(const Expr& sum, const Expr& row, const Expr& column)>;
+/// The dot product of each of `rows` inputs with each row of `weights`. Each run of 32 inputs is
+/// first rounded to bytes with a scale of its own.
+Buffer project(GraphBuilder& graph, const Expr& rows, const RowRule& input,
+               const WordMatrix& weights);
 
-/// The dot product of each of `rows` inputs with each row of `weights`. If the weights are
-/// quantised, each run of 32 inputs is first rounded to bytes with a scale of its own.
-Buffer project(GraphBuilder& graph, const Expr& rows, const RowRule& input,
-               const PackedMatrix& weights, const Epilogue& epilogue = {});
-Buffer project(GraphBuilder& graph, const Expr& rows, const RowRule& input,
-               const WordMatrix& weights, const Epilogue& epilogue = {});
+/// The number of rows that Projections take in place of `count`. It fills their register tiles.
+int64_t padded_rows(int64_t count);
 
 struct LinearLayer {
   const WeightFormat* format = nullptr;
@@ -23,7 +21,8 @@ struct LinearLayer {
   Buffer bias;
 };
 
-/// Linear layers that take the same input. Those of one format run as one.
+/// Linear layers that take the same input. Those of one format run as one, and quantised ones as in
+/// `project`. The number of rows must come from `padded_rows`.
 class Projections {
  public:
   Projections() = default;
@@ -34,9 +33,9 @@ class Projections {
   std::vector<MatrixRule> apply(GraphBuilder& graph, const Expr& rows, const RowRule& input) const;
   /// `base + scale * result`, for a single layer whose outputs fill whole panels.
   Buffer add_to(GraphBuilder& graph, const Buffer& base, double scale, const RowRule& input) const;
-  /// For a single layer, as an embedding: `scale` times the row of weights that each of the first
-  /// `count` of `indices` names. They are not checked.
-  Buffer look_up(GraphBuilder& graph, const Buffer& indices, const Expr& count, double scale) const;
+  /// For a single layer, as an embedding: `scale` times the row of weights that each of `indices`
+  /// names. They are not checked.
+  Buffer look_up(GraphBuilder& graph, const Buffer& indices, double scale) const;
 
  private:
   struct Layer {
