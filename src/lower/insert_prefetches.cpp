@@ -19,13 +19,32 @@ std::vector<For> serial_loops(const Access& access) {
   return filter(access.loops, [](const For& loop) { return loop.kind == LoopKind::Serial; });
 }
 
-/// `sweep` reads one block of the buffer, for one tile or for several. Spreads hints for the block
-/// after it over the steps.
-Stmt prefetch_next_block(const Stmt& sweep, const Buffer& buffer, const Analyzer& context) {
-  const std::vector<Access> reads = accesses_to(buffer, sweep);
-  const std::vector<For> loops = serial_loops(reads[0]);
-  const std::optional<Interval> block = hull(slice(reads, 0, 1), 1, context)[0];
+bool is_read_as_vectors(const Access& read) {
+  return std::ranges::any_of(read.loops, [&](const For& loop) {
+    return loop.kind == LoopKind::Vectorized && uses(read.indices, loop.var);
+  });
+}
+
+bool is_large(const Buffer& buffer) {
+  return buffer.size().as_int().value_or(kLargeBytes) * buffer->type.bytes() >= kLargeBytes;
+}
+
+/// `sweep` reads one block of the buffer, for one tile or for several. Spreads hints for the next
+/// block over the steps. That starts at `next`, or else just after this one.
+Stmt prefetch_next_block(const Stmt& sweep, const Buffer& buffer, const Analyzer& context,
+                         const Expr& next = {}) {
+  Access read = accesses_to(buffer, sweep)[0];
+  // If only some tiles have this read, each of them must fetch all.
+  const std::vector<For> loops = filter(
+      serial_loops(read), [&](const For& loop) { return !next || !uses(read.guard, loop.var); });
+  // What is looked up moves the block, but does not change its size.
+  if (next)
+    read.indices[0] = rewrite(read.indices[0], [](const Expr& part) {
+      return part->op == Op::Load ? make_const(part->type, 0) : part;
+    });
+  const std::optional<Interval> block = hull({read}, 1, context)[0];
   if (loops.empty() || !block || !block->span.as_int()) return sweep;
+  const Expr start = next ? next : block->min + block->span + 1;
 
   const Exprs extents = map(loops, [](const For& loop) { return loop.range.extent; });
   const Expr step = flatten_index(map(loops, [](const For& loop) { return loop.var; }), extents);
@@ -34,7 +53,7 @@ Stmt prefetch_next_block(const Stmt& sweep, const Buffer& buffer, const Analyzer
   const int64_t lines = ceil_div(share.as_int().value_or(line), line);
   if (lines > kMaxLinesPerStep) return sweep;
   const auto hint = [&](const Expr& pace, const Expr& index) {
-    return make_stmt(Prefetch{buffer, block->min + block->span + 1 + step * pace + index * line});
+    return make_stmt(Prefetch{buffer, start + step * pace + index * line});
   };
   std::vector<Stmt> hints;
   // Where each step reads many lines, as with quantised weights, a call with few tiles would fetch
@@ -63,7 +82,7 @@ Stmt prefetch_next_panels(Stmt sweep, const Analyzer& context,
   const auto is_panel = [&](const Buffer& buffer) {
     const Access read = accesses_to(buffer, sweep)[0];
     return !contains(temporaries, buffer) && serial_loops(read).size() > 1 &&
-           !uses(read.indices, tile);
+           !uses(read.indices, tile) && is_read_as_vectors(read);
   };
   for (const Buffer& panel : filter(input_buffers(sweep), is_panel)) {
     sweep = prefetch_next_block(sweep, panel, context);
@@ -80,6 +99,31 @@ Stmt prefetch_next_panels(Stmt sweep, const Analyzer& context,
   return sweep;
 }
 
+/// Where each step looks up which block to read, as in a page table, the hardware cannot tell what
+/// comes next.
+Stmt prefetch_looked_up_blocks(const Stmt& stmt, const Analyzer& context,
+                               const std::vector<Buffer>& temporaries) {
+  const For& loop = *stmt.as<For>();
+  return map_children(stmt, context, [&](Stmt body, const Analyzer& inner) {
+    for (const Buffer& buffer : input_buffers(body)) {
+      if (contains(temporaries, buffer) || !is_large(buffer)) continue;
+      const Access read = accesses_to(buffer, body)[0];
+      const Exprs entries = loads_in(read.indices[0]);
+      const std::vector<Var> steps = map(read.loops, [](const For& each) { return each.var; });
+      const Exprs extents = map(read.loops, [](const For& each) { return each.range.extent; });
+      // A guard or an empty loop may be what keeps the look-up inside its table.
+      if (entries.size() != 1 || !uses(entries, loop.var) || uses_any(entries[0], steps) ||
+          !is_read_as_vectors(read) || uses(concat(extents, {read.guard}), loop.var))
+        continue;
+      Expr next =
+          substitute(read.indices[0], {{loop.var, minimum(loop.var + 1, loop.range.extent - 1)}});
+      for (const Var& step : steps) next = substitute(next, {{step, 0}});
+      body = prefetch_next_block(body, buffer, inner, next);
+    }
+    return body;
+  });
+}
+
 /// Before a vector loop that fills memory: hints for what it will touch when `var` is `distance`
 /// more.
 Stmt prefetch_ahead(const Stmt& stmt, const Var& var, int64_t distance,
@@ -89,9 +133,7 @@ Stmt prefetch_ahead(const Stmt& stmt, const Var& var, int64_t distance,
   if (std::ranges::any_of(buffers_written(stmt), is_local)) return stmt;
   Seq hints;
   for (const Buffer& buffer : buffers_used(stmt)) {
-    if (contains(temporaries, buffer) ||
-        buffer.size().as_int().value_or(kLargeBytes) * buffer->type.bytes() < kLargeBytes)
-      continue;
+    if (contains(temporaries, buffer) || !is_large(buffer)) continue;
     Exprs seen;
     for (const Access& access : accesses_to(buffer, stmt)) {
       const Expr& index = access.indices[0];
@@ -120,11 +162,8 @@ Stmt prefetch_streams(const Stmt& stmt, int64_t bytes, const Analyzer& context) 
   Seq hints;
   for (const Buffer& buffer : input_buffers(stmt)) {
     const std::vector<Access> reads = accesses_to(buffer, stmt);
-    const auto is_lane = [&](const For& inner) {
-      return inner.kind == LoopKind::Vectorized && uses(reads[0].indices, inner.var);
-    };
     const std::optional<Interval> all = hull(reads, 1, context)[0];
-    if (std::ranges::none_of(reads[0].loops, is_lane) || !all) continue;
+    if (!is_read_as_vectors(reads[0]) || !all) continue;
     const int64_t pace = ceil_div(all->span + 1, loop.range.extent).as_int().value_or(0);
     const int64_t line = kCacheLine / buffer->type.bytes();
     const Expr first = all->min + bytes / buffer->type.bytes() + loop.var * pace;
@@ -149,6 +188,7 @@ Stmt prefetch_inside(Stmt stmt, const Analyzer& context, const std::vector<Buffe
   });
   if (stmt.as<For>() == nullptr) return stmt;
   const For loop = *stmt.as<For>();
+  if (loop.kind == LoopKind::Serial) stmt = prefetch_looked_up_blocks(stmt, context, temporaries);
   if (loop.kind == LoopKind::Serial && loop.annotations.contains("prefetch_next"))
     stmt = prefetch_next_panels(stmt, context, temporaries);
   if (const std::optional<int64_t> bytes = distance_of(loop, "prefetch_stream"))

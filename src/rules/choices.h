@@ -69,6 +69,9 @@ struct TileChoices {
   /// products. They get a wide panel if their other operations, times the other rows, come to this.
   int64_t rows_per_widening = 8;
   double widenings_worth_a_panel = 96;
+  /// Enough rows to hide the unpacking of quantised weights, whose bytes still fit the second
+  /// cache.
+  int64_t rows_per_unpacking = 48;
   /// No tile gains from panels that are narrower than this, so an operand that narrow is not
   /// packed.
   int64_t narrow_panel = 32;

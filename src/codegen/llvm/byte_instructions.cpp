@@ -34,7 +34,8 @@ bool is_byte_routine(const llvm::Function& routine) {
 /// Products that have been added in 16 bits, and the 32-bit sum that they will join.
 struct ShortSum {
   Value* base = nullptr;
-  Value* pairs = nullptr;
+  /// Those of whole bytes; or those of the low nibbles, and of the high ones.
+  std::vector<Value*> parts;
   int64_t bound = 0;
 };
 
@@ -139,25 +140,31 @@ class Selector {
     return sum;
   }
 
+  /// vpmaddubsw saturates, so it is exact only if a pair of products fits 16 bits. Larger bytes go
+  /// as two nibbles. Products stay in 16 bits for as many calls as they surely fit.
   Value* bytes_on_x86(Value* a, Value* b, Value* sum) {
-    // vpmaddubsw saturates, so it is exact only if a pair of products fits 16 bits.
-    const int64_t bound = 2 * 128 * largest_byte(a);
+    constexpr int64_t kPerByte = int64_t{2} * 128;
     llvm::Function* in_pairs = instruction_for("dot_small_bytes");
-    if (bound <= INT16_MAX && in_pairs != nullptr) {
-      ShortSum next{sum, apply(in_pairs, {a, b}), bound};
-      const auto earlier = short_sums_.find(sum);
-      if (earlier != short_sums_.end() && earlier->second.bound + bound <= INT16_MAX) {
-        const ShortSum& before = earlier->second;
-        next = {before.base, builder_.CreateAdd(before.pairs, next.pairs), before.bound + bound};
-      }
-      Value* result = add_products_of_shorts(next.base, next.pairs, splat(16, 1));
-      short_sums_[result] = next;
-      return result;
+    if (in_pairs == nullptr) return nullptr;
+    ShortSum next{sum, {a}, kPerByte * largest_byte(a)};
+    if (next.bound > INT16_MAX) {
+      const auto low = [&](Value* words) { return builder_.CreateAnd(words, 0x0f0f0f0f); };
+      next = {sum, {low(a), low(builder_.CreateLShr(a, 4))}, kPerByte * 15};
     }
-    sum = add_products_of_shorts(sum, builder_.CreateAnd(as(16, a), 255),
-                                 builder_.CreateAShr(builder_.CreateShl(as(16, b), 8), 8));
-    return add_products_of_shorts(sum, builder_.CreateLShr(as(16, a), 8),
-                                  builder_.CreateAShr(as(16, b), 8));
+    for (Value*& part : next.parts) part = apply(in_pairs, {part, b});
+    const auto earlier = short_sums_.find(sum);
+    if (earlier != short_sums_.end() && earlier->second.parts.size() == next.parts.size() &&
+        earlier->second.bound + next.bound <= INT16_MAX) {
+      next.base = earlier->second.base;
+      next.bound += earlier->second.bound;
+      for (size_t at = 0; at < next.parts.size(); ++at)
+        next.parts[at] = builder_.CreateAdd(earlier->second.parts[at], next.parts[at]);
+    }
+    Value* result = next.base;
+    for (size_t at = 0; at < next.parts.size(); ++at)
+      result = add_products_of_shorts(result, next.parts[at], splat(16, at == 0 ? 1 : 16));
+    short_sums_[result] = next;
+    return result;
   }
 
   Value* bytes_on_arm(Value* a, Value* b, Value* sum) {

@@ -2,6 +2,7 @@
 
 #include "arith/estimate.h"
 #include "ir/usage.h"
+#include "rules/cpu/integer_products.h"
 #include "rules/cpu/register_tile.h"
 #include "rules/cpu/threads.h"
 #include "rules/patterns.h"
@@ -26,11 +27,23 @@ bool is_inner_sum(const Schedule& sch, const BlockRef& block) {
 
 /// Each result needs two registers, one for each sum, and each vector of columns needs one more.
 /// Two vectors are the fewest that keep the broadcasts of the rows from being the bottleneck.
-TileShape choose_tile(const Expr& rows, const Expr& columns, const CpuShape& cpu) {
+///
+/// On x86 without VNNI, unpacking a group's weights takes as long as their products with the few
+/// rows that fit. There a group is unpacked once for a whole strip, whose rows take it in turn, and
+/// the outer sums wait in memory.
+TileShape choose_tile(const Expr& rows, const Expr& columns, const RuleContext& context) {
   constexpr int64_t kSpareRegisters = 2;
   constexpr int64_t kSingleRowColumns = 32;
+  const CpuShape& cpu = context.cpu();
   TileShape tile{.lanes = lanes_for_length(estimate(columns), kInt32, cpu), .sweeps_panels = true};
-  tile.vectors = rows.as_int() == 1 ? std::max<int64_t>(kSingleRowColumns / tile.lanes, 1) : 2;
+  tile.vectors = std::max<int64_t>(kSingleRowColumns / tile.lanes, 1);
+  if (rows.as_int() == 1) return tile;
+  if (instruction_for(Op::DotSmallBytes, context.target) &&
+      !instruction_for(Op::DotBytes, context.target)) {
+    tile.block_terms = tile.block_panels = 1;
+    return tile;
+  }
+  tile.vectors = 2;
   const int64_t most = std::min(
       (cpu.vector_registers - kSpareRegisters - tile.vectors) / (2 * tile.vectors), estimate(rows));
   tile.rows = std::max<int64_t>(most, 1);
@@ -52,22 +65,23 @@ Loops move_to_registers(Schedule& sch, const BlockRef& block, const LoopRef& loo
   return own_loops(sch, block);
 }
 
-void schedule_dots(Schedule& sch, const BlockRef& dots, const LoopRef& group, const TileShape& tile,
-                   const RuleContext& context) {
+/// `step` is the loop just around a tile's terms, and `group` the one over the groups.
+void schedule_dots(Schedule& sch, const BlockRef& dots, const LoopRef& group, const LoopRef& step,
+                   const TileShape& tile, const RuleContext& context) {
   const Blocks producers = sch.get_producers(dots);
   // Group, row, three for the column, word.
-  const Loops loops = move_to_registers(sch, dots, group, tile);
+  const Loops loops = move_to_registers(sch, dots, step, tile);
   const LoopRef& word = loops[5];
   const Loops rows = sch.split(loops[1], {{}, tile.rows});
   sch.reorder({rows[0], loops[2], word, rows[1], loops[3], loops[4]});
   for (const BlockRef& producer : producers) {
-    // Weights are unpacked word by word. What the rows read is ready long before.
+    // What the rows read is ready long before.
     const Stage stage = stage_of(sch, dots);
     if (loads_using(stage.term(), stage.spatial.back().var)[0]->buffer != sch.writes(producer)[0])
       continue;
     context.attempt(sch, producer, "unpack it in registers", [&] {
-      const Loops own = move_to_registers(sch, producer, word, tile);
-      sch.unroll(own[own.size() - 2]);
+      const Loops own = move_to_registers(sch, producer, step == group ? word : group, tile);
+      for (const LoopRef& loop : {own[1], own[own.size() - 2]}) sch.unroll(loop);
       sch.vectorize(own.back());
     });
   }
@@ -88,13 +102,18 @@ Objection schedule_product(Schedule& sch, const BlockRef& dots, const RuleContex
                              .streams = extents[0].as_int() == 1};
   if (extents_of(sch, own_loops(sch, tiled.epilogue)) != extents)
     return "its epilogue has another shape";
-  const TileShape tile = choose_tile(extents[0], extents[1], context.cpu());
+  const TileChoices& choices = context.choices.tiles;
+  const TileShape tile = choose_tile(extents[0], extents[1], context);
+  const bool has_strips = tile.block_terms > 0;
   context.chose(sch, dots,
                 fmt::format("products of bytes, in tiles of {} x {}", tile.rows, tile.columns()));
-  const TileLoops tiles = tile_reduction(sch, tiled, tile, {}, context.choices.tiles);
+  const TileLoops tiles = tile_reduction(
+      sch, tiled, tile, has_strips ? Expr(choices.rows_per_unpacking) : Expr(), choices);
+  // The last three are the tile's. A strip has its panel and its rows between those and the group.
   const Loops around = sch.get_loops(tiled.reduction);
-  const LoopRef& group = around[around.size() - 4];
-  schedule_dots(sch, dots, group, tile, context);
+  const LoopRef& group = around.end()[has_strips ? -6 : -4];
+  if (has_strips) sch.annotate(group, "prefetch_stream", choices.stream_ahead_bytes);
+  schedule_dots(sch, dots, group, around.end()[-4], tile, context);
   const LoopRef panels =
       share_among_threads(sch, concat(tiles.strips, tiles.tiles), cycles, context);
   for (const Stmt& block : blocks_in(sch.get(panels).body)) done.push_back({block.as<Block>()->id});
