@@ -51,8 +51,8 @@ PERSON = {
     "required": ["name", "age", "born", "hobbies", "biography"],
 }
 CONSTRAINTS: dict[str, dict[str, Any]] = {
-    "any JSON": {"json": True},
-    "a schema": {"schema": {"type": "array", "items": PERSON, "minItems": 5}},
+    "a loose schema": {"schema": {"type": "array", "items": {"type": "object"}, "minItems": 30}},
+    "a strict schema": {"schema": {"type": "array", "items": PERSON, "minItems": 5}},
     "a regular expression": {"regex": r"([A-Z][a-z]+ [A-Z][a-z]+, \d{1,2}: [a-z ,]+\.\n){30}"},
     "a grammar": {"grammar": 'root ::= ("- " word (" " word)* "\\n"){30}\nword ::= [^ \\n]+'},
 }
@@ -81,7 +81,7 @@ def speculation(lm: tw.LanguageModel, rounds: int) -> Iterator[str]:
 
 def constraints(lm: tw.LanguageModel, rounds: int) -> Iterator[str]:
     """The time includes reading the constraint, which each call does anew."""
-    question = "Describe thirty invented people, at length."
+    question = "Write a long list of invented people in JSON, with their ages and biographies."
     for name, constraint in CONSTRAINTS.items():
         costs = []
         for _ in range(rounds):

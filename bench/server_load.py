@@ -18,7 +18,7 @@ from servers import TILEWRIGHT, Server, serving
 SAMPLING = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05}
 # Those of SmolLM2's tokeniser, which all of gguf_files.py's models have.
 NO_END = {str(token): -100 for token in range(17)}
-SHORT_PROMPT, LONG_PROMPT, REPLY = 16, 512, 128
+SHORT_PROMPT, LONG_PROMPT, REPLY = 8, 256, 96
 
 
 def request(prompt: int, reply: int) -> dict[str, object]:
@@ -54,8 +54,9 @@ def first_token_milliseconds(writers: int, server: Server) -> float:
 
 def race(measure: Callable[[Server], float], servers: list[Server], rounds: int) -> list[float]:
     def turn(server: Server) -> float:
-        # For the other to notice that its clients have gone.
-        time.sleep(1.5)
+        # The last one must notice that its clients have gone, and this one page its weights in.
+        time.sleep(1)
+        server.answer("/v1/completions", request(SHORT_PROMPT, 4))
         return measure(server)
 
     rows = [[turn(server) for server in servers] for _ in range(rounds)]
@@ -85,8 +86,6 @@ def main() -> None:
             serving(arguments.peer, "-m", path, *threads, *slots, "-fa", "on") as flash,
             serving(arguments.peer, "-m", path, *threads, *slots, "-fa", "off") as plain,
         ):
-            for server in (ours, flash, plain):
-                server.answer("/v1/completions", request(SHORT_PROMPT, 4))
             for name, measure in measures.items():
                 mine, *others = race(measure, [ours, flash, plain], arguments.rounds)
                 best = max(others) if name.startswith("tokens") else min(others)

@@ -52,12 +52,13 @@ namespace {
 
 /// The element-wise block that alone reads the reduction, once per element.
 std::optional<BlockRef> find_epilogue(const Schedule& sch, const BlockRef& block,
-                                      const Stage& reduction, const TileChoices& choices) {
+                                      const Stage& reduction, const TileChoices& choices,
+                                      bool needs_dense) {
   const std::vector<BlockRef> consumers = sch.get_consumers(block);
   if (consumers.size() != 1 || contains(sch.func().params, Param(reduction.buffer)))
     return std::nullopt;
   const std::optional<Stage> reader = match_stage(sch.get(consumers[0]));
-  if (!reader || reader->reduction || !reader->is_dense()) return std::nullopt;
+  if (!reader || reader->reduction || (needs_dense && !reader->is_dense())) return std::nullopt;
   if (arithmetic_in(reader->value) > choices.epilogue_operations) return std::nullopt;
   // A block that is already another reduction's epilogue has that one's layout.
   const auto is_accumulator = [](const Expr& load) { return is_local(load->buffer); };
@@ -286,8 +287,10 @@ Roles choose_roles(const Stage& stage, bool reuses, Fusion fusion, const RuleCon
 
 }  // namespace
 
-BlockRef take_epilogue(Schedule& sch, const BlockRef& block, const TileChoices& choices) {
-  const std::optional<BlockRef> reader = find_epilogue(sch, block, stage_of(sch, block), choices);
+BlockRef take_epilogue(Schedule& sch, const BlockRef& block, const TileChoices& choices,
+                       bool needs_dense) {
+  const std::optional<BlockRef> reader =
+      find_epilogue(sch, block, stage_of(sch, block), choices, needs_dense);
   if (!reader) return sch.cache_write(block, 0, "local");
   sch.set_scope(block, 0, "local");
   return *reader;

@@ -26,8 +26,9 @@ struct TiledReduction {
 };
 
 /// Puts the reduction's result in registers, and returns the element-wise block that alone reads
-/// it. It gets a copying one if it has none.
-BlockRef take_epilogue(Schedule& sch, const BlockRef& block, const TileChoices& choices);
+/// it. It gets a copying one if it has none. Only a dense one can change its layout.
+BlockRef take_epilogue(Schedule& sch, const BlockRef& block, const TileChoices& choices,
+                       bool needs_dense = true);
 
 /// How much a reduction takes into its tile. With less, fewer steps can be refused.
 enum class Fusion : std::uint8_t {

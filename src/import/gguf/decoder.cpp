@@ -22,13 +22,9 @@ Buffer score_rows(GraphBuilder& graph, const Settings& settings, const Projectio
     const Expr row = stages.name_index(scored[{index}], hidden->shape[0]);
     return [=](const Expr& column) { return hidden[{row, column}]; };
   };
-  const auto some = [&] {
-    const MatrixRule logits = head.apply(graph, shape[0], chosen)[0];
-    return std::vector{graph.compute(
-        shape, [&](const Exprs& at) { return logits(at[0], at[1]) * settings.logit_scale; })};
-  };
-  const auto none = [&] { return std::vector{graph.literal(kFloat32, {1, 1}, {0.0})}; };
-  return graph.branch(lt(0, shape[0]), some, none)[0];
+  const MatrixRule logits = head.apply(graph, shape[0], chosen)[0];
+  return graph.compute(
+      shape, [&](const Exprs& at) { return logits(at[0], at[1]) * settings.logit_scale; });
 }
 
 }  // namespace

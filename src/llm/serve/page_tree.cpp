@@ -1,5 +1,7 @@
 #include "llm/serve/page_tree.h"
 
+#include <utility>
+
 #include "ops/attention/page_table.h"
 
 namespace tw::llm {
@@ -22,8 +24,7 @@ std::pair<int64_t, int64_t> PageTree::closest_child(int64_t parent,
   std::pair<int64_t, int64_t> best;
   for (const int64_t child : pages_[parent].children) {
     const int64_t shared = std::ranges::mismatch(tokens, pages_[child].tokens).in1 - tokens.begin();
-    // Of twins, the later one has the more recent children.
-    if (shared >= best.second) best = {child, shared};
+    if (shared > best.second) best = {child, shared};
   }
   return best;
 }
@@ -70,9 +71,28 @@ void PageTree::reserve(HeldPages& held, int64_t length) {
 }
 
 void PageTree::commit(HeldPages& held, std::span<const Token> tokens) {
-  for (const Token token : tokens)
-    pages_[held.pages[held.length++ / kCachePage]].tokens.push_back(token);
+  for (const Token token : tokens) {
+    int64_t& page = held.pages[held.length++ / kCachePage];
+    pages_[page].tokens.push_back(token);
+    if (held.length % kCachePage == 0) page = merge_with_twin(page);
+  }
   shorten(held, held.length);
+}
+
+/// Two texts may fill equal pages side by side, and a third would find the children of only one.
+int64_t PageTree::merge_with_twin(int64_t page) {
+  Page& own = pages_[page];
+  for (const int64_t twin : pages_[own.parent].children) {
+    if (twin == page || pages_[twin].tokens != own.tokens) continue;
+    hold(twin);
+    for (const int64_t child : std::exchange(own.children, {})) {
+      pages_[child].parent = twin;
+      pages_[twin].children.push_back(child);
+    }
+    remove(page);
+    return twin;
+  }
+  return page;
 }
 
 void PageTree::shorten(HeldPages& held, int64_t length) {

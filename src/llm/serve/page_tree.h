@@ -66,6 +66,7 @@ class PageTree {
   /// The child that shares the longest start with `tokens`, and that length.
   std::pair<int64_t, int64_t> closest_child(int64_t parent, std::span<const Token> tokens) const;
   int64_t add_child(int64_t parent);
+  int64_t merge_with_twin(int64_t page);
   void remove(int64_t page);
   void hold(int64_t page);
   void let_go(int64_t page);

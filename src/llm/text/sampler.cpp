@@ -71,11 +71,8 @@ Tokens Sampler::filter_tokens(std::span<const float> logits, float highest) cons
   double total = has_top_p && !has_top_k ? total_weight(logits, highest) : 0;
   // All the tokens below this weigh less together than what the nucleus leaves out.
   const double negligible = total * (1 - settings_.top_p) / static_cast<double>(logits.size());
-  const double least = std::max<double>(highest + std::log(std::min(negligible, 1.0)), -FLT_MAX);
+  double least = std::max<double>(highest + std::log(std::min(negligible, 1.0)), -FLT_MAX);
   Tokens kept;
-  for (Token token = 0; token < std::ssize(logits); ++token) {
-    if (logits[token] >= least) kept.push_back(token);
-  }
   const auto sort_first = [&](int64_t count) {
     count = std::min(count, std::ssize(kept));
     std::ranges::partial_sort(kept, kept.begin() + count, [&](Token a, Token b) {
@@ -83,6 +80,15 @@ Tokens Sampler::filter_tokens(std::span<const float> logits, float highest) cons
     });
     return count;
   };
+  const int64_t most = has_top_k ? 4 * settings_.top_k : INT64_MAX;
+  for (Token token = 0; token < std::ssize(logits); ++token) {
+    if (logits[token] < least) continue;
+    kept.push_back(token);
+    if (std::ssize(kept) < most) continue;
+    // What is below the best so far cannot be among the best.
+    kept.resize(sort_first(settings_.top_k));
+    least = logits[kept.back()];
+  }
   if (has_top_k) {
     kept.resize(sort_first(settings_.top_k));
     total = total_weight(logits_of(kept, logits), highest);

@@ -168,7 +168,7 @@ Buffer project_padded(GraphBuilder& graph, const Expr& rows, const RowRule& inpu
       return std::vector{store_product(graph, rows, known_rows, product, epilogue)};
     };
   };
-  return graph.branch(lt(rows, kFewRows), arm(1), [&] {
+  return graph.branch(eq(rows, 1), arm(1), [&] {
     return graph.branch(lt(0, rows % kManyRows),
                         arm(minimum(rows / kFewRows, kMostFewRows / kFewRows) * kFewRows),
                         arm(rows / kManyRows * kManyRows));

@@ -96,7 +96,7 @@ Objection schedule_product(Schedule& sch, const BlockRef& dots, const RuleContex
   const double cycles = instances(sch, dots) / context.cpu().vector_bytes;
   const Exprs extents = axis_extents(stage_of(sch, sums).spatial);
   const TiledReduction tiled{.reduction = sums,
-                             .epilogue = take_epilogue(sch, sums, context.choices.tiles),
+                             .epilogue = take_epilogue(sch, sums, context.choices.tiles, false),
                              .is_contraction = true,
                              .has_long_steps = true,
                              .streams = extents[0].as_int() == 1};
