@@ -12,10 +12,15 @@ namespace {
 
 volatile std::sig_atomic_t was_interrupted = 0;
 
-std::string read_text(const std::string& path) {
+std::string without_byte_order_mark(std::string_view text) {
   constexpr std::string_view kByteOrderMark = "\uFEFF";
-  const std::string text(map_file(path).view);
-  return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+  return std::string(text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
+}
+
+std::string read_text(const std::string& path) {
+  std::string text = without_byte_order_mark(map_file(path).view);
+  if (!llm::is_utf8(text)) fail("'{}' is not valid UTF-8", path);
+  return text;
 }
 
 llm::LanguageModel load_language_model(const CommandLine& args) {
@@ -124,7 +129,8 @@ void generate_command(const CommandLine& args) {
   const llm::GenerationOptions options = read_generation_options(args);
   const llm::LanguageModel model = load_language_model(args);
   const std::string prompt =
-      args.prompt ? *args.prompt : std::string(std::istreambuf_iterator(std::cin), {});
+      args.prompt ? *args.prompt
+                  : without_byte_order_mark(std::string(std::istreambuf_iterator(std::cin), {}));
   stream(model.generate(model.encode(prompt), options));
 }
 
@@ -137,7 +143,11 @@ void chat_command(const CommandLine& args) {
   catch_interruptions();
   for (std::string line; read_question(line);) {
     try {
-      if (!line.empty()) talk.answer(line);
+      if (!llm::is_utf8(line)) {
+        std::fputs("tilewright: the line is not valid UTF-8\n", stderr);
+      } else if (!line.empty()) {
+        talk.answer(without_byte_order_mark(line));
+      }
     } catch (const llm::ContextFull& error) {
       fmt::print(stderr, "tilewright: {}\n", error.what());
     }

@@ -1,6 +1,7 @@
 #include "access.h"
 
 #include <arpa/inet.h>
+#include <strings.h>
 
 namespace tw::server {
 namespace {
@@ -59,8 +60,10 @@ void check_site(const httplib::Request& request, httplib::Response& response,
 }
 
 void check_key(const httplib::Request& request, const ServerOptions& options) {
-  if (options.api_key &&
-      !equals_in_secret(request.get_header_value("Authorization"), "Bearer " + *options.api_key))
+  constexpr std::string_view kScheme = "Bearer ";
+  const std::string given = request.get_header_value("Authorization");
+  if (options.api_key && (strncasecmp(given.c_str(), kScheme.data(), kScheme.size()) != 0 ||
+                          !equals_in_secret(given.substr(kScheme.size()), *options.api_key)))
     throw HttpError(401, "the API key is missing or wrong. Send it as 'Authorization: Bearer KEY'");
 }
 

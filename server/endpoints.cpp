@@ -158,7 +158,7 @@ Endpoints::Endpoints(const llm::LanguageModel& model, const ServerOptions& optio
       started_(std::time(nullptr)) {}
 
 void Endpoints::chat(const Exchange& exchange) {
-  const llm::Chat chat = read_chat(exchange.body);
+  const llm::Chat chat = model_.with_calls_shown(read_chat(exchange.body));
   const auto replies =
       std::make_shared<Replies>(*this, exchange, read_chat_request(exchange.body), 1, true);
   replies->start([&](const llm::GenerationOptions& options) { return model_.chat(chat, options); });

@@ -194,7 +194,9 @@ llm::Chat read_chat(const JsonFields& body) {
                  .allows_several_calls = body.flag("parallel_tool_calls").value_or(true)};
   if (!body["tools"].empty()) chat.tools = body["tools"];
   if (body["tool_choice"].is_object()) {
-    chat.tool_choice = body.object("tool_choice").object("function").text("name").value_or("");
+    const auto name = body.object("tool_choice").object("function").text("name");
+    if (!name) fail("'tool_choice' must be auto, none, required, or a function with a name");
+    chat.tool_choice = *name;
   } else {
     chat.tool_choice = body.text("tool_choice").value_or("auto");
   }

@@ -116,6 +116,8 @@ void add_routes(HttpServer& http, Endpoints& endpoints, const llm::LanguageModel
 
 void check_options(const ServerOptions& options) {
   if (options.api_key == "") fail("the API key is empty");
+  if (options.api_key && options.api_key->find_first_of(" \t\r\n") != std::string::npos)
+    fail("the API key has a space or the end of a line in it");
   if (options.host.empty()) fail("the host is empty. 0.0.0.0 stands for all addresses");
   for (const std::string& origin : options.origins) {
     if (origin.find("://") == std::string::npos || std::ranges::count(origin, '/') != 2)

@@ -171,8 +171,8 @@ class LanguageModel:
         cache_bytes: int | None = None,
     ) -> None:
         with _expecting(
-            "give paths, strings for target and chat_template, and whole numbers for threads, "
-            "context and cache_bytes"
+            "path and draft must be paths, target a string, chat_template the text of a template, "
+            "and threads, context and cache_bytes whole numbers"
         ):
             self._model = _core.LanguageModel(
                 path, target, threads, context, chat_template, draft, cache_bytes

@@ -13,6 +13,13 @@ Pooling pooling_of(int64_t type) {
   return type == kFirst ? Pooling::First : type == kLast ? Pooling::Last : Pooling::Mean;
 }
 
+void check_given_template(const std::string& source) {
+  if (source.find('{') == std::string::npos)
+    fail("the chat template must be the text of one, not a path or a name such as '{:.80}'",
+         source);
+  ChatTemplate(source, {});
+}
+
 }  // namespace
 
 LanguageModel::LanguageModel(const std::string& path, const Options& options,
@@ -24,7 +31,7 @@ LanguageModel::LanguageModel(const std::string& path, const Options& options,
     template_for_tools_ = settings.chat_template.value_or(std::string(source->chat_template(true)));
   });
   // The file's own template may be of no use to us, and the rest of the model still is.
-  if (settings.chat_template) ChatTemplate(usual_template_, {});
+  if (settings.chat_template) check_given_template(usual_template_);
   auto loading = std::async(std::launch::async | std::launch::deferred, [&] {
     return source->tokenizer(usual_template_ + template_for_tools_);
   });
@@ -95,6 +102,27 @@ bool LanguageModel::reads(const std::string& variable) const {
   return chat_template(false).reads(variable) || chat_template(true).reads(variable);
 }
 
+bool LanguageModel::shows_calls() const {
+  return template_for_tools_.find("tool_calls") != std::string::npos;
+}
+
+Chat LanguageModel::with_calls_shown(Chat chat) const {
+  if (shows_calls()) return chat;
+  const CallFormat& format = call_format_of(template_for_tools_, tokenizer());
+  for (Json& message : chat.messages) {
+    if (!message.contains("tool_calls") || !message["content"].is_string()) continue;
+    for (Json& call : message["tool_calls"]) {
+      Json& function = call["function"];
+      if (!function["name"].is_string()) fail("a call of a tool needs a name");
+      message["content"].get_ref<std::string&>() +=
+          format.opener + format.before_name + function["name"].get<std::string>() +
+          format.before_arguments + dump_json(function["arguments"]) + format.after_arguments +
+          format.closer;
+    }
+  }
+  return chat;
+}
+
 std::string LanguageModel::render(const Chat& chat) const {
   return join(map(chat_template(!chat.tools.empty()).render(chat),
                   [](const Passage& each) { return each.text; }),
@@ -103,7 +131,10 @@ std::string LanguageModel::render(const Chat& chat) const {
 
 Generation LanguageModel::chat(const Chat& chat, const GenerationOptions& options) const {
   const bool has_tools = !chat.tools.empty();
-  const std::vector<Passage> prompt = chat_template(has_tools).render(chat);
+  const ChatTemplate own = chat_template(has_tools);
+  if (has_tools && !own.reads("tools") && !shows_calls())
+    fail("this model's chat template has no place for tools");
+  const std::vector<Passage> prompt = own.render(chat);
   size_t bytes = 0;
   for (const Passage& passage : prompt) bytes += passage.text.size();
   refuse_if_too_long(bytes);

@@ -34,6 +34,8 @@ class LanguageModel {
   Generation generate(const Tokens& prompt, const GenerationOptions& options) const;
   Generation chat(const Chat& chat, const GenerationOptions& options) const;
   std::string render(const Chat& chat) const;
+  /// Some templates drop earlier calls of tools, unless they stand in their message's text.
+  Chat with_calls_shown(Chat chat) const;
   /// Whether the chat template could make use of a variable.
   bool reads(const std::string& variable) const;
   /// Of the mean of the tokens' final states, or of the one that the file asks for.
@@ -46,6 +48,7 @@ class LanguageModel {
                      std::optional<int64_t> cache_bytes) const;
   const std::string& template_source(bool for_tools) const;
   ChatTemplate chat_template(bool for_tools) const;
+  bool shows_calls() const;
   void refuse_if_too_long(size_t bytes) const;
 
   Compiled compiled_;

@@ -1,6 +1,7 @@
 """Conversations of every kind, and jinja2 set up as transformers sets it up for chat templates."""
 
 import datetime
+import functools
 import json
 from itertools import product
 
@@ -96,7 +97,7 @@ def compare_on_all_chats(path, template):
     """Returns how many of them the template takes."""
     variables = [{}, {"enable_thinking": False, "add_generation_prompt": False}]
     variables.append({"enable_thinking": True, "reasoning_effort": "high"})
-    cases = list(product(CHATS, [None, TOOLS] if "tools" in template else [None], variables))
+    cases = list(product(CHATS, [None, TOOLS], variables))
     expected = [render_with_jinja2(template, *case[:2], **case[2]) for case in cases]
     for ours, theirs in zip(render_with_tilewright(path, template, cases), expected, strict=True):
         assert ours == theirs
@@ -112,17 +113,22 @@ def to_json(value, ensure_ascii=False, indent=None, separators=None, sort_keys=F
     return json.dumps(value, ensure_ascii=ensure_ascii, **style)
 
 
-def render_with_jinja2(template, messages, tools=None, **variables):
-    """None if it fails."""
+@functools.cache
+def compiled_by_jinja2(template):
     environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=[Generation, jinja2.ext.loopcontrols]
     )
     environment.filters["tojson"] = to_json
     environment.globals |= {"raise_exception": refuse, "strftime_now": NOW.strftime}
+    return environment.from_string(template)
+
+
+def render_with_jinja2(template, messages, tools=None, **variables):
+    """None if it fails."""
     usual = {"add_generation_prompt": True, "documents": None}
     usual |= {"bos_token": "<|bos|>", "eos_token": "<|im_end|>"}
     try:
-        return environment.from_string(template).render(
+        return compiled_by_jinja2(template).render(
             usual | variables, messages=messages, tools=tools
         )
     except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError, AttributeError):

@@ -97,6 +97,7 @@ def test_whole_templates(path, name):
         ("{{ 'a' | wordwrap }}", "the filter 'wordwrap' is not supported"),
         ("{% include 'other' %}", "include"),
         ("{% if true %}", "endif"),
+        ("chatml.jinja", "not a path or a name"),
         ("{{ 'a }}", "line 1"),
         ("{{ " + "(" * 5000 + "1" + ")" * 5000 + " }}", "deep"),
         ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "deep"),

@@ -104,6 +104,8 @@ def test_a_text_that_matches_is_left_as_it_is(load_model):
         ({"schema": {"$ref": "https://example.com/a"}}, "leads outside the schema"),
         ({"schema": {"type": "integer", "minimum": 2, "maximum": 1}}, "no text"),
         ({"schema": {"description": "x" * 300_000}}, "longer than 256 KiB"),
+        ({"schema": {"format": "date", "maxLength": 9, "type": "string"}}, "beside a length"),
+        ({"schema": {"name": "string"}}, "would allow anything"),
         ({"schema": "[" * 5000}, "deep"),
         ({"regex": "(?=a)"}, "looking around"),
         ({"regex": "(a"}, "a group has no end"),

@@ -139,6 +139,16 @@ def test_a_bad_request_gets_its_cause(server, path_, body, status, message):
     assert found == status and message in text and json.loads(text)["error"]["message"]
 
 
+def test_a_call_that_the_template_would_drop_goes_into_its_message(server):
+    def length(message):
+        body = {"messages": [*HELLO, message, *HELLO], "max_tokens": 0}
+        return json.loads(server.call(CHAT, body)[1])["usage"]["prompt_tokens"]
+
+    call = {"function": {"name": "moon", "arguments": "{}"}}
+    text = '<tool_call>\n{"name": "moon", "arguments": {}}\n</tool_call>'
+    assert length(say("assistant", None, tool_calls=[call])) == length(say("assistant", text))
+
+
 def test_clients_that_say_nothing_hold_nobody_up(server):
     silent = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(100)]
     silent[0].sendall(b"\x00nonsense\r\n\r\n")
@@ -177,6 +187,7 @@ def test_only_those_with_the_key_and_from_trusted_pages_get_in(program, path):
             ({}, 401),
             ({"Authorization": "Bearer secre"}, 401),
             (key, 200),
+            ({"Authorization": "bearer secret"}, 200),
             (key | {"Origin": server.url}, 200),
             (key | {"Origin": "https://app.example"}, 200),
             (key | {"Origin": "https://other.example"}, 403),

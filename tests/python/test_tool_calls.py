@@ -7,6 +7,8 @@ import pytest
 from chats import TOOLS
 from gguf_models import layerless, reciter
 
+import tilewright as tw
+
 ARGUMENTS = '{"port": "Sète", "days": [1]}'
 CALL = '{"name": "tide_table", "arguments": ' + ARGUMENTS + "}"
 WIDE = "<\uff5ctool\u2581{}\uff5c>"
@@ -81,3 +83,12 @@ def test_the_template_may_open_the_thoughts(load_model):
         reciter(["Hm.", "</think>", "Yes."], template=template(end="<think>\n"))
     ).chat("a")
     assert (reply.thoughts, reply.answer) == ("Hm.", "Yes.")
+
+
+def test_only_strict_tools_are_held_to_their_schemas(load_model):
+    lm = load_model(reciter(CALLS["qwen"][1], template=template()))
+    tool = {"name": "tide_table", "parameters": {"properties": {"days": {"uniqueItems": True}}}}
+    reply = lm.chat("a", tools=[tool, {"name": "other", "strict": True}])
+    assert [call["function"] for call in reply.tool_calls] == [json.loads(CALL)]
+    with pytest.raises(tw.Error, match="uniqueItems"):
+        lm.chat("a", tools=[tool | {"strict": True}])

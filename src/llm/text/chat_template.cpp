@@ -127,12 +127,11 @@ bool ChatTemplate::reads(const std::string& variable) const {
 }
 
 std::vector<Passage> ChatTemplate::render(const Chat& chat) const {
-  if (!chat.messages.is_array() || chat.messages.empty()) fail("a chat needs at least one message");
+  if (!chat.messages.is_array()) fail("the messages must be a list");
+  if (chat.messages.empty()) fail("a chat needs at least one message");
   if (!chat.tools.is_null() && !chat.tools.is_array()) fail("the tools must be a list");
   if (!std::ranges::all_of(chat.tools, &Json::is_object)) fail("each tool must be a dict");
   if (!chat.variables.is_object()) fail("the template's variables must be a dict");
-  if (!chat.tools.empty() && !reads("tools"))
-    fail("this model's chat template has no place for tools");
   const jinja::WorkLimit limit;
   const bool continues = chat.continues();
   jinja::Objects messages = map(chat.messages, to_message);

@@ -22,17 +22,6 @@ Pattern add_answer(Grammar& grammar, const AnswerFormat& format) {
       {few_spaces(), in_context("the schema", [&] { return add_schema(grammar, schema); })});
 }
 
-const CallFormat& call_format_of(std::string_view source, const Tokenizer& tokenizer) {
-  const std::vector<CallFormat>& all = call_formats();
-  auto found = std::ranges::find_if(all, [&](const CallFormat& each) {
-    return source.find(each.sign) != std::string_view::npos;
-  });
-  if (found == all.end())
-    found = std::ranges::find_if(
-        all, [&](const CallFormat& each) { return tokenizer.find(each.sign).has_value(); });
-  return found != all.end() ? *found : *std::ranges::find(all, "<tool_call>", &CallFormat::sign);
-}
-
 Pattern add_calls(Grammar& grammar, const CallFormat& format, const ReplyShape& shape) {
   std::vector<Pattern> tools;
   for (const auto& tool : shape.schemas.items()) {
@@ -100,7 +89,25 @@ bool is_strict(const Json& tool) {
   return (tool.contains("function") ? tool["function"] : tool).value("strict", Json()) == true;
 }
 
+/// Any object will do for each tool that is not strict.
+Json free_arguments(const Json& tools) {
+  Json schemas = schemas_of(filter(tools.get<std::vector<Json>>(), std::not_fn(is_strict)));
+  for (Json& schema : schemas) schema = Json::object();
+  return schemas;
+}
+
 }  // namespace
+
+const CallFormat& call_format_of(std::string_view source, const Tokenizer& tokenizer) {
+  const std::vector<CallFormat>& all = call_formats();
+  auto found = std::ranges::find_if(all, [&](const CallFormat& each) {
+    return source.find(each.sign) != std::string_view::npos;
+  });
+  if (found == all.end())
+    found = std::ranges::find_if(
+        all, [&](const CallFormat& each) { return tokenizer.find(each.sign).has_value(); });
+  return found != all.end() ? *found : *std::ranges::find(all, "<tool_call>", &CallFormat::sign);
+}
 
 ReplyForm form_of_completion(const AnswerFormat& format) {
   if (!format.is_set()) return {};
@@ -129,7 +136,9 @@ ReplyForm form_of_reply(const AnswerFormat& format, const Chat& chat,
   Pattern body = format.is_set() ? add_answer(grammar, format) : nullptr;
   if (!schemas.empty()) {
     const CallFormat& style = call_format_of(source, tokenizer);
-    const Pattern calls = add_calls(grammar, style, shape);
+    ReplyShape held = shape;
+    if (!must_call) held.schemas.update(free_arguments(chat.tools));
+    const Pattern calls = add_calls(grammar, style, held);
     body = must_call ? calls
            : body    ? any_of({body, calls})
                      : add_text_or_calls(grammar, style, calls);

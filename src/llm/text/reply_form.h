@@ -27,6 +27,9 @@ struct ReplyForm {
   bool is_new_turn = false;
 };
 
+/// That of the family to which a template, or else the vocabulary, belongs.
+const CallFormat& call_format_of(std::string_view source, const Tokenizer& tokenizer);
+
 ReplyForm form_of_completion(const AnswerFormat& format);
 /// `prompt` is what the template `source` made of the chat.
 ReplyForm form_of_reply(const AnswerFormat& format, const Chat& chat,

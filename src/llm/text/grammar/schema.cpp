@@ -382,12 +382,11 @@ class SchemaReader {
     const Json& pattern = member(schema, "pattern", Json::value_t::string, absent);
     const std::optional<int64_t> least = count_in(schema, "minLength");
     const std::optional<int64_t> most = count_in(schema, "maxLength");
-    if (pattern.is_string() && (least || most))
-      fail("'pattern' beside a length is not supported. Put the length into the pattern");
-    const std::optional<std::string> regex = pattern.is_string() ? pattern.get<std::string>()
-                                             : least || most
-                                                 ? std::nullopt
+    const std::optional<std::string> regex = pattern.is_string()
+                                                 ? pattern.get<std::string>()
                                                  : regex_of_format(schema.value("format", absent));
+    if (regex && (least || most))
+      fail("'pattern' or 'format' beside a length is not supported. Put the length into a pattern");
     const Pattern content = regex ? escaped_in_json(parse_regex_to_search(*regex))
                                   : repeated(character_, least.value_or(0), most);
     return in_turn({exactly("\""), content, exactly("\"")});
@@ -420,11 +419,24 @@ class SchemaReader {
   size_t work_ = 0;
 };
 
+/// An example of the answer, or OpenAI's wrapper, is a valid schema too, but allows anything.
+void refuse_if_no_schema(const Json& schema) {
+  if (!schema.is_object()) return;
+  const auto is_there = [&](const std::string& keyword) { return schema.contains(keyword); };
+  if (std::ranges::any_of(concat(kept_keywords(), refused_keywords()), is_there)) return;
+  for (const auto& entry : schema.items()) {
+    if (!entry.key().starts_with('$') && !contains(Names{"title", "description"}, entry.key()))
+      fail("it has '{:.80}', but no keyword such as 'type', and so would allow anything",
+           entry.key());
+  }
+}
+
 }  // namespace
 
 Pattern add_schema(Grammar& grammar, const Json& schema) {
   if (schema.dump().size() > kMaxSchemaBytes)
     fail("it is longer than {} KiB", kMaxSchemaBytes >> 10);
+  refuse_if_no_schema(schema);
   return SchemaReader(grammar, schema).read();
 }
 
