@@ -30,6 +30,7 @@ tilewright_folder(graph tw_plan tw_target)
 tilewright_folder(ops tw_graph)
 tilewright_folder(import/onnx tw_ops)
 tilewright_folder(import/gguf tw_ops)
+tilewright_folder(import/families tw_gguf)
 tilewright_folder(program tw_plan tw_runtime)
 tilewright_folder(compile tw_graph tw_rules tw_codegen tw_program)
 # The JIT shares LLVM's start-up and its errors with the code generator.
@@ -41,7 +42,7 @@ tilewright_embed_export_runtime(tw_export)
 tilewright_folder(cache tw_program)
 tilewright_folder(engine tw_onnx tw_script tw_export tw_cache)
 tilewright_folder(llm/text tw_gguf ${LIBPCRE2} ${LIBUTF8PROC})
-tilewright_folder(llm tw_engine tw_text)
+tilewright_folder(llm tw_engine tw_families tw_text)
 # The sampler reads each logit of each token.
 set_source_files_properties(llm/text/chances.cpp llm/text/sampler.cpp llm/text/grammar/constraint.cpp
                             PROPERTIES COMPILE_OPTIONS -O2)

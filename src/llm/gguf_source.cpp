@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "cache/cache.h"
-#include "import/gguf/decoder.h"
+#include "import/families/decoder.h"
 #include "import/gguf/formats.h"
 #include "llm/speed.h"
 #include "llm/text/chat_template.h"
@@ -41,14 +41,15 @@ GgufSource::GgufSource(const std::string& path)
     : path_(path), file_(gguf::read_file(path)), absolute_path_(std::filesystem::absolute(path)) {}
 
 const gguf::File& GgufSource::file() const {
-  if (is_cut_short(file_.bytes())) fail("'{}' has been overwritten since it was opened", path_);
+  if (std::ranges::any_of(file_.parts(), is_cut_short))
+    fail("'{}' has been overwritten since it was opened", path_);
   return file_;
 }
 
-gguf::Settings GgufSource::settings(const Options& options) const {
+families::Settings GgufSource::settings(const Options& options) const {
   if (!options.shapes.empty() || !options.ops.empty())
     fail("a GGUF file takes no shapes and no custom operators");
-  return gguf::read_settings(file(), options.context);
+  return families::read_settings(file(), options.context);
 }
 
 std::shared_ptr<const Tokenizer> GgufSource::tokenizer(std::string_view chat_template) const {
@@ -71,9 +72,9 @@ Report GgufSource::check(const Options& options) const {
   bool has_tokenizer = false;
   report.attempt([&] { has_tokenizer = tokenizer(chat_template()) != nullptr; });
   report.attempt([&] {
-    const gguf::Settings found = settings(options);
+    const families::Settings found = settings(options);
     report.notes = {fmt::format("architecture: {}, {} layers of width {}", found.architecture,
-                                found.cache_heads.size(), found.width),
+                                found.layers, found.width),
                     "weights: " + describe_weights(file_),
                     fmt::format("context: {} tokens", found.context),
                     fmt::format("vocabulary: {} tokens{}", found.vocabulary,
@@ -84,20 +85,24 @@ Report GgufSource::check(const Options& options) const {
 }
 
 Graph GgufSource::graph(const Options& options) const {
-  return gguf::import_decoder(file(), settings(options));
+  return families::import_decoder(file(), settings(options));
 }
 
 std::optional<Digest> GgufSource::digest(const Options& options) const {
   // The context is no part of the graph, but it can choose between RoPE's factors.
-  return digest_of_parts(
-      {"gguf", cached_digest(path_, file().bytes()), settings(options).rotary.divisors});
+  Digest all = digest_of_parts({"gguf", settings(options).is_context_long ? "long" : "short"});
+  const std::vector<Bytes>& parts = file().parts();
+  for (size_t part = 0; part < parts.size(); ++part)
+    all = digest_of_parts(
+        {all, cached_digest(gguf::path_of_part(path_, part, parts.size()), parts[part])});
+  return all;
 }
 
 std::shared_ptr<const Model> GgufSource::load(const Options& options) const {
   require_cpu(options);
   std::shared_ptr<const Model> decoder =
       in_context(fmt::format("cannot run '{}'", path_), [&] { return Source::load(options); });
-  release_pages(file_.bytes());
+  for (const Bytes& part : file_.parts()) release_pages(part);
   return decoder;
 }
 

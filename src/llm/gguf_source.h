@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/engine.h"
-#include "import/gguf/settings.h"
+#include "import/families/settings.h"
 #include "llm/text/tokenizer.h"
 
 namespace tw::llm {
@@ -14,7 +14,7 @@ class GgufSource : public Source {
   const std::string& absolute_path() const { return absolute_path_; }
   /// Fails if the file has been cut short since it was opened.
   const gguf::File& file() const;
-  gguf::Settings settings(const Options& options) const;
+  families::Settings settings(const Options& options) const;
   /// Null if the file has none.
   std::shared_ptr<const Tokenizer> tokenizer(std::string_view chat_template) const;
   /// Empty if the file has none. Some have another for chats with tools.

@@ -36,7 +36,7 @@ LanguageModel::LanguageModel(const std::string& path, const Options& options,
     return source->tokenizer(usual_template_ + template_for_tools_);
   });
   compiled_ = compile(source, options);
-  const gguf::Settings model = source->settings(options);
+  const families::Settings model = source->settings(options);
   in_context(context, [&] {
     pooling_ = pooling_of(source->file().integer(model.architecture + ".pooling_type", 0));
     if (auto tokenizer = loading.get())
@@ -44,7 +44,9 @@ LanguageModel::LanguageModel(const std::string& path, const Options& options,
   });
   SchedulerOptions scheduling{.cache_bytes = settings.cache_bytes};
   // A larger model has larger pages, and should keep as many texts.
-  scheduling.kept_bytes = std::max(scheduling.kept_bytes, std::ssize(source->file().bytes().view));
+  int64_t size = 0;
+  for (const Bytes& part : source->file().parts()) size += std::ssize(part.view);
+  scheduling.kept_bytes = std::max(scheduling.kept_bytes, size);
   if (settings.draft)
     scheduling.guesser = load_draft(*settings.draft, options, settings.cache_bytes);
   scheduler_ = std::make_shared<Scheduler>(compiled_.model, model, std::move(scheduling));

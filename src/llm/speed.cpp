@@ -28,7 +28,8 @@ std::vector<KernelTime> add_up_layers(const std::vector<KernelTime>& calls) {
 }  // namespace
 
 std::vector<Benchmark> measure_speed(const std::shared_ptr<const Model>& decoder,
-                                     const gguf::Settings& settings, const BenchOptions& options) {
+                                     const families::Settings& settings,
+                                     const BenchOptions& options) {
   const auto time = [&](const char* workload, int64_t count, size_t at_once) {
     Tokens tokens;
     for (int64_t i = 0; i < std::min(count, settings.context); ++i)

@@ -128,27 +128,6 @@ RmsNormed rms_norm(GraphBuilder& graph, const Buffer& x, const Axes& axes, const
   return {elementwise(graph, {wide, factors, gains}, scaled), factors};
 }
 
-MatrixRule rms_norm(StageGroup& stages, const MatrixRule& x, const Expr& rows, const Buffer& gains,
-                    double epsilon) {
-  const Expr& length = gains->shape[0];
-  const Buffer squares = stages.reduce(
-      "squares", {rows}, Reducer::Sum, {length},
-      [&](const Exprs& at, const Exprs& step) { return x(at[0], step[0]) * x(at[0], step[0]); });
-  const Buffer factors = stages.compute(
-      "factors", {rows}, [&](const Exprs& at) { return rms_factor(squares[at], length, epsilon); });
-  return [=](const Expr& row, const Expr& column) {
-    return x(row, column) * factors[{row}] * gains[{column}];
-  };
-}
-
-RowRule rms_norm_rows(const Buffer& x, const Buffer& gains, double epsilon) {
-  return [=](StageGroup& stages, const Expr& row) -> Row {
-    const auto one_row = [=](const Expr&, const Expr& column) { return x[{row, column}]; };
-    const MatrixRule normal = rms_norm(stages, one_row, 1, gains, epsilon);
-    return [=](const Expr& column) { return normal(0, column); };
-  };
-}
-
 Buffer mean_variance_norm(GraphBuilder& graph, const Buffer& x, const Axes& axes, double epsilon) {
   const Buffer wide = in_accumulator_type(graph, x);
   const Buffer centred = elementwise(graph, Op::Sub, {wide, mean(graph, wide, axes, true)});

@@ -4,7 +4,6 @@
 // float16, and give the type of `x`. Channels lie along axis 1.
 
 #include "ops/reductions.h"
-#include "ops/stage_group.h"
 
 namespace tw {
 
@@ -45,11 +44,6 @@ struct RmsNormed {
 };
 RmsNormed rms_norm(GraphBuilder& graph, const Buffer& x, const Axes& axes, const Buffer& gains,
                    double epsilon);
-/// The same for `rows` rows of float32, each as long as `gains`, as stages of a larger kernel.
-MatrixRule rms_norm(StageGroup& stages, const MatrixRule& x, const Expr& rows, const Buffer& gains,
-                    double epsilon);
-/// The same for the rows of a matrix, each in the task that needs it.
-RowRule rms_norm_rows(const Buffer& x, const Buffer& gains, double epsilon);
 
 /// `(x - mean) / (deviation + epsilon)`.
 Buffer mean_variance_norm(GraphBuilder& graph, const Buffer& x, const Axes& axes, double epsilon);

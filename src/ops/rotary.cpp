@@ -73,36 +73,34 @@ Buffer rotate_heads_at(GraphBuilder& graph, const Buffer& x, const Buffer& cosin
   return rotate_heads(graph, x, own_cosines, rows(sines), pairs_neighbours);
 }
 
-Expr Turns::apply(const Row& head, const Expr& token, const Expr& side, const Expr& pair) const {
-  const auto [first, second] =
-      turn_pair(head(pairs_neighbours ? pair * 2 : pair),
-                head(pairs_neighbours ? pair * 2 + 1 : pair + cosines->shape[1]), cosines, sines,
-                {token, pair});
-  return select(eq(side, 0), first, second);
+Buffer rotate_heads(GraphBuilder& graph, const Buffer& x, const Turns& turns) {
+  const Buffer turned = rotate_heads(graph, unsqueeze(graph, x, {2}), turns.cosines, turns.sines,
+                                     turns.pairs_neighbours);
+  return reshape(graph, turned, x->shape);
 }
 
 Rotary::Rotary(GraphBuilder& graph, const RotaryOptions& options, int64_t head_size,
                const Buffer& divisors)
-    : magnitude_(options.is_used ? options.magnitude : 1),
-      pairs_neighbours_(options.pairs_neighbours) {
+    : magnitude_(options.magnitude), pairs_neighbours_(options.pairs_neighbours) {
   const int64_t pairs = head_size / 2;
-  if (options.is_used && options.is_yarn && options.stretch > 1)
-    magnitude_ = magnitude_ * (1.0 + 0.1 * log_of(options.stretch));
+  if (options.is_yarn && options.stretch > 1) {
+    const Expr gain = 0.1 * log_of(options.stretch);
+    magnitude_ = magnitude_ * (1.0 + gain) / (1.0 + gain * options.yarn_damping);
+  }
   frequencies_ = graph.compute({pairs}, [&](const Exprs& at) {
     const Expr pair = cast(kFloat64, at[0]);
     Expr frequency = make_op(Op::Exp, {-pair / static_cast<double>(pairs) * log_of(options.base)});
     if (divisors) frequency = frequency / cast(kFloat64, divisors[at]);
     const Expr share =
         options.is_yarn ? yarn_share(options, static_cast<double>(head_size), pair) : 1.0;
-    return cast(kFloat32,
-                options.is_used ? frequency * (1.0 - share + share / options.stretch) : 0.0);
+    return cast(kFloat32, frequency * (1.0 - share + share / options.stretch));
   });
 }
 
 Turns Rotary::turns(GraphBuilder& graph, const Buffer& positions) const {
   const auto table = [&](Op function) {
-    return graph.compute({positions->shape[0], frequencies_->shape[0]}, [&](const Exprs& at) {
-      const Expr angle = cast(kFloat32, positions[{at[0]}]) * frequencies_[{at[1]}];
+    return graph.compute({positions->shape[0], 1, frequencies_->shape[0]}, [&](const Exprs& at) {
+      const Expr angle = cast(kFloat32, positions[{at[0]}]) * frequencies_[{at[2]}];
       return make_op(function, {angle}) * magnitude_;
     });
   };

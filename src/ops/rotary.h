@@ -3,7 +3,7 @@
 // Rotary position embedding (RoPE): each pair of a head's features turns by an angle that grows
 // with the token's position.
 
-#include "ops/stage_group.h"
+#include "graph/builder.h"
 
 namespace tw {
 
@@ -18,19 +18,17 @@ Buffer rotate_heads(GraphBuilder& graph, const Buffer& x, const Buffer& cosines,
 Buffer rotate_heads_at(GraphBuilder& graph, const Buffer& x, const Buffer& cosines,
                        const Buffer& sines, const Buffer& positions, bool pairs_neighbours);
 
-/// The turn of each pair of features, for each token of one call. The tables are (tokens, pairs).
+/// The turn of each pair of features, for each token of one call. The tables are (tokens, 1,
+/// pairs).
 struct Turns {
   Buffer cosines;
   Buffer sines;
   bool pairs_neighbours = false;
-
-  /// The first (`side` 0) or second feature of a pair of `head`, once it is turned.
-  Expr apply(const Row& head, const Expr& token, const Expr& side, const Expr& pair) const;
 };
+/// `x` is (tokens, heads, features).
+Buffer rotate_heads(GraphBuilder& graph, const Buffer& x, const Turns& turns);
 
 struct RotaryOptions {
-  /// If not, every angle is zero.
-  bool is_used = true;
   bool pairs_neighbours = true;
   double base = 0;
   /// By how much the context is stretched, linearly or by YaRN.
@@ -38,6 +36,8 @@ struct RotaryOptions {
   bool is_yarn = false;
   double magnitude = 1;
   int64_t original_context = 0;
+  /// How much of the magnitude that YaRN adds is taken back.
+  double yarn_damping = 0;
 };
 
 /// Works out the angles from the positions, for a model that has no tables of them.

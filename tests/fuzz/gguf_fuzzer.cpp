@@ -1,4 +1,4 @@
-#include "import/gguf/decoder.h"
+#include "import/families/decoder.h"
 #include "llm/text/tokenizer.h"
 #include "refusals.h"
 
@@ -13,6 +13,6 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   tw::testing::accept_refusals(data, size, use_tokenizer);
   return tw::testing::accept_refusals(data, size, [](std::string_view bytes) {
     const tw::gguf::File file({bytes});
-    tw::gguf::import_decoder(file, tw::gguf::read_settings(file));
+    tw::families::import_decoder(file, tw::families::read_settings(file));
   });
 }

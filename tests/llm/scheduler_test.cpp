@@ -162,7 +162,7 @@ class Scheduling : public ::testing::Test {
  private:
   ScratchFolder folder_;
   std::shared_ptr<const Model> decoder_;
-  gguf::Settings settings_;
+  families::Settings settings_;
 };
 
 TEST_F(Scheduling, GivesTheSameLogitsForAnyMix) {

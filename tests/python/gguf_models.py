@@ -1,5 +1,6 @@
 """Small seeded GGUF models, and what they compute in NumPy."""
 
+import math
 from dataclasses import dataclass, field
 
 import gguf
@@ -14,10 +15,14 @@ QUANTIZED = {
     "Q4_1": {0: 1 / 4.6, 2: -7.5 / 4.6},
     "Q5_0": {0: 1 / 9},
     "Q5_1": {0: 1 / 9, 2: -15.5 / 9},
+    "Q2_K": {80: 1 / 11, 82: 1.5 / 11},
+    "Q3_K": {108: 1 / 43},
     "Q4_K": {0: 1 / 250, 2: 7.5 / 250},
     "Q5_K": {0: 1 / 500, 2: 15.5 / 500},
     "Q6_K": {208: 1 / 1400},
     "IQ4_NL": {0: 1 / 68},
+    "IQ4_XS": {0: 1 / 1250},
+    "MXFP4": {},
 }
 FORMATS = FLOATS + list(QUANTIZED)
 CHATML = (
@@ -38,6 +43,8 @@ def random_matrix(random, kind, rows, depth):
         spread = random.uniform(0.5, 1.5, (rows, depth // block, 1)) / depth**0.5
         for at, factor in QUANTIZED[kind].items():
             blocks[..., at : at + 2] = (spread * factor).astype(np.float16).view(np.uint8)
+        if kind == "MXFP4":
+            blocks[..., :1] = np.round(128 + np.log2(spread / 6))
         stored = blocks.reshape(rows, -1)
     return stored, gguf.dequantize(stored, Type[kind]).astype(np.float64)
 
@@ -86,12 +93,13 @@ class Model:
     head_size: int = 64
     hidden: int = 512
     tied: bool = False
+    experts: int = 0
 
     def __post_init__(self):
         self.random = np.random.default_rng(8)
         self.stored, self.weights = {}, {}
         self.size = len(self.vocabulary["tokens"])
-        self.is_lfm2 = self.architecture == "lfm2"
+        self.is_lfm2 = self.architecture.startswith("lfm2")
         self.add_matrix("token_embd", self.size, self.width)
         self.final_norm = "token_embd_norm" if self.is_lfm2 else "output_norm"
         self.add_vector(f"{self.final_norm}.weight", self.width, 1)
@@ -112,19 +120,40 @@ class Model:
     def add_vector(self, name, shape, mean):
         self.add_floats(name, self.random.normal(mean, 0.3, shape))
 
-    def add_matrix(self, name, rows, depth):
-        count = sum(weights.ndim == 2 for weights in self.weights.values())
+    def add_matrix(self, name, rows, depth, stack=()):
+        count = sum(weights.ndim >= 2 for weights in self.weights.values())
         kind = self.formats[count % len(self.formats)]
-        stored, self.weights[f"{name}.weight"] = random_matrix(self.random, kind, rows, depth)
-        self.stored[f"{name}.weight"] = (stored, Type[kind])
+        stored, weights = random_matrix(self.random, kind, math.prod(stack) * rows, depth)
+        self.weights[f"{name}.weight"] = weights.reshape(*stack, rows, depth)
+        self.stored[f"{name}.weight"] = (stored.reshape(*stack, rows, -1), Type[kind])
+
+    def fuse(self, name, parts):
+        stored = [self.stored.pop(f"{part}.weight") for part in parts]
+        self.stored[f"{name}.weight"] = (np.concatenate([rows for rows, _ in stored]), stored[0][1])
+
+    def add_feed_forward(self, prefix, suffix="", stack=()):
+        self.add_matrix(f"{prefix}ffn_gate{suffix}", self.hidden, self.width, stack)
+        self.add_matrix(f"{prefix}ffn_up{suffix}", self.hidden, self.width, stack)
+        self.add_matrix(f"{prefix}ffn_down{suffix}", self.width, self.hidden, stack)
+
+    def add_experts(self, prefix):
+        router = self.random.normal(0, self.width**-0.5, (self.experts, self.width))
+        self.add_floats(prefix + "ffn_gate_inp.weight", router)
+        self.add_feed_forward(prefix, "_exps", (self.experts,))
+        if self.is_lfm2:
+            self.add_vector(prefix + "exp_probs_b.bias", self.experts, 0)
+        if "expert_shared_feed_forward_length" in self.keys:
+            self.add_feed_forward(prefix, "_shexp")
 
     def add_layer(self, prefix, convolves):
         width, size = self.width, self.head_size
-        for name in ("attn_norm", "ffn_norm"):
+        after = ["post_attention_norm", "post_ffw_norm"] if self.architecture == "gemma3" else []
+        for name in ("attn_norm", "ffn_norm", *after):
             self.add_vector(f"{prefix}{name}.weight", width, 1)
-        self.add_matrix(prefix + "ffn_gate", self.hidden, width)
-        self.add_matrix(prefix + "ffn_up", self.hidden, width)
-        self.add_matrix(prefix + "ffn_down", width, self.hidden)
+        if self.experts:
+            self.add_experts(prefix)
+        else:
+            self.add_feed_forward(prefix)
         if convolves:
             self.add_matrix(prefix + "shortconv.in_proj", 3 * width, width)
             self.add_matrix(prefix + "shortconv.out_proj", width, width)
@@ -134,9 +163,12 @@ class Model:
             self.add_matrix(f"{prefix}attn_{name}", heads * size, width)
             if self.architecture == "qwen2":
                 self.add_vector(f"{prefix}attn_{name}.bias", heads * size, 0)
-            if self.architecture in ("qwen3", "lfm2") and name != "v":
+            if self.architecture.startswith(("qwen3", "lfm2", "gemma3")) and name != "v":
                 self.add_vector(f"{prefix}attn_{name}_norm.weight", size, 1)
         self.add_matrix(prefix + "attn_output", width, self.heads * size)
+        if self.architecture == "phi3":
+            self.fuse(prefix + "attn_qkv", [f"{prefix}attn_{name}" for name in "qkv"])
+            self.fuse(prefix + "ffn_up", [prefix + "ffn_gate", prefix + "ffn_up"])
 
     def settings(self):
         shared = [0 if self.convolves(i) else self.cache_heads for i in range(self.layers)]
@@ -152,11 +184,12 @@ class Model:
             "attention.layer_norm_rms_epsilon": 1e-5,
             "rope.freq_base": 1000.0,
             **({"shortconv.l_cache": 3} if self.is_lfm2 else {}),
+            **({"expert_count": self.experts, "expert_used_count": 3} if self.experts else {}),
             **self.keys,
         }
 
-    def write(self, path):
-        writer = gguf.GGUFWriter(path, self.architecture)
+    def write(self, path, **options):
+        writer = gguf.GGUFWriter(path, self.architecture, **options)
         values = {f"{self.architecture}.{key}": value for key, value in self.settings().items()}
         values |= {f"tokenizer.ggml.{key}": value for key, value in self.vocabulary.items()}
         values |= {"tokenizer.chat_template": self.template, **self.metadata}
@@ -181,12 +214,23 @@ class Model:
     def linear(self, x, name):
         return x @ self.weights[f"{name}.weight"].T + self.weights.get(f"{name}.bias", 0)
 
-    def turn(self, x):
+    def window(self, layer):
+        period = self.keys.get("attention.sliding_window_pattern", math.inf)
+        return self.keys.get("attention.sliding_window") if (layer + 1) % period else None
+
+    def turn(self, x, layer):
         """RoPE on (tokens, heads, features), as a product of complex numbers."""
-        keys, half = self.settings(), self.head_size // 2
-        if not keys.get("rope.scaling.finetuned", True):
+        keys = self.settings()
+        if not keys.get("rope.scaling.finetuned", True) or (self.architecture, layer) == (
+            "smollm3",
+            3,
+        ):
             return x
+        half = keys.get("rope.dimension_count", self.head_size) // 2
+        x, rest = np.split(x, [2 * half], -1)
         base, stretch = keys["rope.freq_base"], keys.get("rope.scaling.factor", 1)
+        if self.architecture == "gemma3" and self.window(layer):
+            base, stretch = 10000, 1
         divisors = self.weights.get("rope_freqs.weight", self.extra.get("rope_factors_long.weight"))
         speeds = base ** (-np.arange(half) / half) / (1 if divisors is None else divisors)
         share, magnitude = 1, keys.get("rope.scaling.attn_factor", 1)
@@ -195,21 +239,28 @@ class Model:
             low, high = half * np.log([turns / 32, turns]) / np.log(base)
             share = np.interp(np.arange(half), [max(np.floor(low), 0), np.ceil(high)], [0, 1])
             magnitude *= 1 + 0.1 * np.log(stretch)
+            magnitude /= 1 + 0.1 * np.log(stretch) * keys.get("rope.scaling.yarn_log_multiplier", 0)
         angles = np.arange(len(x))[:, None, None] * speeds * (1 - share + share / stretch)
-        neighbours = self.architecture in ("llama", "granite")
+        neighbours = self.architecture.startswith(("llama", "granite", "mistral3", "smollm3"))
         z = x[..., ::2] + 1j * x[..., 1::2] if neighbours else x[..., :half] + 1j * x[..., half:]
         z = z * magnitude * np.exp(1j * angles)
-        return np.concatenate([z.real, z.imag], -1)
+        return np.concatenate([z.real, z.imag, rest], -1)
 
-    def attend(self, x, prefix):
+    def attend(self, x, prefix, layer):
         def heads(name):
             y = self.linear(x, f"{prefix}attn_{name}").reshape(len(x), -1, self.head_size)
             if f"{prefix}attn_{name}_norm.weight" in self.weights:
                 y = self.norm(y, f"{prefix}attn_{name}_norm")
             return np.repeat(y, self.heads // y.shape[1], 1)
 
-        scores = np.einsum("qhd,khd->hqk", self.turn(heads("q")), self.turn(heads("k")))
+        scores = np.einsum(
+            "qhd,khd->hqk", self.turn(heads("q"), layer), self.turn(heads("k"), layer)
+        )
+        if growth := self.keys.get("attention.temperature_scale"):
+            contexts = np.arange(len(x)) // self.keys["rope.scaling.original_context_length"] + 1
+            scores *= 1 + growth * np.log(contexts)[:, None]
         scores = np.tril(np.exp(scores * self.keys.get("attention.scale", self.head_size**-0.5)))
+        scores = np.triu(scores, 1 - (self.window(layer) or len(x)))
         mixed = np.einsum("hqk,khd->qhd", scores / scores.sum(-1, keepdims=True), heads("v"))
         return self.linear(mixed.reshape(len(x), -1), prefix + "attn_output")
 
@@ -220,22 +271,45 @@ class Model:
         mixed = sum(padded[tap : tap + len(x)] * taps[:, tap] for tap in range(3))
         return self.linear(after * mixed, prefix + "shortconv.out_proj")
 
+    def gated(self, x, prefix, suffix="", expert=...):
+        names = (f"{prefix}ffn_{name}{suffix}.weight" for name in ("gate", "up", "down"))
+        gate, up, down = (self.weights[name][expert].T for name in names)
+        y = x @ gate
+        sharpness = 2 * (2 / np.pi) ** 0.5 * (1 + 0.044715 * y * y)
+        y /= 1 + np.exp(-y * (sharpness if self.architecture == "gemma3" else 1))
+        return (y * (x @ up)) @ down
+
+    def mix_experts(self, x, prefix):
+        scores = np.exp(self.linear(x, prefix + "ffn_gate_inp"))
+        scores /= 1 + scores if self.is_lfm2 else scores.sum(-1, keepdims=True)
+        ranked = scores + self.weights.get(prefix + "exp_probs_b.bias", 0)
+        shares = scores * (ranked >= np.sort(ranked)[:, [-self.settings()["expert_used_count"]]])
+        shares /= shares.sum(-1, keepdims=True)
+        y = sum(shares[:, [e]] * self.gated(x, prefix, "_exps", e) for e in range(self.experts))
+        is_shared = "expert_shared_feed_forward_length" in self.keys
+        return y + self.gated(x, prefix, "_shexp") if is_shared else y
+
     def states(self, tokens):
-        x = self.weights["token_embd.weight"][tokens] * self.keys.get("embedding_scale", 1)
-        scale = self.keys.get("residual_scale", 1)
+        def add(y, name):
+            y = self.norm(y, prefix + name) if self.architecture == "gemma3" else y
+            return x + self.keys.get("residual_scale", 1) * y
+
+        scale = self.width**0.5 if self.architecture == "gemma3" else 1
+        x = self.weights["token_embd.weight"][tokens] * self.keys.get("embedding_scale", scale)
         for layer in range(self.layers):
             prefix = f"blk.{layer}."
-            mix = self.convolve if self.convolves(layer) else self.attend
-            x = x + scale * mix(self.norm(x, prefix + "attn_norm"), prefix)
+            y = self.norm(x, prefix + "attn_norm")
+            y = self.convolve(y, prefix) if self.convolves(layer) else self.attend(y, prefix, layer)
+            x = add(y, "post_attention_norm")
             y = self.norm(x, prefix + "ffn_norm")
-            gate = self.linear(y, prefix + "ffn_gate")
-            y = gate / (1 + np.exp(-gate)) * self.linear(y, prefix + "ffn_up")
-            x = x + scale * self.linear(y, prefix + "ffn_down")
+            x = add((self.mix_experts if self.experts else self.gated)(y, prefix), "post_ffw_norm")
         return self.norm(x, self.final_norm)
 
     def logits(self, tokens):
         head = "token_embd" if self.tied else "output"
-        return self.linear(self.states(tokens), head) / self.keys.get("logit_scale", 1)
+        logits = self.linear(self.states(tokens), head) / self.keys.get("logit_scale", 1)
+        cap = self.keys.get("final_logit_softcapping")
+        return cap * np.tanh(logits / cap) if cap else logits
 
     def text(self, count):
         return np.random.default_rng(count).integers(0, self.size, count).tolist()
@@ -300,4 +374,52 @@ FAMILIES = {
         "cache_heads": 4,
     },
     "lfm2": {"layers": 3, "tied": True},
+    "mistral3": {
+        "keys": YARN
+        | {
+            "rope.scaling.original_context_length": 32,
+            "rope.scaling.yarn_log_multiplier": 0.5,
+            "attention.temperature_scale": 0.3,
+        }
+    },
+    "phi3": {
+        "keys": {
+            "rope.dimension_count": 48,
+            "rope.scaling.original_context_length": 128,
+            "attention.sliding_window": 70,
+        },
+        "extra": {
+            "rope_factors_long.weight": DIVISORS[:24],
+            "rope_factors_short.weight": np.ones(24),
+        },
+    },
+    "smollm3": {"layers": 4, "hidden": 64},
+    "gemma3": {
+        "keys": {
+            "attention.sliding_window": 21,
+            "attention.sliding_window_pattern": 2,
+            "rope.scaling.factor": 8.0,
+            "final_logit_softcapping": 3.0,
+        },
+        "cache_heads": 1,
+        "tied": True,
+    },
+    "qwen3moe": {
+        "experts": 6,
+        "hidden": 96,
+        "layers": 1,
+        "keys": {"expert_feed_forward_length": 96},
+    },
+    "granitemoe": {
+        "experts": 5,
+        "hidden": 64,
+        "layers": 1,
+        "keys": GRANITE | {"expert_shared_feed_forward_length": 64},
+    },
+    "lfm2moe": {
+        "experts": 8,
+        "hidden": 32,
+        "tied": True,
+        "keys": {"expert_feed_forward_length": 32, "expert_gating_func": 2},
+    },
 }

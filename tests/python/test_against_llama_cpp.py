@@ -53,7 +53,21 @@ def test_each_format(kind, tmp_path):
 MERGES = ["Ġ Ġ", "t h", "th e", "Ġ the", "1 2", "12 3", "123 4", "' s", "' S", "Ċ Ċ", ". Ċ", "( t"]
 
 
-@pytest.mark.parametrize("pre", ["smollm", "llama-bpe", "qwen2", "gpt-2", "dbrx", "default", None])
+@pytest.mark.parametrize(
+    "pre",
+    [
+        "smollm",
+        "llama-bpe",
+        "qwen2",
+        "qwen35",
+        "tekken",
+        "gpt-4o",
+        "gpt-2",
+        "dbrx",
+        "default",
+        None,
+    ],
+)
 def test_tokens(pre, tmp_path):
     vocabulary = byte_vocabulary(MERGES) | {"pre": pre} if pre else sentencepiece_vocabulary()
     path = Model(layers=0, vocabulary=vocabulary).write(tmp_path / "model.gguf")

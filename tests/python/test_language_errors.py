@@ -45,14 +45,13 @@ def test_a_bad_header(content, message, tmp_path):
 
 
 def test_all_that_is_unsupported_is_listed_at_once(tmp_path, tilewright):
-    model = Model("mamba", layers=1, keys={"expert_count": 8})
-    model.stored["output.weight"] = (np.zeros((model.size, 84), np.uint8), Type.Q2_K)
+    model = Model("mamba", layers=1)
+    model.stored["output.weight"] = (np.zeros((model.size, 74), np.uint8), Type.IQ2_XS)
     model.write(tmp_path / "m.gguf")
     for command in ("check m.gguf", "generate m.gguf hello"):
         message = tilewright(command, status=1)
         assert "the architecture 'mamba' is not supported (these are: llama, qwen2" in message
-        assert "the tensor type Q2_K, as of 'output.weight', is not supported" in message
-        assert "experts" in message
+        assert "the tensor type IQ2_XS, as of 'output.weight', is not supported" in message
 
 
 @pytest.mark.parametrize(
@@ -68,6 +67,7 @@ def test_all_that_is_unsupported_is_listed_at_once(tmp_path, tilewright):
         ({"keys": {"rope.freq_base": "high"}}, "'llama.rope.freq_base' must hold numbers"),
         ({"keys": {"rope.scaling.type": "odd"}}, "RoPE scaling 'odd' is not supported"),
         ({"keys": {"final_logit_softcapping": 30.0}}, "not supported: llama.final_logit_soft"),
+        ({"experts": 2}, "a token cannot go to 3 of 2 experts"),
         ({"metadata": {"prism.hadamard.size": 32}}, "not supported: prism.hadamard.size"),
         ({"extra": {"blk.0.attn_sinks.weight": [1]}}, "'blk.0.attn_sinks.weight' has no place"),
         ({"vocabulary": byte_vocabulary() | {"pre": "odd"}}, "pre-tokeniser 'odd' is not"),

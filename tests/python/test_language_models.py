@@ -20,7 +20,7 @@ def one_by_one(lm, tokens):
 
 def round_to_bytes(x):
     runs = x.reshape(-1, 32)
-    scales = np.abs(runs).max(1, keepdims=True) / 127
+    scales = np.abs(runs).max(1, keepdims=True, initial=1e-30) / 127
     return (np.round(runs / scales) * scales).reshape(-1)
 
 
@@ -67,6 +67,32 @@ def test_mixed_formats_give_the_same_bits_however_they_run(load_model):
     for lm in others:
         assert np.array_equal(lm.session().feed(tokens), logits[-1])
         assert np.array_equal(one_by_one(lm, tokens), logits)
+
+
+def test_quantized_experts_give_the_same_bits_however_they_run(load_model):
+    model = Model(
+        formats=("Q8_0", "Q4_K", "MXFP4", "Q3_K", "Q2_K"), layers=1, hidden=256, experts=7
+    )
+    tokens = model.text(120)
+    logits = one_by_one(load_model(model, threads=1), tokens)
+    # Rounding sends a token to another expert now and then.
+    assert np.median(list(map(relative_error, logits, model.logits(tokens)))) < QUANTIZED_ERROR
+    session = load_model(model, threads=3).session()
+    for end in (3, 8, 120):
+        assert np.array_equal(session.feed(tokens[len(session.tokens) : end]), logits[end - 1])
+
+
+def test_a_split_file_is_read_from_all_its_parts(tmp_path, load_model):
+    model = Model(layers=1)
+    model.write(tmp_path / "m.gguf", split_max_tensors=5)
+    first, second, third = sorted(tmp_path.glob("m-*.gguf"))
+    expected = load_model(model).session().feed([1, 2])
+    assert np.array_equal(tw.LanguageModel(first).session().feed([1, 2]), expected)
+    with pytest.raises(tw.Error, match="Open the first"):
+        tw.LanguageModel(second)
+    third.rename(second)
+    with pytest.raises(tw.Error, match=r"00002-of-00003\.gguf': it is not part 2"):
+        tw.LanguageModel(first)
 
 
 @pytest.fixture(scope="module")

@@ -144,7 +144,7 @@ def test_the_commands(tmp_path, tilewright, program):
     assert "architecture: llama, 1 layers of width 32" in tilewright("check m.gguf")
     assert "blk.0.ffn_down" in tilewright("show m.gguf")
     report = tilewright("bench m.gguf --seconds 0 --profile")
-    assert all(part in report for part in ("prompt of 512", "generation of 128", "ffn_gate_up"))
+    assert all(part in report for part in ("prompt of 512", "generation of 128", "ffn_gate_ffn_up"))
     assert "is a language model" in tilewright("run m.gguf", status=1)
 
 

@@ -144,8 +144,8 @@ auto decode(std::string_view key, const Value& value, std::string_view kind, con
 
 }  // namespace
 
-File::File(Bytes bytes) : bytes_(std::move(bytes)) {
-  Cursor cursor(bytes_.view);
+File::File(const Bytes& bytes) : parts_{bytes} {
+  Cursor cursor(bytes.view);
   read_version(cursor);
   const auto tensor_count = cursor.number<uint64_t>();
   for (auto left = cursor.number<uint64_t>(); left > 0; --left) {
@@ -168,9 +168,20 @@ File::File(Bytes bytes) : bytes_(std::move(bytes)) {
   }
   const auto alignment = static_cast<uint64_t>(integer("general.alignment", 32));
   if (!std::has_single_bit(alignment)) fail("the alignment {} is not a power of two", alignment);
-  const uint64_t gap = -(bytes_.view.size() - cursor.rest().size()) % alignment;
+  const uint64_t gap = -(bytes.view.size() - cursor.rest().size()) % alignment;
   const std::string_view data = cursor.rest().substr(std::min<uint64_t>(gap, cursor.rest().size()));
-  for (auto& [name, tensor] : tensors_) tensor.data = locate(name, tensor, offsets[name], data);
+  for (auto& [name, tensor] : tensors_)
+    tensor.data = {locate(name, tensor, offsets[name], data), bytes.owner};
+}
+
+void File::add_part(const File& part) {
+  if (part.integer("split.no") != std::ssize(parts_) ||
+      part.integer("split.tensors.count") != integer("split.tensors.count"))
+    fail("it is not part {} of this model", parts_.size() + 1);
+  for (const auto& [name, tensor] : part.tensors_) {
+    if (!tensors_.emplace(name, tensor).second) fail("the tensor '{}' occurs twice", name);
+  }
+  parts_.push_back(part.parts_[0]);
 }
 
 const File::Value& File::find(std::string_view key) const {
@@ -212,13 +223,32 @@ std::vector<std::string_view> File::texts(std::string_view key) const {
   });
 }
 
+std::string path_of_part(const std::string& first, size_t part, size_t parts) {
+  if (part == 0) return first;
+  const auto ending = [&](size_t index) {
+    return fmt::format("-{:05}-of-{:05}.gguf", index + 1, parts);
+  };
+  if (!first.ends_with(ending(0)))
+    fail("'{}' is one of {} parts, and its name must end in '{}' to find the others", first, parts,
+         ending(0));
+  return first.substr(0, first.size() - ending(0).size()) + ending(part);
+}
+
 File read_file(const std::string& path) {
-  Bytes bytes = map_file(path);
-  try {
-    return File(std::move(bytes));
-  } catch (const Error& error) {
-    fail("cannot read '{}': {}", path, error.what());
+  const auto reading = [](const std::string& own) { return fmt::format("cannot read '{}'", own); };
+  const Bytes first = map_file(path);
+  File file = in_context(reading(path), [&] { return File(first); });
+  const int64_t parts = in_context(reading(path), [&] {
+    if (file.integer("split.no", 0) != 0)
+      fail("it is a later part of a split model. Open the first");
+    return file.integer("split.count", 1);
+  });
+  for (int64_t part = 1; part < parts; ++part) {
+    const std::string own = path_of_part(path, part, parts);
+    const Bytes bytes = map_file(own);
+    in_context(reading(own), [&] { file.add_part(File(bytes)); });
   }
+  return file;
 }
 
 }  // namespace tw::gguf

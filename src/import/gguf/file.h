@@ -16,15 +16,19 @@ struct TensorInfo {
   /// GGML's number for the element type.
   std::uint32_t type = 0;
   /// Empty if the type is not one of ours.
-  std::string_view data;
+  Bytes data;
 };
 
 class File {
  public:
   /// Reads the header, and checks that each tensor lies within the bytes.
-  explicit File(Bytes bytes);
+  explicit File(const Bytes& bytes);
 
-  const Bytes& bytes() const { return bytes_; }
+  /// Takes over the tensors of the next part of a split model.
+  void add_part(const File& part);
+
+  /// Of each part.
+  const std::vector<Bytes>& parts() const { return parts_; }
   const std::map<std::string_view, TensorInfo>& tensors() const { return tensors_; }
 
   std::vector<std::string> keys() const;
@@ -48,12 +52,15 @@ class File {
 
   const Value& find(std::string_view key) const;
 
-  Bytes bytes_;
+  std::vector<Bytes> parts_;
   std::map<std::string_view, Value> values_;
   std::map<std::string_view, TensorInfo> tensors_;
 };
 
-/// Maps and reads it. An error names the path.
+/// That of a split model's part, from that of its first: "name-00001-of-00003.gguf".
+std::string path_of_part(const std::string& first, size_t part, size_t parts);
+
+/// Maps and reads it, with any further parts. An error names the path.
 File read_file(const std::string& path);
 
 }  // namespace tw::gguf

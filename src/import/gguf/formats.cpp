@@ -1,7 +1,5 @@
 #include "import/gguf/formats.h"
 
-#include "ops/quantized/packed_matrix.h"
-
 namespace tw::gguf {
 namespace {
 
@@ -19,10 +17,7 @@ const std::map<std::uint32_t, std::string_view>& type_names() {
 
 }  // namespace
 
-const WeightFormat* find_format(std::uint32_t type) {
-  const WeightFormat* format = find_weight_format(type_name(type));
-  return format != nullptr && PackedMatrix::can_hold(*format) ? format : nullptr;
-}
+const WeightFormat* find_format(std::uint32_t type) { return find_weight_format(type_name(type)); }
 
 std::string type_name(std::uint32_t type) {
   const auto found = type_names().find(type);

@@ -29,7 +29,7 @@ void Generation::Writing::take(const RowResult& result) {
   }
 }
 
-Generation::Generation(std::shared_ptr<Scheduler> scheduler, const Lexicon& lexicon,
+Generation::Generation(const std::shared_ptr<Scheduler>& scheduler, const Lexicon& lexicon,
                        const Tokens& prompt, const GenerationOptions& options,
                        const ReplyForm& form)
     : ticket_(scheduler, std::make_shared<Writing>(*scheduler, lexicon, prompt, options, form)),

@@ -8,8 +8,8 @@ namespace tw::llm {
 /// Text that is being generated. It serves one thread at a time, and stops when it is dropped.
 class Generation {
  public:
-  Generation(std::shared_ptr<Scheduler> scheduler, const Lexicon& lexicon, const Tokens& prompt,
-             const GenerationOptions& options, const ReplyForm& form);
+  Generation(const std::shared_ptr<Scheduler>& scheduler, const Lexicon& lexicon,
+             const Tokens& prompt, const GenerationOptions& options, const ReplyForm& form);
 
   /// What has been written since the last call. It waits for some, unless the deadline comes first.
   Reply next(Deadline deadline = Deadline::max());

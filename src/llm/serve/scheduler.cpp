@@ -34,12 +34,12 @@ PageLimits limits_of(const SchedulerOptions& options, int64_t context, int64_t p
 
 }  // namespace
 
-Scheduler::Scheduler(std::shared_ptr<const Model> decoder, gguf::Settings settings,
+Scheduler::Scheduler(std::shared_ptr<const Model> decoder, families::Settings settings,
                      SchedulerOptions options)
     : decoder_(std::move(decoder)),
       settings_(std::move(settings)),
       options_(std::move(options)),
-      state_(slice(decoder_->inputs(), gguf::FirstState)),
+      state_(slice(decoder_->inputs(), families::FirstState)),
       limits_(limits_of(options_, settings_.context, state_.page_bytes())),
       tree_(state_, limits_),
       context_(std::min(settings_.context, limits_.most * kCachePage)) {}

@@ -49,11 +49,11 @@ struct SchedulerCounts {
 /// Any number of threads may use it at once.
 class Scheduler {
  public:
-  /// `decoder` is what `gguf::import_decoder` gives, compiled.
-  Scheduler(std::shared_ptr<const Model> decoder, gguf::Settings settings,
+  /// `decoder` is what `families::import_decoder` gives, compiled.
+  Scheduler(std::shared_ptr<const Model> decoder, families::Settings settings,
             SchedulerOptions options);
 
-  const gguf::Settings& settings() const { return settings_; }
+  const families::Settings& settings() const { return settings_; }
   /// The model's, or less if its pages would pass the bound.
   int64_t context() const { return context_; }
   /// Fails unless these tokens can follow `earlier` ones.
@@ -95,7 +95,7 @@ class Scheduler {
   void drop_ended_jobs();
 
   std::shared_ptr<const Model> decoder_;
-  gguf::Settings settings_;
+  families::Settings settings_;
   SchedulerOptions options_;
   PagedState state_;
   PageLimits limits_;
@@ -122,6 +122,7 @@ class Ticket {
   }
   Ticket(Ticket&&) noexcept = default;
   Ticket& operator=(Ticket&&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): only a broken tree of pages throws.
   ~Ticket() {
     if (job_) scheduler_->cancel(*job_);
   }

@@ -77,7 +77,7 @@ Pattern add_thoughts(Grammar& grammar, const ReplyShape& shape) {
 }
 
 Json callable_tools(const Chat& chat) {
-  const Json all = schemas_of(chat.tools);
+  Json all = schemas_of(chat.tools);
   const std::string& choice = chat.tool_choice;
   if (choice == "none") return Json::object();
   if (choice == "auto" || (choice == "required" && !all.empty())) return all;

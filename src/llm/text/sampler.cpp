@@ -26,9 +26,9 @@ void check_sampling(const Sampling& settings, int64_t vocabulary) {
   require_range("repetition_penalty", settings.repetition_penalty, 1 / most, most);
   require_range("presence_penalty", settings.presence_penalty, -most, most);
   require_range("frequency_penalty", settings.frequency_penalty, -most, most);
-  for (const auto& [token, bias] : settings.logit_bias) {
-    in_context("logit_bias", [&, token = token] { check_tokens({token}, vocabulary); });
-    require_range("each logit_bias", bias, -HUGE_VAL, most);
+  for (const auto& entry : settings.logit_bias) {
+    in_context("logit_bias", [&] { check_tokens({entry.first}, vocabulary); });
+    require_range("each logit_bias", entry.second, -HUGE_VAL, most);
   }
 }
 

@@ -111,6 +111,7 @@ Tokenizer::Tokenizer(const gguf::File& file, std::string_view chat_template) {
   };
   adds_bos_ = bos_ && flag("add_bos_token", !splitter_ || splitter_->is_like_llama3());
   adds_eos_ = eos_ && flag("add_eos_token", false);
+  strips_after_specials_ = !splitter_ && file.text("general.architecture", "") == "phi3";
   adds_space_ = !splitter_ && flag("add_space_prefix", true);
 }
 
@@ -279,6 +280,9 @@ Tokens Tokenizer::encode_passages(const std::vector<Passage>& passages, bool is_
       encode_up_to(at);
       tokens.push_back(token);
       start = at + name(token).size();
+      if (strips_after_specials_ && token != bos_ && token != unknown_ &&
+          name(token) != "<|endoftext|>")
+        start = std::min(text.find_first_not_of(" \t\n\v\f\r", start), text.size());
       break;
     }
   }

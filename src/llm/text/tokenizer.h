@@ -98,6 +98,8 @@ class Tokenizer {
   bool adds_bos_ = false;
   bool adds_eos_ = false;
   bool adds_space_ = false;
+  /// Phi-3's markup swallows the white space after it, though its files do not say so.
+  bool strips_after_specials_ = false;
 };
 
 /// Fails unless each is from 0 up to `vocabulary`.

@@ -22,13 +22,24 @@ std::vector<SplitterFamily> splitter_families() {
   const std::string symbols = fmt::format(R"( ?[^{}\p{{L}}\p{{N}}]+)", space);
   const std::string spaces = fmt::format("[{0}]+(?![^{0}])|[{0}]+", space);
   const std::string gpt2 = R"('(?:s|t|re|ve|m|ll|d)| ?\p{L}+| ?\p{N}+|)" + symbols + "|" + spaces;
-  const auto gpt4 = [&](const std::string& digits) {
-    return R"('(?:[sStTmMdD]|[rRvV][eE]|[lL][lL])|[^\r\n\p{L}\p{N}]?\p{L}+|)" +
-           fmt::format(R"({}|{}[\r\n]*|[{}]*[\r\n]+|{})", digits, symbols, space, spaces);
+  const std::string suffix = "'(?:[sStTmMdD]|[rRvV][eE]|[lL][lL])";
+  const auto gpt4 = [&](const std::string& digits, const std::string& letters = R"(\p{L})") {
+    return fmt::format(
+        R"({0}|[^\r\n\p{{L}}\p{{N}}]?[{1}]+|{2}| ?[^{3}{1}\p{{N}}]+[\r\n]*|[{3}]*[\r\n]+|{4})",
+        suffix, letters, digits, space, spaces);
+  };
+  // A capital after a small letter starts a new word.
+  const auto by_case = [&](const std::string& digits, const std::string& ending) {
+    return fmt::format(R"({0}{1}*{2}+{3}|{0}{1}+{2}*{3}|{4}|{5}[\r\n/]*|[{6}]*[\r\n]+|{7})",
+                       R"([^\r\n\p{L}\p{N}]?)", R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])",
+                       R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])", ending, digits, symbols, space, spaces);
   };
   return {{{"gpt-2", "mpt", "olmo", "phi-2"}, {gpt2}},
           {{"smollm", "starcoder", "refact", "command-r"}, {R"(\p{N})", gpt2}},
           {{"qwen2", "deepseek-r1-qwen", "stablelm2"}, {gpt4(R"(\p{N})")}},
+          {{"qwen35"}, {gpt4(R"(\p{N})", R"(\p{L}\p{M})")}},
+          {{"tekken", "pixtral"}, {by_case(R"(\p{N})", "")}, true},
+          {{"gpt-4o"}, {by_case(R"(\p{N}{1,3})", "(?:" + suffix + ")?")}},
           {{"dbrx", "smaug-bpe"}, {gpt4(R"(\p{N}{1,3})")}},
           {{"llama-bpe", "llama3", "llama-v3", "falcon3", "lfm2"}, {gpt4(R"(\p{N}{1,3})")}, true},
           {{"default"}, {R"([\p{P}$+<=>^~|]+)", gpt2, R"(\p{N}+)", "[0-9]{3}"}}};

@@ -1,8 +1,9 @@
 #include "ops/attention/paged_attention.h"
 
+#include <cfloat>
+
 #include "ir/formulas.h"
 #include "ops/attention/masks.h"
-#include "ops/normalization.h"
 
 namespace tw {
 namespace {
@@ -75,82 +76,51 @@ KeyValueCache::KeyValueCache(GraphBuilder& graph, const std::string& name, int64
       keys_(graph.input(name + ".keys", kFloat16, {pages, heads, head_size, kCachePage})),
       values_(graph.input(name + ".values", kFloat16, {pages, heads, kCachePage, head_size})) {}
 
-// A turned head has the first of all pairs in its first half, whichever features they were.
-Buffer KeyValueCache::append(GraphBuilder& graph, const NewTokens& tokens,
-                             const HeadOptions& options) const {
-  const Expr& heads = keys_->shape[1];
-  const Expr& size = keys_->shape[2];
-  const Expr pairs = size / 2;
-  const Expr sharers = options.query_heads / heads;
-  Buffer queries = graph.declare(kFloat32, {heads, table_.rows(), sharers, size});
+void KeyValueCache::append(GraphBuilder& graph, const Buffer& keys, const Buffer& values) const {
   add_tasks(graph, {table_.rows()}, [&](StageGroup& stages, const Exprs& task) {
     const Expr& row = task[0];
-    const auto heads_of = [&](const MatrixRule& all, const Expr& count, const Buffer& gains) {
-      const MatrixRule split = [=](const Expr& head, const Expr& feature) {
-        return all(row, head * size + feature);
-      };
-      return gains ? rms_norm(stages, split, count, gains, options.epsilon) : split;
-    };
-    const MatrixRule query = heads_of(tokens.queries, options.query_heads, options.query_gains);
-    const MatrixRule key = heads_of(tokens.keys, heads, options.key_gains);
-    const MatrixRule value = heads_of(tokens.values, heads, {});
-    const auto turned = [&](const MatrixRule& x, const Expr& head, const Expr& side,
-                            const Expr& pair) {
-      return tokens.turns.apply([&](const Expr& feature) { return x(head, feature); }, row, side,
-                                pair);
-    };
+    const Exprs extents = slice(keys->shape, 1);
+    const Expr page =
+        stages.name_index(table_.page(row, table_.position(row) / kCachePage), keys_->shape[0]);
+    const Expr slot = stages.name_index(table_.position(row) % kCachePage, kCachePage);
     stages.store(
-        {heads, sharers, 2, pairs},
-        [&](const Exprs& at) { return queries[{at[0], row, at[1], at[2] * pairs + at[3]}]; },
-        [&](const Exprs& at) {
-          return turned(query, at[0] * sharers + at[1], at[2], at[3]) * options.scale;
-        });
-    store(
-        stages, row, {2, pairs}, [&](const Exprs& at) { return turned(key, at[0], at[1], at[2]); },
-        [&](const Exprs& at) { return value(at[0], at[1] * pairs + at[2]); });
+        extents, [&](const Exprs& at) { return keys_[{page, at[0], at[1], slot}]; },
+        [&](const Exprs& at) { return to_finite_half(keys[{row, at[0], at[1]}]); });
+    stages.store(
+        extents, [&](const Exprs& at) { return values_[{page, at[0], slot, at[1]}]; },
+        [&](const Exprs& at) { return to_finite_half(values[{row, at[0], at[1]}]); });
   });
-  return queries;
-}
-
-void KeyValueCache::store(StageGroup& stages, const Expr& row, const Exprs& shape,
-                          const ElementRule& key, const ElementRule& value) const {
-  const Exprs extents = concat({keys_->shape[1]}, shape);
-  const auto feature = [&](const Exprs& at) { return flatten_index(slice(at, 1), shape); };
-  const Expr page =
-      stages.name_index(table_.page(row, table_.position(row) / kCachePage), keys_->shape[0]);
-  const Expr slot = stages.name_index(table_.position(row) % kCachePage, kCachePage);
-  stages.store(
-      extents, [&](const Exprs& at) { return keys_[{page, at[0], feature(at), slot}]; },
-      [&](const Exprs& at) { return to_finite_half(key(at)); });
-  stages.store(
-      extents, [&](const Exprs& at) { return values_[{page, at[0], slot, feature(at)}]; },
-      [&](const Exprs& at) { return to_finite_half(value(at)); });
 }
 
 // A masked position adds an exact zero to each sum, so a part does not depend on its tile.
 Stmt KeyValueCache::find_parts(const Buffer& queries, const Buffer& tasks, int64_t tile,
-                               const Parts& parts, const Expr& first_part) const {
-  const Expr& sharers = queries->shape[2];
-  const Expr& size = queries->shape[3];
+                               const Parts& parts, const Expr& first_part, int64_t window) const {
+  const Expr sharers = queries->shape[1] / keys_->shape[1];
+  const Expr& size = queries->shape[2];
   const Expr rows = tile * sharers;
-  const Exprs extents = {task_count(tasks), queries->shape[0]};
+  const KeyWindow seen = window > 0 ? KeyWindow{window - 1, 0} : kCausal;
+  const Exprs extents = {task_count(tasks), keys_->shape[1]};
   return task_loop(extents, [&](StageGroup& stages, const Exprs& task) {
     const auto entry = [&](int64_t index) { return tasks[{task[0] * kTaskEntries + index}]; };
     const Expr& head = task[1];
     const Expr first = stages.name_index(entry(0), table_.rows());
-    const Expr pages = stages.name_index(entry(2) - 1, kPagesPerChunk) + 1;
-    const Expr first_page = stages.name_index(table_.starts[{entry(0)}] + entry(1) * kPagesPerChunk,
-                                              table_.pages->shape[0]);
-    // Of the first query, from the start of the chunk before, since a tile may start in that one.
+    const Expr in_chunk = table_.position(entry(0)) - entry(1) * kKeysPerChunk;
+    const Expr skipped = window > 0
+                             ? minimum(maximum(in_chunk - window + 1, 0) / kCachePage, entry(2) - 1)
+                             : Expr(0);
+    const Expr pages = stages.name_index(entry(2) - 1 - skipped, kPagesPerChunk) + 1;
+    const Expr first_page = stages.name_index(
+        table_.starts[{entry(0)}] + entry(1) * kPagesPerChunk + skipped, table_.pages->shape[0]);
+    // Of the first query, from a chunk before the first key, since a tile may start there.
+    const int64_t furthest = 2 * kKeysPerChunk + window;
     const Expr position = stages.name_index(
-        minimum(table_.position(entry(0)) - (entry(1) - 1) * kKeysPerChunk, 2 * kKeysPerChunk),
-        2 * kKeysPerChunk + 1);
+        minimum(kKeysPerChunk + in_chunk - skipped * kCachePage, furthest), furthest + 1);
     const auto page = [&](const Expr& index) { return table_.pages[{first_page + index}]; };
     const Exprs shape = {pages, rows, kCachePage};
     // A tile that is not full reads on into the rows that follow. Its spare parts are not merged.
     const Buffer asked = stages.compute("asked", {rows, size}, [&](const Exprs& at) {
       const Expr row = minimum(first + at[0] / sharers, table_.rows() - 1);
-      return queries[{head, row, at[0] % sharers, at[1]}];
+      return queries[{row, head * sharers + at[0] % sharers, at[1]}];
     });
     const Buffer products = stages.reduce(
         "products", shape, Reducer::Sum, {size}, [&](const Exprs& at, const Exprs& step) {
@@ -159,7 +129,7 @@ Stmt KeyValueCache::find_parts(const Buffer& queries, const Buffer& tasks, int64
         });
     const Buffer scores = stages.compute("scores", shape, [&](const Exprs& at) {
       const Expr key = kKeysPerChunk + at[0] * kCachePage + at[2];
-      return masked_score(kCausal.shows(position + at[1] / sharers, key), products[at]);
+      return masked_score(seen.shows(position + at[1] / sharers, key), products[at]);
     });
     const auto along_rows = [&](const char* name, Reducer reducer, const Buffer& x) {
       return stages.reduce(
@@ -168,7 +138,8 @@ Stmt KeyValueCache::find_parts(const Buffer& queries, const Buffer& tasks, int64
     };
     const Buffer peaks = along_rows("peaks", Reducer::Max, scores);
     const Buffer weights = stages.compute("weights", shape, [&](const Exprs& at) {
-      return exponential(scores[at] - peaks[{at[1]}]);
+      // A query may see none of a chunk's keys.
+      return exponential(scores[at] - maximum(peaks[{at[1]}], double{-FLT_MAX}));
     });
     const Buffer totals = along_rows("totals", Reducer::Sum, weights);
     const Buffer mixes =
@@ -226,14 +197,14 @@ Buffer KeyValueCache::merge(GraphBuilder& graph, const Parts& parts,
 }
 
 Buffer KeyValueCache::attend(GraphBuilder& graph, const Buffer& queries,
-                             const AttentionTasks<Buffer>& tasks, int64_t tile) const {
+                             const AttentionTasks<Buffer>& tasks, int64_t tile,
+                             const PagedAttentionOptions& options) const {
   const Expr singles = task_count(tasks.singles);
-  const Exprs shape = {singles + task_count(tasks.tiles) * tile,
-                       queries->shape[0] * queries->shape[2]};
+  const Exprs shape = {singles + task_count(tasks.tiles) * tile, queries->shape[1]};
   const Parts parts{graph.declare(kFloat32, shape), graph.declare(kFloat32, shape),
-                    graph.declare(kFloat32, concat(shape, {queries->shape[3]}))};
-  graph.kernel(make_seq({find_parts(queries, tasks.singles, 1, parts, 0),
-                         find_parts(queries, tasks.tiles, tile, parts, singles)}));
+                    graph.declare(kFloat32, concat(shape, {queries->shape[2]}))};
+  graph.kernel(make_seq({find_parts(queries, tasks.singles, 1, parts, 0, options.window),
+                         find_parts(queries, tasks.tiles, tile, parts, singles, options.window)}));
   return merge(graph, parts, tasks);
 }
 

@@ -14,7 +14,7 @@
 // Row 1 merges part 2 alone, and row 3 merges parts 4 and 8.
 
 #include "ops/attention/page_table.h"
-#include "ops/rotary.h"
+#include "ops/stage_group.h"
 
 namespace tw {
 
@@ -44,23 +44,9 @@ struct RowRun {
 AttentionTasks<std::vector<int64_t>> plan_attention(const std::vector<RowRun>& runs, int64_t rows,
                                                     int64_t tile);
 
-/// The queries, keys and values of the tokens of one call. A row has a token's heads side by side.
-struct NewTokens {
-  MatrixRule queries;
-  MatrixRule keys;
-  MatrixRule values;
-  Turns turns;
-};
-
-struct HeadOptions {
-  /// A multiple of the cache's heads.
-  int64_t query_heads = 0;
-  /// What the products of queries and keys are multiplied by.
-  double scale = 1;
-  /// If not null, each head gets an RMS norm before it is turned.
-  Buffer query_gains;
-  Buffer key_gains;
-  double epsilon = 0;
+struct PagedAttentionOptions {
+  /// If not zero, a query sees only this many keys, its own among them.
+  int64_t window = 0;
 };
 
 /// Two inputs of the graph, in float16, that it updates in place. Their first axis counts pages.
@@ -70,21 +56,17 @@ class KeyValueCache {
   KeyValueCache(GraphBuilder& graph, const std::string& name, int64_t heads, int64_t head_size,
                 const Expr& pages, PageTable table);
 
-  /// Turns the queries and the keys, and stores the keys and the values. Returns the queries as
-  /// `attend` takes them.
-  Buffer append(GraphBuilder& graph, const NewTokens& tokens, const HeadOptions& options) const;
-  /// The result has the shape (rows, features).
+  // All three are (rows, heads, features). The queries may have a multiple of the cache's heads.
+  void append(GraphBuilder& graph, const Buffer& keys, const Buffer& values) const;
+  /// The result has the shape (rows, features of all heads).
   Buffer attend(GraphBuilder& graph, const Buffer& queries, const AttentionTasks<Buffer>& tasks,
-                int64_t tile) const;
+                int64_t tile, const PagedAttentionOptions& options) const;
 
  private:
   struct Parts;
 
-  /// Adds stages that store one row. The rules take a head and indices that span its `shape`.
-  void store(StageGroup& stages, const Expr& row, const Exprs& shape, const ElementRule& key,
-             const ElementRule& value) const;
   Stmt find_parts(const Buffer& queries, const Buffer& tasks, int64_t tile, const Parts& parts,
-                  const Expr& first_part) const;
+                  const Expr& first_part, int64_t window) const;
   Buffer merge(GraphBuilder& graph, const Parts& parts, const AttentionTasks<Buffer>& tasks) const;
 
   PageTable table_;

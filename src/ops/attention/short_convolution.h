@@ -28,25 +28,10 @@ struct Convolved {
 Convolved causal_convolution(GraphBuilder& graph, const Buffer& x, const CausalFilter& filter,
                              const Buffer& past);
 
-/// A convolution between two gates, in float32. Its state is an input of the graph that it updates
-/// in place: the input at each position, in pages, so that a text can go on from any of them.
-class GatedConvolution {
- public:
-  /// `weights` are (channels, taps).
-  GatedConvolution(GraphBuilder& graph, const std::string& name, const Buffer& weights,
-                   const Expr& pages, PageTable table);
-
-  /// Each row of `parts` has three thirds: the gate of the input, the gate of the output, and the
-  /// input.
-  RowRule apply(GraphBuilder& graph, const MatrixRule& parts) const;
-
- private:
-  /// The inputs of an earlier position of the row's text.
-  Row inputs_at(StageGroup& stages, const Expr& row, const Expr& position) const;
-
-  PageTable table_;
-  Buffer filter_;
-  Buffer inputs_;
-};
+/// The same in float32 for rows of many texts. `x` is (rows, channels), and `weights` (channels,
+/// taps). It adds an input to the graph that it updates in place: `x` at each position, in pages,
+/// so that a text can go on from any of them.
+Buffer paged_convolution(GraphBuilder& graph, const std::string& name, const Buffer& x,
+                         const Buffer& weights, const Expr& pages, const PageTable& table);
 
 }  // namespace tw

@@ -19,8 +19,10 @@ Field bit_plane(int64_t start, int width, int64_t run) {
   };
 }
 
-Field with_high_bits(const Field& low, const Field& high) {
-  return [=](const BlockBytes& byte, const Expr& i) { return low(byte, i) | high(byte, i) * 16; };
+Field with_high_bits(const Field& low, const Field& high, int low_bits = 4) {
+  return [=](const BlockBytes& byte, const Expr& i) {
+    return low(byte, i) | high(byte, i) * (1 << low_bits);
+  };
 }
 
 /// The scale (`part` 0) or minimum (1) of a K-quant's group. Groups 0 to 3 take six bits of a byte
@@ -57,14 +59,41 @@ WeightFormat q8_0() {
 
 /// The codes stand for these signed bytes.
 WeightFormat with_levels(WeightFormat format, const std::vector<int>& levels) {
-  format.zero = 128;
+  format.zero = -std::ranges::min(levels);
   format.table = map(levels, [&](int level) { return level + format.zero; });
   return format;
 }
 
-WeightFormat iq4_nl() {
-  return with_levels(small_block("IQ4_NL", 4, false),
+WeightFormat with_iq4_levels(const WeightFormat& format) {
+  return with_levels(format,
                      {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113});
+}
+
+/// Six bits for each group, of which 32 stands for zero.
+Field centred(const Field& low, const Field& high) {
+  return [both = with_high_bits(low, high)](const BlockBytes& byte, const Expr& group) {
+    return both(byte, group) - 32;
+  };
+}
+
+WeightFormat iq4_xs() {
+  return with_iq4_levels({.name = "IQ4_XS",
+                          .block = 256,
+                          .block_bytes = 136,
+                          .bits = 4,
+                          .code = bit_plane(8, 4, 16),
+                          .scale = {0, centred(bit_plane(4, 4, 1), bit_plane(2, 2, 1))}});
+}
+
+WeightFormat q3_k() {
+  return {.name = "Q3_K",
+          .block = 256,
+          .block_bytes = 110,
+          .bits = 3,
+          .group = 16,
+          .zero = 4,
+          .code = with_high_bits(bit_plane(32, 2, 32), bit_plane(0, 1, 32), 2),
+          .scale = {108, centred(bit_plane(96, 4, 8), bit_plane(104, 2, 4))}};
 }
 
 WeightFormat k_quant(std::string_view name, int bits) {
@@ -145,10 +174,12 @@ const WeightFormat* find_weight_format(std::string_view name) {
       small_block("Q5_1", 5, true),
       q8_0(),
       q2_k(),
+      q3_k(),
       k_quant("Q4_K", 4),
       k_quant("Q5_K", 5),
       q6_k(),
-      iq4_nl(),
+      with_iq4_levels(small_block("IQ4_NL", 4, false)),
+      iq4_xs(),
       mxfp4(),
   };
   const auto found = std::ranges::find(all, name, &WeightFormat::name);

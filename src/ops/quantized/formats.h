@@ -29,7 +29,7 @@ struct WeightFormat {
   int64_t block = 1;
   int64_t block_bytes = 0;
 
-  /// Of a code: 2, 4, 5, 6 or 8.
+  /// Of a code: from 2 to 6, or 8.
   int bits = 0;
   int64_t group = 32;
   int zero = 0;

@@ -1,5 +1,7 @@
 #include "ops/quantized/packed_matrix.h"
 
+#include <bit>
+
 #include "ir/bytes.h"
 
 namespace tw {
@@ -8,13 +10,21 @@ namespace {
 constexpr int kEachByte = 0x01010101;
 
 /// A quantised row is a run of units, so that a product reads one stream of memory. A unit is a
-/// block, or two if one's scale would not fill a word. It starts with the float16s of each factor,
-/// then has their multipliers, and then the words of its groups.
+/// block, or as many as fill a word with their scales. It starts with the numbers of each factor,
+/// then has their multipliers, and then its bundles.
+///
+/// A bundle is the codes of a group, or of two if one's would not fill whole words. Its first words
+/// have their low 8, 4 or 2 bits, and a last one collects any that are left. For Q3_K:
+///
+///   word 0: two bits of each code of group 0    word 1: of group 1    word 2: the third bit of all
 struct Unit {
   explicit Unit(const WeightFormat& format)
-      : blocks(format.block == format.group ? 2 : 1),
+      : number_bytes(format.scale.is_exponent ? 1 : 2),
+        blocks(format.block == format.group ? kWordBytes / number_bytes : 1),
         groups(blocks * format.block / format.group),
-        group_words(format.group * format.bits / 32),
+        low_bits(static_cast<int>(std::bit_floor(static_cast<unsigned>(format.bits)))),
+        bundle_groups(format.group * format.bits % 32 == 0 ? 1 : 2),
+        bundle_words(bundle_groups * format.group * format.bits / 32),
         factors{&format.scale} {
     if (format.offset) factors.push_back(&*format.offset);
     header_words =
@@ -22,39 +32,48 @@ struct Unit {
   }
 
   // In bytes.
-  int64_t halves_at(size_t factor) const { return 2 * blocks * static_cast<int64_t>(factor); }
+  int64_t numbers_at(size_t factor) const {
+    return number_bytes * blocks * static_cast<int64_t>(factor);
+  }
   int64_t multipliers_at(size_t factor) const {
-    return halves_at(factors.size()) + groups * static_cast<int64_t>(factor);
+    return numbers_at(factors.size()) + groups * static_cast<int64_t>(factor);
   }
 
+  int64_t number_bytes;
   int64_t blocks;
   int64_t groups;
-  int64_t group_words;
+  int low_bits;
+  int64_t bundle_groups;
+  int64_t bundle_words;
   std::vector<const WeightFormat::Factor*> factors;
   int64_t header_words = 0;
 };
 
-/// Whole bytes stay as they are. Otherwise two words share their four low bits in one, and a last
-/// word collects the high bits of all.
-Exprs pack_group(const WeightFormat& format, const std::function<Expr(int64_t)>& code) {
-  Exprs packed(static_cast<size_t>(Unit(format).group_words), make_const(kInt32, 0));
+Exprs pack_bundle(const WeightFormat& format, const std::function<Expr(int64_t)>& code) {
+  const Unit unit(format);
+  const int64_t layers = 8 / unit.low_bits;
+  const int high_bits = format.bits - unit.low_bits;
+  Exprs packed(static_cast<size_t>(unit.bundle_words), make_const(kInt32, 0));
   const auto put = [](Expr& word, const Expr& bits, int64_t place) {
     word = word | shifted(Op::ShiftLeft, bits, place);
   };
-  for (int64_t i = 0; i < format.group; ++i) {
-    const int64_t word = i % format.words();
-    const int64_t place = i / format.words() * 8;
-    if (format.bits == 8) {
-      put(packed[static_cast<size_t>(word)], code(i), place);
-      continue;
-    }
-    put(packed[static_cast<size_t>(word / 2)], code(i) & 15, place + word % 2 * 4);
-    if (format.bits > 4)
-      put(packed.back(), shifted(Op::ShiftRight, code(i), 4), place + word * (format.bits - 4));
+  for (int64_t i = 0; i < unit.bundle_groups * format.group; ++i) {
+    const int64_t word = i / format.group * format.words() + i % format.words();
+    const int64_t place = i % format.group / format.words() * 8;
+    put(packed[static_cast<size_t>(word / layers)], code(i) & ((1 << unit.low_bits) - 1),
+        place + word % layers * unit.low_bits);
+    if (high_bits > 0)
+      put(packed.back(), shifted(Op::ShiftRight, code(i), unit.low_bits), place + word * high_bits);
   }
   return packed;
 }
 
+/// 2 to the power of a byte less 128. The two least are subnormal.
+Expr from_exponent(const Expr& byte) {
+  return reinterpret(kFloat32, select(lt(byte, 2), (byte + 1) * (1 << 21), (byte - 1) * (1 << 23)));
+}
+
+/// The mask changes nothing, but shows the code generator how small the results are.
 Expr look_up(const Expr& codes, const std::vector<int>& table) {
   Exprs args = {codes};
   for (size_t first = 0; first < table.size(); first += kWordBytes) {
@@ -62,14 +81,11 @@ Expr look_up(const Expr& codes, const std::vector<int>& table) {
     for (size_t i = 0; i < kWordBytes; ++i) word |= int64_t{table[first + i]} << (8 * i);
     args.push_back(make_const(kInt32, word));
   }
-  return make_op(Op::LookUpBytes, args);
+  const auto mask = std::bit_ceil(static_cast<unsigned>(std::ranges::max(table)) + 1) - 1;
+  return make_op(Op::LookUpBytes, args) & static_cast<int>(mask * kEachByte);
 }
 
 }  // namespace
-
-bool PackedMatrix::can_hold(const WeightFormat& format) {
-  return !format.is_quantized() || (format.bits >= 4 && !format.scale.is_exponent);
-}
 
 PackedMatrix::PackedMatrix(GraphBuilder& graph, const WeightFormat& format,
                            const std::vector<Buffer>& sources)
@@ -80,7 +96,7 @@ PackedMatrix::PackedMatrix(GraphBuilder& graph, const WeightFormat& format,
     starts_.push_back(rows() + round_up(source->shape[0].as_int().value(), kPanel));
   const Unit unit(format);
   const int64_t steps = format.is_quantized() ? ceil_div(blocks, unit.blocks) : depth_;
-  const int64_t words = unit.header_words + unit.groups * unit.group_words;
+  const int64_t words = unit.header_words + unit.groups / unit.bundle_groups * unit.bundle_words;
   values_ = format.is_quantized() ? graph.declare(kInt32, {rows() / kPanel, steps, words, kPanel})
                                   : graph.declare(format.stored, {rows() / kPanel, steps, kPanel});
 
@@ -115,8 +131,8 @@ void PackedMatrix::pack_unit(Procedure& code,
   const Unit layout(format);
   Exprs header;
   for (const WeightFormat::Factor* factor : layout.factors) {
-    for (int64_t i = 0; i < 2 * layout.blocks; ++i)
-      header.push_back(block(i / 2)(factor->position + i % 2));
+    for (int64_t i = 0; i < layout.number_bytes * layout.blocks; ++i)
+      header.push_back(block(i / layout.number_bytes)(factor->position + i % layout.number_bytes));
   }
   for (const WeightFormat::Factor* factor : layout.factors) {
     for (int64_t i = 0; factor->multiplier && i < layout.groups; ++i)
@@ -128,30 +144,36 @@ void PackedMatrix::pack_unit(Procedure& code,
       word = word | shifted(Op::ShiftLeft, header[i], 8 * (i - first));
     code.set(in_panel(values_, row, {unit, first / kWordBytes}), word);
   }
-  code.repeat(layout.groups, [&](const Var& group) {
-    const int64_t per_block = format.block / format.group;
+  code.repeat(layout.groups / layout.bundle_groups, [&](const Var& bundle) {
+    const int64_t size = layout.bundle_groups * format.group;
+    const int64_t per_block = format.block / size;
     const auto code_at = [&](int64_t i) {
-      return format.code(block(group / per_block), group % per_block * format.group + i);
+      return format.code(block(bundle / per_block), bundle % per_block * size + i);
     };
     int64_t index = layout.header_words;
-    for (const Expr& word : pack_group(format, code_at))
-      code.set(in_panel(values_, row, {unit, group * layout.group_words + index++}), word);
+    for (const Expr& word : pack_bundle(format, code_at))
+      code.set(in_panel(values_, row, {unit, bundle * layout.bundle_words + index++}), word);
   });
 }
 
 Expr PackedMatrix::word(const Expr& row, const Expr& group, const Expr& index) const {
   const WeightFormat& format = *format_;
   const Unit unit(format);
-  const Expr first = group % unit.groups * unit.group_words + unit.header_words;
+  const Expr first =
+      group % unit.groups / unit.bundle_groups * unit.bundle_words + unit.header_words;
   const auto stored = [&](const Expr& at) {
     return in_panel(values_, row, {group / unit.groups, first + at});
   };
   if (format.bits == 8) return stored(index);
-  Expr codes = shifted(Op::ShiftRight, stored(index / 2), index % 2 * 4) & 15 * kEachByte;
-  if (const int extra = format.bits - 4; extra > 0) {
-    const Expr high = shifted(Op::ShiftRight, stored(format.words() / 2), index * extra);
-    codes = codes | shifted(Op::ShiftLeft, high & ((1 << extra) - 1) * kEachByte, 4);
-  }
+  const auto bits_of = [](const Expr& word, const Expr& layer, int width) {
+    return shifted(Op::ShiftRight, word, layer * width) & ((1 << width) - 1) * kEachByte;
+  };
+  const Expr own = group % unit.bundle_groups * format.words() + index;
+  const int64_t layers = 8 / unit.low_bits;
+  Expr codes = bits_of(stored(own / layers), own % layers, unit.low_bits);
+  if (const int extra = format.bits - unit.low_bits; extra > 0)
+    codes = codes | shifted(Op::ShiftLeft, bits_of(stored(unit.bundle_words - 1), own, extra),
+                            unit.low_bits);
   return format.table.empty() ? codes : look_up(codes, format.table);
 }
 
@@ -163,8 +185,10 @@ Expr PackedMatrix::factor(size_t which, const Expr& row, const Expr& group) cons
   };
   const Expr own_group = group % unit.groups;
   const Expr block = own_group / (unit.groups / unit.blocks);
-  Expr whole =
-      cast(kFloat32, reinterpret(kFloat16, field(kUInt16, unit.halves_at(which) + 2 * block)));
+  const Expr position = unit.numbers_at(which) + unit.number_bytes * block;
+  Expr whole = unit.factors[which]->is_exponent
+                   ? from_exponent(field(kInt32, position) & 255)
+                   : cast(kFloat32, reinterpret(kFloat16, field(kUInt16, position)));
   if (!unit.factors[which]->multiplier) return whole;
   return whole * cast(kFloat32, field(kInt8, unit.multipliers_at(which) + own_group));
 }

@@ -12,9 +12,6 @@ namespace tw {
 
 class PackedMatrix {
  public:
-  /// Codes must have four bits or more, and scales must be float16.
-  static bool can_hold(const WeightFormat& format);
-
   /// Adds constant work that stacks the sources, each filled up to whole panels. A source has the
   /// shape (rows, blocks, bytes) if it is quantised, and otherwise (rows, depth).
   PackedMatrix(GraphBuilder& graph, const WeightFormat& format, const std::vector<Buffer>& sources);

@@ -15,10 +15,18 @@ constexpr int64_t kManyRows = 12;
 constexpr int64_t kFewRows = 4;
 constexpr int64_t kMostFewRows = 32;
 
-/// Turns a finished sum into what is stored.
-using Epilogue = std::function<Expr(const Expr& sum, const Expr& row, const Expr& column)>;
-/// Adds the stages of a product for its first `rows` rows, and returns their sums.
-using ProductRule = std::function<Buffer(StageGroup& stages, const Expr& rows)>;
+/// The most outputs of one expert that a task takes: enough to repay its start.
+constexpr int64_t kPanelsPerTask = 8;
+
+/// A rectangle of a product's results.
+struct ProductPart {
+  Expr rows;
+  Expr columns;
+  Expr first_row = 0;
+  Expr first_column = 0;
+};
+/// Adds the stages of a part of a product, and returns its sums.
+using ProductRule = std::function<Buffer(StageGroup& stages, const ProductPart& part)>;
 
 /// Rows of inputs, as signed bytes.
 struct RoundedRows {
@@ -83,32 +91,36 @@ void round_row(StageGroup& stages, const Buffer& x, const WordMatrix& weights,
       });
 }
 
-Buffer multiply_rounded(StageGroup& stages, const Expr& rows, const RoundedRows& x,
+Buffer multiply_rounded(StageGroup& stages, const ProductPart& part, const RoundedRows& x,
                         const WordMatrix& weights) {
   const Expr groups = x.sums->shape[1];
-  const Buffer codes =
-      stages.compute("codes", {groups, weights.words(), weights.rows},
-                     [&](const Exprs& at) { return weights.word(at[2], at[0], at[1]); });
+  const Buffer codes = stages.compute(
+      "codes", {groups, weights.words(), part.columns},
+      [&](const Exprs& at) { return weights.word(part.first_column + at[2], at[0], at[1]); });
   const Buffer dots = stages.reduce(
-      "dots", {groups, rows, weights.rows}, Reducer::Sum, {weights.words()},
+      "dots", {groups, part.rows, part.columns}, Reducer::Sum, {weights.words()},
       [&](const Exprs& at, const Exprs& step) {
-        return make_adapted(Op::DotBytes, {codes[{at[0], step[0], at[2]}],
-                                           x.words[{at[1], at[0] * weights.words() + step[0]}], 0});
+        return make_adapted(
+            Op::DotBytes,
+            {codes[{at[0], step[0], at[2]}],
+             x.words[{part.first_row + at[1], at[0] * weights.words() + step[0]}], 0});
       },
       [&](const Exprs& at) {
-        return weights.offset ? make_const(kInt32, 0) : x.sums[{at[1], at[0]}];
+        return weights.offset ? make_const(kInt32, 0) : x.sums[{part.first_row + at[1], at[0]}];
       });
   return stages.reduce(
-      "sums", {rows, weights.rows}, Reducer::Sum, {groups},
+      "sums", {part.rows, part.columns}, Reducer::Sum, {groups},
       [&](const Exprs& at, const Exprs& step) {
         const Expr& group = step[0];
+        const Expr row = part.first_row + at[0];
+        const Expr column = part.first_column + at[1];
         const Expr dot = cast(kFloat32, dots[{group, at[0], at[1]}]);
-        const Expr scale = weights.scale(at[1], group);
+        const Expr scale = weights.scale(column, group);
         const Expr weighed =
             weights.offset
-                ? multiply_add(dot, scale, weights.offset(at[1], group) * x.sums[{at[0], group}])
+                ? multiply_add(dot, scale, weights.offset(column, group) * x.sums[{row, group}])
                 : dot * scale;
-        return weighed * x.scales[{at[0], group / (kRun / weights.group)}];
+        return weighed * x.scales[{row, group / (kRun / weights.group)}];
       });
 }
 
@@ -129,8 +141,9 @@ RoundedRows round_rows(GraphBuilder& graph, const Expr& rows, const RowRule& inp
 
 ProductRule prepare_product(GraphBuilder& graph, const Expr& rows, const RowRule& input,
                             const WordMatrix& weights) {
-  return [=, x = round_rows(graph, rows, input, weights)](StageGroup& stages, const Expr& count) {
-    return multiply_rounded(stages, count, x, weights);
+  return [=, x = round_rows(graph, rows, input, weights)](StageGroup& stages,
+                                                          const ProductPart& part) {
+    return multiply_rounded(stages, part, x, weights);
   };
 }
 
@@ -138,34 +151,37 @@ ProductRule prepare_product(GraphBuilder& graph, const Expr& rows, const RowRule
                             const PackedMatrix& weights) {
   if (weights.format().is_quantized()) return prepare_product(graph, rows, input, weights.words());
   const Buffer x = store_rows(graph, rows, weights.depth(), input);
-  return [x, &weights](StageGroup& stages, const Expr& count) {
-    return stages.reduce("sums", {count, weights.rows()}, Reducer::Sum, {weights.depth()},
+  return [x, &weights](StageGroup& stages, const ProductPart& part) {
+    return stages.reduce("sums", {part.rows, part.columns}, Reducer::Sum, {weights.depth()},
                          [&](const Exprs& at, const Exprs& step) {
-                           return x[{at[0], step[0]}] * weights.element(at[1], step[0]);
+                           return x[{part.first_row + at[0], step[0]}] *
+                                  weights.element(part.first_column + at[1], step[0]);
                          });
   };
 }
 
-/// `known_rows` equals `rows`, in a form that tells the rules more.
-Buffer store_product(GraphBuilder& graph, const Expr& rows, const Expr& known_rows,
-                     const ProductRule& product, const Epilogue& epilogue) {
+/// `part` has all `rows`, in a form that tells the rules more.
+Buffer store_product(GraphBuilder& graph, const Expr& rows, const ProductPart& part,
+                     const ProductRule& product) {
   StageGroup stages;
-  const Buffer sums = product(stages, known_rows);
-  Buffer result = graph.declare(kFloat32, {rows, sums->shape[1]});
+  const Buffer sums = product(stages, part);
+  Buffer result = graph.declare(kFloat32, {rows, part.columns});
   stages.store(
       sums->shape, [&](const Exprs& at) { return result[at]; },
-      [&](const Exprs& at) { return epilogue ? epilogue(sums[at], at[0], at[1]) : sums[at]; });
+      [&](const Exprs& at) { return sums[at]; });
   graph.kernel(std::move(stages).finish());
   return result;
 }
 
 /// One row, a few and many are the same stages and give the same bits, but get their own schedules.
-Buffer project_padded(GraphBuilder& graph, const Expr& rows, const RowRule& input,
-                      const PackedMatrix& weights, const Epilogue& epilogue = {}) {
-  const ProductRule product = prepare_product(graph, rows, input, weights);
+Buffer project_padded(GraphBuilder& graph, const Buffer& x, const PackedMatrix& weights) {
+  const Expr& rows = x->shape[0];
+  const ProductRule product = prepare_product(
+      graph, rows, rows_of([&](const Expr& row, const Expr& column) { return x[{row, column}]; }),
+      weights);
   const auto arm = [&](const Expr& known_rows) -> GraphBuilder::Arm {
     return [&, known_rows] {
-      return std::vector{store_product(graph, rows, known_rows, product, epilogue)};
+      return std::vector{store_product(graph, rows, {known_rows, weights.rows()}, product)};
     };
   };
   return graph.branch(eq(rows, 1), arm(1), [&] {
@@ -175,11 +191,47 @@ Buffer project_padded(GraphBuilder& graph, const Expr& rows, const RowRule& inpu
   })[0];
 }
 
+/// The experts' weights start at the row `start` of the product's, with `outputs` for each.
+Buffer project_runs(GraphBuilder& graph, const ProductRule& product, const Routes& routes,
+                    int64_t start, int64_t outputs, const Buffer& bias) {
+  int64_t panels = kPanelsPerTask;
+  while (outputs / kPanel % panels != 0) --panels;
+  const int64_t width = panels * kPanel;
+  const Expr& visits = routes.tokens->shape[0];
+  const auto arm = [&](bool has_one_token) -> GraphBuilder::Arm {
+    return [&, has_one_token] {
+      const Buffer result = graph.declare(kFloat32, {visits, outputs});
+      add_tasks(graph, {routes.runs->shape[0], outputs / width},
+                [&](StageGroup& stages, const Exprs& task) {
+                  const auto entry = [&](int64_t index, const Expr& count) {
+                    return stages.name_index(routes.runs[{task[0], index}], count);
+                  };
+                  const Expr first_output = entry(0, routes.experts) * outputs + task[1] * width;
+                  const Expr first_row = has_one_token ? task[0] : Expr(entry(1, visits));
+                  const Expr rows = has_one_token ? Expr(1) : Expr(entry(2, visits + 1));
+                  const Buffer sums =
+                      product(stages, {rows, width, first_row, start + first_output});
+                  stages.store(
+                      sums->shape,
+                      [&](const Exprs& at) {
+                        return result[{first_row + at[0], task[1] * width + at[1]}];
+                      },
+                      [&](const Exprs& at) {
+                        return bias ? sums[at] + bias[{first_output + at[1]}] : sums[at];
+                      });
+                });
+      return std::vector{result};
+    };
+  };
+  return graph.branch(eq(routes.places->shape[0], 1), arm(true), arm(false))[0];
+}
+
 }  // namespace
 
 Buffer project(GraphBuilder& graph, const Expr& rows, const RowRule& input,
                const WordMatrix& weights) {
-  return store_product(graph, rows, rows, prepare_product(graph, rows, input, weights), {});
+  return store_product(graph, rows, {rows, weights.rows},
+                       prepare_product(graph, rows, input, weights));
 }
 
 int64_t padded_rows(int64_t count) {
@@ -192,7 +244,7 @@ Projections::Projections(GraphBuilder& graph, const std::vector<LinearLayer>& la
   for (const LinearLayer& layer : layers) {
     push_unique(formats, layer.format);
     const size_t stack = index_of(formats, layer.format);
-    layers_.push_back({stack, sources[stack].size(), layer.bias});
+    layers_.push_back({stack, sources[stack].size(), layer.weights->shape[0], layer.bias});
     sources[stack].push_back(layer.weights);
   }
   for (size_t stack = 0; stack < formats.size(); ++stack) {
@@ -202,33 +254,38 @@ Projections::Projections(GraphBuilder& graph, const std::vector<LinearLayer>& la
   }
 }
 
-std::vector<MatrixRule> Projections::apply(GraphBuilder& graph, const Expr& rows,
-                                           const RowRule& input) const {
-  const std::vector<Buffer> results = map(stacks_, [&](const PackedMatrix& stack) {
-    return project_padded(graph, rows, input, stack);
-  });
-  return map(layers_, [&](const Layer& layer) -> MatrixRule {
-    return [result = results[layer.stack], start = stacks_[layer.stack].start(layer.source),
-            bias = layer.bias](const Expr& row, const Expr& column) {
-      const Expr sum = result[{row, start + column}];
-      return bias ? sum + bias[{column}] : sum;
-    };
+std::vector<Buffer> Projections::apply(GraphBuilder& graph, const Buffer& x) const {
+  const std::vector<Buffer> results =
+      map(stacks_, [&](const PackedMatrix& stack) { return project_padded(graph, x, stack); });
+  return map(layers_, [&](const Layer& layer) {
+    const int64_t start = stacks_[layer.stack].start(layer.source);
+    return graph.compute({x->shape[0], layer.outputs}, [&](const Exprs& at) {
+      const Expr sum = results[layer.stack][{at[0], start + at[1]}];
+      return layer.bias ? sum + layer.bias[{at[1]}] : sum;
+    });
   });
 }
 
-Buffer Projections::add_to(GraphBuilder& graph, const Buffer& base, double scale,
-                           const RowRule& input) const {
-  const Buffer& bias = layers_[0].bias;
-  return project_padded(graph, base->shape[0], input, stacks_[0],
-                        [&](const Expr& sum, const Expr& row, const Expr& column) {
-                          const Expr result = bias ? sum + bias[{column}] : sum;
-                          return base[{row, column}] + (scale == 1 ? result : result * scale);
-                        });
+std::vector<Buffer> Projections::apply(GraphBuilder& graph, const Buffer& x, const Routes& routes,
+                                       bool rows_are_shared) const {
+  const RowRule input = [&](StageGroup& stages, const Expr& visit) -> Row {
+    const Expr row =
+        rows_are_shared ? Expr(stages.name_index(routes.tokens[{visit}], x->shape[0])) : visit;
+    return [=](const Expr& column) { return x[{row, column}]; };
+  };
+  const std::vector<ProductRule> products = map(stacks_, [&](const PackedMatrix& stack) {
+    return prepare_product(graph, routes.tokens->shape[0], input, stack);
+  });
+  return map(layers_, [&](const Layer& layer) {
+    return project_runs(graph, products[layer.stack], routes,
+                        stacks_[layer.stack].start(layer.source),
+                        layer.outputs.as_int().value() / routes.experts, layer.bias);
+  });
 }
 
-Buffer Projections::look_up(GraphBuilder& graph, const Buffer& indices, double scale) const {
+Buffer Projections::look_up(GraphBuilder& graph, const Buffer& indices) const {
   return graph.compute({indices->shape[0], stacks_[0].depth()}, [&](const Exprs& at) {
-    return stacks_[0].element(indices[{at[0]}], at[1]) * scale;
+    return stacks_[0].element(indices[{at[0]}], at[1]);
   });
 }
 

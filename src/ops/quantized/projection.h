@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/quantized/packed_matrix.h"
+#include "ops/routes.h"
 #include "ops/stage_group.h"
 
 namespace tw {
@@ -22,26 +23,28 @@ struct LinearLayer {
 };
 
 /// Linear layers that take the same input. Those of one format run as one, and quantised ones as in
-/// `project`. The number of rows must come from `padded_rows`.
+/// `project`.
 class Projections {
  public:
-  Projections() = default;
   /// Adds constant work that packs the weights.
   Projections(GraphBuilder& graph, const std::vector<LinearLayer>& layers);
 
-  /// The result of each layer.
-  std::vector<MatrixRule> apply(GraphBuilder& graph, const Expr& rows, const RowRule& input) const;
-  /// `base + scale * result`, for a single layer whose outputs fill whole panels.
-  Buffer add_to(GraphBuilder& graph, const Buffer& base, double scale, const RowRule& input) const;
-  /// For a single layer, as an embedding: `scale` times the row of weights that each of `indices`
-  /// names. They are not checked.
-  Buffer look_up(GraphBuilder& graph, const Buffer& indices, double scale) const;
+  /// The result of each layer. The number of rows of `x` must come from `padded_rows`.
+  std::vector<Buffer> apply(GraphBuilder& graph, const Buffer& x) const;
+  /// For layers that are the matrices of all experts, one below the other, each of whole panels.
+  /// `x` has a row for each visit, or if `rows_are_shared`, for each token.
+  std::vector<Buffer> apply(GraphBuilder& graph, const Buffer& x, const Routes& routes,
+                            bool rows_are_shared) const;
+  /// For a single layer, as an embedding: the row of weights that each of `indices` names. They are
+  /// not checked.
+  Buffer look_up(GraphBuilder& graph, const Buffer& indices) const;
 
  private:
   struct Layer {
     size_t stack = 0;
     /// Its position in the stack.
     size_t source = 0;
+    Expr outputs;
     Buffer bias;
   };
 

@@ -105,22 +105,22 @@ Pattern escaped_in_json(const Pattern& pattern) {
   return any_of(std::move(spellings));
 }
 
-const Json& member(const Json& schema, const std::string& keyword, Json::value_t kind,
-                   const Json& fallback) {
-  if (!schema.contains(keyword)) return fallback;
+/// If it is absent, an empty list or object, or else null.
+const Json& member(const Json& schema, const std::string& keyword, Json::value_t kind) {
+  static const std::array<Json, 3> absent = {Json::array(), Json::object(), Json()};
+  if (!schema.contains(keyword))
+    return *std::ranges::find(absent.begin(), absent.end() - 1, kind, &Json::type);
   if (schema[keyword].type() != kind)
     fail("'{}' must be of the type {}", keyword, Json(kind).type_name());
   return schema[keyword];
 }
 
 const Json& list_in(const Json& schema, const std::string& keyword) {
-  static const Json none = Json::array();
-  return member(schema, keyword, Json::value_t::array, none);
+  return member(schema, keyword, Json::value_t::array);
 }
 
 const Json& properties_of(const Json& schema) {
-  static const Json none = Json::object();
-  return member(schema, "properties", Json::value_t::object, none);
+  return member(schema, "properties", Json::value_t::object);
 }
 
 Names names_in(const Json& schema, const std::string& keyword) {
@@ -378,13 +378,12 @@ class SchemaReader {
   }
 
   Pattern string(const Json& schema) const {
-    static const Json absent;
-    const Json& pattern = member(schema, "pattern", Json::value_t::string, absent);
+    const Json& pattern = member(schema, "pattern", Json::value_t::string);
     const std::optional<int64_t> least = count_in(schema, "minLength");
     const std::optional<int64_t> most = count_in(schema, "maxLength");
     const std::optional<std::string> regex = pattern.is_string()
                                                  ? pattern.get<std::string>()
-                                                 : regex_of_format(schema.value("format", absent));
+                                                 : regex_of_format(schema.value("format", Json()));
     if (regex && (least || most))
       fail("'pattern' or 'format' beside a length is not supported. Put the length into a pattern");
     const Pattern content = regex ? escaped_in_json(parse_regex_to_search(*regex))

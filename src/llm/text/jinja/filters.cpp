@@ -29,7 +29,7 @@ Object at_path(Object item, const Object& path) {
 
 Key sort_key(const Object& minds_case, const Object& path) {
   return [=](const Object& item) {
-    const Object key = at_path(item, path);
+    Object key = at_path(item, path);
     if (!key.is<String>() || minds_case.is_true()) return key;
     spend(32 * key.weight());
     return Object(to_lower(key.text()));

@@ -2,9 +2,10 @@
 
 // A GGUF model as a graph that takes the next tokens of any number of texts, a row each.
 
-#include "import/gguf/layers.h"
+#include "graph/graph.h"
+#include "import/families/settings.h"
 
-namespace tw::gguf {
+namespace tw::families {
 
 /// The graph's first inputs, which are vectors of int64. It trusts their values. The numbers of
 /// rows and of scored rows must come from `padded_rows`.
@@ -28,6 +29,6 @@ enum DecoderInput : std::uint8_t {
 /// The normalised state of each row, and the logits of each scored one.
 enum DecoderOutput : std::uint8_t { Hidden, Logits };
 
-Graph import_decoder(const File& file, const Settings& settings);
+Graph import_decoder(const gguf::File& file, const Settings& settings);
 
-}  // namespace tw::gguf
+}  // namespace tw::families

@@ -1,0 +1,26 @@
+#include "import/families/decoder.h"
+
+#include "import/families/families.h"
+
+namespace tw::families {
+
+const std::vector<std::pair<std::string, Forward>>& all_families() {
+  static const std::vector<std::pair<std::string, Forward>> all = {
+      {"llama", llama},       {"qwen2", qwen},         {"qwen3", qwen},      {"qwen3moe", qwen},
+      {"granite", granite},   {"granitemoe", granite}, {"lfm2", lfm2},       {"lfm2moe", lfm2},
+      {"mistral3", mistral3}, {"phi3", phi3},          {"smollm3", smollm3}, {"gemma3", gemma3}};
+  return all;
+}
+
+Graph import_decoder(const gguf::File& file, const Settings& settings) {
+  Decoder model(file, settings);
+  for (const auto& [name, forward] : all_families()) {
+    if (name == settings.architecture) model.graph.output("logits", forward(model));
+  }
+  model.weights.require_all_used();
+  if (const std::vector<std::string> found = model.config.unapplied_keys(); !found.empty())
+    fail("these keys change the results, and are not supported: {}", join(found));
+  return std::move(model.graph).finish();
+}
+
+}  // namespace tw::families

@@ -1,0 +1,82 @@
+#include "import/families/model.h"
+
+#include "ops/elementwise.h"
+#include "ops/normalization.h"
+
+namespace tw::families {
+
+Decoder::Decoder(const gguf::File& file, const Settings& given)
+    : config(file), weights(graph, file), settings(given), pages(make_size_var("page_count")) {
+  const Expr rows = make_size_var("rows");
+  const auto per_row = [&](const char* name) { return graph.input(name, kIndex, {rows}); };
+  const auto list = [&](const std::string& name) {
+    return graph.input(name, kIndex, {make_size_var(name + "_length")});
+  };
+  tokens_ = per_row("tokens");
+  table = {per_row("positions"), per_row("starts"), list("pages")};
+  tasks = {list("singles"), list("tiles"), per_row("first_parts"), per_row("part_strides")};
+  scored_ = list("scored");
+}
+
+Buffer Decoder::embed() {
+  embedding_ = weights.projections({{"token_embd", settings.vocabulary}}, settings.width);
+  graph.set_origin("token_embd", "token_embd");
+  return scale(embedding_->look_up(graph, tokens_), config.factor("embedding_scale", 1));
+}
+
+RotaryOptions Decoder::rotary_options(Pairing pairing) {
+  const std::string_view scaling = config.text("rope.scaling.type", "linear");
+  if (!contains<std::string_view>({"none", "linear", "yarn", "longrope"}, scaling))
+    fail("the RoPE scaling '{}' is not supported (these are: linear, yarn, longrope)", scaling);
+  const double stretch =
+      config.factor("rope.scaling.factor", config.factor("rope.scale_linear", 1));
+  return {.pairs_neighbours = pairing == Pairing::Neighbours,
+          .base = config.factor("rope.freq_base", 10000),
+          .stretch = scaling == "none" ? 1 : stretch,
+          .is_yarn = scaling == "yarn",
+          .magnitude = config.factor("rope.scaling.attn_factor", 1),
+          .original_context =
+              config.count("rope.scaling.original_context_length", config.count("context_length"))};
+}
+
+Turns Decoder::turns(const RotaryOptions& options) {
+  const int64_t turned = config.count("rope.dimension_count", settings.head_size);
+  if (turned > settings.head_size || turned % 2 != 0)
+    fail("RoPE turns pairs, and cannot turn {} features of {}", turned, settings.head_size);
+  std::string name = "rope_freqs.weight";
+  if (weights.has("rope_factors_long.weight")) {
+    name = settings.is_context_long ? "rope_factors_long.weight" : "rope_factors_short.weight";
+    weights.ignore("rope_factors_long.weight");
+    weights.ignore("rope_factors_short.weight");
+  }
+  const Buffer divisors = weights.has(name) ? weights.floats(name, {turned / 2}) : Buffer();
+  graph.set_origin("RoPE angles", "turns");
+  return Rotary(graph, options, turned, divisors).turns(graph, table.positions);
+}
+
+Buffer Decoder::norm(const std::string& name, const Buffer& x) {
+  const Buffer gains = weights.floats(name + ".weight", {x->shape.back().as_int().value()});
+  graph.set_origin(name, name);
+  return rms_norm(graph, x, {x.rank() - 1}, gains,
+                  config.factor("attention.layer_norm_rms_epsilon"))
+      .value;
+}
+
+Buffer Decoder::scale(const Buffer& x, double factor) {
+  return factor == 1 ? x : elementwise(graph, {x}, [&](const Exprs& v) { return v[0] * factor; });
+}
+
+Buffer Decoder::score(const Buffer& hidden) {
+  graph.output("hidden", hidden);
+  const Projections head =
+      weights.has("output.weight")
+          ? weights.projections({{"output", settings.vocabulary}}, settings.width)
+          : embedding_.value();
+  graph.set_origin("output", "output");
+  const Buffer chosen = graph.compute({scored_->shape[0], settings.width}, [&](const Exprs& at) {
+    return hidden[{scored_[{at[0]}], at[1]}];
+  });
+  return scale(head.apply(graph, chosen)[0], 1 / config.factor("logit_scale", 1));
+}
+
+}  // namespace tw::families

@@ -1,0 +1,63 @@
+#include "import/families/weights.h"
+
+#include "import/gguf/formats.h"
+#include "ops/elementwise.h"
+#include "ops/movement.h"
+
+namespace tw::families {
+
+const gguf::TensorInfo& Weights::find(const std::string& name, const Dims& dims) {
+  if (!has(name)) fail("the file has no tensor '{}'", name);
+  const gguf::TensorInfo& tensor = file_.tensors().at(name);
+  if (tensor.dims != dims) {
+    fail("the tensor '{}' must have shape {}, but has shape {}", name, format_dims(dims),
+         format_dims(tensor.dims));
+  }
+  used_.insert(name);
+  return tensor;
+}
+
+Buffer Weights::constant(const std::string& name, const gguf::TensorInfo& tensor) {
+  const WeightFormat& format = *gguf::find_format(tensor.type);
+  Dims dims = tensor.dims;
+  dims.back() /= format.block;
+  if (format.is_quantized()) dims.push_back(format.block_bytes);
+  return graph_.constant(
+      name, {format.stored, dims, const_cast<char*>(tensor.data.view.data()), tensor.data.owner});
+}
+
+Buffer Weights::floats(const std::string& name, const Dims& dims) {
+  const gguf::TensorInfo& tensor = find(name, dims);
+  if (gguf::find_format(tensor.type)->is_quantized())
+    fail("the tensor '{}' must hold floats, but is {}", name, gguf::type_name(tensor.type));
+  Buffer stored = constant(name, tensor);
+  if (stored->type == kFloat32) return stored;
+  graph_.set_origin(name, name);
+  return elementwise(graph_, {stored}, [](const Exprs& v) { return cast(kFloat32, v[0]); });
+}
+
+Projections Weights::projections(const LayerSizes& layers, int64_t depth,
+                                 std::optional<int64_t> experts) {
+  std::vector<LinearLayer> found;
+  for (const auto& [name, outputs] : layers) {
+    const Dims rows = experts ? Dims{*experts, outputs} : Dims{outputs};
+    gguf::TensorInfo tensor = find(name + ".weight", concat(rows, {depth}));
+    if (experts && outputs % kPanel != 0)
+      fail("each expert of '{}' must have a multiple of {} outputs, but has {}", name, kPanel,
+           outputs);
+    tensor.dims = {experts.value_or(1) * outputs, depth};
+    const Buffer bias =
+        has(name + ".bias") ? as_vector(graph_, floats(name + ".bias", rows)) : Buffer();
+    found.push_back({gguf::find_format(tensor.type), constant(name + ".weight", tensor), bias});
+  }
+  return {graph_, found};
+}
+
+void Weights::require_all_used() const {
+  for (const auto& [name, tensor] : file_.tensors()) {
+    if (!used_.contains(name))
+      fail("the tensor '{}' has no place in this architecture, as far as it is supported", name);
+  }
+}
+
+}  // namespace tw::families
