@@ -77,7 +77,7 @@ LanguageModel::LanguageModel(const std::filesystem::path& path, const LanguageOp
     Access::fill(*this, std::make_shared<tw::llm::LanguageModel>(
                             path, own,
                             tw::llm::LanguageSettings{options.chat_template, options.draft,
-                                                      options.cache_bytes}));
+                                                      options.cache_bytes, options.quantize}));
   });
 }
 

@@ -42,7 +42,7 @@ Timing to_timing(const tw::Benchmark& result) {
 
 Source::Source(const std::filesystem::path& path, const Options& options) {
   hold(*this,
-       [&] { return tw::Compiled{tw::open(path, tw::llm::open_gguf), to_options(options)}; });
+       [&] { return tw::Compiled{tw::open(path, tw::llm::open_checkpoint), to_options(options)}; });
 }
 
 Source::Source(const char* path, const Options& options)

@@ -3,7 +3,7 @@
 #include <charconv>
 #include <filesystem>
 
-#include "llm/gguf_source.h"
+#include "llm/checkpoint_source.h"
 
 namespace tw::cli {
 namespace {
@@ -42,7 +42,7 @@ std::pair<std::string, Function> parse_op(const std::string& text) {
 }  // namespace
 
 SourcePtr open_source(const CommandLine& args) {
-  return open(args.model, llm::open_gguf, args.function);
+  return open(args.model, llm::open_checkpoint, args.function);
 }
 
 Options read_options(const CommandLine& args) {

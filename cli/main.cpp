@@ -67,7 +67,9 @@ void add_export(CLI::App& app, CommandLine& args) {
 CLI::App* add_language_command(CLI::App& app, const char* name, const char* about,
                                CommandLine& args, Action action) {
   CLI::App* command = app.add_subcommand(name, about);
-  command->add_option("model", args.model, "A GGUF file")->required();
+  command->add_option("model", args.model, "A GGUF file, a Hugging Face folder or hf://OWNER/NAME")
+      ->required();
+  command->add_option("--quantize", args.language.quantize, "q8_0 or q4_k, for a model in floats");
   command->add_option("--threads", args.options.threads,
                       "How many threads to run on (default: all available)");
   command->add_option("--target", args.options.target, "cpu, x86-64-v3[-vnni] or x86-64-v4[-vnni]")

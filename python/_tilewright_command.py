@@ -20,6 +20,19 @@ def _become_python(arguments: list[str]) -> NoReturn:
     os.execv(sys.executable, [sys.executable, *arguments])
 
 
+def _download_models(arguments: list[str]) -> None:
+    """The model comes just after the command. A prompt may look like a name too, and stays."""
+    for at, word in enumerate(arguments):
+        if not word.startswith("hf://") or (at != 2 and arguments[at - 1] != "--draft"):
+            continue
+        from tilewright import Error, _hub
+
+        try:
+            arguments[at] = _hub.resolve_language_model(arguments[at])
+        except Error as error:
+            sys.exit(f"tilewright: {error}")
+
+
 def main() -> int:
     if sys.argv[1:2] == ["exec"] and sys.argv[2:] not in ([], ["-h"], ["--help"]):
         _become_python(sys.argv[2:])
@@ -31,5 +44,6 @@ def main() -> int:
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _download_models(sys.argv)
     words = (ctypes.c_char_p * (len(sys.argv) + 1))(*map(os.fsencode, sys.argv))
     return int(ctypes.CDLL(extension.origin).tilewright_main(len(sys.argv), words))

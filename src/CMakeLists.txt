@@ -31,6 +31,7 @@ tilewright_folder(ops tw_graph)
 tilewright_folder(import/onnx tw_ops)
 tilewright_folder(import/gguf tw_ops)
 tilewright_folder(import/families tw_gguf)
+tilewright_folder(import/hub tw_gguf)
 tilewright_folder(program tw_plan tw_runtime)
 tilewright_folder(compile tw_graph tw_rules tw_codegen tw_program)
 # The JIT shares LLVM's start-up and its errors with the code generator.
@@ -42,9 +43,10 @@ tilewright_embed_export_runtime(tw_export)
 tilewright_folder(cache tw_program)
 tilewright_folder(engine tw_onnx tw_script tw_export tw_cache)
 tilewright_folder(llm/text tw_gguf ${LIBPCRE2} ${LIBUTF8PROC})
-tilewright_folder(llm tw_engine tw_families tw_text)
-# The sampler reads each logit of each token.
+tilewright_folder(llm tw_engine tw_families tw_hub tw_text)
+# The sampler reads each logit of each token, and quantising each weight.
 set_source_files_properties(llm/text/chances.cpp llm/text/sampler.cpp llm/text/grammar/constraint.cpp
+                            import/gguf/quantize.cpp
                             PROPERTIES COMPILE_OPTIONS -O2)
 
 # The cache keeps apart what different compilers made.

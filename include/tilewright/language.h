@@ -25,6 +25,8 @@ struct LanguageOptions {
   std::optional<std::filesystem::path> draft = {};
   /// Bounds the key-value cache.
   std::optional<std::int64_t> cache_bytes = {};
+  /// "q8_0" or "q4_k", for a model in floats.
+  std::optional<std::string> quantize = {};
 };
 
 struct GenerationOptions {
@@ -116,7 +118,8 @@ class Session : public detail::Handle {
   Array feed(const Tokens& tokens);
 };
 
-/// A compiled GGUF file. Copies share it, and several threads may use it at once.
+/// A compiled GGUF file or Hugging Face folder. Copies share it, and several threads may use it at
+/// once.
 class LanguageModel : public detail::Handle {
  public:
   explicit LanguageModel(const std::filesystem::path& path, const LanguageOptions& options = {});

@@ -20,9 +20,9 @@ using Unlocked = nb::call_guard<Interruptible>;
 void load_language_model(LanguageModel* self, nb::handle path, const std::string& target,
                          std::optional<int64_t> threads, std::optional<int64_t> context,
                          std::optional<std::string> chat_template, nb::handle draft,
-                         std::optional<int64_t> cache_bytes) {
+                         std::optional<int64_t> cache_bytes, std::optional<std::string> quantize) {
   const std::string name = to_path(path);
-  llm::LanguageSettings settings{std::move(chat_template), {}, cache_bytes};
+  llm::LanguageSettings settings{std::move(chat_template), {}, cache_bytes, std::move(quantize)};
   if (!draft.is_none()) settings.draft = to_path(draft);
   const Interruptible unlocked;
   new (self)
@@ -114,7 +114,8 @@ void bind_language_models(nb::module_& module) {
 
   nb::class_<LanguageModel>(module, "LanguageModel")
       .def("__init__", load_language_model, "path"_a, "target"_a, "threads"_a.none(),
-           "context"_a.none(), "chat_template"_a.none(), "draft"_a.none(), "cache_bytes"_a.none())
+           "context"_a.none(), "chat_template"_a.none(), "draft"_a.none(), "cache_bytes"_a.none(),
+           "quantize"_a.none())
       .def("compiled", &LanguageModel::compiled)
       .def("context", &LanguageModel::context)
       .def(

@@ -8,7 +8,7 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "interruptible.h"
-#include "llm/gguf_source.h"
+#include "llm/checkpoint_source.h"
 #include "sources.h"
 #include "values.h"
 
@@ -78,9 +78,10 @@ nb::tuple reduce(const Compiled& compiled) {
       return restored_by("export_1", to_bytes(dynamic_cast<const ExportSource&>(*source).folder()),
                          options.threads);
     default:
-      return restored_by("language_model_1",
-                         to_bytes(dynamic_cast<const llm::GgufSource&>(*source).absolute_path()),
-                         options.target, options.threads, options.context);
+      return restored_by(
+          "language_model_1",
+          to_bytes(dynamic_cast<const llm::CheckpointSource&>(*source).absolute_path()),
+          options.target, options.threads, options.context);
   }
 }
 

@@ -12,7 +12,7 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "interruptible.h"
-#include "llm/gguf_source.h"
+#include "llm/checkpoint_source.h"
 #include "values.h"
 
 namespace tw::python {
@@ -20,7 +20,7 @@ namespace {
 
 SourceAndOptions open_path(nb::handle path, const Options& options) {
   const std::string name = to_path(path);
-  return {interruptibly([&] { return open(name, llm::open_gguf); }), options};
+  return {interruptibly([&] { return open(name, llm::open_checkpoint); }), options};
 }
 
 SourceAndOptions open_onnx(const nb::bytes& model, const nb::dict& external, const nb::bytes& name,

@@ -1,8 +1,11 @@
 """Models by name, from the Hugging Face Hub."""
 
 import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tilewright import _core
 
@@ -10,15 +13,37 @@ _SCHEME = "hf://"
 _Source = TypeVar("_Source")
 
 
-def _download(url: str, repository: str, file: str, revision: str | None) -> Path:
+_CHECKPOINT = ["*config.json", "tokenizer.json", "chat_template.jinja", "model*.safetensors*"]
+
+
+@contextmanager
+def _hub_for(url: str, what: str) -> Iterator[Any]:
     try:
-        from huggingface_hub import hf_hub_download
+        import huggingface_hub
     except ImportError:
         raise _core.Error(f"'{url}' needs huggingface_hub: pip install 'tilewright[hub]'") from None
     try:
-        return Path(hf_hub_download(repository, file, revision=revision))
+        yield huggingface_hub
     except Exception as error:  # Its HTTP library's errors have no base in common with its own.
-        raise _core.Error(f"cannot get '{file}' for '{url}': {error}") from error
+        raise _core.Error(f"cannot get {what} for '{url}': {error}") from error
+
+
+def _download(url: str, repository: str, file: str, revision: str | None) -> Path:
+    with _hub_for(url, f"'{file}'") as hub:
+        return Path(hub.hf_hub_download(repository, file, revision=revision))
+
+
+def resolve_language_model(source: _Source) -> _Source | str:
+    """As `resolve`, but a name without a file stands for its folder."""
+    if not isinstance(source, str) or not (
+        name := re.fullmatch(_SCHEME + "([^/]+/[^/]+)/?", source)
+    ):
+        return resolve(source)
+    repository, _, revision = name[1].partition("@")
+    with _hub_for(source, "the files") as hub:
+        return str(
+            hub.snapshot_download(repository, revision=revision or None, allow_patterns=_CHECKPOINT)
+        )
 
 
 def resolve(source: _Source) -> _Source | str:
@@ -31,9 +56,12 @@ def resolve(source: _Source) -> _Source | str:
     repository, _, revision = "/".join(parts[:2]).partition("@")
     file = "/".join(parts[2:])
     path = _download(source, repository, file, revision or None)
+    # A snapshot's folder is named after its commit, from which the other files must come too.
+    commit = path.parents[len(parts) - 3].name
+    if split := re.fullmatch(r"(.*)-00001-of-(\d{5})\.gguf", file):
+        for part in range(2, int(split[2]) + 1):
+            _download(source, repository, f"{split[1]}-{part:05}-of-{split[2]}.gguf", commit)
     if _core.kind_of(path) == _core.SourceKind.MODEL:
-        # A snapshot's folder is named after its commit, from which the data must come too.
-        commit = path.parents[len(parts) - 3].name
         for location in _core.external_files(path):
             # Compiling refuses data outside the model's folder.
             if not posixpath.isabs(location) and ".." not in location.split("/"):

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright import _core
+from tilewright._hub import resolve_language_model
 from tilewright._replies import Reply, Stream, reply_of
 
 Messages = str | Iterable[Mapping[str, Any]]
@@ -152,8 +153,9 @@ class Session:
 
 
 class LanguageModel:
-    """A compiled GGUF file. Several threads may use it at once, and their calls are batched.
+    """A compiled GGUF file, Hugging Face folder, or "hf://OWNER/NAME[/FILE.gguf]".
 
+    Several threads may use it at once, and their calls are batched. `quantize` is "q8_0" or "q4_k".
     `context` is the most tokens in a text, by default the number that the model was trained for.
     `chat_template` is Jinja to run in place of the file's, `draft` a smaller model with the same
     tokens to guess ahead with, and `cache_bytes` a bound on the key-value cache.
@@ -169,16 +171,18 @@ class LanguageModel:
         chat_template: str | None = None,
         draft: str | os.PathLike[str] | None = None,
         cache_bytes: int | None = None,
+        quantize: str | None = None,
     ) -> None:
+        path, draft = resolve_language_model(path), resolve_language_model(draft)
         with _expecting(
-            "path and draft must be paths, target a string, chat_template the text of a template, "
-            "and threads, context and cache_bytes whole numbers"
+            "path and draft must be paths, target and quantize strings, chat_template the text "
+            "of a template, and threads, context and cache_bytes whole numbers"
         ):
             self._model = _core.LanguageModel(
-                path, target, threads, context, chat_template, draft, cache_bytes
+                path, target, threads, context, chat_template, draft, cache_bytes, quantize
             )
         whole_path = None if draft is None else os.path.abspath(os.fsencode(draft))
-        self._settings = (chat_template, whole_path, cache_bytes)
+        self._settings = (chat_template, whole_path, cache_bytes, quantize)
 
     def __reduce__(self) -> str | tuple[object, ...]:
         from tilewright._pickles import language_model_2

@@ -69,7 +69,7 @@ def export_1(folder: bytes, threads: int | None) -> _core.Model | _core.Kernel:
 def language_model_1(
     path: bytes, target: str, threads: int | None, context: int | None
 ) -> LanguageModel:
-    return language_model_2(path, target, threads, context, None, None, None)
+    return language_model_2(path, target, threads, context, None, None, None, None)
 
 
 def language_model_2(
@@ -80,6 +80,7 @@ def language_model_2(
     chat_template: str | None,
     draft: bytes | None,
     cache_bytes: int | None,
+    quantize: str | None,
 ) -> LanguageModel:
     return LanguageModel(
         os.fsdecode(path),
@@ -89,4 +90,5 @@ def language_model_2(
         chat_template=chat_template,
         draft=None if draft is None else os.fsdecode(draft),
         cache_bytes=cache_bytes,
+        quantize=quantize,
     )

@@ -24,7 +24,8 @@ namespace tw {
 /// other an ONNX model. The case of an ending does not matter.
 SourceKind kind_of(const std::string& path);
 
-/// Language models are built on the engine, so their opener comes from above: `llm::open_gguf`.
+/// Language models are built on the engine, so their opener comes from above:
+/// `llm::open_checkpoint`.
 using Opener = SourcePtr (*)(const std::string& path);
 /// `function` chooses among the kernels of a file.
 SourcePtr open(const std::string& path, Opener open_language_model,

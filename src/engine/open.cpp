@@ -14,11 +14,19 @@ bool starts_with_mark(const std::string& path, std::string_view mark) {
   return start == mark;
 }
 
+bool is_checkpoint(const std::filesystem::path& folder) {
+  const auto has = [&](const char* name) {
+    std::error_code ignored;
+    return std::filesystem::exists(folder / name, ignored);
+  };
+  return has("config.json") && (has("model.safetensors") || has("model.safetensors.index.json"));
+}
+
 }  // namespace
 
 SourceKind kind_of(const std::string& path) {
   if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
-    return SourceKind::Export;
+    return is_checkpoint(path) ? SourceKind::LanguageModel : SourceKind::Export;
   std::string name = path;
   for (char& letter : name)
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));

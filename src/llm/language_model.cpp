@@ -24,7 +24,7 @@ void check_given_template(const std::string& source) {
 
 LanguageModel::LanguageModel(const std::string& path, const Options& options,
                              const LanguageSettings& settings) {
-  const auto source = std::make_shared<const GgufSource>(path);
+  const auto source = std::make_shared<const CheckpointSource>(path, settings.quantize);
   const std::string context = fmt::format("cannot run '{}'", path);
   in_context(context, [&] {
     usual_template_ = settings.chat_template.value_or(std::string(source->chat_template()));
@@ -45,7 +45,7 @@ LanguageModel::LanguageModel(const std::string& path, const Options& options,
   SchedulerOptions scheduling{.cache_bytes = settings.cache_bytes};
   // A larger model has larger pages, and should keep as many texts.
   int64_t size = 0;
-  for (const Bytes& part : source->file().parts()) size += std::ssize(part.view);
+  for (const gguf::FilePart& part : source->file().parts()) size += std::ssize(part.bytes.view);
   scheduling.kept_bytes = std::max(scheduling.kept_bytes, size);
   if (settings.draft)
     scheduling.guesser = load_draft(*settings.draft, options, settings.cache_bytes);

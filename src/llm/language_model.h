@@ -1,6 +1,6 @@
 #pragma once
 
-#include "llm/gguf_source.h"
+#include "llm/checkpoint_source.h"
 #include "llm/serve/embedding.h"
 #include "llm/serve/generation.h"
 #include "llm/serve/session.h"
@@ -14,9 +14,11 @@ struct LanguageSettings {
   /// The path of a smaller model with the same tokens, to guess ahead with.
   std::optional<std::string> draft;
   std::optional<int64_t> cache_bytes;
+  /// "q8_0" or "q4_k", for a model in floats.
+  std::optional<std::string> quantize;
 };
 
-/// A compiled GGUF file. Any number of threads may use it at once, and their calls are batched.
+/// A compiled checkpoint. Any number of threads may use it at once, and their calls are batched.
 class LanguageModel {
  public:
   LanguageModel(const std::string& path, const Options& options,

@@ -8,7 +8,7 @@
 #include <random>
 
 #include "helpers/gguf_writer.h"
-#include "llm/gguf_source.h"
+#include "llm/checkpoint_source.h"
 #include "llm/serve/session.h"
 #include "support/files.h"
 #include "support/scratch_folder.h"
@@ -97,7 +97,7 @@ class Scheduling : public ::testing::Test {
  protected:
   Scheduling() {
     write_file(folder_ / "hybrid.gguf", hybrid_model());
-    const auto source = std::make_shared<const GgufSource>(folder_ / "hybrid.gguf");
+    const auto source = std::make_shared<const CheckpointSource>(folder_ / "hybrid.gguf");
     decoder_ = compile(source, {.threads = 2}).model;
     settings_ = source->settings({});
     std::mt19937 random(2);

@@ -7,6 +7,7 @@ import threading
 import numpy as np
 import onnx
 import pytest
+from gguf_models import Model
 from huggingface_hub import constants
 from models import make_model, normal
 
@@ -52,6 +53,14 @@ def test_a_model_comes_with_its_external_data_from_the_same_commit(requests):
     assert "/owner/name/resolve/v2/onnx/model.onnx" in requests
     assert f"/owner/name/resolve/{COMMIT}/onnx/data" in requests
     assert not tw.check("hf://owner/name/onnx/model.onnx").blockers
+
+
+def test_a_language_model_comes_with_all_its_parts(requests, tmp_path):
+    Model(layers=1).write(tmp_path / "m.gguf", split_max_tensors=7)
+    assert tw.LanguageModel("hf://owner/name/m-00001-of-00002.gguf").generate("a", regex="b") == "b"
+    assert f"/owner/name/resolve/{COMMIT}/m-00002-of-00002.gguf" in requests
+    with pytest.raises(tw.Error, match="cannot get the files for 'hf://owner/other'"):
+        tw.LanguageModel("hf://owner/other")
 
 
 @pytest.mark.parametrize(

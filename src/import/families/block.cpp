@@ -165,12 +165,16 @@ Buffer DecoderBlock::mixture(const Buffer& x, GateActivation activation) {
   const int64_t hidden = config.count("expert_feed_forward_length", settings_.hidden_widths[index]);
   const auto [shares, picks] = pick_experts(x, experts);
   const Routes routes = route(graph_, picks, experts);
+  const LayerSizes halves = {{"ffn_gate_exps", hidden}, {"ffn_up_exps", hidden}};
+  const bool is_fused = has("ffn_gate_up_exps.weight");
   const Projections up = model_.weights.projections(
-      prefixed({{"ffn_gate_exps", hidden}, {"ffn_up_exps", hidden}}), settings_.width, experts);
+      prefixed(is_fused ? LayerSizes{{"ffn_gate_up_exps", 2 * hidden}} : halves), settings_.width,
+      experts);
   const Projections down =
       model_.weights.projections(prefixed({{"ffn_down_exps", settings_.width}}), hidden, experts);
   label("ffn_gate_up_exps");
-  const Buffer gated = gate(up.apply(graph_, x, routes, true), activation);
+  const std::vector<Buffer> wide = up.apply(graph_, x, routes, true);
+  const Buffer gated = gate(is_fused ? cut_apart(graph_, wide[0], halves) : wide, activation);
   label("ffn_down_exps");
   Buffer mixed =
       combine_visits(graph_, down.apply(graph_, gated, routes, false)[0], shares, routes);

@@ -21,7 +21,8 @@ Buffer gemma3(Decoder& model) {
   constexpr int64_t kLayersOf27B = 62;
   const int64_t scaled_size =
       settings.layers == kLayersOf27B ? settings.width / settings.heads : settings.head_size;
-  const double scale = 1 / std::sqrt(static_cast<double>(scaled_size));
+  const double scale =
+      config.factor("attention.scale", 1 / std::sqrt(static_cast<double>(scaled_size)));
 
   Buffer x = model.scale(model.embed(), std::sqrt(static_cast<double>(settings.width)));
   for (DecoderBlock& block : blocks_of(model)) {

@@ -14,12 +14,13 @@ Buffer mistral3(Decoder& model) {
     const Expr contexts = model.table.position(at[0]) / rotary.original_context + 1;
     return 1.0 + make_op(Op::Log, {cast(kFloat32, contexts)}) * growth;
   });
+  const int64_t window = model.config.integer("attention.sliding_window", 0);
   Buffer x = model.embed();
   for (DecoderBlock& block : blocks_of(model)) {
     AttentionInputs inputs =
         block.rotate(block.attention_inputs(block.norm("attn_norm", x)), turns);
     inputs.queries = elementwise(model.graph, Op::Mul, {inputs.queries, temperatures});
-    x = block.add(x, block.attend(inputs));
+    x = block.add(x, block.attend(inputs, {.window = window}));
     x = block.add(x, block.feed_forward(block.norm("ffn_norm", x)));
   }
   return model.score(model.norm("output_norm", x));

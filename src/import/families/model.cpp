@@ -30,7 +30,8 @@ RotaryOptions Decoder::rotary_options(Pairing pairing) {
     fail("the RoPE scaling '{}' is not supported (these are: linear, yarn, longrope)", scaling);
   const double stretch =
       config.factor("rope.scaling.factor", config.factor("rope.scale_linear", 1));
-  return {.pairs_neighbours = pairing == Pairing::Neighbours,
+  return {.pairs_neighbours =
+              pairing == Pairing::Neighbours && config.integer("rope.pairs_halves", 0) == 0,
           .base = config.factor("rope.freq_base", 10000),
           .stretch = scaling == "none" ? 1 : stretch,
           .is_yarn = scaling == "yarn",

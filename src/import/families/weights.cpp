@@ -3,6 +3,7 @@
 #include "import/gguf/formats.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
+#include "support/progress.h"
 
 namespace tw::families {
 
@@ -22,8 +23,10 @@ Buffer Weights::constant(const std::string& name, const gguf::TensorInfo& tensor
   Dims dims = tensor.dims;
   dims.back() /= format.block;
   if (format.is_quantized()) dims.push_back(format.block_bytes);
-  return graph_.constant(
-      name, {format.stored, dims, const_cast<char*>(tensor.data.view.data()), tensor.data.owner});
+  report_progress("reading weights", used_.size(), file_.tensors().size());
+  const Bytes data = tensor.read();
+  return graph_.constant(name,
+                         {format.stored, dims, const_cast<char*>(data.view.data()), data.owner});
 }
 
 Buffer Weights::floats(const std::string& name, const Dims& dims) {

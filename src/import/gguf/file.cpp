@@ -142,9 +142,25 @@ auto decode(std::string_view key, const Value& value, std::string_view kind, con
   return items;
 }
 
+template <class T>
+std::string bytes_of(const std::vector<T>& items) {
+  return {reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T)};
+}
+
+/// From that of the first, as in "name-00001-of-00003.gguf".
+std::string path_of_part(const std::string& first, size_t part, size_t parts) {
+  const auto ending = [&](size_t index) {
+    return fmt::format("-{:05}-of-{:05}.gguf", index + 1, parts);
+  };
+  if (!first.ends_with(ending(0)))
+    fail("'{}' is one of {} parts, and its name must end in '{}' to find the others", first, parts,
+         ending(0));
+  return first.substr(0, first.size() - ending(0).size()) + ending(part);
+}
+
 }  // namespace
 
-File::File(const Bytes& bytes) : parts_{bytes} {
+File::File(const Bytes& bytes, const std::string& path) : parts_{{path, bytes}} {
   Cursor cursor(bytes.view);
   read_version(cursor);
   const auto tensor_count = cursor.number<uint64_t>();
@@ -171,10 +187,12 @@ File::File(const Bytes& bytes) : parts_{bytes} {
   const uint64_t gap = -(bytes.view.size() - cursor.rest().size()) % alignment;
   const std::string_view data = cursor.rest().substr(std::min<uint64_t>(gap, cursor.rest().size()));
   for (auto& [name, tensor] : tensors_)
-    tensor.data = {locate(name, tensor, offsets[name], data), bytes.owner};
+    tensor.read = [own = Bytes{locate(name, tensor, offsets[name], data), bytes.owner}] {
+      return own;
+    };
 }
 
-void File::add_part(const File& part) {
+void File::join(const File& part) {
   if (part.integer("split.no") != std::ssize(parts_) ||
       part.integer("split.tensors.count") != integer("split.tensors.count"))
     fail("it is not part {} of this model", parts_.size() + 1);
@@ -182,6 +200,30 @@ void File::add_part(const File& part) {
     if (!tensors_.emplace(name, tensor).second) fail("the tensor '{}' occurs twice", name);
   }
   parts_.push_back(part.parts_[0]);
+}
+
+Bytes File::add_part(const std::string& path) {
+  parts_.push_back({path, map_file(path)});
+  return parts_.back().bytes;
+}
+
+void File::set_tensor(std::string_view name, TensorInfo tensor) {
+  tensors_[keep(name)] = std::move(tensor);
+}
+
+void File::set_integers(std::string_view key, const std::vector<int64_t>& values) {
+  values_[keep(key)] = {Int64, values.size(), keep(bytes_of(values))};
+}
+
+void File::set_reals(std::string_view key, const std::vector<double>& values) {
+  values_[keep(key)] = {Float64, values.size(), keep(bytes_of(values))};
+}
+
+void File::set_texts(std::string_view key, const std::vector<std::string>& values) {
+  std::string data;
+  for (const std::string& value : values)
+    data.append(bytes_of(std::vector<uint64_t>{value.size()})).append(value);
+  values_[keep(key)] = {String, values.size(), keep(data)};
 }
 
 const File::Value& File::find(std::string_view key) const {
@@ -223,21 +265,10 @@ std::vector<std::string_view> File::texts(std::string_view key) const {
   });
 }
 
-std::string path_of_part(const std::string& first, size_t part, size_t parts) {
-  if (part == 0) return first;
-  const auto ending = [&](size_t index) {
-    return fmt::format("-{:05}-of-{:05}.gguf", index + 1, parts);
-  };
-  if (!first.ends_with(ending(0)))
-    fail("'{}' is one of {} parts, and its name must end in '{}' to find the others", first, parts,
-         ending(0));
-  return first.substr(0, first.size() - ending(0).size()) + ending(part);
-}
-
 File read_file(const std::string& path) {
   const auto reading = [](const std::string& own) { return fmt::format("cannot read '{}'", own); };
   const Bytes first = map_file(path);
-  File file = in_context(reading(path), [&] { return File(first); });
+  File file = in_context(reading(path), [&] { return File(first, path); });
   const int64_t parts = in_context(reading(path), [&] {
     if (file.integer("split.no", 0) != 0)
       fail("it is a later part of a split model. Open the first");
@@ -246,7 +277,7 @@ File read_file(const std::string& path) {
   for (int64_t part = 1; part < parts; ++part) {
     const std::string own = path_of_part(path, part, parts);
     const Bytes bytes = map_file(own);
-    in_context(reading(own), [&] { file.add_part(File(bytes)); });
+    in_context(reading(own), [&] { file.join(File(bytes, own)); });
   }
   return file;
 }

@@ -1,7 +1,10 @@
 #pragma once
 
-// A GGUF file: settings by key, and tensors that stay where they are mapped.
+// A GGUF file: settings by key, and tensors that stay where they are mapped. Models in other forms
+// are read into one, with GGUF's names.
 
+#include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 
@@ -15,20 +18,33 @@ struct TensorInfo {
   Dims dims;
   /// GGML's number for the element type.
   std::uint32_t type = 0;
-  /// Empty if the type is not one of ours.
-  Bytes data;
+  /// Gives nothing if the type is not one of ours. It may have to convert, so it can take long.
+  std::function<Bytes()> read;
+};
+
+/// A file on disk that a model comes from.
+struct FilePart {
+  std::string path;
+  Bytes bytes;
 };
 
 class File {
  public:
+  File() = default;
   /// Reads the header, and checks that each tensor lies within the bytes.
-  explicit File(const Bytes& bytes);
+  explicit File(const Bytes& bytes, const std::string& path = "");
 
   /// Takes over the tensors of the next part of a split model.
-  void add_part(const File& part);
+  void join(const File& part);
+  /// Maps a file, and keeps it among the parts.
+  Bytes add_part(const std::string& path);
+  // These four replace what has that name.
+  void set_tensor(std::string_view name, TensorInfo tensor);
+  void set_integers(std::string_view key, const std::vector<int64_t>& values);
+  void set_reals(std::string_view key, const std::vector<double>& values);
+  void set_texts(std::string_view key, const std::vector<std::string>& values);
 
-  /// Of each part.
-  const std::vector<Bytes>& parts() const { return parts_; }
+  const std::vector<FilePart>& parts() const { return parts_; }
   const std::map<std::string_view, TensorInfo>& tensors() const { return tensors_; }
 
   std::vector<std::string> keys() const;
@@ -51,14 +67,14 @@ class File {
   };
 
   const Value& find(std::string_view key) const;
+  std::string_view keep(std::string_view bytes) { return added_->emplace_back(bytes); }
 
-  std::vector<Bytes> parts_;
+  std::vector<FilePart> parts_;
+  /// What the views below point into, if not into a part. Copies share it.
+  std::shared_ptr<std::deque<std::string>> added_ = std::make_shared<std::deque<std::string>>();
   std::map<std::string_view, Value> values_;
   std::map<std::string_view, TensorInfo> tensors_;
 };
-
-/// That of a split model's part, from that of its first: "name-00001-of-00003.gguf".
-std::string path_of_part(const std::string& first, size_t part, size_t parts);
 
 /// Maps and reads it, with any further parts. An error names the path.
 File read_file(const std::string& path);

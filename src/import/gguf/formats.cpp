@@ -24,6 +24,11 @@ std::string type_name(std::uint32_t type) {
   return found == type_names().end() ? fmt::format("number {}", type) : std::string(found->second);
 }
 
+std::uint32_t type_named(std::string_view name) {
+  return std::ranges::find(type_names(), name, [](const auto& entry) { return entry.second; })
+      ->first;
+}
+
 std::vector<std::string> format_names() {
   std::vector<std::string> names;
   for (const auto& [type, name] : type_names()) {

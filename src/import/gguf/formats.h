@@ -13,4 +13,7 @@ const WeightFormat* find_format(std::uint32_t type);
 std::string type_name(std::uint32_t type);
 std::vector<std::string> format_names();
 
+/// GGML's number for one of those.
+std::uint32_t type_named(std::string_view name);
+
 }  // namespace tw::gguf

@@ -92,7 +92,15 @@ Tokenizer::Tokenizer(const gguf::File& file, std::string_view chat_template) {
   const std::string_view model = file.text(key("model"));
   if (model != "gpt2" && model != "llama")
     fail("the tokeniser '{}' is not supported (these are: gpt2, llama)", model);
-  if (model == "gpt2") splitter_.emplace(file.text(key("pre"), "default"));
+  const auto is_set = [&](const char* name) { return file.integer(name, 0) != 0; };
+  if (file.has("tokenizer.word_patterns")) {
+    splitter_.emplace(file.texts("tokenizer.word_patterns"), is_set("tokenizer.takes_whole_words"));
+  } else if (model == "gpt2") {
+    splitter_.emplace(file.text(key("pre"), "default"));
+  }
+  composes_ = is_set("tokenizer.composes");
+  spaces_start_only_ = is_set("tokenizer.space_only_at_start");
+  keeps_one_space_ = is_set("tokenizer.keeps_one_space");
   read_vocabulary(file, chat_template);
   const auto usual = [&](Token token) { return splitter_ ? std::nullopt : std::optional(token); };
   unknown_ = read_id(file, "unknown", usual(0));
@@ -111,8 +119,23 @@ Tokenizer::Tokenizer(const gguf::File& file, std::string_view chat_template) {
   };
   adds_bos_ = bos_ && flag("add_bos_token", !splitter_ || splitter_->is_like_llama3());
   adds_eos_ = eos_ && flag("add_eos_token", false);
-  strips_after_specials_ = !splitter_ && file.text("general.architecture", "") == "phi3";
+  read_stripping(file);
   adds_space_ = !splitter_ && flag("add_space_prefix", true);
+}
+
+void Tokenizer::read_stripping(const gguf::File& file) {
+  if (file.has("tokenizer.strips_after_ids")) {
+    strip_before_ = file.integers("tokenizer.strips_before_ids");
+    strip_after_ = file.integers("tokenizer.strips_after_ids");
+  } else if (!splitter_ && file.text("general.architecture", "") == "phi3") {
+    // Its GGUF files do not say so.
+    for (const Tokens& tokens : specials_) {
+      for (const Token token : tokens) {
+        if (token != bos_ && token != unknown_ && name(token) != "<|endoftext|>")
+          strip_after_.push_back(token);
+      }
+    }
+  }
 }
 
 void Tokenizer::read_endings(const gguf::File& file) {
@@ -120,6 +143,9 @@ void Tokenizer::read_endings(const gguf::File& file) {
        {eos_, read_id(file, "eot", {}), read_id(file, "eom", {})}) {
     if (token) endings_.push_back(*token);
   }
+  if (file.has("tokenizer.ending_ids"))
+    endings_ = concat(endings_, file.integers("tokenizer.ending_ids"));
+  check_tokens(endings_, size());
   for (const char* role : {"fim_pad", "fim_rep", "fim_sep"}) {
     const Token token = file.integer(key(role) + "_token_id", -1);
     if (token >= 0 && token < size()) push_unique(endings_, token);
@@ -229,9 +255,12 @@ void Tokenizer::encode_words(std::string_view text, bool is_chat, Tokens& tokens
   }
 }
 
-void Tokenizer::encode_pieces(std::string_view text, bool is_chat, Tokens& tokens) const {
+void Tokenizer::encode_pieces(std::string_view text, bool is_first, bool is_chat,
+                              Tokens& tokens) const {
+  const bool gets_space = adds_space_ && (is_first || !spaces_start_only_) &&
+                          !(keeps_one_space_ && text.starts_with(' '));
   const std::string marked =
-      replace_all(std::string(adds_space_ ? " " : "").append(text), " ", kSpaceMark);
+      replace_all(std::string(gets_space ? " " : "").append(text), " ", kSpaceMark);
   const auto rank = [&](std::string_view left, std::string_view right) {
     // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the two are neighbours.
     const std::optional<Token> token =
@@ -262,9 +291,10 @@ Tokens Tokenizer::encode_passages(const std::vector<Passage>& passages, bool is_
   Tokens tokens;
   size_t start = 0;
   const auto encode_up_to = [&](size_t end) {
-    if (end == start) return;
+    if (end <= start) return;
     const std::string_view run = text.substr(start, end - start);
-    splitter_ ? encode_words(run, is_chat, tokens) : encode_pieces(run, is_chat, tokens);
+    splitter_ ? encode_words(composes_ ? composed(run) : run, is_chat, tokens)
+              : encode_pieces(run, start == 0, is_chat, tokens);
   };
   const auto stands_at = [&](Token token, size_t at) {
     const std::string_view spelt = name(token);
@@ -277,12 +307,14 @@ Tokens Tokenizer::encode_passages(const std::vector<Passage>& passages, bool is_
   for (size_t at = 0; at < text.size(); at = std::max(at + character_length(text[at]), start)) {
     for (const Token token : specials_[static_cast<unsigned char>(text[at])]) {
       if (!stands_at(token, at)) continue;
-      encode_up_to(at);
+      constexpr std::string_view kWhiteSpace = " \t\n\v\f\r";
+      encode_up_to(contains(strip_before_, token)
+                       ? text.substr(0, at).find_last_not_of(kWhiteSpace) + 1
+                       : at);
       tokens.push_back(token);
       start = at + name(token).size();
-      if (strips_after_specials_ && token != bos_ && token != unknown_ &&
-          name(token) != "<|endoftext|>")
-        start = std::min(text.find_first_not_of(" \t\n\v\f\r", start), text.size());
+      if (contains(strip_after_, token))
+        start = std::min(text.find_first_not_of(kWhiteSpace, start), text.size());
       break;
     }
   }
@@ -314,7 +346,7 @@ std::string Tokenizer::decode(const Tokens& tokens) const {
     std::string_view part = uses_[id] == Use::Control ? names_[id] : bytes(token);
     if (adds_space_ && starts_run && part.starts_with(' ')) part.remove_prefix(1);
     text += stream.push(part);
-    starts_run = uses_[id] != Use::Merged && uses_[id] != Use::InTemplates;
+    starts_run = !spaces_start_only_ && uses_[id] != Use::Merged && uses_[id] != Use::InTemplates;
   }
   return text + stream.finish();
 }

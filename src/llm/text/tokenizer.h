@@ -1,6 +1,7 @@
 #pragma once
 
-// The tokeniser that a GGUF file describes: byte-level BPE or SentencePiece.
+// The tokeniser that a GGUF file describes: byte-level BPE or SentencePiece. Keys outside
+// "tokenizer.ggml" are ours, for what tokenizer.json can say and GGUF cannot.
 
 #include <array>
 #include <unordered_map>
@@ -66,6 +67,7 @@ class Tokenizer {
 
   void read_vocabulary(const gguf::File& file, std::string_view chat_template);
   void read_endings(const gguf::File& file);
+  void read_stripping(const gguf::File& file);
   bool is_ending(std::string_view name) const;
   std::optional<Token> read_id(const gguf::File& file, std::string_view name,
                                std::optional<Token> fallback) const;
@@ -73,7 +75,7 @@ class Tokenizer {
   /// In a chat, it does not find what a message may not become.
   std::optional<Token> find_merged(std::string_view name, bool is_chat) const;
   void encode_words(std::string_view text, bool is_chat, Tokens& tokens) const;
-  void encode_pieces(std::string_view text, bool is_chat, Tokens& tokens) const;
+  void encode_pieces(std::string_view text, bool is_first, bool is_chat, Tokens& tokens) const;
 
   /// A copy of what the views below point into.
   std::string text_;
@@ -98,8 +100,15 @@ class Tokenizer {
   bool adds_bos_ = false;
   bool adds_eos_ = false;
   bool adds_space_ = false;
-  /// Phi-3's markup swallows the white space after it, though its files do not say so.
-  bool strips_after_specials_ = false;
+  /// The space is only for the start of all, and not after each special token.
+  bool spaces_start_only_ = false;
+  /// A text that has that space already gets no second.
+  bool keeps_one_space_ = false;
+  /// Whether texts are brought into Unicode's NFC.
+  bool composes_ = false;
+  /// The special tokens that swallow the white space on that side.
+  Tokens strip_before_;
+  Tokens strip_after_;
 };
 
 /// Fails unless each is from 0 up to `vocabulary`.

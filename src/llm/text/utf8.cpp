@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <memory>
 #include <utility>
 
 #include "support/error.h"
@@ -58,6 +59,16 @@ std::string to_utf8(char32_t character) {
   std::array<utf8proc_uint8_t, 4> bytes{};
   const auto count = utf8proc_encode_char(static_cast<utf8proc_int32_t>(character), bytes.data());
   return {bytes.begin(), bytes.begin() + count};
+}
+
+std::string composed(std::string_view text) {
+  utf8proc_uint8_t* result = nullptr;
+  const auto size =
+      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text),
+                   &result, static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+  const std::unique_ptr<void, decltype(&std::free)> owner(result, std::free);
+  if (size < 0) fail("the text cannot be normalised: {}", utf8proc_errmsg(size));
+  return {reinterpret_cast<const char*>(result), static_cast<size_t>(size)};
 }
 
 std::u32string to_characters(std::string_view text) {

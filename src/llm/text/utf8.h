@@ -36,6 +36,8 @@ bool is_utf8(std::string_view text);
 /// The bytes of the character that starts with this one.
 size_t character_length(char first);
 std::string to_utf8(char32_t character);
+/// In Unicode's NFC. The text must be UTF-8.
+std::string composed(std::string_view text);
 /// Fails unless the text is UTF-8.
 std::u32string to_characters(std::string_view text);
 

@@ -62,7 +62,7 @@ void cut(const pcre2_code* pattern, pcre2_match_data* match, std::string_view te
   size_t at = 0;
   while (at < text.size()) {
     const int status = pcre2_match(pattern, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
-                                   at, PCRE2_NO_UTF_CHECK, match, nullptr);
+                                   at, PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match, nullptr);
     if (status == PCRE2_ERROR_NOMATCH) break;
     if (status < 0) fail("the text cannot be cut into words (PCRE2 error {})", status);
     const PCRE2_SIZE* span = pcre2_get_ovector_pointer(match);
@@ -86,6 +86,14 @@ WordSplitter::WordSplitter(std::string_view name) {
   }
   fail("the pre-tokeniser '{}' is not supported (these are: {})", name, join(known));
 }
+
+WordSplitter::WordSplitter(const std::vector<std::string_view>& patterns, bool is_like_llama3)
+    : patterns_(map(patterns,
+                    [](std::string_view pattern) {
+                      return pattern.empty() ? WordSplitter("gpt-2").patterns_[0]
+                                             : compile(std::string(pattern));
+                    })),
+      is_like_llama3_(is_like_llama3) {}
 
 std::vector<std::string_view> WordSplitter::split(std::string_view text) const {
   const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(

@@ -11,6 +11,8 @@ class WordSplitter {
  public:
   /// `name` is the file's "tokenizer.ggml.pre".
   explicit WordSplitter(std::string_view name);
+  /// Regular expressions. An empty one stands for GPT-2's.
+  WordSplitter(const std::vector<std::string_view>& patterns, bool is_like_llama3);
 
   /// `text` must be UTF-8.
   std::vector<std::string_view> split(std::string_view text) const;

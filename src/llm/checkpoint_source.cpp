@@ -1,15 +1,28 @@
-#include "llm/gguf_source.h"
+#include "llm/checkpoint_source.h"
 
 #include <filesystem>
 
 #include "cache/cache.h"
 #include "import/families/decoder.h"
 #include "import/gguf/formats.h"
+#include "import/gguf/quantize.h"
+#include "import/hub/folder.h"
 #include "llm/speed.h"
 #include "llm/text/chat_template.h"
 
 namespace tw::llm {
 namespace {
+
+gguf::File read_checkpoint(const std::string& path) {
+  if (path.starts_with("hf://"))
+    fail(
+        "only the Python package downloads models. Give its command '{}' before any flag, or give "
+        "a path",
+        path);
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored) ? hub::read_folder(path)
+                                                      : gguf::read_file(path);
+}
 
 void require_cpu(const Options& options) {
   if (make_target(options).gpu != nullptr)
@@ -37,35 +50,49 @@ std::string describe_template(std::string_view source) {
 
 }  // namespace
 
-GgufSource::GgufSource(const std::string& path)
-    : path_(path), file_(gguf::read_file(path)), absolute_path_(std::filesystem::absolute(path)) {}
+CheckpointSource::CheckpointSource(const std::string& path, std::optional<std::string> quantize)
+    : path_(path),
+      file_(read_checkpoint(path)),
+      absolute_path_(std::filesystem::absolute(path)),
+      quantize_(std::move(quantize)) {
+  if (quantize_) gguf::quantize_matrices(file_, *quantize_);
+}
 
-const gguf::File& GgufSource::file() const {
-  if (std::ranges::any_of(file_.parts(), is_cut_short))
-    fail("'{}' has been overwritten since it was opened", path_);
+const gguf::File& CheckpointSource::file() const {
+  for (const auto& [path, bytes] : file_.parts()) {
+    if (is_cut_short(bytes)) fail("'{}' has been overwritten since it was opened", path);
+  }
   return file_;
 }
 
-families::Settings GgufSource::settings(const Options& options) const {
+families::Settings CheckpointSource::settings(const Options& options) const {
   if (!options.shapes.empty() || !options.ops.empty())
     fail("a GGUF file takes no shapes and no custom operators");
   return families::read_settings(file(), options.context);
 }
 
-std::shared_ptr<const Tokenizer> GgufSource::tokenizer(std::string_view chat_template) const {
+std::shared_ptr<const Tokenizer> CheckpointSource::tokenizer(std::string_view chat_template) const {
   const std::string_view model = file().text("tokenizer.ggml.model", "none");
   return model == "none" || model == "no_vocab" ? nullptr
                                                 : std::make_shared<Tokenizer>(file_, chat_template);
 }
 
-std::string_view GgufSource::chat_template(bool for_tools) const {
+std::string_view CheckpointSource::chat_template(bool for_tools) const {
   const std::string_view usual = file().text("tokenizer.chat_template", "");
   return for_tools ? file().text("tokenizer.chat_template.tool_use", usual) : usual;
 }
 
-std::string GgufSource::name() const { return std::filesystem::path(path_).stem(); }
+std::string CheckpointSource::name() const {
+  const std::filesystem::path whole =
+      std::filesystem::path(absolute_path_ + "/").lexically_normal().parent_path();
+  if (file_.parts()[0].path == path_) return whole.stem();
+  if (whole.parent_path().filename() != "snapshots") return whole.filename();
+  // The hub's cache has "models--OWNER--NAME/snapshots/COMMIT".
+  const std::string repository = whole.parent_path().parent_path().filename();
+  return repository.substr(repository.rfind("--") + 2);
+}
 
-Report GgufSource::check(const Options& options) const {
+Report CheckpointSource::check(const Options& options) const {
   Report report;
   report.attempt([&] { require_cpu(options); });
   report.attempt([&] { graph(options); });
@@ -84,36 +111,37 @@ Report GgufSource::check(const Options& options) const {
   return report;
 }
 
-Graph GgufSource::graph(const Options& options) const {
+Graph CheckpointSource::graph(const Options& options) const {
   return families::import_decoder(file(), settings(options));
 }
 
-std::optional<Digest> GgufSource::digest(const Options& options) const {
+std::optional<Digest> CheckpointSource::digest(const Options& options) const {
   // The context is no part of the graph, but it can choose between RoPE's factors.
-  Digest all = digest_of_parts({"gguf", settings(options).is_context_long ? "long" : "short"});
-  const std::vector<Bytes>& parts = file().parts();
-  for (size_t part = 0; part < parts.size(); ++part)
-    all = digest_of_parts(
-        {all, cached_digest(gguf::path_of_part(path_, part, parts.size()), parts[part])});
+  Digest all = digest_of_parts(
+      {"gguf", quantize_.value_or(""), settings(options).is_context_long ? "long" : "short"});
+  for (const auto& [path, bytes] : file().parts())
+    all = digest_of_parts({all, cached_digest(path, bytes)});
   return all;
 }
 
-std::shared_ptr<const Model> GgufSource::load(const Options& options) const {
+std::shared_ptr<const Model> CheckpointSource::load(const Options& options) const {
   require_cpu(options);
   std::shared_ptr<const Model> decoder =
       in_context(fmt::format("cannot run '{}'", path_), [&] { return Source::load(options); });
-  for (const Bytes& part : file_.parts()) release_pages(part);
+  for (const gguf::FilePart& part : file_.parts()) release_pages(part.bytes);
   return decoder;
 }
 
-std::vector<Benchmark> GgufSource::bench(const std::shared_ptr<const Model>& model,
-                                         const Options& options, const GivenArguments& given,
-                                         const BenchOptions& how) const {
+std::vector<Benchmark> CheckpointSource::bench(const std::shared_ptr<const Model>& model,
+                                               const Options& options, const GivenArguments& given,
+                                               const BenchOptions& how) const {
   if (!given.arrays.empty() || !given.shapes.empty() || !given.numbers.empty())
     fail("a GGUF file takes no inputs");
   return measure_speed(model, settings(options), how);
 }
 
-SourcePtr open_gguf(const std::string& path) { return std::make_shared<GgufSource>(path); }
+SourcePtr open_checkpoint(const std::string& path) {
+  return std::make_shared<CheckpointSource>(path);
+}
 
 }  // namespace tw::llm

@@ -6,10 +6,11 @@
 
 namespace tw::llm {
 
-/// A GGUF file. Its graph is the decoder, which a Scheduler calls.
-class GgufSource : public Source {
+/// A GGUF file, or a folder as transformers saves one. Its graph is the decoder, which a Scheduler
+/// calls.
+class CheckpointSource : public Source {
  public:
-  explicit GgufSource(const std::string& path);
+  explicit CheckpointSource(const std::string& path, std::optional<std::string> quantize = {});
 
   const std::string& absolute_path() const { return absolute_path_; }
   /// Fails if the file has been cut short since it was opened.
@@ -33,9 +34,10 @@ class GgufSource : public Source {
   std::string path_;
   gguf::File file_;
   std::string absolute_path_;
+  std::optional<std::string> quantize_;
 };
 
 /// For `tw::open`.
-SourcePtr open_gguf(const std::string& path);
+SourcePtr open_checkpoint(const std::string& path);
 
 }  // namespace tw::llm
