@@ -45,8 +45,9 @@ def compare(name: str, schemes: list[str]) -> None:
             losses.append(mean_loss(np.stack([session.feed([token]) for token in own]), own))
         ours = np.exp(np.mean(losses))
         print(
-            f"{name}, {scheme}: perplexity {ours:.3f} against {theirs:.3f} ({ours / theirs - 1:+.2%}); "
-            f"loaded in {seconds:.1f} s; the same tokens: {lm.tokenize(MANUAL) == as_in_file}",
+            f"{name}, {scheme}: perplexity {ours:.3f} against {theirs:.3f} "
+            f"({ours / theirs - 1:+.2%}); loaded in {seconds:.1f} s; "
+            f"the same tokens: {lm.tokenize(MANUAL) == as_in_file}",
             flush=True,
         )
 

@@ -57,11 +57,11 @@ def gguf_seeds():
 
     few = {"tokens": ["a", "b", "ab", "</s>"], "token_type": [1, 1, 1, 3]}
     vocabularies = [few | {"model": "llama"}, few | {"model": "gpt2", "merges": ["a b"]}]
-    sizes = {"layers": 2, "width": 32, "heads": 2, "cache_heads": 1, "head_size": 16, "hidden": 32}
+    sizes = {"layers": 2, "width": 32, "heads": 2, "cache_heads": 1, "head_size": 64, "hidden": 32}
     with tempfile.TemporaryDirectory() as folder:
-        for (architecture, settings), vocabulary in product(models.FAMILIES.items(), vocabularies):
-            keys, formats = settings.get("keys", {}), ("Q4_0", "Q5_1", "IQ4_NL")
-            model = models.Model(architecture, formats, keys=keys, vocabulary=vocabulary, **sizes)
+        for architecture, vocabulary in product(models.FAMILIES, vocabularies):
+            formats = ("Q4_0",) if architecture == "phi3" else ("Q4_0", "MXFP4", "IQ4_NL")
+            model = models.of_family(architecture, formats, vocabulary=vocabulary, **sizes)
             yield model.write(Path(folder) / "seed.gguf").read_bytes()
 
 

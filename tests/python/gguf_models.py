@@ -101,6 +101,8 @@ class Model:
         self.size = len(self.vocabulary["tokens"])
         self.is_lfm2 = self.architecture.startswith("lfm2")
         self.add_matrix("token_embd", self.size, self.width)
+        self.is_gemma = self.architecture.startswith("gemma")
+        self.second_norm = "post_attention_norm" if self.architecture == "gpt-oss" else "ffn_norm"
         self.final_norm = "token_embd_norm" if self.is_lfm2 else "output_norm"
         self.add_vector(f"{self.final_norm}.weight", self.width, 1)
         if not self.tied:
@@ -140,6 +142,15 @@ class Model:
         router = self.random.normal(0, self.width**-0.5, (self.experts, self.width))
         self.add_floats(prefix + "ffn_gate_inp.weight", router)
         self.add_feed_forward(prefix, "_exps", (self.experts,))
+        if self.architecture == "gpt-oss":
+            self.add_vector(prefix + "ffn_gate_inp.bias", self.experts, 0)
+            for name, size in [("gate", self.hidden), ("up", self.hidden), ("down", self.width)]:
+                # Some reach the clamp.
+                self.add_floats(
+                    f"{prefix}ffn_{name}_exps.bias", self.random.normal(0, 3, (self.experts, size))
+                )
+            self.add_vector(prefix + "attn_sinks.weight", self.heads, 2)
+            self.add_vector(prefix + "attn_output.bias", self.width, 0)
         if self.is_lfm2:
             self.add_vector(prefix + "exp_probs_b.bias", self.experts, 0)
         if "expert_shared_feed_forward_length" in self.keys:
@@ -147,8 +158,8 @@ class Model:
 
     def add_layer(self, prefix, convolves):
         width, size = self.width, self.head_size
-        after = ["post_attention_norm", "post_ffw_norm"] if self.architecture == "gemma3" else []
-        for name in ("attn_norm", "ffn_norm", *after):
+        after = ["post_attention_norm", "post_ffw_norm"] if self.is_gemma else []
+        for name in ("attn_norm", self.second_norm, *after):
             self.add_vector(f"{prefix}{name}.weight", width, 1)
         if self.experts:
             self.add_experts(prefix)
@@ -163,7 +174,7 @@ class Model:
             self.add_matrix(f"{prefix}attn_{name}", heads * size, width)
             if self.architecture == "qwen2":
                 self.add_vector(f"{prefix}attn_{name}.bias", heads * size, 0)
-            if self.architecture.startswith(("qwen3", "lfm2", "gemma3")) and name != "v":
+            if self.architecture.startswith(("qwen3", "lfm2", "gemma")) and name != "v":
                 self.add_vector(f"{prefix}attn_{name}_norm.weight", size, 1)
         self.add_matrix(prefix + "attn_output", width, self.heads * size)
         if self.architecture == "phi3":
@@ -229,7 +240,7 @@ class Model:
         half = keys.get("rope.dimension_count", self.head_size) // 2
         x, rest = np.split(x, [2 * half], -1)
         base, stretch = keys["rope.freq_base"], keys.get("rope.scaling.factor", 1)
-        if self.architecture == "gemma3" and self.window(layer):
+        if self.is_gemma and self.window(layer):
             base, stretch = 10000, 1
         divisors = self.weights.get("rope_freqs.weight", self.extra.get("rope_factors_long.weight"))
         speeds = base ** (-np.arange(half) / half) / (1 if divisors is None else divisors)
@@ -261,7 +272,10 @@ class Model:
             scores *= 1 + growth * np.log(contexts)[:, None]
         scores = np.tril(np.exp(scores * self.keys.get("attention.scale", self.head_size**-0.5)))
         scores = np.triu(scores, 1 - (self.window(layer) or len(x)))
-        mixed = np.einsum("hqk,khd->qhd", scores / scores.sum(-1, keepdims=True), heads("v"))
+        sinks = np.exp(self.weights.get(prefix + "attn_sinks.weight", [-np.inf]))[:, None, None]
+        mixed = np.einsum(
+            "hqk,khd->qhd", scores / (scores.sum(-1, keepdims=True) + sinks), heads("v")
+        )
         return self.linear(mixed.reshape(len(x), -1), prefix + "attn_output")
 
     def convolve(self, x, prefix):
@@ -274,9 +288,16 @@ class Model:
     def gated(self, x, prefix, suffix="", expert=...):
         names = (f"{prefix}ffn_{name}{suffix}.weight" for name in ("gate", "up", "down"))
         gate, up, down = (self.weights[name][expert].T for name in names)
+        if self.architecture == "gpt-oss":
+            biases = [
+                self.weights[f"{prefix}ffn_{name}_exps.bias"][expert]
+                for name in ("gate", "up", "down")
+            ]
+            y = np.minimum(x @ gate + biases[0], 7)
+            y *= (np.clip(x @ up + biases[1], -7, 7) + 1) / (1 + np.exp(-1.702 * y))
+            return y @ down + biases[2]
         y = x @ gate
-        sharpness = 2 * (2 / np.pi) ** 0.5 * (1 + 0.044715 * y * y)
-        y /= 1 + np.exp(-y * (sharpness if self.architecture == "gemma3" else 1))
+        y = gelu(y) if self.is_gemma else y / (1 + np.exp(-y))
         return (y * (x @ up)) @ down
 
     def mix_experts(self, x, prefix):
@@ -291,17 +312,17 @@ class Model:
 
     def states(self, tokens):
         def add(y, name):
-            y = self.norm(y, prefix + name) if self.architecture == "gemma3" else y
+            y = self.norm(y, prefix + name) if self.is_gemma else y
             return x + self.keys.get("residual_scale", 1) * y
 
-        scale = self.width**0.5 if self.architecture == "gemma3" else 1
+        scale = self.width**0.5 if self.is_gemma else 1
         x = self.weights["token_embd.weight"][tokens] * self.keys.get("embedding_scale", scale)
         for layer in range(self.layers):
             prefix = f"blk.{layer}."
             y = self.norm(x, prefix + "attn_norm")
             y = self.convolve(y, prefix) if self.convolves(layer) else self.attend(y, prefix, layer)
             x = add(y, "post_attention_norm")
-            y = self.norm(x, prefix + "ffn_norm")
+            y = self.norm(x, prefix + self.second_norm)
             x = add((self.mix_experts if self.experts else self.gated)(y, prefix), "post_ffw_norm")
         return self.norm(x, self.final_norm)
 
@@ -313,6 +334,105 @@ class Model:
 
     def text(self, count):
         return np.random.default_rng(count).integers(0, self.size, count).tolist()
+
+
+class Gemma4(Model):
+    """Layers take turns with a window and without. The last two share the caches of the first."""
+
+    NEAR_SIZE, OWN_SIZE = 32, 32
+
+    def __post_init__(self):
+        self.keys = self.keys | {
+            "attention.sliding_window_pattern": [True, False] * 2,
+            "attention.shared_kv_layers": 2,
+            "attention.key_length_swa": self.NEAR_SIZE,
+            "attention.value_length_swa": self.NEAR_SIZE,
+            "rope.dimension_count_swa": self.NEAR_SIZE,
+            "embedding_length_per_layer_input": self.OWN_SIZE,
+        }
+        self.layers, self.far_size = 4, self.head_size
+        super().__post_init__()
+        self.add_matrix("per_layer_token_embd", self.size, 4 * self.OWN_SIZE)
+        self.add_matrix("per_layer_model_proj", 4 * self.OWN_SIZE, self.width)
+        self.add_vector("per_layer_proj_norm.weight", self.OWN_SIZE, 1)
+
+    def window(self, layer):
+        return None if layer % 2 else self.keys["attention.sliding_window"]
+
+    def add_layer(self, prefix, convolves):
+        self.head_size = self.NEAR_SIZE if self.window(int(prefix[4])) else self.far_size
+        super().add_layer(prefix, convolves)
+        # Its scores have no other scale.
+        self.add_floats(
+            prefix + "attn_q_norm.weight", self.weights[prefix + "attn_q_norm.weight"] / 8
+        )
+        if prefix == "blk.1.":
+            del self.stored[prefix + "attn_v.weight"], self.weights[prefix + "attn_v.weight"]
+        self.add_matrix(prefix + "inp_gate", self.OWN_SIZE, self.width)
+        self.add_matrix(prefix + "proj", self.width, self.OWN_SIZE)
+        self.add_vector(prefix + "post_norm.weight", self.width, 1)
+        self.add_floats(prefix + "layer_output_scale.weight", [0.8])
+
+    def attend(self, x, prefix, layer):
+        size, window = (self.NEAR_SIZE if self.window(layer) else self.far_size), self.window(layer)
+
+        def heads(name):
+            return self.linear(x, f"{prefix}attn_{name}").reshape(len(x), -1, size)
+
+        def turned(name):
+            y = self.norm(heads(name), f"{prefix}attn_{name}_norm")
+            speeds = (10000 if window else 1000) ** (-np.arange(0, size, 2) / size) / (
+                1 if window else DIVISORS
+            )
+            z = (y[..., : size // 2] + 1j * y[..., size // 2 :]) * np.exp(
+                1j * np.arange(len(x))[:, None, None] * speeds
+            )
+            return np.concatenate([z.real, z.imag], -1)
+
+        if layer < 2:
+            values = heads("k" if layer == 1 else "v")
+            self.caches.append(
+                [turned("k"), values / np.sqrt((values**2).mean(-1, keepdims=True) + 1e-5)]
+            )
+        keys, values = (
+            np.repeat(y, self.heads // self.cache_heads, 1) for y in self.caches[layer % 2]
+        )
+        scores = np.triu(
+            np.tril(np.exp(np.einsum("qhd,khd->hqk", turned("q"), keys))), 1 - (window or len(x))
+        )
+        mixed = np.einsum("hqk,khd->qhd", scores / scores.sum(-1, keepdims=True), values)
+        return self.linear(mixed.reshape(len(x), -1), prefix + "attn_output")
+
+    def states(self, tokens):
+        self.caches = []
+        x = self.weights["token_embd.weight"][tokens] * self.width**0.5
+        shape = (len(x), self.layers, -1)
+        own = (
+            self.weights["per_layer_token_embd.weight"][tokens].reshape(shape) * self.OWN_SIZE**0.5
+        )
+        projected = self.linear(x, "per_layer_model_proj").reshape(shape) / self.width**0.5
+        own = (own + self.norm(projected, "per_layer_proj_norm")) / 2**0.5
+        for layer in range(self.layers):
+            prefix = f"blk.{layer}."
+            y = self.attend(self.norm(x, prefix + "attn_norm"), prefix, layer)
+            x = x + self.norm(y, prefix + "post_attention_norm")
+            x = x + self.norm(
+                self.gated(self.norm(x, prefix + "ffn_norm"), prefix), prefix + "post_ffw_norm"
+            )
+            y = self.linear(
+                gelu(self.linear(x, prefix + "inp_gate")) * own[:, layer], prefix + "proj"
+            )
+            x = 0.8 * (x + self.norm(y, prefix + "post_norm"))
+        return self.norm(x, "output_norm")
+
+
+def gelu(x):
+    return x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)))
+
+
+def of_family(architecture, formats=("F16",), **settings):
+    kind = Gemma4 if architecture == "gemma4" else Model
+    return kind(architecture, formats, **FAMILIES[architecture] | settings)
 
 
 def layerless(**settings):
@@ -364,6 +484,7 @@ LONGROPE = {
 }
 DIVISORS = np.linspace(1, 8, 32)
 # Between them these have every architecture, every RoPE scaling, and sizes that fill no tile.
+# No token of the tests' texts has experts that tie, where rounding could pick either.
 FAMILIES = {
     "llama": {"extra": {"rope_freqs.weight": DIVISORS}, "heads": 6},
     "qwen2": {"keys": YARN, "heads": 7, "cache_heads": 1, "head_size": 32, "width": 224},
@@ -403,6 +524,21 @@ FAMILIES = {
         },
         "cache_heads": 1,
         "tied": True,
+    },
+    "gemma4": {
+        "keys": {"attention.sliding_window": 21, "final_logit_softcapping": 3.0},
+        "extra": {"rope_freqs.weight": DIVISORS},
+        "hidden": 64,
+    },
+    "gpt-oss": {
+        "experts": 6,
+        "hidden": 64,
+        "keys": YARN
+        | {
+            "attention.sliding_window": 21,
+            "attention.sliding_window_pattern": 2,
+            "expert_feed_forward_length": 64,
+        },
     },
     "qwen3moe": {
         "experts": 6,

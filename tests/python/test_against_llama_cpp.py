@@ -7,6 +7,7 @@ from gguf_models import (
     FORMATS,
     Model,
     byte_vocabulary,
+    of_family,
     relative_error,
     sentencepiece_vocabulary,
 )
@@ -40,7 +41,7 @@ def compare(model, path, tolerance):
 
 @pytest.mark.parametrize("architecture", FAMILIES)
 def test_each_architecture(architecture, tmp_path):
-    model = Model(architecture, ("F16",), **FAMILIES[architecture])
+    model = of_family(architecture)
     compare(model, tmp_path / "model.gguf", 3e-3)
 
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from gguf_models import FAMILIES, FORMATS, QUANTIZED, Model, relative_error
+from gguf_models import FAMILIES, FORMATS, QUANTIZED, Model, of_family, relative_error
 
 import tilewright as tw
 
@@ -38,7 +38,7 @@ def test_each_format_is_read_exactly(kind, load_model):
 
 @pytest.mark.parametrize("architecture", FAMILIES)
 def test_each_architecture(architecture, load_model):
-    model = Model(architecture, ("F16",), **FAMILIES[architecture])
+    model = of_family(architecture)
     lm = load_model(model)
     # Long enough for several calls, and for a second chunk of keys.
     tokens = model.text(541)
@@ -97,7 +97,7 @@ def test_a_split_file_is_read_from_all_its_parts(tmp_path, load_model):
 
 @pytest.fixture(scope="module")
 def hybrid(tmp_path_factory):
-    model = Model("lfm2", ("F16",), **FAMILIES["lfm2"])
+    model = of_family("lfm2")
     return model, model.write(tmp_path_factory.mktemp("hybrid") / "model.gguf")
 
 

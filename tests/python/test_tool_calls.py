@@ -24,6 +24,29 @@ CALLS = {
         "<|tool_call_start|>",
         ["<|tool_call_start|>", "[tide_table(port='Sète', days=[1])]", "<|tool_call_end|>"],
     ),
+    "gemma4": (
+        "<|tool_call>",
+        [
+            "<|tool_call>",
+            "call:tide_table{port:",
+            '<|"|>',
+            "Sète",
+            '<|"|>',
+            ",days:[1]}",
+            "<tool_call|>",
+        ],
+    ),
+    "gpt-oss": (
+        "<|channel|>final<|message|>",
+        [
+            "<|channel|>",
+            "commentary to=functions.tide_table ",
+            "<|constrain|>",
+            "json",
+            "<|message|>",
+            ARGUMENTS,
+        ],
+    ),
     "deepseek": (
         SEPARATOR,
         [
@@ -48,14 +71,17 @@ def test_a_call_comes_back_parsed(load_model, family):
     assert [call["function"] for call in reply.tool_calls] == [json.loads(CALL)]
     for options in ({}, {"tools": TOOLS, "tool_choice": "none"}):
         unasked = lm.chat("a", **options)
-        assert (unasked, unasked.tool_calls) == ("".join(pieces), [])
+        assert (unasked, unasked.tool_calls) == (
+            ARGUMENTS if family == "gpt-oss" else "".join(pieces),
+            [],
+        )
 
 
 @pytest.mark.parametrize("family", CALLS)
 def test_a_call_can_be_required(load_model, family):
     lm = load_model(layerless(), chat_template=template(CALLS[family][0]))
     schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in TOOLS}
-    options = {"temperature": 2.0, "logit_bias": dict.fromkeys([*b'"]}', 263], 20)}
+    options = {"temperature": 2.0, "logit_bias": dict.fromkeys([*b'"]}c', 263], 20)}
     for choice, names in [("required", set(schemas)), ("tide_table", {"tide_table"})]:
         replies = [
             lm.chat("a", tools=TOOLS, tool_choice=choice, seed=seed, **options)
@@ -76,6 +102,24 @@ def test_thoughts_are_kept_apart(load_model):
     # A constraint is for the answer alone.
     reply = lm.chat("a", regex="No")
     assert (reply, reply.thoughts) == ("No", "Hm, so.")
+
+
+def test_channels_are_kept_apart(load_model):
+    thoughts = [
+        "<|channel|>",
+        "analysis",
+        "<|message|>",
+        "Hm.",
+        "<|end|>",
+        "<|start|>",
+        "assistant",
+    ]
+    pieces = [*thoughts, "<|channel|>", "final", "<|message|>", "Yes.", "<|return|>", "<|call|>"]
+    controls = [piece for piece in pieces if piece[0] == "<"]
+    lm = load_model(reciter(pieces, controls, template=template(CALLS["gpt-oss"][0])))
+    for options, answer in [({}, "Yes."), ({"regex": "No"}, "No")]:
+        reply = lm.chat("a", **options)
+        assert (reply, reply.thoughts, reply.finish_reason) == (answer, "Hm.", "stop")
 
 
 def test_the_template_may_open_the_thoughts(load_model):

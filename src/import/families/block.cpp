@@ -80,10 +80,11 @@ AttentionInputs DecoderBlock::attention_inputs(const Buffer& x) {
   const int64_t shared = settings_.cache_heads[index] * size;
   const std::vector<Buffer> all = linears(
       {{"attn_q", settings_.heads * size}, {"attn_k", shared}, {"attn_v", shared}}, x, "attn_qkv");
-  const auto heads = [&](const Buffer& y) {
-    return reshape(graph_, y, {y->shape[0], features_of(y) / size, size});
-  };
-  return {heads(all[0]), heads(all[1]), heads(all[2])};
+  return {split_heads(all[0], size), split_heads(all[1], size), split_heads(all[2], size)};
+}
+
+Buffer DecoderBlock::split_heads(const Buffer& x, int64_t size) {
+  return reshape(graph_, x, {x->shape[0], features_of(x) / size, size});
 }
 
 AttentionInputs DecoderBlock::norm_heads(const AttentionInputs& inputs) {
@@ -102,10 +103,19 @@ Buffer DecoderBlock::attend(const AttentionInputs& inputs, const PagedAttentionO
   const double usual =
       model_.config.factor("attention.scale", 1 / std::sqrt(static_cast<double>(size)));
   const Buffer queries = model_.scale(inputs.queries, scale.value_or(usual));
-  const KeyValueCache cache(graph_, prefix_ + "attn", settings_.cache_heads[index], size,
-                            model_.pages, model_.table);
+  return attend(queries, remember(inputs.keys, inputs.values), options);
+}
+
+KeyValueCache DecoderBlock::remember(const Buffer& keys, const Buffer& values) {
+  KeyValueCache cache(graph_, prefix_ + "attn", settings_.cache_heads[index],
+                      keys->shape[2].as_int().value(), model_.pages, model_.table);
   label("attn_cache");
-  cache.append(graph_, inputs.keys, inputs.values);
+  cache.append(graph_, keys, values);
+  return cache;
+}
+
+Buffer DecoderBlock::attend(const Buffer& queries, const KeyValueCache& cache,
+                            const PagedAttentionOptions& options) {
   label("attn");
   const Buffer mixed =
       cache.attend(graph_, queries, model_.tasks, settings_.attention_tile, options);
@@ -123,7 +133,7 @@ Buffer DecoderBlock::convolve(const std::string& name, const Buffer& x, int64_t 
 Buffer DecoderBlock::gate(const std::vector<Buffer>& gates_and_values, GateActivation activation) {
   label("ffn_activation");
   return elementwise(graph_, gates_and_values,
-                     [&](const Exprs& v) { return activation(v[0]) * v[1]; });
+                     [&](const Exprs& v) { return activation(v[0], v[1]); });
 }
 
 Buffer DecoderBlock::gated_layers(const Buffer& x, const std::string& suffix, int64_t hidden,

@@ -3,6 +3,7 @@
 // What a family builds one layer with. Names of weights are given without their "blk.N.".
 
 #include "import/families/model.h"
+#include "ops/activations.h"
 #include "ops/attention/gates.h"
 
 namespace tw::families {
@@ -14,13 +15,16 @@ struct AttentionInputs {
   Buffer values;
 };
 
-using GateActivation = Expr (*)(const Expr& gate);
+using GateActivation = Expr (*)(const Expr& gate, const Expr& value);
+inline Expr swiglu(const Expr& gate, const Expr& value) { return silu(gate) * value; }
+inline Expr geglu(const Expr& gate, const Expr& value) { return gelu(gate, true) * value; }
 
 class DecoderBlock {
  public:
   DecoderBlock(Decoder& model, int64_t layer);
 
   bool has(const std::string& name) const { return model_.weights.has(prefix_ + name); }
+  void ignore(const std::string& name) { model_.weights.ignore(prefix_ + name); }
   Buffer floats(const std::string& name, const Dims& dims) {
     return model_.weights.floats(prefix_ + name, dims);
   }
@@ -32,6 +36,8 @@ class DecoderBlock {
   /// `x` plus what a branch gave, times the file's "residual_scale".
   Buffer add(const Buffer& x, const Buffer& branch);
 
+  /// From (rows, features) to (rows, heads, `size`).
+  Buffer split_heads(const Buffer& x, int64_t size);
   AttentionInputs attention_inputs(const Buffer& x);
   /// Normalises each head of the queries and of the keys.
   AttentionInputs norm_heads(const AttentionInputs& inputs);
@@ -39,11 +45,15 @@ class DecoderBlock {
   /// With the output layer. The scale is by default the file's, or else 1 / sqrt(features).
   Buffer attend(const AttentionInputs& inputs, const PagedAttentionOptions& options = {},
                 std::optional<double> scale = {});
+  // The two halves of that, for layers that share a cache.
+  KeyValueCache remember(const Buffer& keys, const Buffer& values);
+  Buffer attend(const Buffer& queries, const KeyValueCache& cache,
+                const PagedAttentionOptions& options);
   /// A short causal convolution of each channel, with the taps "name.weight".
   Buffer convolve(const std::string& name, const Buffer& x, int64_t taps);
 
-  /// `down(activation(gate(x)) * up(x))`, or a mixture of those if the layer has a router.
-  Buffer feed_forward(const Buffer& x, GateActivation activation = silu);
+  /// `down(activation(gate(x), up(x)))`, or a mixture of those if the layer has a router.
+  Buffer feed_forward(const Buffer& x, GateActivation activation = swiglu);
 
   const int64_t index;
 

@@ -8,7 +8,8 @@ const std::vector<std::pair<std::string, Forward>>& all_families() {
   static const std::vector<std::pair<std::string, Forward>> all = {
       {"llama", llama},       {"qwen2", qwen},         {"qwen3", qwen},      {"qwen3moe", qwen},
       {"granite", granite},   {"granitemoe", granite}, {"lfm2", lfm2},       {"lfm2moe", lfm2},
-      {"mistral3", mistral3}, {"phi3", phi3},          {"smollm3", smollm3}, {"gemma3", gemma3}};
+      {"mistral3", mistral3}, {"phi3", phi3},          {"smollm3", smollm3}, {"gemma3", gemma3},
+      {"gemma4", gemma4},     {"gpt-oss", gpt_oss}};
   return all;
 }
 

@@ -14,6 +14,8 @@ Buffer mistral3(Decoder& model);
 Buffer phi3(Decoder& model);
 Buffer smollm3(Decoder& model);
 Buffer gemma3(Decoder& model);
+Buffer gemma4(Decoder& model);
+Buffer gpt_oss(Decoder& model);
 
 using Forward = Buffer (*)(Decoder& model);
 /// By the names of their architectures.

@@ -4,8 +4,6 @@
 #include <cmath>
 
 #include "import/families/families.h"
-#include "ops/activations.h"
-#include "ops/elementwise.h"
 
 namespace tw::families {
 
@@ -32,15 +30,10 @@ Buffer gemma3(Decoder& model) {
     Buffer y = block.attend(block.rotate(inputs, is_near ? near : far),
                             {.window = is_near ? window : 0}, scale);
     x = block.add(x, block.norm("post_attention_norm", y));
-    y = block.feed_forward(block.norm("ffn_norm", x),
-                           [](const Expr& gate) { return gelu(gate, true); });
+    y = block.feed_forward(block.norm("ffn_norm", x), geglu);
     x = block.add(x, block.norm("post_ffw_norm", y));
   }
-  Buffer logits = model.score(model.norm("output_norm", x));
-  const double cap = config.factor("final_logit_softcapping", 0);
-  if (cap == 0) return logits;
-  return elementwise(model.graph, {logits},
-                     [&](const Exprs& v) { return make_op(Op::Tanh, {v[0] / cap}) * cap; });
+  return model.cap_logits(model.score(model.norm("output_norm", x)));
 }
 
 }  // namespace tw::families

@@ -12,7 +12,7 @@ Decoder::Decoder(const gguf::File& file, const Settings& given)
   const auto list = [&](const std::string& name) {
     return graph.input(name, kIndex, {make_size_var(name + "_length")});
   };
-  tokens_ = per_row("tokens");
+  tokens = per_row("tokens");
   table = {per_row("positions"), per_row("starts"), list("pages")};
   tasks = {list("singles"), list("tiles"), per_row("first_parts"), per_row("part_strides")};
   scored_ = list("scored");
@@ -21,7 +21,7 @@ Decoder::Decoder(const gguf::File& file, const Settings& given)
 Buffer Decoder::embed() {
   embedding_ = weights.projections({{"token_embd", settings.vocabulary}}, settings.width);
   graph.set_origin("token_embd", "token_embd");
-  return scale(embedding_->look_up(graph, tokens_), config.factor("embedding_scale", 1));
+  return scale(embedding_->look_up(graph, tokens), config.factor("embedding_scale", 1));
 }
 
 RotaryOptions Decoder::rotary_options(Pairing pairing) {
@@ -53,6 +53,17 @@ Turns Decoder::turns(const RotaryOptions& options) {
   const Buffer divisors = weights.has(name) ? weights.floats(name, {turned / 2}) : Buffer();
   graph.set_origin("RoPE angles", "turns");
   return Rotary(graph, options, turned, divisors).turns(graph, table.positions);
+}
+
+Turns Decoder::plain_turns(const RotaryOptions& options, int64_t turned) {
+  graph.set_origin("RoPE angles", "turns");
+  return Rotary(graph, options, turned, {}).turns(graph, table.positions);
+}
+
+Buffer Decoder::cap_logits(const Buffer& logits) {
+  const double cap = config.factor("final_logit_softcapping", 0);
+  const auto capped = [&](const Exprs& v) { return make_op(Op::Tanh, {v[0] / cap}) * cap; };
+  return cap == 0 ? logits : elementwise(graph, {logits}, capped);
 }
 
 Buffer Decoder::norm(const std::string& name, const Buffer& x) {

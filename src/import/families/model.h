@@ -25,8 +25,12 @@ class Decoder {
   RotaryOptions rotary_options(Pairing pairing);
   /// With the file's factors for the frequencies, if it has any.
   Turns turns(const RotaryOptions& options);
+  /// For `turned` features, without those factors.
+  Turns plain_turns(const RotaryOptions& options, int64_t turned);
   /// RMS norm along the last axis, with the gains "name.weight".
   Buffer norm(const std::string& name, const Buffer& x);
+  /// With a cap on their magnitude, if the file has one.
+  Buffer cap_logits(const Buffer& logits);
   Buffer scale(const Buffer& x, double factor);
   /// Makes `hidden` the first output, and returns the logits of the rows that are to be scored.
   Buffer score(const Buffer& hidden);
@@ -37,11 +41,11 @@ class Decoder {
   const Settings& settings;
   /// How many pages each state has.
   Expr pages;
+  Buffer tokens;
   PageTable table;
   AttentionTasks<Buffer> tasks;
 
  private:
-  Buffer tokens_;
   Buffer scored_;
   std::optional<Projections> embedding_;
 };

@@ -43,7 +43,7 @@ void put_q8_0(Floats x, char* block) {
 }
 
 /// A code from 0 to 15 stands for `scale * code - depth`.
-struct Line {
+struct GroupFit {
   float scale = 0;
   float depth = 0;
 
@@ -56,15 +56,15 @@ struct Line {
 };
 
 /// Starts with the group's range, and then takes turns to round, and to fit by least squares.
-Line fit_line(Floats x) {
+GroupFit fit_group(Floats x) {
   constexpr int kFits = 4;
   const auto [least, most] = std::ranges::minmax(x);
   const float depth = std::max(-least, 0.0F);
-  Line line{(most + depth) / 15, depth};
+  GroupFit best{(most + depth) / 15, depth};
   float total = 0;
   for (const float each : x) total += each;
   for (int fit = 0; fit < kFits; ++fit) {
-    const std::array codes = line.codes(x);
+    const std::array codes = best.codes(x);
     int sum = 0;
     int squares = 0;
     float products = 0;
@@ -77,39 +77,39 @@ Line fit_line(Floats x) {
     if (spread == 0) break;
     const float scale =
         (kGroup * products - static_cast<float>(sum) * total) / static_cast<float>(spread);
-    const Line next{scale, (scale * static_cast<float>(sum) - total) / kGroup};
+    const GroupFit next{scale, (scale * static_cast<float>(sum) - total) / kGroup};
     if (!(next.scale > 0 && next.depth >= 0)) break;
-    line = next;
+    best = next;
   }
-  return line;
+  return best;
 }
 
 void put_q4_1(Floats x, char* block) {
-  const Line fitted = fit_line(x);
+  const GroupFit fitted = fit_group(x);
   const std::array codes =
-      Line{put_half(block, fitted.scale), -put_half(block + 2, -fitted.depth)}.codes(x);
+      GroupFit{put_half(block, fitted.scale), -put_half(block + 2, -fitted.depth)}.codes(x);
   for (size_t i = 0; i < kGroup / 2; ++i)
     block[4 + i] = static_cast<char>(codes[i] | codes[i + kGroup / 2] << 4);
 }
 
 /// The block must start as zeros.
 void put_q4_k(Floats x, char* block) {
-  std::array<Line, 8> lines;
-  for (size_t group = 0; group < lines.size(); ++group)
-    lines[group] = fit_line(x.subspan(group * kGroup, kGroup));
+  std::array<GroupFit, 8> fits;
+  for (size_t group = 0; group < fits.size(); ++group)
+    fits[group] = fit_group(x.subspan(group * kGroup, kGroup));
   const auto add = [&](size_t at, int bits) { block[at] = static_cast<char>(block[at] | bits); };
   for (const size_t part : {0U, 1U}) {
-    const auto factor = part == 0 ? &Line::scale : &Line::depth;
-    const float unit = put_half(block + 2 * part, std::ranges::max(lines, {}, factor).*factor / 63);
-    for (size_t group = 0; group < lines.size(); ++group) {
-      const int multiplier = nearest(lines[group].*factor * inverse_of(unit), 0, 63);
-      lines[group].*factor = unit * static_cast<float>(multiplier);
+    const auto factor = part == 0 ? &GroupFit::scale : &GroupFit::depth;
+    const float unit = put_half(block + 2 * part, std::ranges::max(fits, {}, factor).*factor / 63);
+    for (size_t group = 0; group < fits.size(); ++group) {
+      const int multiplier = nearest(fits[group].*factor * inverse_of(unit), 0, 63);
+      fits[group].*factor = unit * static_cast<float>(multiplier);
       add(4 + 4 * part + group % 4, group < 4 ? multiplier : multiplier >> 4 << 6);
       if (group >= 4) add(8 + group, (multiplier & 15) << 4 * part);
     }
   }
-  for (size_t group = 0; group < lines.size(); ++group) {
-    const std::array codes = lines[group].codes(x.subspan(group * kGroup, kGroup));
+  for (size_t group = 0; group < fits.size(); ++group) {
+    const std::array codes = fits[group].codes(x.subspan(group * kGroup, kGroup));
     for (size_t i = 0; i < kGroup; ++i) add(16 + group / 2 * kGroup + i, codes[i] << group % 2 * 4);
   }
 }

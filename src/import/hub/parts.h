@@ -15,7 +15,8 @@ Document parse_document(std::string_view text);
 /// Null stands for absent.
 template <class T>
 T value_or(const Document& object, const std::string& key, T fallback) {
-  return object.contains(key) && !object[key].is_null() ? object[key].get<T>() : fallback;
+  return object.contains(key) && !object[key].is_null() ? object[key].get<T>()
+                                                        : std::move(fallback);
 }
 inline Document member_of(const Document& object, const std::string& key) {
   return object.contains(key) ? object[key] : Document();

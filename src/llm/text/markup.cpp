@@ -1,11 +1,13 @@
 #include "llm/text/markup.h"
 
 #include <algorithm>
+#include <array>
 
 namespace tw::llm {
 
 const std::vector<ThoughtMarks>& thought_marks() {
-  static const std::vector<ThoughtMarks> all = {{"<think>", "</think>"}, {"[THINK]", "[/THINK]"}};
+  static const std::vector<ThoughtMarks> all = {
+      {"<think>", "</think>"}, {"[THINK]", "[/THINK]"}, {"<|channel>thought", "<channel|>"}};
   return all;
 }
 
@@ -17,6 +19,11 @@ const std::vector<CallFormat>& call_formats() {
       // DeepSeek's distils
       {"<｜tool▁sep｜>", "<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>",
        "<｜tool▁call▁begin｜>function<｜tool▁sep｜>", "\n```json\n", "\n```<｜tool▁call▁end｜>"},
+      // gpt-oss
+      {channels::kAnswer, "<|channel|>commentary to=functions.", "", "",
+       " <|constrain|>json<|message|>", ""},
+      // Gemma 4
+      {"<|tool_call>", "<|tool_call>", "<tool_call|>", "call:", "", ""},
       // LFM2
       {"<|tool_call_start|>", "<|tool_call_start|>", "<|tool_call_end|>", "[" + name, arguments,
        "}]"},
@@ -40,9 +47,12 @@ bool is_reply_mark(std::string_view name) {
                .find(name) != std::string::npos;
   };
   const auto is_in_marks = [&](const ThoughtMarks& marks) {
-    return name == marks.opener || name == marks.closer;
+    return marks.opener.starts_with(name) || name == marks.closer;
   };
-  return name == "[CALL_ID]" || std::ranges::any_of(call_formats(), is_in_format) ||
+  constexpr std::array<std::string_view, 4> kOthers = {"[CALL_ID]", "<|\"|>", "<|start|>",
+                                                       channels::kMessageEnd};
+  return std::ranges::count(kOthers, name) > 0 ||
+         std::ranges::any_of(call_formats(), is_in_format) ||
          std::ranges::any_of(thought_marks(), is_in_marks);
 }
 

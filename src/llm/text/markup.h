@@ -13,6 +13,16 @@ struct ThoughtMarks {
 };
 const std::vector<ThoughtMarks>& thought_marks();
 
+/// gpt-oss writes a reply as several messages, each with a header that names its channel.
+namespace channels {
+inline constexpr const char* kHeaderEnd = "<|message|>";
+inline constexpr const char* kMessageEnd = "<|end|>";
+inline constexpr const char* kThoughts = "<|channel|>analysis<|message|>";
+inline constexpr const char* kNextMessage = "<|end|><|start|>assistant";
+inline constexpr const char* kAnswer = "<|channel|>final<|message|>";
+inline constexpr std::string_view kRecipient = "to=functions.";
+}  // namespace channels
+
 struct CallFormat {
   /// A template or a vocabulary that has this belongs to the family.
   std::string sign;

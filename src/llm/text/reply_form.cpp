@@ -76,6 +76,17 @@ Pattern add_thoughts(Grammar& grammar, const ReplyShape& shape) {
   return shape.starts_in_thoughts ? thoughts : maybe(thoughts);
 }
 
+/// `answer` is null where it must call a tool.
+Pattern add_messages(Grammar& grammar, const Pattern& answer, const Pattern& calls,
+                     bool may_think) {
+  const Pattern thoughts =
+      in_turn({exactly(channels::kThoughts), grammar.text_without(channels::kMessageEnd),
+               exactly(channels::kNextMessage)});
+  const Pattern last =
+      answer ? any_of({in_turn({exactly(channels::kAnswer), answer}), calls}) : calls;
+  return may_think ? in_turn({maybe(thoughts), last}) : last;
+}
+
 Json callable_tools(const Chat& chat) {
   Json all = schemas_of(chat.tools);
   const std::string& choice = chat.tool_choice;
@@ -130,20 +141,26 @@ ReplyForm form_of_reply(const AnswerFormat& format, const Chat& chat,
   shape.schemas = schemas;
   shape.allows_several_calls =
       chat.allows_several_calls && (!must_call || chat.tool_choice == "required");
+  shape.has_channels =
+      source.find(channels::kAnswer) != std::string_view::npos && !chat.continues();
+  shape.allows_several_calls &= !shape.has_channels;
   if (!has_grammar) return {shape, {}, !chat.continues()};
 
   Grammar grammar;
-  Pattern body = format.is_set() ? add_answer(grammar, format) : nullptr;
-  if (!schemas.empty()) {
-    const CallFormat& style = call_format_of(source, tokenizer);
-    ReplyShape held = shape;
-    if (!must_call) held.schemas.update(free_arguments(chat.tools));
-    const Pattern calls = add_calls(grammar, style, held);
-    body = must_call ? calls
-           : body    ? any_of({body, calls})
-                     : add_text_or_calls(grammar, style, calls);
+  Pattern answer = format.is_set() && !must_call ? add_answer(grammar, format) : nullptr;
+  const CallFormat& style = call_format_of(source, tokenizer);
+  ReplyShape held = shape;
+  if (!must_call && !schemas.empty()) held.schemas.update(free_arguments(chat.tools));
+  const Pattern calls = schemas.empty() ? any_of({}) : add_calls(grammar, style, held);
+  if (shape.has_channels) {
+    if (!answer && !must_call) answer = repeated(one_of(~CharacterSet()), 0);
+    grammar.rules[0] = add_messages(grammar, answer, calls, !format.json);
+  } else {
+    const Pattern body = must_call ? calls
+                         : answer  ? any_of({answer, calls})
+                                   : add_text_or_calls(grammar, style, calls);
+    grammar.rules[0] = in_turn({add_thoughts(grammar, shape), body});
   }
-  grammar.rules[0] = in_turn({add_thoughts(grammar, shape), body});
   return {shape, std::move(grammar), !chat.continues()};
 }
 

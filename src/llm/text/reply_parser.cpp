@@ -13,7 +13,9 @@ constexpr const char* kSpaces = " \t\r\n";
 
 ReplyParser::ReplyParser(ReplyShape shape)
     : shape_(std::move(shape)),
-      place_(shape_.starts_in_thoughts ? Place::Thoughts : Place::Start),
+      place_(shape_.has_channels         ? Place::Header
+             : shape_.starts_in_thoughts ? Place::Thoughts
+                                         : Place::Start),
       closer_(shape_.starts_in_thoughts ? shape_.thoughts[0].closer : "") {
   for (const CallFormat& format : call_formats()) {
     if (!shape_.schemas.empty() && !format.opener.empty()) push_unique(openers_, format.opener);
@@ -30,7 +32,9 @@ void ReplyParser::push(std::string_view piece, Reply& reply) {
       case Place::Thoughts: has_moved = read_thoughts(reply); break;
       case Place::AnswerStart: has_moved = read_answer_start(); break;
       case Place::Answer: has_moved = read_answer(reply); break;
-      case Place::Call: has_moved = read_call(reply);
+      case Place::Call: has_moved = read_call(reply); break;
+      case Place::Header: has_moved = read_header(); break;
+      case Place::Message: has_moved = read_message(reply);
     }
   }
 }
@@ -111,6 +115,31 @@ bool ReplyParser::read_call(Reply& reply) {
   drops_spaces_ = !calls.empty();
   reply.calls = concat(std::move(reply.calls), calls);
   place_ = Place::Answer;
+  return true;
+}
+
+bool ReplyParser::read_header() {
+  if (read_up_to({channels::kHeaderEnd}, header_) != 0) return false;
+  place_ = Place::Message;
+  return true;
+}
+
+bool ReplyParser::read_message(Reply& reply) {
+  const size_t recipient = header_.find(channels::kRecipient);
+  if (recipient != std::string::npos) {
+    // A call is the last message.
+    if (!has_ended_) return false;
+    const std::string rest = header_.substr(recipient + channels::kRecipient.size());
+    reply.calls =
+        read_calls("call:" + rest.substr(0, rest.find_first_of(" <")) + held_, shape_.schemas);
+    if (reply.calls.empty()) reply.answer += held_;
+    return false;
+  }
+  const bool is_thought = header_.find("analysis") != std::string::npos;
+  if (read_up_to({channels::kMessageEnd}, is_thought ? reply.thoughts : reply.answer) != 0)
+    return false;
+  header_.clear();
+  place_ = Place::Header;
   return true;
 }
 

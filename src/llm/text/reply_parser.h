@@ -14,6 +14,8 @@ struct ReplyShape {
   /// The tools that it may call, as `schemas_of` gives them.
   Json schemas = Json::object();
   bool allows_several_calls = true;
+  /// It is messages with headers, as in `channels`, and starts with one of those.
+  bool has_channels = false;
 };
 
 /// Parts a reply into thoughts, answer and calls, the same way however it is cut into pieces. White
@@ -29,7 +31,7 @@ class ReplyParser {
   bool is_full() const { return !shape_.allows_several_calls && calls_ > 0; }
 
  private:
-  enum class Place : std::uint8_t { Start, Thoughts, AnswerStart, Answer, Call };
+  enum class Place : std::uint8_t { Start, Thoughts, AnswerStart, Answer, Call, Header, Message };
 
   /// Each returns whether it moved on to another place.
   bool read_start();
@@ -37,6 +39,8 @@ class ReplyParser {
   bool read_answer_start();
   bool read_answer(Reply& reply);
   bool read_call(Reply& reply);
+  bool read_header();
+  bool read_message(Reply& reply);
 
   /// Moves to `text` what is before the first of the marks, or what cannot be part of one. Returns
   /// that mark's index, having taken it, or else their number.
@@ -49,6 +53,7 @@ class ReplyParser {
   /// The marks of the thoughts or the call that it is in.
   std::string opener_;
   std::string closer_;
+  std::string header_;
   /// The white space before the last mark.
   std::string spaces_;
   bool drops_spaces_ = false;

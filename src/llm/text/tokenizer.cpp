@@ -90,8 +90,8 @@ std::string key(std::string_view name) { return fmt::format("tokenizer.ggml.{}",
 
 Tokenizer::Tokenizer(const gguf::File& file, std::string_view chat_template) {
   const std::string_view model = file.text(key("model"));
-  if (model != "gpt2" && model != "llama")
-    fail("the tokeniser '{}' is not supported (these are: gpt2, llama)", model);
+  if (model != "gpt2" && model != "llama" && model != "gemma4")
+    fail("the tokeniser '{}' is not supported (these are: gpt2, llama, gemma4)", model);
   const auto is_set = [&](const char* name) { return file.integer(name, 0) != 0; };
   if (file.has("tokenizer.word_patterns")) {
     splitter_.emplace(file.texts("tokenizer.word_patterns"), is_set("tokenizer.takes_whole_words"));
@@ -118,9 +118,11 @@ Tokenizer::Tokenizer(const gguf::File& file, std::string_view chat_template) {
     return file.integer(key(name), fallback ? 1 : 0) != 0;
   };
   adds_bos_ = bos_ && flag("add_bos_token", !splitter_ || splitter_->is_like_llama3());
+  // Gemma 4 needs it, and its first files said otherwise.
+  adds_bos_ |= model == "gemma4";
   adds_eos_ = eos_ && flag("add_eos_token", false);
   read_stripping(file);
-  adds_space_ = !splitter_ && flag("add_space_prefix", true);
+  adds_space_ = !splitter_ && flag("add_space_prefix", model == "llama");
 }
 
 void Tokenizer::read_stripping(const gguf::File& file) {
@@ -168,7 +170,7 @@ bool Tokenizer::is_ending(std::string_view name) const {
 void Tokenizer::read_vocabulary(const gguf::File& file, std::string_view chat_template) {
   names_ = file.texts(key("tokens"));
   std::vector<std::string_view> merges;
-  if (splitter_) merges = file.texts(key("merges"));
+  if (file.text(key("model")) != "llama") merges = file.texts(key("merges"));
   for (const std::string_view part : concat(names_, merges)) text_ += part;
   size_t at = 0;
   const auto own = [&](std::string_view part) {
@@ -261,11 +263,14 @@ void Tokenizer::encode_pieces(std::string_view text, bool is_first, bool is_chat
                           !(keeps_one_space_ && text.starts_with(' '));
   const std::string marked =
       replace_all(std::string(gets_space ? " " : "").append(text), " ", kSpaceMark);
-  const auto rank = [&](std::string_view left, std::string_view right) {
+  const auto rank = [&](std::string_view left, std::string_view right) -> std::optional<double> {
     // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the two are neighbours.
     const std::optional<Token> token =
         find_merged({left.data(), left.size() + right.size()}, is_chat);
-    return token ? std::optional(-scores_[static_cast<size_t>(*token)]) : std::nullopt;
+    if (!token) return std::nullopt;
+    if (merges_.empty()) return -scores_[static_cast<size_t>(*token)];
+    const auto found = merges_.find(fmt::format("{} {}", left, right));
+    return found == merges_.end() ? std::nullopt : std::optional<double>(found->second);
   };
   for (const std::string_view piece : merge_characters(marked, rank)) {
     if (const std::optional<Token> token = find(piece)) {

@@ -87,7 +87,7 @@ class Tokenizer {
   /// The tokens that are found before all else, by first byte and longest first.
   std::array<Tokens, 256> specials_;
 
-  /// Byte-level BPE has these two, and SentencePiece has scores.
+  /// Byte-level BPE has these two, and SentencePiece has scores. Gemma 4 has merges alone.
   std::optional<WordSplitter> splitter_;
   std::unordered_map<std::string_view, int64_t> merges_;
   std::vector<double> scores_;

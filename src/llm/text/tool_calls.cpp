@@ -67,6 +67,26 @@ std::string python_as_json(std::string_view text) {
   return json;
 }
 
+/// `call:f{a:<|"|>x<|"|>,b:[1]}`, whose keys and strings are not JSON's. Plain JSON will do too.
+Json read_gemma_call(std::string_view text) {
+  constexpr std::string_view kQuote = "<|\"|>";
+  cut_at(text, "call:");
+  const std::string_view name = text.substr(0, text.find('{'));
+  text.remove_prefix(name.size());
+  std::string json;
+  for (std::string_view rest = text; !rest.empty(); rest = without_spaces(rest)) {
+    if (rest.starts_with(kQuote)) {
+      rest.remove_prefix(kQuote.size());
+      json += dump_json(cut_at(rest, kQuote));
+      continue;
+    }
+    const std::string_view word = rest.substr(0, std::max<size_t>(rest.find_first_of("{}[],:"), 1));
+    rest.remove_prefix(word.size());
+    json += rest.starts_with(':') ? dump_json(without_spaces(word)) : std::string(word);
+  }
+  return call_of(name, parse_json(Json::accept(text) ? std::string(text) : json, "a call"));
+}
+
 /// `<function=f><parameter=a>x</parameter></function>`. Only the schema tells "1" from 1.
 Json read_tagged_call(std::string_view text, const Json& schemas) {
   cut_at(text, "<function=");
@@ -90,6 +110,7 @@ Json read_tagged_call(std::string_view text, const Json& schemas) {
 /// One call or a list of them, as objects with a name and arguments.
 Json as_json(std::string_view text, const Json& schemas) {
   if (text.starts_with("<function=")) return read_tagged_call(text, schemas);
+  if (text.starts_with("call:")) return read_gemma_call(text);
   if (text.starts_with('{') || text.starts_with('['))
     return parse_json(Json::accept(text) ? std::string(text) : python_as_json(text), "a call");
   if (has(text, "<｜tool▁sep｜>")) {

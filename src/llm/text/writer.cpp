@@ -28,7 +28,7 @@ ReplyWriter::ReplyWriter(const Lexicon& lexicon, const Tokens& prompt, int64_t r
       logprobs_(options.logprobs),
       closes_in_time_(options.format.json),
       drops_space_(form.is_new_turn && !form.grammar && tokenizer_->adds_space()),
-      shows_all_(!form.grammar && form.shape.schemas.empty()),
+      shows_all_(!form.grammar && form.shape.schemas.empty() && !form.shape.has_channels),
       call_seed_(hash_of(prompt)),
       usage_{std::ssize(prompt)} {
   if (options.max_tokens < 0)

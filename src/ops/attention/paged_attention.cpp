@@ -164,7 +164,7 @@ Stmt KeyValueCache::find_parts(const Buffer& queries, const Buffer& tasks, int64
 }
 
 Buffer KeyValueCache::merge(GraphBuilder& graph, const Parts& parts,
-                            const AttentionTasks<Buffer>& tasks) const {
+                            const AttentionTasks<Buffer>& tasks, const Buffer& sinks) const {
   const Expr& part_count = parts.mixes->shape[0];
   const Expr& heads = parts.mixes->shape[1];
   const Expr& size = parts.mixes->shape[2];
@@ -189,9 +189,13 @@ Buffer KeyValueCache::merge(GraphBuilder& graph, const Parts& parts,
     };
     const Buffer totals = weighed("totals", parts.totals);
     const Buffer mixes = weighed("mixes", parts.mixes);
+    const Buffer divisors =
+        !sinks ? totals : stages.compute("divisors", {heads}, [&](const Exprs& at) {
+          return totals[at] + exponential(sinks[at] - peaks[at]);
+        });
     stages.store(
         {heads, size}, [&](const Exprs& at) { return result[{row, at[0] * size + at[1]}]; },
-        [&](const Exprs& at) { return mixes[at] / totals[{at[0]}]; });
+        [&](const Exprs& at) { return mixes[at] / divisors[{at[0]}]; });
   });
   return result;
 }
@@ -205,7 +209,7 @@ Buffer KeyValueCache::attend(GraphBuilder& graph, const Buffer& queries,
                     graph.declare(kFloat32, concat(shape, {queries->shape[2]}))};
   graph.kernel(make_seq({find_parts(queries, tasks.singles, 1, parts, 0, options.window),
                          find_parts(queries, tasks.tiles, tile, parts, singles, options.window)}));
-  return merge(graph, parts, tasks);
+  return merge(graph, parts, tasks, options.sinks);
 }
 
 }  // namespace tw

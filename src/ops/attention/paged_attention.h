@@ -47,6 +47,8 @@ AttentionTasks<std::vector<int64_t>> plan_attention(const std::vector<RowRun>& r
 struct PagedAttentionOptions {
   /// If not zero, a query sees only this many keys, its own among them.
   int64_t window = 0;
+  /// If not null, a score for each head that takes its share of the softmax, but has no value.
+  Buffer sinks;
 };
 
 /// Two inputs of the graph, in float16, that it updates in place. Their first axis counts pages.
@@ -67,7 +69,8 @@ class KeyValueCache {
 
   Stmt find_parts(const Buffer& queries, const Buffer& tasks, int64_t tile, const Parts& parts,
                   const Expr& first_part, int64_t window) const;
-  Buffer merge(GraphBuilder& graph, const Parts& parts, const AttentionTasks<Buffer>& tasks) const;
+  Buffer merge(GraphBuilder& graph, const Parts& parts, const AttentionTasks<Buffer>& tasks,
+               const Buffer& sinks) const;
 
   PageTable table_;
   Buffer keys_;
