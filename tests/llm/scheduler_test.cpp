@@ -171,7 +171,7 @@ TEST_F(Scheduling, GivesTheSameLogitsForAnyMix) {
   const std::shared_ptr<Scheduler> probe = scheduler({});
   Session(probe).feed({0});
   SchedulerCounts sum;
-  for (unsigned seed = 0; seed < 40 && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < 80 && !HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     const SchedulerCounts counts = run_at_random(seed, probe->counts().idle_bytes);
     sum.reused_tokens += counts.reused_tokens;
