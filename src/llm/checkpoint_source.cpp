@@ -9,6 +9,7 @@
 #include "import/hub/folder.h"
 #include "llm/speed.h"
 #include "llm/text/chat_template.h"
+#include "runtime/cpus.h"
 
 namespace tw::llm {
 namespace {
@@ -55,7 +56,7 @@ CheckpointSource::CheckpointSource(const std::string& path, std::optional<std::s
       file_(read_checkpoint(path)),
       absolute_path_(std::filesystem::absolute(path)),
       quantize_(std::move(quantize)) {
-  if (quantize_) gguf::quantize_matrices(file_, *quantize_);
+  if (quantize_) gguf::quantize_matrices(file_, *quantize_, static_cast<int>(tw_available_cpus()));
 }
 
 const gguf::File& CheckpointSource::file() const {

@@ -42,12 +42,12 @@ double Config::factor(std::string_view name, std::optional<double> fallback) {
   return value == 0 ? fallback.value_or(0) : value;
 }
 
-std::vector<int64_t> Config::per_layer(std::string_view name, int64_t layers, int64_t least) {
+std::vector<int64_t> Config::per_layer(std::string_view name, int64_t layers) {
   std::vector<int64_t> values = file_.integers(read(name));
   if (values.size() == 1) values.resize(static_cast<size_t>(layers), values[0]);
   if (std::ssize(values) != layers)
     fail("'{}' has {} entries for {} layers", key(name), values.size(), layers);
-  return map(values, [&](int64_t value) { return in_range(key(name), value, least); });
+  return map(values, [&](int64_t value) { return in_range(key(name), value, 0); });
 }
 
 std::vector<std::string> Config::unapplied_keys() const {

@@ -20,7 +20,7 @@ class Config {
   /// Zero stands for the fallback too.
   double factor(std::string_view name, std::optional<double> fallback = {});
   /// A single number stands for all layers.
-  std::vector<int64_t> per_layer(std::string_view name, int64_t layers, int64_t least);
+  std::vector<int64_t> per_layer(std::string_view name, int64_t layers);
 
   /// The keys that would change the results, and that nothing has read.
   std::vector<std::string> unapplied_keys() const;

@@ -73,15 +73,14 @@ Buffer gemma4(Decoder& model) {
   const Settings& settings = model.settings;
   if (config.integer("expert_count", 0) > 0) fail("Gemma 4 with experts is not supported");
   const std::vector<int64_t> are_near =
-      config.per_layer("attention.sliding_window_pattern", settings.layers, 0);
+      config.per_layer("attention.sliding_window_pattern", settings.layers);
   const int64_t cached_layers = settings.layers - config.integer("attention.shared_kv_layers", 0);
   const int64_t near_size = config.count("attention.key_length_swa");
   const RotaryOptions near_rotary{.pairs_neighbours = false,
                                   .base = config.factor("rope.freq_base_swa", 10000)};
   LayerKind far{settings.head_size, 0, model.turns(model.rotary_options(Pairing::Halves))};
-  LayerKind near{
-      near_size, config.count("attention.sliding_window"),
-      model.plain_turns(near_rotary, config.count("rope.dimension_count_swa", near_size))};
+  LayerKind near{near_size, config.count("attention.sliding_window"),
+                 model.turns(near_rotary, config.count("rope.dimension_count_swa", near_size))};
 
   Buffer x = model.scale(model.embed(), root_of(settings.width));
   const int64_t own_size = config.integer("embedding_length_per_layer_input", 0);

@@ -1,11 +1,13 @@
 // Llama, and the many models that have its layers: Mistral, Mixtral, SmolLM and so on.
+// Phi-3 and Phi-4 have them too, but their files pair features differently for RoPE.
 
 #include "import/families/families.h"
 
 namespace tw::families {
+namespace {
 
-Buffer llama(Decoder& model) {
-  const Turns turns = model.turns(model.rotary_options(Pairing::Neighbours));
+Buffer llama_layers(Decoder& model, Pairing pairing) {
+  const Turns turns = model.turns(model.rotary_options(pairing));
   const int64_t window = model.config.integer("attention.sliding_window", 0);
   Buffer x = model.embed();
   for (DecoderBlock& block : blocks_of(model)) {
@@ -15,5 +17,11 @@ Buffer llama(Decoder& model) {
   }
   return model.score(model.norm("output_norm", x));
 }
+
+}  // namespace
+
+Buffer llama(Decoder& model) { return llama_layers(model, Pairing::Neighbours); }
+
+Buffer phi3(Decoder& model) { return llama_layers(model, Pairing::Halves); }
 
 }  // namespace tw::families

@@ -51,13 +51,12 @@ Turns Decoder::turns(const RotaryOptions& options) {
     weights.ignore("rope_factors_short.weight");
   }
   const Buffer divisors = weights.has(name) ? weights.floats(name, {turned / 2}) : Buffer();
-  graph.set_origin("RoPE angles", "turns");
-  return Rotary(graph, options, turned, divisors).turns(graph, table.positions);
+  return turns(options, turned, divisors);
 }
 
-Turns Decoder::plain_turns(const RotaryOptions& options, int64_t turned) {
+Turns Decoder::turns(const RotaryOptions& options, int64_t turned, const Buffer& divisors) {
   graph.set_origin("RoPE angles", "turns");
-  return Rotary(graph, options, turned, {}).turns(graph, table.positions);
+  return Rotary(graph, options, turned, divisors).turns(graph, table.positions);
 }
 
 Buffer Decoder::cap_logits(const Buffer& logits) {

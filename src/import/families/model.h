@@ -25,8 +25,8 @@ class Decoder {
   RotaryOptions rotary_options(Pairing pairing);
   /// With the file's factors for the frequencies, if it has any.
   Turns turns(const RotaryOptions& options);
-  /// For `turned` features, without those factors.
-  Turns plain_turns(const RotaryOptions& options, int64_t turned);
+  /// For `turned` features, with these factors or none.
+  Turns turns(const RotaryOptions& options, int64_t turned, const Buffer& divisors = {});
   /// RMS norm along the last axis, with the gains "name.weight".
   Buffer norm(const std::string& name, const Buffer& x);
   /// With a cap on their magnitude, if the file has one.

@@ -36,7 +36,7 @@ void read_heads(Config& config, Settings& model) {
     fail("keys and values of different lengths are not supported");
   const bool shares_heads = config.has("attention.head_count_kv");
   model.cache_heads = config.per_layer(
-      shares_heads ? "attention.head_count_kv" : "attention.head_count", model.layers, 0);
+      shares_heads ? "attention.head_count_kv" : "attention.head_count", model.layers);
   for (const int64_t heads : model.cache_heads) {
     if (heads > 0 && model.heads % heads != 0)
       fail("{} heads of queries cannot share {} heads of keys and values", model.heads, heads);
@@ -64,7 +64,7 @@ Settings read_settings(const gguf::File& file, std::optional<int64_t> context) {
   model.layers = config.integer("block_count");
   if (model.layers > std::ssize(file.tensors()))
     fail("a file of {} tensors cannot have {} layers", file.tensors().size(), model.layers);
-  model.hidden_widths = config.per_layer("feed_forward_length", model.layers, 0);
+  model.hidden_widths = config.per_layer("feed_forward_length", model.layers);
   read_heads(config, model);
   return model;
 }

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstring>
 #include <span>
-#include <thread>
 
 #include "import/gguf/formats.h"
 #include "ir/bytes.h"
@@ -114,14 +113,13 @@ void put_q4_k(Floats x, char* block) {
   }
 }
 
-Bytes quantized(const TensorInfo& tensor, const WeightFormat& format) {
+Bytes quantized(const TensorInfo& tensor, const WeightFormat& format, int threads) {
   const auto put = format.name == "Q8_0" ? put_q8_0 : format.name == "Q4_1" ? put_q4_1 : put_q4_k;
   const Bytes source = tensor.read();
   const auto size = static_cast<size_t>(find_format(tensor.type)->block_bytes);
   const auto block = static_cast<size_t>(format.block);
   const size_t count = source.view.size() / size;
   const auto result = std::make_shared<std::string>(count / block * format.block_bytes, '\0');
-  const auto threads = static_cast<int>(std::thread::hardware_concurrency());
   parallel_for((count + kWeightsPerTask - 1) / kWeightsPerTask, threads, [&](size_t task) {
     const size_t first = task * kWeightsPerTask;
     const std::vector<float> x =
@@ -154,7 +152,7 @@ std::vector<float> to_floats(std::string_view bytes, std::uint32_t type) {
   return values;
 }
 
-void quantize_matrices(File& file, std::string_view scheme) {
+void quantize_matrices(File& file, std::string_view scheme, int threads) {
   if (scheme != "q8_0" && scheme != "q4_k")
     fail("quantize must be q8_0 or q4_k, but is '{}'", scheme);
   for (const auto& [name, tensor] : std::map(file.tensors())) {
@@ -168,9 +166,9 @@ void quantize_matrices(File& file, std::string_view scheme) {
     const char* kind = scheme == "q8_0" || !name.starts_with("blk.") ? "Q8_0"
                        : fills_blocks                                ? "Q4_K"
                                                                      : "Q4_1";
-    const auto read = [own = name, source = tensor, kind] {
+    const auto read = [own = name, source = tensor, kind, threads] {
       return in_context(fmt::format("cannot quantise '{}'", own),
-                        [&] { return quantized(source, *find_weight_format(kind)); });
+                        [&] { return quantized(source, *find_weight_format(kind), threads); });
     };
     file.set_tensor(name, {tensor.dims, type_named(kind), read});
   }

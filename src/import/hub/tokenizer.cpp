@@ -1,18 +1,12 @@
 // tokenizer.json, as the keys that the tokeniser reads.
 
+#include "import/gguf/token_types.h"
 #include "import/hub/parts.h"
 #include "support/algorithm.h"
 #include "support/error.h"
 
 namespace tw::hub {
 namespace {
-
-// GGUF's types of tokens.
-constexpr int64_t kNormalToken = 1;
-constexpr int64_t kControlToken = 3;
-constexpr int64_t kAddedToken = 4;
-constexpr int64_t kUnusedToken = 5;
-constexpr int64_t kByteToken = 6;
 
 /// A part of the pipeline may be absent, one step, or a list of them under the name `list`.
 std::vector<Document> steps_of(const Document& part, const std::string& list) {
@@ -58,7 +52,7 @@ class TokenizerReader {
     const auto add = [&](const std::string& name, size_t id, int64_t type) {
       if (id >= most) fail("the token '{}' has the impossible number {}", name, id);
       names.resize(std::max(names.size(), id + 1));
-      types.resize(names.size(), kUnusedToken);
+      types.resize(names.size(), gguf::Unused);
       names[id] = name;
       types[id] = type;
       ids_[name] = static_cast<int64_t>(id);
@@ -66,12 +60,12 @@ class TokenizerReader {
     for (const auto& entry : merger_.at("vocab").items()) {
       const bool is_byte =
           has_byte_tokens_ && entry.key().size() == 6 && entry.key().starts_with("<0x");
-      add(entry.key(), entry.value(), is_byte ? kByteToken : kNormalToken);
+      add(entry.key(), entry.value(), is_byte ? gguf::Byte : gguf::Normal);
     }
     std::array<std::vector<int64_t>, 2> strippers;
     for (const Document& token : added) {
       add(token.at("content"), token.at("id"),
-          value_or(token, "special", false) ? kControlToken : kAddedToken);
+          value_or(token, "special", false) ? gguf::Control : gguf::UserDefined);
       if (value_or(token, "single_word", false)) refuse_step(token);
       if (value_or(token, "lstrip", false)) strippers[0].push_back(token.at("id"));
       if (value_or(token, "rstrip", false)) strippers[1].push_back(token.at("id"));

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "import/gguf/token_types.h"
 #include "llm/text/markup.h"
 #include "llm/text/merging.h"
 #include "llm/text/utf8.h"
@@ -13,7 +14,7 @@
 namespace tw::llm {
 namespace {
 
-enum TokenType : std::uint8_t { Normal = 1, Unknown, Control, UserDefined, Unused, Byte };
+using enum gguf::TokenType;
 
 /// SentencePiece writes a space so.
 constexpr std::string_view kSpaceMark = "\u2581";
