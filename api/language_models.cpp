@@ -21,14 +21,16 @@ tw::llm::GenerationOptions to_generation_options(const GenerationOptions& given)
       .format = {given.json, {}, given.grammar, given.regex},
       .stop = given.stop,
       .logprobs = given.logprobs,
-      .speculates = given.speculate};
+      .speculates = given.speculate,
+      .lora = given.lora};
   if (given.fresh_seed) options.sampling.seed.reset();
   if (given.schema) options.format.schema = parse_json(*given.schema, "the schema");
   return options;
 }
 
 Json to_message(const Message& given) {
-  Json message = {{"role", given.role}, {"content", given.content}};
+  Json message = {{"role", given.role},
+                  {"content", tw::llm::content_of(given.images.size(), given.content)}};
   for (const auto& [id, name, arguments] : given.tool_calls)
     message["tool_calls"].push_back(
         tw::llm::to_json({id, name, parse_json(arguments, "a call's arguments")}));
@@ -37,8 +39,12 @@ Json to_message(const Message& given) {
 }
 
 tw::llm::Chat to_chat(const Conversation& given) {
-  return {tw::map(given.messages, to_message), parse_json(given.tools, "the list of tools"),
-          parse_json(given.variables, "the object of variables"), given.tool_choice};
+  tw::llm::Chat chat{tw::map(given.messages, to_message),
+                     parse_json(given.tools, "the list of tools"),
+                     parse_json(given.variables, "the object of variables"), given.tool_choice};
+  for (const Message& message : given.messages)
+    chat.pictures = tw::concat(std::move(chat.pictures), message.images);
+  return chat;
 }
 
 Reply to_reply(const tw::llm::Reply& own) {
@@ -74,10 +80,13 @@ LanguageModel::LanguageModel(const std::filesystem::path& path, const LanguageOp
   guarded([&] {
     const tw::Options own{
         .target = options.target, .threads = options.threads, .context = options.context};
-    Access::fill(*this, std::make_shared<tw::llm::LanguageModel>(
-                            path, own,
-                            tw::llm::LanguageSettings{options.chat_template, options.draft,
-                                                      options.cache_bytes, options.quantize}));
+    const tw::llm::LanguageSettings settings{
+        options.draft,
+        options.cache_bytes,
+        {options.quantize, options.cache_type, options.projector, {}, options.chat_template},
+        {options.lora.begin(), options.lora.end()},
+        options.image_tokens};
+    Access::fill(*this, std::make_shared<tw::llm::LanguageModel>(path, own, settings));
   });
 }
 
@@ -97,6 +106,12 @@ std::string LanguageModel::detokenize(const Tokens& tokens) const {
 Session LanguageModel::session() const {
   return guarded([&] {
     return Access::wrap<Session>(std::make_shared<tw::llm::Session>(model_of(*this).session()));
+  });
+}
+
+Session LanguageModel::session(const std::string& lora) const {
+  return guarded([&] {
+    return Access::wrap<Session>(std::make_shared<tw::llm::Session>(model_of(*this).session(lora)));
   });
 }
 
@@ -129,6 +144,14 @@ Reply LanguageModel::reply(const Conversation& conversation,
 
 std::string LanguageModel::render(const Conversation& conversation) const {
   return guarded([&] { return model_of(*this).render(to_chat(conversation)); });
+}
+
+void LanguageModel::export_to(const std::filesystem::path& folder,
+                              const ExportOptions& options) const {
+  guarded([&] {
+    const tw::Compiled& compiled = model_of(*this).compiled();
+    tw::export_to(*compiled.source, compiled.options, folder, {options.targets, options.name});
+  });
 }
 
 Array LanguageModel::embed(const std::string& text) const {

@@ -42,7 +42,27 @@ std::pair<std::string, Function> parse_op(const std::string& text) {
 }  // namespace
 
 SourcePtr open_source(const CommandLine& args) {
+  llm::CheckpointOptions checkpoint = args.language.checkpoint;
+  for (const auto& [name, path] : read_adapters(args, false)) checkpoint.adapters.push_back(path);
+  if (kind_of(args.model) == SourceKind::LanguageModel)
+    return std::make_shared<llm::CheckpointSource>(args.model, checkpoint);
+  if (checkpoint != llm::CheckpointOptions())
+    fail("--quantize, --cache-type and --lora are for language models");
   return open(args.model, llm::open_checkpoint, args.function);
+}
+
+std::map<std::string, std::string> read_adapters(const CommandLine& args, bool takes_names) {
+  std::map<std::string, std::string> paths;
+  for (const std::string& text : args.adapters) {
+    const size_t equals = is_file(text) ? std::string::npos : text.find('=');
+    const std::string name =
+        equals == std::string::npos ? llm::kUsualAdapter : text.substr(0, equals);
+    if (!takes_names && (equals != std::string::npos || !paths.empty()))
+      fail("only serve takes several adapters, or one with a name");
+    if (!paths.emplace(name, text.substr(equals + 1)).second)
+      fail("two adapters have the name '{}'. Give each its own, as in --lora NAME=PATH", name);
+  }
+  return paths;
 }
 
 Options read_options(const CommandLine& args) {

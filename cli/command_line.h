@@ -30,10 +30,14 @@ struct CommandLine {
   std::optional<std::string> template_file;
   std::optional<std::string> schema_file;
   std::optional<std::string> grammar_file;
+  std::vector<std::string> adapters;
+  std::vector<std::string> images;
   server::ServerOptions serving;
 };
 
 SourcePtr open_source(const CommandLine& args);
+/// The paths of `--lora`, by name.
+std::map<std::string, std::string> read_adapters(const CommandLine& args, bool takes_names);
 Options read_options(const CommandLine& args);
 GivenArguments read_inputs(const CommandLine& args, const Source& source, const Options& options);
 

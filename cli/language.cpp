@@ -23,9 +23,10 @@ std::string read_text(const std::string& path) {
   return text;
 }
 
-llm::LanguageModel load_language_model(const CommandLine& args) {
+llm::LanguageModel load_language_model(const CommandLine& args, bool takes_names = false) {
   llm::LanguageSettings settings = args.language;
-  if (args.template_file) settings.chat_template = read_text(*args.template_file);
+  if (args.template_file) settings.checkpoint.chat_template = read_text(*args.template_file);
+  settings.lora = read_adapters(args, takes_names);
   const ProgressWatcher watcher;
   return {args.model, args.options, settings};
 }
@@ -59,7 +60,11 @@ llm::Reply stream(llm::Generation generation) {
 class Talk {
  public:
   explicit Talk(const CommandLine& args)
-      : options_(read_generation_options(args)), model_(load_language_model(args)) {
+      : options_(read_generation_options(args)),
+        chat_{.pictures =
+                  map(args.images,
+                      [](const std::string& path) { return std::string(map_file(path).view); })},
+        model_(load_language_model(args)) {
     if (args.system) chat_.messages.push_back({{"role", "system"}, {"content", *args.system}});
     first_turn_ = std::ssize(chat_.messages);
   }
@@ -67,7 +72,8 @@ class Talk {
   /// If it fails, the conversation is as it was.
   void answer(const std::string& question) {
     llm::Chat chat = chat_;
-    chat.messages.push_back({{"role", "user"}, {"content", question}});
+    const size_t pictures = std::ssize(chat.messages) == first_turn_ ? chat.pictures.size() : 0;
+    chat.messages.push_back({{"role", "user"}, {"content", llm::content_of(pictures, question)}});
     const llm::Reply reply = stream(start_reply(chat));
     chat.messages.push_back({{"role", "assistant"}, {"content", reply.answer}});
     chat_ = chat;
@@ -94,12 +100,13 @@ class Talk {
       }
       chat.messages.erase(chat.messages.begin() + first_turn_,
                           chat.messages.begin() + first_turn_ + 2);
+      chat.pictures.clear();
     }
   }
 
   llm::GenerationOptions options_;
-  llm::LanguageModel model_;
   llm::Chat chat_;
+  llm::LanguageModel model_;
   int64_t first_turn_ = 0;
 };
 
@@ -157,7 +164,7 @@ void chat_command(const CommandLine& args) {
 void serve_command(const CommandLine& args) {
   server::ServerOptions options = args.serving;
   options.speculates = args.generation.speculates;
-  server::serve([&] { return load_language_model(args); }, options);
+  server::serve([&] { return load_language_model(args, true); }, options);
 }
 
 }  // namespace tw::cli

@@ -15,6 +15,22 @@ void add_context(CLI::App& command, CommandLine& args) {
                      "The most tokens in a language model's text (default: the model's)");
 }
 
+void add_checkpoint_options(CLI::App& command, CommandLine& args) {
+  tw::llm::CheckpointOptions& checkpoint = args.language.checkpoint;
+  command.add_option("--quantize", checkpoint.quantize,
+                     "q8_0 or q4_k, for a language model in floats");
+  command
+      .add_option("--cache-type", checkpoint.cache_type,
+                  "f16, or q8_0 for a smaller key-value cache")
+      ->capture_default_str();
+  command
+      .add_option(
+          "--lora", args.adapters,
+          "A LoRA adapter. One with a name is only for requests that give it as their model")
+      ->type_name("[NAME=]PATH")
+      ->allow_extra_args(false);
+}
+
 CLI::App* add_command(CLI::App& app, const char* name, const char* about, CommandLine& args,
                       Action action) {
   CLI::App* command = app.add_subcommand(name, about);
@@ -55,6 +71,8 @@ void add_export(CLI::App& app, CommandLine& args) {
   CLI::App* command = add_command(app, "export", "Write a model as a small C library", args,
                                   tw::cli::export_command);
   command->add_option("-o,--output", args.output, "The folder to write")->required();
+  add_checkpoint_options(*command, args);
+  add_context(*command, args);
   command->add_option("--name", args.exporting.name, "What to call its files and functions after");
   CLI::Option* single = command->get_option("--target");
   const std::string about = single->get_description() + "; with several, it picks when it loads";
@@ -69,7 +87,15 @@ CLI::App* add_language_command(CLI::App& app, const char* name, const char* abou
   CLI::App* command = app.add_subcommand(name, about);
   command->add_option("model", args.model, "A GGUF file, a Hugging Face folder or hf://OWNER/NAME")
       ->required();
-  command->add_option("--quantize", args.language.quantize, "q8_0 or q4_k, for a model in floats");
+  add_checkpoint_options(*command, args);
+  command
+      ->add_option("--projector", args.language.checkpoint.projector,
+                   "A GGUF file's tower for pictures (mmproj)")
+      ->type_name("FILE");
+  command
+      ->add_option("--image-tokens", args.language.image_tokens,
+                   "Shrink each picture to take no more")
+      ->capture_default_str();
   command->add_option("--threads", args.options.threads,
                       "How many threads to run on (default: all available)");
   command->add_option("--target", args.options.target, "cpu, x86-64-v3[-vnni] or x86-64-v4[-vnni]")
@@ -180,7 +206,10 @@ int parse_and_run(int argc, char** argv) {
                                tw::cli::show_command);
   show->add_option("--stage", args.stage, "What to print (default: graph, or a GPU's source)")
       ->check(CLI::IsMember(tw::stage_names()));
-  for (CLI::App* command : {bench, check, show}) add_context(*command, args);
+  for (CLI::App* command : {bench, check, show}) {
+    add_context(*command, args);
+    add_checkpoint_options(*command, args);
+  }
 
   add_export(app, args);
   // The Python package's command runs this one itself, if it has a program.
@@ -191,9 +220,12 @@ int parse_and_run(int argc, char** argv) {
       [] { tw::fail("exec needs the command that the Python package installs"); });
   add_text_command(app, "generate", "Continue a text with a language model", args,
                    tw::cli::generate_command);
-  add_text_command(app, "chat", "Talk with a language model, a line at a time", args,
-                   tw::cli::chat_command)
-      ->add_option("--system", args.system, "The system message");
+  CLI::App* chat = add_text_command(app, "chat", "Talk with a language model, a line at a time",
+                                    args, tw::cli::chat_command);
+  chat->add_option("--system", args.system, "The system message");
+  chat->add_option("--image", args.images, "A picture to go with the first question")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
   add_serve(app, args);
 
   try {

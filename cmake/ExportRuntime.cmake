@@ -1,17 +1,36 @@
+# Links the sources that follow into NAME.bc.
+function(tilewright_add_bitcode name compile)
+  set(units "")
+  foreach(source IN LISTS ARGN)
+    cmake_path(GET source STEM stem)
+    set(unit ${CMAKE_CURRENT_BINARY_DIR}/${name}-${stem}.bc)
+    list(APPEND units ${unit})
+    add_custom_command(
+      OUTPUT ${unit}
+      COMMAND ${compile} -MD -MF ${unit}.d -emit-llvm -c ${source} -o ${unit}
+      DEPENDS ${source}
+      DEPFILE ${unit}.d)
+  endforeach()
+  add_custom_command(
+    OUTPUT ${name}.bc
+    COMMAND ${LLVM_LINK} ${units} -o ${name}.bc
+    DEPENDS ${units})
+endfunction()
+
 # Builds the runtime of exported libraries as bitcode, for each architecture whose C and C++ headers
 # are here, and embeds it in `target` with the templates of an export.
 function(tilewright_embed_export_runtime target)
   set(root ${PROJECT_SOURCE_DIR}/src)
   file(GLOB sources CONFIGURE_DEPENDS ${root}/runtime/library/*.cpp)
   list(APPEND sources ${root}/runtime/arena.cpp ${root}/runtime/cpus.cpp ${root}/runtime/pool.cpp)
-  file(GLOB headers CONFIGURE_DEPENDS ${root}/runtime/*.h ${root}/runtime/library/*.h)
-  file(GLOB files CONFIGURE_DEPENDS ${root}/export/*.in)
-  list(APPEND files ${root}/runtime/library/tw_mymodel.h)
+  file(GLOB language_sources CONFIGURE_DEPENDS ${root}/llm/library/*.cpp ${root}/llm/text/portable/*.cpp)
+  file(GLOB files CONFIGURE_DEPENDS ${root}/export/*.in ${root}/llm/library/*.in)
+  list(APPEND files ${root}/runtime/library/tw_mymodel.h ${root}/llm/library/tw_mymodel_language.h)
 
   foreach(architecture x86_64 aarch64)
     # None of these may bring in a function that an old glibc or a plain C program lacks.
     set(compile ${CLANGXX} --target=${architecture}-linux-gnu -std=c++20 -O2 -fPIC -fno-exceptions
-                -fno-rtti -fno-stack-protector -U_FORTIFY_SOURCE -I${root})
+                -fno-rtti -ffp-contract=off -fno-stack-protector -U_FORTIFY_SOURCE -I${root})
     if(architecture STREQUAL aarch64)
       list(APPEND compile -mno-outline-atomics)
     endif()
@@ -24,20 +43,10 @@ function(tilewright_embed_export_runtime target)
       continue()
     endif()
 
-    set(units "")
-    foreach(source IN LISTS sources)
-      cmake_path(GET source STEM name)
-      list(APPEND units ${architecture}-${name}.bc)
-      add_custom_command(
-        OUTPUT ${architecture}-${name}.bc
-        COMMAND ${compile} -emit-llvm -c ${source} -o ${architecture}-${name}.bc
-        DEPENDS ${source} ${headers})
-    endforeach()
-    add_custom_command(
-      OUTPUT ${architecture}.bc
-      COMMAND ${LLVM_LINK} ${units} -o ${architecture}.bc
-      DEPENDS ${units})
-    list(APPEND files ${CMAKE_CURRENT_BINARY_DIR}/${architecture}.bc)
+    tilewright_add_bitcode(${architecture} "${compile}" ${sources})
+    tilewright_add_bitcode(${architecture}_language "${compile}" ${language_sources})
+    list(APPEND files ${CMAKE_CURRENT_BINARY_DIR}/${architecture}.bc
+         ${CMAKE_CURRENT_BINARY_DIR}/${architecture}_language.bc)
   endforeach()
 
   add_custom_command(

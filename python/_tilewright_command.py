@@ -11,6 +11,7 @@ from importlib.machinery import PathFinder
 from typing import NoReturn
 
 _PACKAGE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "tilewright")
+_FLAGS_FOR_MODELS = ("--draft", "--lora", "--projector")
 
 
 def _become_python(arguments: list[str]) -> NoReturn:
@@ -23,12 +24,14 @@ def _become_python(arguments: list[str]) -> NoReturn:
 def _download_models(arguments: list[str]) -> None:
     """The model comes just after the command. A prompt may look like a name too, and stays."""
     for at, word in enumerate(arguments):
-        if not word.startswith("hf://") or (at != 2 and arguments[at - 1] != "--draft"):
+        flag = arguments[at - 1]
+        name, equals, url = word.rpartition("=") if flag == "--lora" else ("", "", word)
+        if not url.startswith("hf://") or (at != 2 and flag not in _FLAGS_FOR_MODELS):
             continue
         from tilewright import Error, _hub
 
         try:
-            arguments[at] = _hub.resolve_language_model(arguments[at])
+            arguments[at] = name + equals + _hub.resolve_language_model(url)
         except Error as error:
             sys.exit(f"tilewright: {error}")
 

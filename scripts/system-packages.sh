@@ -6,7 +6,7 @@ packages_of() {
   case "$1" in
     build) echo g++ cmake ninja-build ccache llvm-19-dev libcli11-dev libfmt-dev libprotozero-dev \
       libpcre2-dev libxxhash-dev libzip-dev nlohmann-json3-dev python3-dev python3-venv clang-19 liblld-19-dev \
-      lld-19 libcpp-httplib-dev libutf8proc-dev pkgconf libssl-dev libbrotli-dev libzstd-dev zlib1g-dev "$(cross_compiler)" ;;
+      lld-19 libcpp-httplib-dev libutf8proc-dev libstb-dev pkgconf libssl-dev libbrotli-dev libzstd-dev zlib1g-dev "$(cross_compiler)" ;;
     test) echo libgtest-dev libgmock-dev qemu-user mesa-vulkan-drivers pocl-opencl-icd \
       ocl-icd-libopencl1 libgomp1 ;;
     browser) echo chromium chromium-driver ;;

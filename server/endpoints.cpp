@@ -42,6 +42,7 @@ class Endpoints::Replies : public std::enable_shared_from_this<Replies> {
     if (const int64_t more = prompts * request_.choices - 1; more > 0)
       places_.push_back(owner.queue.take(more));
     request_.options.speculates = owner.options_.speculates;
+    request_.options.lora = owner.adapter_for(exchange.body);
   }
   ~Replies() { owner_.metrics.count_tokens(usage()); }
 
@@ -122,7 +123,7 @@ class Endpoints::Replies : public std::enable_shared_from_this<Replies> {
     return {{"id", id_},
             {"object", kind},
             {"created", created_},
-            {"model", owner_.name_},
+            {"model", request_.options.lora.value_or(owner_.name_)},
             {"choices", std::move(choices)}};
   }
 
@@ -155,7 +156,10 @@ Endpoints::Endpoints(const llm::LanguageModel& model, const ServerOptions& optio
       model_(model),
       options_(options),
       name_(model.compiled().source->name()),
-      started_(std::time(nullptr)) {}
+      started_(std::time(nullptr)) {
+  if (contains(model.adapter_names(), name_))
+    fail("an adapter cannot have the model's name, '{}'", name_);
+}
 
 void Endpoints::chat(const Exchange& exchange) {
   const llm::Chat chat = model_.with_calls_shown(read_chat(exchange.body));
@@ -187,6 +191,7 @@ void Endpoints::embed(const Exchange& exchange) {
   if (exchange.body.integer("dimensions").value_or(width) != width)
     fail("'dimensions' must be {} for this model", width);
   const std::vector<llm::Tokens> texts = read_texts(exchange.body, "input", kMaxEmbeddings, model_);
+  const std::optional<std::string> adapter = adapter_for(exchange.body);
   llm::TokenUsage usage;
   for (const llm::Tokens& text : texts) {
     model_.scheduler().check_text(text);
@@ -196,7 +201,7 @@ void Endpoints::embed(const Exchange& exchange) {
   for (std::deque<llm::Ticket<llm::Embedding>> running; data.size() < texts.size();
        running.pop_front()) {
     while (running.size() < std::min(kEmbeddingsAtOnce, texts.size() - data.size()))
-      running.push_back(model_.start_embedding(texts[data.size() + running.size()]));
+      running.push_back(model_.start_embedding(texts[data.size() + running.size()], adapter));
     do require_client(metrics);
     while (!running.front().wait(now()));
     data.push_back(embedding_json(running.front()->vector(), data.size(), encoding == "base64"));
@@ -206,12 +211,33 @@ void Endpoints::embed(const Exchange& exchange) {
       exchange.response,
       {{"object", "list"},
        {"data", std::move(data)},
-       {"model", name_},
+       {"model", adapter.value_or(name_)},
        {"usage", {{"prompt_tokens", usage.prompt_tokens}, {"total_tokens", usage.prompt_tokens}}}});
 }
 
-Json Endpoints::describe_model() const {
-  return {{"id", name_},
+std::optional<std::string> Endpoints::adapter_for(const JsonFields& body) const {
+  if (model_names().size() == 1) return std::nullopt;
+  // A name that is mistyped must not get the answer of another model.
+  const std::string name = body.text("model").value_or(name_);
+  require_model(name);
+  return name == name_ ? std::nullopt : std::optional(name);
+}
+
+void Endpoints::require_model(const std::string& name) const {
+  if (!contains(model_names(), name))
+    throw HttpError(
+        404, fmt::format("there is no model '{:.80}' (these are: {})", name, join(model_names())));
+}
+
+std::vector<std::string> Endpoints::model_names() const {
+  return concat({name_}, filter(model_.adapter_names(), [](const std::string& name) {
+                  return name != llm::kUsualAdapter;
+                }));
+}
+
+Json Endpoints::describe_model(const std::string& name) const {
+  require_model(name);
+  return {{"id", name},
           {"object", "model"},
           {"created", started_},
           {"owned_by", "tilewright"},

@@ -24,13 +24,18 @@ class Endpoints {
   void chat(const Exchange& exchange);
   void complete(const Exchange& exchange);
   void embed(const Exchange& exchange);
-  Json describe_model() const;
+  /// The model's own, and then those of its adapters.
+  std::vector<std::string> model_names() const;
+  Json describe_model(const std::string& name) const;
 
   Queue queue;
   Metrics metrics;
 
  private:
   class Replies;
+
+  void require_model(const std::string& name) const;
+  std::optional<std::string> adapter_for(const JsonFields& body) const;
 
   const llm::LanguageModel& model_;
   const ServerOptions& options_;

@@ -1,5 +1,7 @@
 #include "requests.h"
 
+#include <openssl/evp.h>
+
 namespace tw::server {
 namespace {
 
@@ -96,27 +98,54 @@ WritingRequest read_writing_request(const JsonFields& body, int64_t usual_tokens
   return request;
 }
 
-std::string text_of_parts(const Json& parts) {
-  return join(map(parts,
-                  [](const Json& each) {
-                    const JsonFields part(each, "a part of a message");
-                    const std::optional<std::string> text = part.text("text");
-                    if (part.text("type") != "text" || !text)
-                      fail("this model reads only parts of the type 'text'");
-                    return *text;
-                  }),
-              "\n");
+std::string file_in_url(const JsonFields& part) {
+  constexpr std::string_view kEncoding = ";base64,";
+  const std::string url = part["image_url"].is_string()
+                              ? part.text("image_url").value()
+                              : part.object("image_url").text("url").value_or("");
+  const size_t mark = url.find(kEncoding);
+  if (!url.starts_with("data:") || mark == std::string::npos)
+    fail("a picture must come as a data URL in base64. The server fetches no URL");
+  const size_t start = mark + kEncoding.size();
+  std::string file(url.size(), '\0');
+  const int length = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(file.data()),
+                                     reinterpret_cast<const unsigned char*>(&url[start]),
+                                     static_cast<int>(url.size() - start));
+  if (length < 0) fail("a picture's base64 is damaged");
+  // The padding comes out as zeros after the end, which no reader of pictures minds.
+  file.resize(length);
+  return file;
+}
+
+/// A string, unless it has pictures. Their files are added to `pictures`.
+Json content_of_parts(const Json& given, std::vector<std::string>& pictures) {
+  Json parts = Json::array();
+  std::vector<std::string> texts;
+  for (const Json& each : given) {
+    const JsonFields part(each, "a part of a message");
+    const std::optional<std::string> text = part.text("text");
+    if (part.text("type") == "image_url") {
+      pictures.push_back(file_in_url(part));
+      parts.push_back({{"type", "image"}});
+    } else if (part.text("type") == "text" && text) {
+      parts.push_back({{"type", "text"}, {"text", texts.emplace_back(*text)}});
+    } else {
+      fail("a part of a message must be of the type 'text' or 'image_url'");
+    }
+  }
+  return texts.size() == parts.size() ? Json(join(texts, "\n")) : parts;
 }
 
 /// Templates are written for transformers, whose messages differ a little from OpenAI's.
-Json to_template_form(const Json& given) {
+Json to_template_form(const Json& given, std::vector<std::string>& pictures) {
   const JsonFields fields(given, "a message");
   Json message = Json::object();
   for (const auto& entry : given.items()) {
     if (!entry.value().is_null()) message[entry.key()] = entry.value();
   }
   if (fields.text("role") == "developer") message["role"] = "system";
-  if (fields["content"].is_array()) message["content"] = text_of_parts(fields["content"]);
+  if (fields["content"].is_array())
+    message["content"] = content_of_parts(fields["content"], pictures);
   if (fields.text("role") == "assistant") message.emplace("content", "");
   if (fields["tool_calls"].empty()) {
     message.erase("tool_calls");
@@ -190,8 +219,9 @@ WritingRequest read_completion_request(const JsonFields& body) {
 
 llm::Chat read_chat(const JsonFields& body) {
   if (!body["messages"].is_array()) fail("'messages' must be a list");
-  llm::Chat chat{.messages = map(body["messages"], to_template_form),
-                 .allows_several_calls = body.flag("parallel_tool_calls").value_or(true)};
+  llm::Chat chat{.allows_several_calls = body.flag("parallel_tool_calls").value_or(true)};
+  for (const Json& message : body["messages"])
+    chat.messages.push_back(to_template_form(message, chat.pictures));
   if (!body["tools"].empty()) chat.tools = body["tools"];
   if (body["tool_choice"].is_object()) {
     const auto name = body.object("tool_choice").object("function").text("name");

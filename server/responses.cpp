@@ -79,8 +79,10 @@ Json ChoiceWriter::completion_logprobs(const llm::Reply& piece) {
     // Parts of characters are all spelt alike, and the likeliest of them must stay.
     for (const auto& [token, logprob] : score.likeliest) {
       llm::Utf8Stream characters;
-      const std::string start = characters.push(spelling(token));
-      likeliest.emplace(start + characters.finish(), Json(logprob));
+      std::string text;
+      characters.push(spelling(token), text);
+      characters.finish(text);
+      likeliest.emplace(text, Json(logprob));
     }
     add(score.token, score.logprob, likeliest);
   }

@@ -86,13 +86,12 @@ void add_routes(HttpServer& http, Endpoints& endpoints, const llm::LanguageModel
     response.status = 404;
   });
   http.Get("/v1/models", [&](const Request&, Response& response) {
-    send_json(response, {{"object", "list"}, {"data", Json::array({endpoints.describe_model()})}});
+    send_json(response, {{"object", "list"},
+                         {"data", map(endpoints.model_names(),
+                                      std::bind_front(&Endpoints::describe_model, &endpoints))}});
   });
   http.Get("/v1/models/(.+)", [&](const Request& request, Response& response) {
-    const Json own = endpoints.describe_model();
-    if (own["id"] != request.matches[1].str())
-      throw HttpError(404, "the only model is " + llm::dump_json(own["id"]));
-    send_json(response, own);
+    send_json(response, endpoints.describe_model(request.matches[1]));
   });
   http.Get("/health", [&](const Request&, Response& response) {
     if (endpoints.queue.is_closed()) throw HttpError(503, "the server is shutting down");

@@ -43,10 +43,12 @@ tilewright_embed_export_runtime(tw_export)
 tilewright_folder(cache tw_program)
 tilewright_folder(engine tw_onnx tw_script tw_export tw_cache)
 tilewright_folder(llm/text tw_gguf ${LIBPCRE2} ${LIBUTF8PROC})
-tilewright_folder(llm tw_engine tw_families tw_hub tw_text)
+# This is compiled here too, so that the compiler's warnings and clang-tidy reach it.
+tilewright_folder(llm/library tw_runtime)
+tilewright_folder(llm tw_engine tw_families tw_hub tw_text ${LIBSTB})
 # The sampler reads each logit of each token, and quantising each weight.
-set_source_files_properties(llm/text/chances.cpp llm/text/sampler.cpp llm/text/grammar/constraint.cpp
-                            import/gguf/quantize.cpp
+set_source_files_properties(llm/text/portable/drawing.cpp llm/text/grammar/constraint.cpp
+                            import/gguf/quantize.cpp llm/pictures/resampling.cpp
                             PROPERTIES COMPILE_OPTIONS -O2)
 
 # The cache keeps apart what different compilers made.

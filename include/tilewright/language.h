@@ -27,6 +27,15 @@ struct LanguageOptions {
   std::optional<std::int64_t> cache_bytes = {};
   /// "q8_0" or "q4_k", for a model in floats.
   std::optional<std::string> quantize = {};
+  /// "f16", or "q8_0" for a key-value cache of about half the size.
+  std::string cache_type = "f16";
+  /// LoRA adapters by name, as GGUF files or PEFT's folders. One named "default" applies unless a
+  /// call says otherwise.
+  std::map<std::string, std::filesystem::path> lora = {};
+  /// The GGUF file with the tower for pictures. A folder has its own.
+  std::optional<std::filesystem::path> projector = {};
+  /// A picture is shrunk to take no more.
+  std::int64_t image_tokens = 2048;
 };
 
 struct GenerationOptions {
@@ -58,6 +67,8 @@ struct GenerationOptions {
   std::optional<std::int64_t> logprobs = {};
   /// Whether to guess ahead, which changes nothing but the time.
   bool speculate = true;
+  /// The name of an adapter, or empty for none.
+  std::optional<std::string> lora = {};
 };
 
 struct ToolCall {
@@ -74,6 +85,8 @@ struct Message {
   /// Those that the assistant made, and the one that a tool answers.
   std::vector<ToolCall> tool_calls = {};
   std::string tool_call_id = {};
+  /// The contents of PNG, JPEG, GIF or BMP files, which come before the text.
+  std::vector<std::string> images = {};
 };
 
 struct Conversation {
@@ -131,6 +144,8 @@ class LanguageModel : public detail::Handle {
                   bool special = true) const;
   std::string detokenize(const Tokens& tokens) const;
   Session session() const;
+  /// With the adapter of this name, or with none if it is empty.
+  Session session(const std::string& lora) const;
 
   std::string generate(const std::string& prompt, const GenerationOptions& options = {}) const;
   /// The assistant's next reply. Earlier turns are not computed again.
@@ -143,6 +158,8 @@ class LanguageModel : public detail::Handle {
   std::string render(const Conversation& conversation) const;
   /// A vector of unit length: the mean of the tokens' final states, or as the file asks.
   Array embed(const std::string& text) const;
+  /// Writes a folder with a C library that tokenises and generates, its header and its weights.
+  void export_to(const std::filesystem::path& folder, const ExportOptions& options = {}) const;
 };
 
 }  // namespace tilewright

@@ -19,22 +19,42 @@ using Unlocked = nb::call_guard<Interruptible>;
 
 void load_language_model(LanguageModel* self, nb::handle path, const std::string& target,
                          std::optional<int64_t> threads, std::optional<int64_t> context,
-                         std::optional<std::string> chat_template, nb::handle draft,
-                         std::optional<int64_t> cache_bytes, std::optional<std::string> quantize) {
+                         const llm::LanguageSettings& settings) {
   const std::string name = to_path(path);
-  llm::LanguageSettings settings{std::move(chat_template), {}, cache_bytes, std::move(quantize)};
-  if (!draft.is_none()) settings.draft = to_path(draft);
   const Interruptible unlocked;
   new (self)
       LanguageModel(name, {.target = target, .threads = threads, .context = context}, settings);
 }
 
+void make_settings(llm::LanguageSettings* self, std::optional<std::string> chat_template,
+                   nb::handle draft, std::optional<int64_t> cache_bytes,
+                   std::optional<std::string> quantize, std::string cache_type,
+                   nb::handle projector, const std::map<std::string, nb::object>& lora,
+                   int64_t image_tokens) {
+  const auto path_or_none = [](nb::handle path) {
+    return path.is_none() ? std::nullopt : std::optional(to_path(path));
+  };
+  llm::LanguageSettings settings{path_or_none(draft),
+                                 cache_bytes,
+                                 {std::move(quantize),
+                                  std::move(cache_type),
+                                  path_or_none(projector),
+                                  {},
+                                  std::move(chat_template)},
+                                 {},
+                                 image_tokens};
+  for (const auto& [name, path] : lora) settings.lora[name] = to_path(path);
+  new (self) llm::LanguageSettings(std::move(settings));
+}
+
 /// The first three are in JSON.
 void make_chat(llm::Chat* self, const std::string& messages, const std::string& tools,
-               const std::string& variables, const std::string& tool_choice) {
+               const std::string& variables, const std::string& tool_choice,
+               const std::vector<nb::bytes>& pictures) {
   new (self) llm::Chat{llm::parse_json(messages, "the list of messages"),
                        llm::parse_json(tools, "the list of tools"),
                        llm::parse_json(variables, "a variable"), tool_choice};
+  for (const nb::bytes& file : pictures) self->pictures.emplace_back(file.c_str(), file.size());
 }
 
 void bind_generation_options(nb::module_& module) {
@@ -46,7 +66,8 @@ void bind_generation_options(nb::module_& module) {
       .def_rw("format", &llm::GenerationOptions::format)
       .def_rw("stop", &llm::GenerationOptions::stop)
       .def_rw("logprobs", &llm::GenerationOptions::logprobs, "count"_a.none())
-      .def_rw("speculate", &llm::GenerationOptions::speculates);
+      .def_rw("speculate", &llm::GenerationOptions::speculates)
+      .def_rw("lora", &llm::GenerationOptions::lora);
   nb::class_<llm::Sampling>(module, "Sampling")
       .def_rw("temperature", &llm::Sampling::temperature)
       .def_rw("top_k", &llm::Sampling::top_k)
@@ -112,10 +133,14 @@ void bind_language_models(nb::module_& module) {
         return to_numpy(interruptibly([&] { return session.feed(tokens); }));
       });
 
+  nb::class_<llm::LanguageSettings>(module, "LanguageSettings")
+      .def("__init__", make_settings, "chat_template"_a.none(), "draft"_a.none(),
+           "cache_bytes"_a.none(), "quantize"_a.none(), "cache_type"_a, "projector"_a.none(),
+           "lora"_a, "image_tokens"_a);
+
   nb::class_<LanguageModel>(module, "LanguageModel")
       .def("__init__", load_language_model, "path"_a, "target"_a, "threads"_a.none(),
-           "context"_a.none(), "chat_template"_a.none(), "draft"_a.none(), "cache_bytes"_a.none(),
-           "quantize"_a.none())
+           "context"_a.none(), "settings"_a)
       .def("compiled", &LanguageModel::compiled)
       .def("context", &LanguageModel::context)
       .def(
@@ -125,7 +150,7 @@ void bind_language_models(nb::module_& module) {
           "text"_a, "add_bos"_a.none(), "special"_a, Unlocked())
       .def("detokenize", [](const LanguageModel& model,
                             const llm::Tokens& tokens) { return model.tokenizer().decode(tokens); })
-      .def("session", &LanguageModel::session)
+      .def("session", &LanguageModel::session, "lora"_a.none())
       .def(
           "generate",
           [](const LanguageModel& model, const std::string& prompt,

@@ -91,7 +91,7 @@ void bind_shipping(nb::module_& module) {
   using namespace nb::literals;
   nb::cpp_function_def(reduce, nb::scope(module.attr("Compiled")), nb::name("__reduce__"),
                        nb::is_method());
-  for (const char* name : {"Model", "Kernel"}) {
+  for (const char* name : {"Compiled", "Model", "Kernel"}) {
     const nb::object type = module.attr(name);
     nb::cpp_function_def(
         export_compiled, nb::scope(type), nb::name("export"), nb::is_method(), "folder"_a.none(),

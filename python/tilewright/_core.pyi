@@ -46,6 +46,9 @@ class Source:
     def compile(self) -> Model | Any: ...
 
 class Compiled:
+    def export(
+        self, folder: _Path, *, target: str | Sequence[str] | None = None, name: str | None = None
+    ) -> None: ...
     def explain(self) -> str: ...
 
 def kind_of(path: _Path, /) -> SourceKind: ...
@@ -276,7 +279,15 @@ class GenerationOptions:
     speculate: bool
 
 class Chat:
-    def __init__(self, messages: str, tools: str, variables: str, tool_choice: str, /) -> None: ...
+    def __init__(
+        self,
+        messages: str,
+        tools: str,
+        variables: str,
+        tool_choice: str,
+        pictures: Sequence[bytes],
+        /,
+    ) -> None: ...
 
 class TokenChance:
     @property
@@ -312,6 +323,19 @@ class Session:
     def tokens(self) -> list[int]: ...
     def feed(self, tokens: Sequence[int], /) -> NDArray[Any]: ...
 
+class LanguageSettings:
+    def __init__(
+        self,
+        chat_template: str | None,
+        draft: _Path | None,
+        cache_bytes: int | None,
+        quantize: str | None,
+        cache_type: str,
+        projector: _Path | None,
+        lora: Mapping[str, _Path],
+        image_tokens: int,
+    ) -> None: ...
+
 class LanguageModel:
     def __init__(
         self,
@@ -319,16 +343,13 @@ class LanguageModel:
         target: str,
         threads: int | None,
         context: int | None,
-        chat_template: str | None,
-        draft: _Path | None,
-        cache_bytes: int | None,
-        quantize: str | None,
+        settings: LanguageSettings,
     ) -> None: ...
     def compiled(self) -> Compiled: ...
     def context(self) -> int: ...
     def tokenize(self, text: str, add_bos: bool | None, special: bool) -> list[int]: ...
     def detokenize(self, tokens: Sequence[int], /) -> str: ...
-    def session(self) -> Session: ...
+    def session(self, lora: str | None) -> Session: ...
     def generate(self, prompt: str, options: GenerationOptions, /) -> Generation: ...
     def chat(self, chat: Chat, options: GenerationOptions, /) -> Generation: ...
     def render(self, chat: Chat, /) -> str: ...

@@ -13,7 +13,13 @@ _SCHEME = "hf://"
 _Source = TypeVar("_Source")
 
 
-_CHECKPOINT = ["*config.json", "tokenizer.json", "chat_template.jinja", "model*.safetensors*"]
+_CHECKPOINT = [
+    "*config.json",
+    "tokenizer.json",
+    "chat_template.*",
+    "model*.safetensors*",
+    "adapter_model.safetensors",
+]
 
 
 @contextmanager

@@ -2,7 +2,7 @@ import json
 import os
 import reprlib
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date
 from typing import Any, Literal, TypedDict, Unpack, overload
@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from tilewright import _core
 from tilewright._hub import resolve_language_model
+from tilewright._pictures import without_pictures
 from tilewright._replies import Reply, Stream, reply_of
 
 Messages = str | Iterable[Mapping[str, Any]]
+_Location = str | os.PathLike[str]
 Tools = Iterable[Mapping[str, Any]] | None
 
 
@@ -36,6 +38,7 @@ class _Options(TypedDict, total=False):
     regex: str | None
     logprobs: int | None
     speculate: bool
+    lora: str | Literal[False] | None
 
 
 _WHOLE = "a whole number"
@@ -51,6 +54,7 @@ _RULES = dict.fromkeys(_Options.__annotations__, "a number") | {
     "schema": "a JSON Schema",
     "grammar": "a string",
     "regex": "a string",
+    "lora": "the name of an adapter, or False",
 }
 # Many templates read these, so they are no mistake where one does not.
 _COMMON_VARIABLES = {"enable_thinking", "reasoning_effort", "date_string", "add_generation_prompt"}
@@ -87,7 +91,7 @@ def _in_core_form(name: str, value: Any) -> object:
         return json.dumps(value, default=_plain)
     if name == "logprobs" and isinstance(value, bool):
         return 0 if value else None
-    return value
+    return "" if name == "lora" and value is False else value
 
 
 def _generation_options(given: Mapping[str, Any]) -> _core.GenerationOptions:
@@ -95,7 +99,7 @@ def _generation_options(given: Mapping[str, Any]) -> _core.GenerationOptions:
     for name, value in given.items():
         if name not in _RULES:
             raise _core.Error(f"unknown option '{name}'. The options are: {', '.join(_RULES)}")
-        if value is None and name in ("logit_bias", "stop", "schema", "grammar", "regex"):
+        if value is None and name in ("logit_bias", "stop", "schema", "grammar", "regex", "lora"):
             continue
         owners = (options, options.sampling, options.format)
         with _expecting(f"{name} must be {_RULES[name]}, but is {reprlib.repr(value)}"):
@@ -108,18 +112,26 @@ def _generation_options(given: Mapping[str, Any]) -> _core.GenerationOptions:
 
 
 def _chat(
-    messages: Messages, tools: Tools, variables: Mapping[str, Any], choice: str
+    messages: Messages, tools: Tools, variables: Mapping[str, Any], choice: str, *, looks: bool
 ) -> _core.Chat:
     turns = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
     with _expecting(
         "messages, tools and variables must be JSON's values, and tool_choice a string"
     ):
+        pictures: list[bytes] = []
+        if looks and not isinstance(turns, Mapping):
+            turns = [without_pictures(turn, pictures) for turn in turns]
         return _core.Chat(
             json.dumps(turns, default=_plain_or_none, skipkeys=True),
             json.dumps(tools, default=_plain),
             json.dumps(variables, default=_plain),
             choice,
+            pictures,
         )
+
+
+def _whole_path(path: _Location) -> str:
+    return os.path.abspath(os.fsdecode(resolve_language_model(path)))
 
 
 def _deliver(generation: _core.Generation, stream: bool) -> Reply | Stream:
@@ -158,7 +170,10 @@ class LanguageModel:
     Several threads may use it at once, and their calls are batched. `quantize` is "q8_0" or "q4_k".
     `context` is the most tokens in a text, by default the number that the model was trained for.
     `chat_template` is Jinja to run in place of the file's, `draft` a smaller model with the same
-    tokens to guess ahead with, and `cache_bytes` a bound on the key-value cache.
+    tokens to guess ahead with, and `cache_bytes` a bound on the key-value cache, which takes about
+    half as much with `cache_type="q8_0"`. `lora` is an adapter, or a dict of them by the names that
+    calls choose with. `projector` is a GGUF file's tower for pictures, and `image_tokens` the most
+    that one picture may take.
     """
 
     def __init__(
@@ -172,23 +187,37 @@ class LanguageModel:
         draft: str | os.PathLike[str] | None = None,
         cache_bytes: int | None = None,
         quantize: str | None = None,
+        cache_type: str = "f16",
+        lora: _Location | Mapping[str, _Location] | None = None,
+        projector: _Location | None = None,
+        image_tokens: int = 2048,
     ) -> None:
-        path, draft = resolve_language_model(path), resolve_language_model(draft)
+        named = lora if isinstance(lora, Mapping) else {} if lora is None else {"default": lora}
         with _expecting(
-            "path and draft must be paths, target and quantize strings, chat_template the text "
-            "of a template, and threads, context and cache_bytes whole numbers"
+            "path, draft, projector and each adapter must be paths, target, quantize and "
+            "cache_type strings, chat_template the text of a template, and threads, context, "
+            "cache_bytes and image_tokens whole numbers"
         ):
+            self._settings: dict[str, Any] = {
+                "chat_template": chat_template,
+                "draft": draft and _whole_path(draft),
+                "cache_bytes": cache_bytes,
+                "quantize": quantize,
+                "cache_type": cache_type,
+                "projector": projector and _whole_path(projector),
+                "lora": {name: _whole_path(adapter) for name, adapter in named.items()},
+                "image_tokens": image_tokens,
+            }
+            settings = _core.LanguageSettings(**self._settings)
             self._model = _core.LanguageModel(
-                path, target, threads, context, chat_template, draft, cache_bytes, quantize
+                resolve_language_model(path), target, threads, context, settings
             )
-        whole_path = None if draft is None else os.path.abspath(os.fsencode(draft))
-        self._settings = (chat_template, whole_path, cache_bytes, quantize)
 
     def __reduce__(self) -> str | tuple[object, ...]:
-        from tilewright._pickles import language_model_2
+        from tilewright._pickles import language_model_3
 
         compiled_with: Any = self._model.compiled().__reduce__()[1]
-        return language_model_2, (*compiled_with, *self._settings)
+        return language_model_3, (*compiled_with, self._settings)
 
     @property
     def context(self) -> int:
@@ -210,9 +239,10 @@ class LanguageModel:
         with _expecting("tokens must be a list of whole numbers"):
             return self._model.detokenize(list(tokens))
 
-    def session(self) -> Session:
+    def session(self, *, lora: str | Literal[False] | None = None) -> Session:
         """A new, empty text to feed tokens to."""
-        return Session(self._model.session())
+        with _expecting(f"lora must be {_RULES['lora']}"):
+            return Session(self._model.session("" if lora is False else lora))
 
     @overload
     def generate(
@@ -272,7 +302,7 @@ class LanguageModel:
             for name in list(options)
             if name not in _RULES and (name in _COMMON_VARIABLES or self._model.reads(name))
         }
-        chat = _chat(messages, tools, variables, tool_choice)
+        chat = _chat(messages, tools, variables, tool_choice, looks=True)
         return _deliver(self._model.chat(chat, _generation_options(options)), stream)
 
     def render(self, messages: Messages, tools: Tools = None, **variables: Any) -> str:
@@ -281,9 +311,19 @@ class LanguageModel:
         The variables go to the template. Two are Tilewright's own: `now` pins the date and time
         that it reads, and `continue_final_message=True` leaves the last message open.
         """
-        return self._model.render(_chat(messages, tools, variables, "auto"))
+        return self._model.render(_chat(messages, tools, variables, "auto", looks=False))
 
     def embed(self, text: str) -> NDArray[np.float32]:
         """A vector of unit length: the mean of the tokens' final states, or as the file asks."""
         with _expecting("the text must be a string of valid Unicode"):
             return self._model.embed(text)
+
+    def export(
+        self,
+        folder: _Location,
+        *,
+        target: str | Sequence[str] | None = None,
+        name: str | None = None,
+    ) -> None:
+        """Write a folder with a C library that tokenises and generates, and needs no Tilewright."""
+        self._model.compiled().export(folder, target=target, name=name)

@@ -5,6 +5,7 @@ Stored pickles name these functions, so none may change. A new layout gets a new
 
 import os
 from collections.abc import Mapping
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -69,7 +70,7 @@ def export_1(folder: bytes, threads: int | None) -> _core.Model | _core.Kernel:
 def language_model_1(
     path: bytes, target: str, threads: int | None, context: int | None
 ) -> LanguageModel:
-    return language_model_2(path, target, threads, context, None, None, None, None)
+    return language_model_3(path, target, threads, context, {})
 
 
 def language_model_2(
@@ -82,13 +83,13 @@ def language_model_2(
     cache_bytes: int | None,
     quantize: str | None,
 ) -> LanguageModel:
+    settings = {"chat_template": chat_template, "draft": draft, "cache_bytes": cache_bytes}
+    return language_model_3(path, target, threads, context, settings | {"quantize": quantize})
+
+
+def language_model_3(
+    path: bytes, target: str, threads: int | None, context: int | None, settings: dict[str, Any]
+) -> LanguageModel:
     return LanguageModel(
-        os.fsdecode(path),
-        threads=threads,
-        target=target,
-        context=context,
-        chat_template=chat_template,
-        draft=None if draft is None else os.fsdecode(draft),
-        cache_bytes=cache_bytes,
-        quantize=quantize,
+        os.fsdecode(path), threads=threads, target=target, context=context, **settings
     )

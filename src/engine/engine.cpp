@@ -80,8 +80,6 @@ std::vector<Benchmark> bench(const Compiled& compiled, const GivenArguments& giv
 
 void export_to(const Source& source, const Options& options, const std::string& folder,
                const ExportOptions& how) {
-  if (source.kind() == SourceKind::LanguageModel)
-    fail("'{}' is a language model, and those cannot be exported", source.name());
   source.require_numbers();
   ExportContent content{.name = choose_name(source, how.name),
                         .targets = choose_targets(options, how.targets)};
@@ -92,6 +90,7 @@ void export_to(const Source& source, const Options& options, const std::string& 
     tuned.merge(stored_settings_for_export(target));
     return tuned;
   };
+  content.language_tables = source.language_tables(options);
   content.graph = graph_to_export(source, options);
   content.passes = source.build_options(options).passes;
   write_export(content, folder);

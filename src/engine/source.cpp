@@ -11,6 +11,8 @@ namespace tw {
 
 std::optional<Digest> Source::digest(const Options& /*options*/) const { return std::nullopt; }
 
+std::string Source::language_tables(const Options& /*options*/) const { return ""; }
+
 std::shared_ptr<const Model> Source::load(const Options& options) const {
   return load_graph([&] { return graph(options); }, make_target(options), build_options(options),
                     digest(options));

@@ -30,6 +30,8 @@ class Source : public std::enable_shared_from_this<Source> {
   virtual std::optional<Digest> digest(const Options& options) const;
   /// For a kernel, or the export of one.
   virtual const Prototype* prototype() const { return nullptr; }
+  /// For a language model: what its library needs besides the graph.
+  virtual std::string language_tables(const Options& options) const;
   /// Fails if an input or an output holds strings.
   virtual void require_numbers() const {}
 

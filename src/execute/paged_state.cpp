@@ -38,6 +38,11 @@ void PagedState::copy_page(int64_t from, int64_t to) {
   }
 }
 
+void PagedState::clear_page(int64_t page) {
+  for (const Part& part : parts_)
+    std::fill_n(static_cast<char*>(part.memory.start) + page * part.page_bytes, part.page_bytes, 0);
+}
+
 std::vector<TensorView> PagedState::views() const {
   return map(parts_,
              [](const Part& part) { return TensorView{part.type, part.dims, part.memory.start}; });

@@ -20,6 +20,7 @@ class PagedState {
   /// Returns its index.
   int64_t add_page();
   void copy_page(int64_t from, int64_t to);
+  void clear_page(int64_t page);
   /// They hold until a page is added.
   std::vector<TensorView> views() const;
 

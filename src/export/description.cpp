@@ -37,11 +37,11 @@ class DescriptionWriter {
                      {"ptr", fmt::format("@\"{}\"", each.entry_symbol)},
                      word(each.weights_offset)});
     };
-    const Constant whole =
-        record({word(TW_EXPORT_FORMAT), text(all.name), word(std::ssize(all.inputs)),
-                values(all.inputs, all.signature), word(std::ssize(all.outputs)),
-                values(all.outputs, {}), text(all.id), word(all.weights_file_bytes),
-                word(std::ssize(all.variants)), list(map(all.variants, variant))});
+    const Constant whole = record(
+        {word(TW_EXPORT_FORMAT), text(all.name), word(std::ssize(all.inputs)),
+         values(all.inputs, all.signature), word(std::ssize(all.outputs)), values(all.outputs, {}),
+         text(all.id), word(all.weights_file_bytes), word(std::ssize(all.variants)),
+         list(map(all.variants, variant)), word(all.tables_offset)});
     return code_ + fmt::format("@tw_description = constant {}\n", whole.typed());
   }
 

@@ -22,6 +22,7 @@ struct Description {
   std::string id;
   int64_t weights_file_bytes = 0;
   std::vector<Variant> variants;
+  int64_t tables_offset = 0;
 };
 
 /// The part that is known before compiling. Fails if the C interface cannot carry a value.

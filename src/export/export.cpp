@@ -44,6 +44,8 @@ void write_export(const ExportContent& content, const std::string& folder) {
   const std::vector<Target>& targets = content.targets;
   const bool is_for_gpu =
       std::ranges::any_of(targets, [](const Target& target) { return target.gpu != nullptr; });
+  if (is_for_gpu && !content.language_tables.empty())
+    fail("a language model exports for CPUs only");
   if (is_for_gpu && targets.size() > 1)
     fail("an export for a GPU has one target. Write a folder for each");
   const std::vector<FileContent> files =

@@ -21,6 +21,8 @@ struct ExportContent {
   std::vector<Target> targets;
   /// What tuning found for a target.
   std::function<TunedSettings(const Target&)> tuned_for;
+  /// Empty unless it is a language model, whose library has the interface of llm/library.
+  std::string language_tables;
 };
 
 /// The nearest thing to `text` that can be part of a name in C.

@@ -116,6 +116,12 @@ LibraryParts compile_for_each(const ExportContent& content, const std::vector<Ta
     all.weights_file.push_back(weights);
     size = offset + program.weights.size();
   }
+  if (!content.language_tables.empty()) {
+    const int64_t offset = all.description.tables_offset = round_up(size, kPageBytes);
+    all.weights_file.push_back(Bytes::copy_of(std::string(static_cast<size_t>(offset - size), 0)));
+    all.weights_file.push_back(Bytes::copy_of(content.language_tables));
+    size = offset + std::ssize(content.language_tables);
+  }
   all.description.id =
       digest_of_parts(concat({all.objects.begin(), all.objects.end()},
                              map(all.weights_file, [](const Bytes& part) { return part.view; })));
@@ -126,29 +132,38 @@ LibraryParts compile_for_each(const ExportContent& content, const std::vector<Ta
   return all;
 }
 
-std::string make_runtime(std::string_view bitcode, const Description& description,
-                         Architecture architecture) {
+/// Others see only the functions that the `header` declares.
+std::string make_runtime(std::vector<std::string_view> modules, const Description& description,
+                         Architecture architecture, const std::string& header) {
   const auto rename = [&](const std::string& symbol) {
-    const std::string own = with_name(symbol, description.name);
-    return symbol.starts_with("tw_mymodel_") ? std::optional(own) : std::nullopt;
+    const bool is_public =
+        symbol.starts_with("tw_mymodel_") && header.find(symbol + "(") != std::string::npos;
+    return is_public ? std::optional(with_name(symbol, description.name)) : std::nullopt;
   };
-  return assemble({bitcode, to_llvm(description)}, architecture, rename);
+  const std::string described = to_llvm(description);
+  modules.emplace_back(described);
+  return assemble(modules, architecture, rename);
 }
 
 }  // namespace
 
 std::vector<FileContent> library_files(const ExportContent& content) {
-  const auto& [name, graph, passes, prototype, targets, tuned_for] = content;
+  const auto& [name, graph, passes, prototype, targets, tuned_for, tables] = content;
   const std::vector<Target> choices = in_order_of_choice(targets, graph);
   const Architecture architecture = choices[0].architecture;
-  const std::string_view bitcode = runtime_for(architecture);
+  const bool is_language_model = !tables.empty();
+  std::vector modules = {runtime_for(architecture)};
+  if (is_language_model)
+    modules.push_back(
+        embedded_file(fmt::format("{}_language.bc", architecture_name(architecture))));
+  const std::string header = header_template(is_language_model);
   const Manifest manifest{name, architecture, map(choices, std::mem_fn(&Target::name)),
-                          prototype ? to_script(prototype->header) : ""};
+                          prototype ? to_script(prototype->header) : "", is_language_model};
   const LibraryParts parts = compile_for_each(
       content, choices,
       describe(name, graph, prototype ? prototype->signature : std::vector<Parameter>()));
   const std::string object = merge_objects(
-      concat(parts.objects, {make_runtime(bitcode, parts.description, architecture)}));
+      concat(parts.objects, {make_runtime(modules, parts.description, architecture, header)}));
 
   const std::string stem = "tw_" + name;
   const auto file = [](std::string file_name, std::string_view text) {
@@ -158,9 +173,10 @@ std::vector<FileContent> library_files(const ExportContent& content) {
           file(manifest.shared_library(),
                make_shared_library(object, architecture, manifest.shared_library(), stem + "_")),
           file("lib" + stem + ".a", make_archive(stem + ".o", object)),
-          file(stem + ".h", with_name(embedded_file("tw_mymodel.h"), name)),
+          file(stem + ".h", with_name(header, name)),
           file(stem + "Config.cmake", with_name(embedded_file("Config.cmake.in"), name)),
-          file("main.c", example_program(graph, name)),
+          file("main.c", is_language_model ? with_name(embedded_file("chat.c.in"), name)
+                                           : example_program(graph, name)),
           file(std::string(kManifestFile), to_json(manifest))};
 }
 

@@ -22,6 +22,10 @@ Manifest from_json(const Json& json) {
     fail("its name is not that of a file");
   manifest.architecture = Target::named(json.at("targets").at(0).get<std::string>()).architecture;
   manifest.prototype = json.value("prototype", "");
+  if (json.contains("language_model"))
+    fail(
+        "it holds a language model, which only C can call. Give LanguageModel the file that it was "
+        "made from");
   return manifest;
 }
 
@@ -35,6 +39,7 @@ std::string to_json(const Manifest& manifest) {
   Json json = {{"format", TW_EXPORT_FORMAT}, {"name", manifest.name}};
   json["targets"] = manifest.targets;
   if (!manifest.prototype.empty()) json["prototype"] = manifest.prototype;
+  if (manifest.is_language_model) json["language_model"] = true;
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

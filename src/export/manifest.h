@@ -16,6 +16,7 @@ struct Manifest {
   std::vector<std::string> targets;
   /// A kernel's parameters, as the script of a function without a body. Empty for a model.
   std::string prototype;
+  bool is_language_model = false;
 
   std::string shared_library() const { return "libtw_" + name + ".so"; }
   std::string weights_file() const { return "tw_" + name + ".weights"; }

@@ -62,6 +62,14 @@ std::string with_name(std::string_view text, const std::string& name) {
   return replace_all(text, "mymodel", name);
 }
 
+std::string header_template(bool is_language_model) {
+  const std::string_view plain = embedded_file("tw_mymodel.h");
+  if (!is_language_model) return std::string(plain);
+  const std::string_view own = embedded_file("tw_mymodel_language.h");
+  return std::string(plain.substr(0, plain.find("/* The working memory")))
+      .append(own.substr(own.find("\n\n") + 2));
+}
+
 std::string example_program(const Graph& graph, const std::string& name) {
   const VarMap sizes = example_sizes(graph);
   std::vector<std::string> inputs =

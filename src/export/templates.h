@@ -10,6 +10,9 @@ namespace tw {
 std::string with_name(std::string_view text, const std::string& name);
 
 /// A C program that runs the model once.
+/// The interface, which still has "mymodel" for its name.
+std::string header_template(bool is_language_model);
+
 std::string example_program(const Graph& graph, const std::string& name);
 
 }  // namespace tw

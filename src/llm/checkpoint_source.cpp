@@ -6,7 +6,7 @@
 #include "import/families/decoder.h"
 #include "import/gguf/formats.h"
 #include "import/gguf/quantize.h"
-#include "import/hub/folder.h"
+#include "llm/export/table_writer.h"
 #include "llm/speed.h"
 #include "llm/text/chat_template.h"
 #include "runtime/cpus.h"
@@ -14,15 +14,32 @@
 namespace tw::llm {
 namespace {
 
-gguf::File read_checkpoint(const std::string& path) {
+bool is_folder(const std::string& path) {
   if (path.starts_with("hf://"))
     fail(
         "only the Python package downloads models. Give its command '{}' before any flag, or give "
         "a path",
         path);
   std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored) ? hub::read_folder(path)
-                                                      : gguf::read_file(path);
+  return std::filesystem::is_directory(path, ignored);
+}
+
+CacheType cache_type_named(const std::string& name) {
+  if (name != "f16" && name != "q8_0") fail("cache_type must be f16 or q8_0, but is '{}'", name);
+  return name == "f16" ? CacheType::Halves : CacheType::Bytes;
+}
+
+const gguf::File& still_whole(const gguf::File& file) {
+  for (const auto& [path, bytes] : file.parts()) {
+    if (is_cut_short(bytes)) fail("'{}' has been overwritten since it was opened", path);
+  }
+  return file;
+}
+
+Digest digest_with(Digest all, const gguf::File& file) {
+  for (const auto& [path, bytes] : still_whole(file).parts())
+    all = digest_of_parts({all, cached_digest(path, bytes)});
+  return all;
 }
 
 void require_cpu(const Options& options) {
@@ -51,34 +68,56 @@ std::string describe_template(std::string_view source) {
 
 }  // namespace
 
-CheckpointSource::CheckpointSource(const std::string& path, std::optional<std::string> quantize)
+CheckpointSource::CheckpointSource(const std::string& path, CheckpointOptions options)
     : path_(path),
-      file_(read_checkpoint(path)),
-      absolute_path_(std::filesystem::absolute(path)),
-      quantize_(std::move(quantize)) {
-  if (quantize_) gguf::quantize_matrices(file_, *quantize_, static_cast<int>(tw_available_cpus()));
+      options_(std::move(options)),
+      files_(is_folder(path) ? hub::read_folder(path) : hub::Checkpoint{gguf::read_file(path)}),
+      absolute_path_(std::filesystem::absolute(path)) {
+  if (options_.quantize)
+    gguf::quantize_matrices(files_.model, *options_.quantize,
+                            static_cast<int>(tw_available_cpus()));
+  for (const std::string& adapter : options_.adapters)
+    adapters_.push_back(is_folder(adapter)
+                            ? hub::read_adapter(adapter, file().text("general.architecture"))
+                            : gguf::read_file(adapter));
+  if (options_.projector) files_.projector = gguf::read_file(*options_.projector);
+  if (files_.projector)
+    tower_ =
+        in_context(fmt::format("cannot take pictures with '{}'", options_.projector.value_or(path)),
+                   [&] { return families::read_tower_settings(*files_.projector); });
 }
 
-const gguf::File& CheckpointSource::file() const {
-  for (const auto& [path, bytes] : file_.parts()) {
-    if (is_cut_short(bytes)) fail("'{}' has been overwritten since it was opened", path);
-  }
-  return file_;
+const gguf::File& CheckpointSource::file() const { return still_whole(files_.model); }
+
+std::shared_ptr<const Model> CheckpointSource::load_tower(const Options& options) const {
+  const gguf::File& projector = files_.projector.value();
+  return load_graph([&] { return families::import_tower(projector, tower_.value()); },
+                    make_target(options), build_options(options),
+                    digest_with("tower", options_.projector ? projector : file()));
 }
 
 families::Settings CheckpointSource::settings(const Options& options) const {
   if (!options.shapes.empty() || !options.ops.empty())
     fail("a GGUF file takes no shapes and no custom operators");
-  return families::read_settings(file(), options.context);
+  families::Settings found = families::read_settings(file(), options.context);
+  found.cache_type = cache_type_named(options_.cache_type);
+  found.adapters = std::ssize(adapters_);
+  if (!tower_) return found;
+  if (tower_->width != found.width)
+    fail("the projector is for a model of width {}, not {}", tower_->width, found.width);
+  found.feature_levels = tower_->levels;
+  return found;
 }
 
 std::shared_ptr<const Tokenizer> CheckpointSource::tokenizer(std::string_view chat_template) const {
   const std::string_view model = file().text("tokenizer.ggml.model", "none");
-  return model == "none" || model == "no_vocab" ? nullptr
-                                                : std::make_shared<Tokenizer>(file_, chat_template);
+  return model == "none" || model == "no_vocab"
+             ? nullptr
+             : std::make_shared<Tokenizer>(file(), chat_template);
 }
 
 std::string_view CheckpointSource::chat_template(bool for_tools) const {
+  if (options_.chat_template) return *options_.chat_template;
   const std::string_view usual = file().text("tokenizer.chat_template", "");
   return for_tools ? file().text("tokenizer.chat_template.tool_use", usual) : usual;
 }
@@ -86,7 +125,7 @@ std::string_view CheckpointSource::chat_template(bool for_tools) const {
 std::string CheckpointSource::name() const {
   const std::filesystem::path whole =
       std::filesystem::path(absolute_path_ + "/").lexically_normal().parent_path();
-  if (file_.parts()[0].path == path_) return whole.stem();
+  if (files_.model.parts()[0].path == path_) return whole.stem();
   if (whole.parent_path().filename() != "snapshots") return whole.filename();
   // The hub's cache has "models--OWNER--NAME/snapshots/COMMIT".
   const std::string repository = whole.parent_path().parent_path().filename();
@@ -103,33 +142,39 @@ Report CheckpointSource::check(const Options& options) const {
     const families::Settings found = settings(options);
     report.notes = {fmt::format("architecture: {}, {} layers of width {}", found.architecture,
                                 found.layers, found.width),
-                    "weights: " + describe_weights(file_),
+                    "weights: " + describe_weights(file()),
                     fmt::format("context: {} tokens", found.context),
                     fmt::format("vocabulary: {} tokens{}", found.vocabulary,
                                 has_tokenizer ? "" : ", without a tokeniser"),
                     "chat template: " + describe_template(chat_template(true))};
+    if (tower_) report.notes.emplace_back("pictures: yes");
   });
   return report;
 }
 
 Graph CheckpointSource::graph(const Options& options) const {
-  return families::import_decoder(file(), settings(options));
+  return families::import_decoder(file(), settings(options), adapters_);
 }
 
 std::optional<Digest> CheckpointSource::digest(const Options& options) const {
   // The context is no part of the graph, but it can choose between RoPE's factors.
-  Digest all = digest_of_parts(
-      {"gguf", quantize_.value_or(""), settings(options).is_context_long ? "long" : "short"});
-  for (const auto& [path, bytes] : file().parts())
-    all = digest_of_parts({all, cached_digest(path, bytes)});
-  return all;
+  const families::Settings found = settings(options);
+  Digest all = digest_of_parts({"gguf", options_.quantize.value_or(""), options_.cache_type,
+                                found.is_context_long ? "long" : "short",
+                                std::to_string(found.feature_levels)});
+  for (const gguf::File& adapter : adapters_) all = digest_with(all, adapter);
+  return digest_with(all, file());
+}
+
+std::string CheckpointSource::language_tables(const Options& options) const {
+  return write_tables(settings(options), tokenizer(chat_template()).get(), chat_template());
 }
 
 std::shared_ptr<const Model> CheckpointSource::load(const Options& options) const {
   require_cpu(options);
   std::shared_ptr<const Model> decoder =
       in_context(fmt::format("cannot run '{}'", path_), [&] { return Source::load(options); });
-  for (const gguf::FilePart& part : file_.parts()) release_pages(part.bytes);
+  for (const gguf::FilePart& part : files_.model.parts()) release_pages(part.bytes);
   return decoder;
 }
 

@@ -1,7 +1,5 @@
 #include "llm/language_model.h"
 
-#include <future>
-
 #include "llm/serve/draft_model.h"
 
 namespace tw::llm {
@@ -24,14 +22,22 @@ void check_given_template(const std::string& source) {
 
 LanguageModel::LanguageModel(const std::string& path, const Options& options,
                              const LanguageSettings& settings) {
-  const auto source = std::make_shared<const CheckpointSource>(path, settings.quantize);
+  CheckpointOptions parts = settings.checkpoint;
+  for (const auto& [name, adapter] : settings.lora) {
+    if (name.empty()) fail("an adapter's name cannot be empty");
+    adapter_names_.push_back(name);
+    parts.adapters.push_back(adapter);
+  }
+  const auto source = std::make_shared<const CheckpointSource>(path, parts);
+  if (source->tower())
+    pictures_ = std::make_shared<PictureReader>(source, options, settings.image_tokens);
   const std::string context = fmt::format("cannot run '{}'", path);
   in_context(context, [&] {
-    usual_template_ = settings.chat_template.value_or(std::string(source->chat_template()));
-    template_for_tools_ = settings.chat_template.value_or(std::string(source->chat_template(true)));
+    usual_template_ = source->chat_template();
+    template_for_tools_ = source->chat_template(true);
   });
   // The file's own template may be of no use to us, and the rest of the model still is.
-  if (settings.chat_template) check_given_template(usual_template_);
+  if (parts.chat_template) check_given_template(usual_template_);
   auto loading = std::async(std::launch::async | std::launch::deferred, [&] {
     return source->tokenizer(usual_template_ + template_for_tools_);
   });
@@ -42,6 +48,12 @@ LanguageModel::LanguageModel(const std::string& path, const Options& options,
     if (auto tokenizer = loading.get())
       lexicon_ = std::make_shared<Lexicon>(std::move(tokenizer), model.vocabulary);
   });
+  for (const bool for_tools : {false, true}) {
+    const auto parse = [text = template_source(for_tools), own = lexicon_] {
+      return ChatTemplate(text, own->tokenizer()->named_tokens());
+    };
+    templates_[for_tools ? 1 : 0] = std::async(std::launch::deferred, parse);
+  }
   SchedulerOptions scheduling{.cache_bytes = settings.cache_bytes};
   // A larger model has larger pages, and should keep as many texts.
   int64_t size = 0;
@@ -87,17 +99,31 @@ Tokens LanguageModel::encode(const std::string& text) const {
 }
 
 Generation LanguageModel::generate(const Tokens& prompt, const GenerationOptions& options) const {
-  return {scheduler_, lexicon(), prompt, options, form_of_completion(options.format)};
+  return {scheduler_,
+          lexicon(),
+          {.tokens = prompt, .adapter = adapter_named(options.lora)},
+          options,
+          form_of_completion(options.format)};
 }
 
 const std::string& LanguageModel::template_source(bool for_tools) const {
   return for_tools ? template_for_tools_ : usual_template_;
 }
 
-ChatTemplate LanguageModel::chat_template(bool for_tools) const {
+const ChatTemplate& LanguageModel::chat_template(bool for_tools) const {
   if (template_source(for_tools).empty())
     fail("this model has no chat template. Give it one, or use generate");
-  return {template_source(for_tools), tokenizer().named_tokens()};
+  lexicon();
+  return templates_[for_tools ? 1 : 0].get();
+}
+
+int64_t LanguageModel::adapter_named(const std::optional<std::string>& name) const {
+  const size_t index = index_of(adapter_names_, name.value_or(kUsualAdapter));
+  if (index < adapter_names_.size()) return static_cast<int64_t>(index) + 1;
+  if (name && !name->empty())
+    fail("there is no adapter '{:.80}' (these are loaded: {})", *name,
+         adapter_names_.empty() ? "none" : join(adapter_names_));
+  return 0;
 }
 
 bool LanguageModel::reads(const std::string& variable) const {
@@ -133,20 +159,30 @@ std::string LanguageModel::render(const Chat& chat) const {
 
 Generation LanguageModel::chat(const Chat& chat, const GenerationOptions& options) const {
   const bool has_tools = !chat.tools.empty();
-  const ChatTemplate own = chat_template(has_tools);
+  if (!chat.pictures.empty() && !pictures_)
+    fail("this model takes no pictures. A GGUF file needs its projector for that");
+  const int64_t adapter = adapter_named(options.lora);
+  const ChatTemplate& own = chat_template(has_tools);
   if (has_tools && !own.reads("tools") && !shows_calls())
     fail("this model's chat template has no place for tools");
-  const std::vector<Passage> prompt = own.render(chat);
+  const std::vector<Passage> passages = own.render(chat);
   size_t bytes = 0;
-  for (const Passage& passage : prompt) bytes += passage.text.size();
+  for (const Passage& passage : passages) bytes += passage.text.size();
   refuse_if_too_long(bytes);
-  return {scheduler_, lexicon(), tokenizer().encode_chat(prompt), options,
-          form_of_reply(options.format, chat, prompt, template_source(has_tools), tokenizer())};
+  const ReplyForm form =
+      form_of_reply(options.format, chat, passages, template_source(has_tools), tokenizer());
+  Prompt prompt = chat.pictures.empty()
+                      ? Prompt{tokenizer().encode_chat(passages)}
+                      : pictures_->read(passages, chat.pictures, tokenizer(), *scheduler_);
+  prompt.adapter = adapter;
+  return {scheduler_, lexicon(), prompt, options, form};
 }
 
-Ticket<Embedding> LanguageModel::start_embedding(const Tokens& tokens) const {
+Ticket<Embedding> LanguageModel::start_embedding(const Tokens& tokens,
+                                                 const std::optional<std::string>& lora) const {
   scheduler_->check_text(tokens);
-  return {scheduler_, std::make_shared<Embedding>(tokens, pooling_)};
+  return {scheduler_, std::make_shared<Embedding>(
+                          Prompt{.tokens = tokens, .adapter = adapter_named(lora)}, pooling_)};
 }
 
 Tensor LanguageModel::embed(const std::string& text) const {

@@ -1,21 +1,27 @@
 #pragma once
 
-#include "llm/checkpoint_source.h"
+#include <future>
+
+#include "llm/pictures/picture_reader.h"
 #include "llm/serve/embedding.h"
 #include "llm/serve/generation.h"
 #include "llm/serve/session.h"
 
 namespace tw::llm {
 
+inline constexpr const char* kUsualAdapter = "default";
+
 /// What a language model takes besides the options that it is compiled with.
 struct LanguageSettings {
-  /// Jinja, in place of the file's.
-  std::optional<std::string> chat_template;
   /// The path of a smaller model with the same tokens, to guess ahead with.
   std::optional<std::string> draft;
   std::optional<int64_t> cache_bytes;
-  /// "q8_0" or "q4_k", for a model in floats.
-  std::optional<std::string> quantize;
+  /// Its adapters come from `lora`.
+  CheckpointOptions checkpoint = {};
+  /// The paths of adapters, by their names. One whose name is `kUsualAdapter` applies by default.
+  std::map<std::string, std::string> lora = {};
+  /// A picture is shrunk to take no more, as far as it can be.
+  int64_t image_tokens = 2048;
 };
 
 /// A compiled checkpoint. Any number of threads may use it at once, and their calls are batched.
@@ -32,7 +38,12 @@ class LanguageModel {
   /// A text to continue or to embed. One that cannot fit the context is refused unread.
   Tokens encode(const std::string& text) const;
 
-  Session session() const { return Session(scheduler_); }
+  const std::vector<std::string>& adapter_names() const { return adapter_names_; }
+
+  // A `lora` is as in GenerationOptions.
+  Session session(const std::optional<std::string>& lora = {}) const {
+    return Session(scheduler_, adapter_named(lora));
+  }
   Generation generate(const Tokens& prompt, const GenerationOptions& options) const;
   Generation chat(const Chat& chat, const GenerationOptions& options) const;
   std::string render(const Chat& chat) const;
@@ -41,7 +52,8 @@ class LanguageModel {
   /// Whether the chat template could make use of a variable.
   bool reads(const std::string& variable) const;
   /// Of the mean of the tokens' final states, or of the one that the file asks for.
-  Ticket<Embedding> start_embedding(const Tokens& tokens) const;
+  Ticket<Embedding> start_embedding(const Tokens& tokens,
+                                    const std::optional<std::string>& lora = {}) const;
   Tensor embed(const std::string& text) const;
 
  private:
@@ -49,7 +61,8 @@ class LanguageModel {
   Guesser load_draft(const std::string& path, const Options& options,
                      std::optional<int64_t> cache_bytes) const;
   const std::string& template_source(bool for_tools) const;
-  ChatTemplate chat_template(bool for_tools) const;
+  const ChatTemplate& chat_template(bool for_tools) const;
+  int64_t adapter_named(const std::optional<std::string>& name) const;
   bool shows_calls() const;
   void refuse_if_too_long(size_t bytes) const;
 
@@ -58,6 +71,10 @@ class LanguageModel {
   std::shared_ptr<const Lexicon> lexicon_;
   std::string usual_template_;
   std::string template_for_tools_;
+  /// Without tools and with. Each is parsed when it is first needed.
+  std::array<std::shared_future<ChatTemplate>, 2> templates_;
+  std::vector<std::string> adapter_names_;
+  std::shared_ptr<const PictureReader> pictures_;
   Pooling pooling_ = Pooling::Mean;
 };
 

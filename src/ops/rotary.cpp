@@ -17,13 +17,14 @@ Expr log_of(const Expr& x) { return make_const(evaluate(make_op(Op::Log, {x})));
 
 /// From 0 for a pair that YaRN leaves alone to 1 for one that it stretches fully.
 Expr yarn_share(const RotaryOptions& options, double head_size, const Expr& pair) {
-  const auto pair_turning = [&](double turns) {
+  const auto pair_turning = [&](double turns, Op rounding) {
     const auto context = static_cast<double>(options.original_context);
-    return log_of(context / (turns * 2 * std::numbers::pi)) * (head_size / 2) /
-           log_of(options.base);
+    Expr exact =
+        log_of(context / (turns * 2 * std::numbers::pi)) * (head_size / 2) / log_of(options.base);
+    return options.yarn_truncates ? make_op(rounding, {exact}) : exact;
   };
-  const Expr first = maximum(make_op(Op::Floor, {pair_turning(kYarnFastTurns)}), 0.0);
-  const Expr last = minimum(make_op(Op::Ceil, {pair_turning(1)}), head_size - 1);
+  const Expr first = maximum(pair_turning(kYarnFastTurns, Op::Floor), 0.0);
+  const Expr last = minimum(pair_turning(1, Op::Ceil), head_size - 1);
   return minimum(maximum((pair - first) / maximum(last - first, 0.001), 0.0), 1.0);
 }
 
@@ -97,10 +98,10 @@ Rotary::Rotary(GraphBuilder& graph, const RotaryOptions& options, int64_t head_s
   });
 }
 
-Turns Rotary::turns(GraphBuilder& graph, const Buffer& positions) const {
+Turns Rotary::turns(GraphBuilder& graph, const Expr& tokens, const MatrixRule& position) const {
   const auto table = [&](Op function) {
-    return graph.compute({positions->shape[0], 1, frequencies_->shape[0]}, [&](const Exprs& at) {
-      const Expr angle = cast(kFloat32, positions[{at[0]}]) * frequencies_[{at[2]}];
+    return graph.compute({tokens, 1, frequencies_->shape[0]}, [&](const Exprs& at) {
+      const Expr angle = cast(kFloat32, position(at[0], at[2])) * frequencies_[{at[2]}];
       return make_op(function, {angle}) * magnitude_;
     });
   };

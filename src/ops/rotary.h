@@ -3,7 +3,7 @@
 // Rotary position embedding (RoPE): each pair of a head's features turns by an angle that grows
 // with the token's position.
 
-#include "graph/builder.h"
+#include "ops/stage_group.h"
 
 namespace tw {
 
@@ -38,6 +38,8 @@ struct RotaryOptions {
   int64_t original_context = 0;
   /// How much of the magnitude that YaRN adds is taken back.
   double yarn_damping = 0;
+  /// Whether YaRN's blend starts and ends at whole pairs.
+  bool yarn_truncates = true;
 };
 
 /// Works out the angles from the positions, for a model that has no tables of them.
@@ -47,8 +49,8 @@ class Rotary {
   Rotary(GraphBuilder& graph, const RotaryOptions& options, int64_t head_size,
          const Buffer& divisors);
 
-  /// For a vector of positions.
-  Turns turns(GraphBuilder& graph, const Buffer& positions) const;
+  /// `position` gives that of a token, which may be another for each pair.
+  Turns turns(GraphBuilder& graph, const Expr& tokens, const MatrixRule& position) const;
 
  private:
   Buffer frequencies_;

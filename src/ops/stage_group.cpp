@@ -37,6 +37,15 @@ Var StageGroup::name_index(const Expr& value, const Expr& count) {
   return indices_.back().var;
 }
 
+void StageGroup::repeat(const Expr& count,
+                        const std::function<void(StageGroup&, const Expr& step)>& fill) {
+  const Var step = make_index_var("step");
+  StageGroup stages;
+  fill(stages, step);
+  body_.stmts.push_back(
+      make_stmt(For{.var = step, .range = {0, count}, .body = std::move(stages).finish()}));
+}
+
 Stmt StageGroup::finish() && {
   const Stmt body = make_stmt(std::move(body_));
   return indices_.empty() ? body

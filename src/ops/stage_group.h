@@ -19,6 +19,9 @@ class StageGroup {
   /// it, the stages are affine.
   Var name_index(const Expr& value, const Expr& count);
 
+  /// Runs a group of stages `count` times, one after the other.
+  void repeat(const Expr& count, const std::function<void(StageGroup&, const Expr& step)>& fill);
+
   Stmt finish() &&;
 
  private:

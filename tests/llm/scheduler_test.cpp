@@ -25,20 +25,21 @@ int64_t below(std::mt19937& random, int64_t end) {
   return static_cast<int64_t>(random() % static_cast<uint64_t>(end));
 }
 
-/// A layer with a convolution and one with attention, and so both kinds of state.
-std::string hybrid_model() {
+/// Two layers with attention. With `taps`, the first has a convolution instead.
+std::string small_model(unsigned taps) {
+  const bool is_recurrent = taps > 0;
   constexpr int64_t kWidth = 32;
   std::mt19937 random(1);
   testing::GgufWriter file;
   file.add_text("general.architecture", "lfm2");
-  file.add_numbers("lfm2.attention.head_count_kv", {0, 1});
+  file.add_numbers("lfm2.attention.head_count_kv", {is_recurrent ? 0U : 1U, 1});
   for (const auto& [key, value] : {std::pair("context_length", 1024U),
                                    {"embedding_length", kWidth},
                                    {"block_count", 2},
                                    {"feed_forward_length", kWidth},
                                    {"attention.head_count", 2},
                                    {"attention.layer_norm_rms_epsilon", 0},
-                                   {"shortconv.l_cache", 3}})
+                                   {"shortconv.l_cache", taps}})
     file.add_number(std::string("lfm2.") + key, value);
   const auto add = [&](const std::string& name, const std::vector<int64_t>& shape) {
     std::vector<int8_t> codes(shape[0] * (shape.size() > 1 ? shape[1] : 1));
@@ -52,13 +53,18 @@ std::string hybrid_model() {
   for (const char* name : {"token_embd_norm", "blk.0.attn_norm", "blk.0.ffn_norm",
                            "blk.1.attn_norm", "blk.1.ffn_norm"})
     add(name, {kWidth});
-  for (const char* name : {"0.ffn_gate", "0.ffn_up", "0.ffn_down", "0.shortconv.out_proj",
-                           "1.ffn_gate", "1.ffn_up", "1.ffn_down", "1.attn_q", "1.attn_output"})
-    add(std::string("blk.") + name, {kWidth, kWidth});
-  add("blk.0.shortconv.in_proj", {3 * kWidth, kWidth});
-  add("blk.0.shortconv.conv", {kWidth, 3});
-  for (const char* name : {"blk.1.attn_k", "blk.1.attn_v"}) add(name, {kWidth / 2, kWidth});
-  for (const char* name : {"blk.1.attn_q_norm", "blk.1.attn_k_norm"}) add(name, {kWidth / 2});
+  for (const std::string layer : {"blk.0.", "blk.1."}) {
+    for (const char* name : {"ffn_gate", "ffn_up", "ffn_down"}) add(layer + name, {kWidth, kWidth});
+    if (is_recurrent && layer == "blk.0.") {
+      add(layer + "shortconv.in_proj", {3 * kWidth, kWidth});
+      add(layer + "shortconv.conv", {kWidth, taps});
+      add(layer + "shortconv.out_proj", {kWidth, kWidth});
+      continue;
+    }
+    for (const char* name : {"attn_q", "attn_output"}) add(layer + name, {kWidth, kWidth});
+    for (const char* name : {"attn_k", "attn_v"}) add(layer + name, {kWidth / 2, kWidth});
+    for (const char* name : {"attn_q_norm", "attn_k_norm"}) add(layer + name, {kWidth / 2});
+  }
   return file.bytes();
 }
 
@@ -93,11 +99,11 @@ class Recital final : public Job {
   int64_t end_;
 };
 
-class Scheduling : public ::testing::Test {
+class Scheduling : public ::testing::TestWithParam<unsigned> {
  protected:
   Scheduling() {
-    write_file(folder_ / "hybrid.gguf", hybrid_model());
-    const auto source = std::make_shared<const CheckpointSource>(folder_ / "hybrid.gguf");
+    write_file(folder_ / "model.gguf", small_model(GetParam()));
+    const auto source = std::make_shared<const CheckpointSource>(folder_ / "model.gguf");
     decoder_ = compile(source, {.threads = 2}).model;
     settings_ = source->settings({});
     std::mt19937 random(2);
@@ -116,6 +122,11 @@ class Scheduling : public ::testing::Test {
     return std::make_shared<Scheduler>(decoder_, settings_, std::move(options));
   }
 
+  /// With the quarter that a recurrent model's slots take.
+  int64_t bytes_of_pages(int64_t count) const {
+    return ceil_div(count * DecoderState(*decoder_).pages.page_bytes() * 4, GetParam() > 0 ? 3 : 4);
+  }
+
   /// What follows in some text that starts so, now and then with a wrong token.
   Tokens guess(const GuessRequest& request, std::mt19937& random) const {
     const size_t size = request.text->size();
@@ -126,13 +137,13 @@ class Scheduling : public ::testing::Test {
   }
 
   /// Texts come and go at random, on a scheduler with random limits.
-  SchedulerCounts run_at_random(unsigned seed, int64_t page_bytes) const {
+  SchedulerCounts run_at_random(unsigned seed) const {
     std::mt19937 random(seed);
     SchedulerOptions options{.rows = 1 + below(random, 200),
                              .rows_among_writers = 1 + below(random, 50)};
     if (seed % 2 == 0)
-      options.cache_bytes = (ceil_div(kLongestText, kCachePage) + below(random, 8)) * page_bytes;
-    options.kept_bytes = below(random, 40) * page_bytes;
+      options.cache_bytes = bytes_of_pages(ceil_div(kLongestText, kCachePage) + below(random, 8));
+    options.kept_bytes = bytes_of_pages(below(random, 40));
     options.guesser = [&](const std::vector<GuessRequest>& requests) {
       return map(requests, [&](const GuessRequest& request) { return guess(request, random); });
     };
@@ -165,15 +176,13 @@ class Scheduling : public ::testing::Test {
   families::Settings settings_;
 };
 
-TEST_F(Scheduling, GivesTheSameLogitsForAnyMix) {
+TEST_P(Scheduling, GivesTheSameLogitsForAnyMix) {
   // The logits must tell the texts apart, long after they have met again.
   EXPECT_NE(std::memcmp(texts[0].logits.back().data(), texts[1].logits.back().data(), 4), 0);
-  const std::shared_ptr<Scheduler> probe = scheduler({});
-  Session(probe).feed({0});
   SchedulerCounts sum;
   for (unsigned seed = 0; seed < 80 && !HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
-    const SchedulerCounts counts = run_at_random(seed, probe->counts().idle_bytes);
+    const SchedulerCounts counts = run_at_random(seed);
     sum.reused_tokens += counts.reused_tokens;
     sum.guessed_tokens += counts.guessed_tokens;
     sum.accepted_tokens += counts.accepted_tokens;
@@ -185,19 +194,22 @@ TEST_F(Scheduling, GivesTheSameLogitsForAnyMix) {
   EXPECT_GT(sum.preemptions, 20);
 }
 
-TEST_F(Scheduling, EvictsTheLeastRecentlyUsedText) {
-  const std::shared_ptr<Scheduler> probe = scheduler({});
-  Session(probe).feed({0});
-  const std::shared_ptr<Scheduler> own = scheduler({.cache_bytes = 4 * probe->counts().idle_bytes});
+TEST_P(Scheduling, EvictsTheLeastRecentlyUsedText) {
+  const std::shared_ptr<Scheduler> own = scheduler({.cache_bytes = bytes_of_pages(4)});
   const auto computed = [&](Token token) {
     const int64_t before = own->counts().computed_tokens;
     Session(own).feed(Tokens(kCachePage + 1, token));
     return own->counts().computed_tokens - before;
   };
   constexpr int64_t kAll = kCachePage + 1;
+  // A recurrent model goes back to its snapshot, if it has had room to keep one.
+  const int64_t few = GetParam() == 0 ? 1 : GetParam() == 2 ? 9 : kAll;
   EXPECT_THAT(map(Tokens{0, 1, 0, 2, 0, 1}, computed),
-              ::testing::ElementsAre(kAll, kAll, 1, kAll, 1, kAll));
+              ::testing::ElementsAre(kAll, kAll, few, kAll, few, kAll));
 }
+
+// With the longest convolution, slots are scarcer than pages.
+INSTANTIATE_TEST_SUITE_P(Taps, Scheduling, ::testing::Values(0, 2, 16));
 
 }  // namespace
 }  // namespace tw::llm

@@ -61,11 +61,18 @@ TEST(StopStrings, HoldsBackWhatMayStopIt) {
 
 TEST(Utf8Stream, HoldsBackWhatIsUnfinished) {
   Utf8Stream stream;
-  EXPECT_EQ(stream.push("a\xF0\x9F"), "a");
-  EXPECT_EQ(stream.push("\x99"), "");
-  EXPECT_EQ(stream.push("\x82\xC3"), "🙂");
-  EXPECT_EQ(stream.push("b\x80\xE0\x80\xE6"), "\uFFFDb\uFFFD\uFFFD\uFFFD");
-  EXPECT_EQ(stream.finish(), "\uFFFD");
+  const auto push = [&](std::string_view bytes) {
+    std::string text;
+    stream.push(bytes, text);
+    return text;
+  };
+  EXPECT_EQ(push("a\xF0\x9F"), "a");
+  EXPECT_EQ(push("\x99"), "");
+  EXPECT_EQ(push("\x82\xC3"), "🙂");
+  EXPECT_EQ(push("b\x80\xE0\x80\xE6"), "\uFFFDb\uFFFD\uFFFD\uFFFD");
+  std::string rest;
+  stream.finish(rest);
+  EXPECT_EQ(rest, "\uFFFD");
 }
 
 }  // namespace

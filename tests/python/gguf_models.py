@@ -29,6 +29,9 @@ CHATML = (
     "{% for turn in messages %}<|im_start|>{{ turn.role }}\n{{ turn.content }}<|im_end|>\n"
     "{% endfor %}{{ '<|im_start|>assistant\n' if add_generation_prompt }}"
 )
+# The key-value cache is float16, and inputs to quantised weights have eight bits.
+FLOAT_ERROR = 2e-3
+QUANTIZED_ERROR = 4e-2
 CONTROLS = ["<|im_start|>", "<|im_end|>", "<|bos|>"]
 
 
@@ -75,6 +78,22 @@ def sentencepiece_vocabulary():
     }
 
 
+def write_gguf(path, architecture, values, tensors, **options):
+    writer = gguf.GGUFWriter(path, architecture, **options)
+    for key, value in values.items():
+        if type(value) is int:
+            writer.add_uint32(key, value)
+        else:
+            writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+    for name, (stored, kind) in tensors.items():
+        writer.add_tensor(name, stored, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
 @dataclass
 class Model:
     """The matrices take the formats in turn. `keys` follow the architecture's name."""
@@ -102,7 +121,8 @@ class Model:
         self.is_lfm2 = self.architecture.startswith("lfm2")
         self.add_matrix("token_embd", self.size, self.width)
         self.is_gemma = self.architecture.startswith("gemma")
-        self.second_norm = "post_attention_norm" if self.architecture == "gpt-oss" else "ffn_norm"
+        is_renamed = self.architecture.startswith(("gpt-oss", "qwen35"))
+        self.second_norm = "post_attention_norm" if is_renamed else "ffn_norm"
         self.final_norm = "token_embd_norm" if self.is_lfm2 else "output_norm"
         self.add_vector(f"{self.final_norm}.weight", self.width, 1)
         if not self.tied:
@@ -156,6 +176,11 @@ class Model:
         if "expert_shared_feed_forward_length" in self.keys:
             self.add_feed_forward(prefix, "_shexp")
 
+    def add_recurrence(self, prefix):
+        self.add_matrix(prefix + "shortconv.in_proj", 3 * self.width, self.width)
+        self.add_matrix(prefix + "shortconv.out_proj", self.width, self.width)
+        self.add_vector(prefix + "shortconv.conv.weight", (self.width, 3), 0)
+
     def add_layer(self, prefix, convolves):
         width, size = self.width, self.head_size
         after = ["post_attention_norm", "post_ffw_norm"] if self.is_gemma else []
@@ -166,9 +191,7 @@ class Model:
         else:
             self.add_feed_forward(prefix)
         if convolves:
-            self.add_matrix(prefix + "shortconv.in_proj", 3 * width, width)
-            self.add_matrix(prefix + "shortconv.out_proj", width, width)
-            self.add_vector(prefix + "shortconv.conv.weight", (width, 3), 0)
+            self.add_recurrence(prefix)
             return
         for name, heads in [("q", self.heads), ("k", self.cache_heads), ("v", self.cache_heads)]:
             self.add_matrix(f"{prefix}attn_{name}", heads * size, width)
@@ -200,22 +223,10 @@ class Model:
         }
 
     def write(self, path, **options):
-        writer = gguf.GGUFWriter(path, self.architecture, **options)
         values = {f"{self.architecture}.{key}": value for key, value in self.settings().items()}
         values |= {f"tokenizer.ggml.{key}": value for key, value in self.vocabulary.items()}
         values |= {"tokenizer.chat_template": self.template, **self.metadata}
-        for key, value in values.items():
-            if type(value) is int:
-                writer.add_uint32(key, value)
-            else:
-                writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
-        for name, (stored, kind) in self.stored.items():
-            writer.add_tensor(name, stored, raw_dtype=kind)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
-        return path
+        return write_gguf(path, self.architecture, values, self.stored, **options)
 
     # What it computes, in float64 and with no rounding of inputs.
 
@@ -257,7 +268,7 @@ class Model:
         z = z * magnitude * np.exp(1j * angles)
         return np.concatenate([z.real, z.imag, rest], -1)
 
-    def attend(self, x, prefix, layer):
+    def attend(self, x, prefix, layer, gates=1):
         def heads(name):
             y = self.linear(x, f"{prefix}attn_{name}").reshape(len(x), -1, self.head_size)
             if f"{prefix}attn_{name}_norm.weight" in self.weights:
@@ -276,13 +287,11 @@ class Model:
         mixed = np.einsum(
             "hqk,khd->qhd", scores / (scores.sum(-1, keepdims=True) + sinks), heads("v")
         )
-        return self.linear(mixed.reshape(len(x), -1), prefix + "attn_output")
+        return self.linear(mixed.reshape(len(x), -1) * gates, prefix + "attn_output")
 
     def convolve(self, x, prefix):
         before, after, inputs = np.split(self.linear(x, prefix + "shortconv.in_proj"), 3, -1)
-        padded = np.pad(before * inputs, [(2, 0), (0, 0)])
-        taps = self.weights[prefix + "shortconv.conv.weight"]
-        mixed = sum(padded[tap : tap + len(x)] * taps[:, tap] for tap in range(3))
+        mixed = causal_convolution(before * inputs, self.weights[prefix + "shortconv.conv.weight"])
         return self.linear(after * mixed, prefix + "shortconv.out_proj")
 
     def gated(self, x, prefix, suffix="", expert=...):
@@ -300,15 +309,20 @@ class Model:
         y = gelu(y) if self.is_gemma else y / (1 + np.exp(-y))
         return (y * (x @ up)) @ down
 
-    def mix_experts(self, x, prefix):
-        scores = np.exp(self.linear(x, prefix + "ffn_gate_inp"))
+    def mix_experts(self, x, prefix, routed=None):
+        scores = np.exp(self.linear(x if routed is None else routed, prefix + "ffn_gate_inp"))
         scores /= 1 + scores if self.is_lfm2 else scores.sum(-1, keepdims=True)
         ranked = scores + self.weights.get(prefix + "exp_probs_b.bias", 0)
         shares = scores * (ranked >= np.sort(ranked)[:, [-self.settings()["expert_used_count"]]])
         shares /= shares.sum(-1, keepdims=True)
+        shares *= self.weights.get(prefix + "ffn_down_exps.scale", 1)
         y = sum(shares[:, [e]] * self.gated(x, prefix, "_exps", e) for e in range(self.experts))
-        is_shared = "expert_shared_feed_forward_length" in self.keys
-        return y + self.gated(x, prefix, "_shexp") if is_shared else y
+        if "expert_shared_feed_forward_length" not in self.keys:
+            return y
+        gate = self.weights.get(prefix + "ffn_gate_inp_shexp.weight")
+        return y + self.gated(x, prefix, "_shexp") * (
+            1 if gate is None else sigmoid(x @ gate)[:, None]
+        )
 
     def states(self, tokens):
         def add(y, name):
@@ -372,6 +386,26 @@ class Gemma4(Model):
         self.add_matrix(prefix + "proj", self.width, self.OWN_SIZE)
         self.add_vector(prefix + "post_norm.weight", self.width, 1)
         self.add_floats(prefix + "layer_output_scale.weight", [0.8])
+        if self.experts:
+            self.add_feed_forward(prefix)
+            for name in ("pre_ffw_norm_2", "post_ffw_norm_1", "post_ffw_norm_2"):
+                self.add_vector(f"{prefix}{name}.weight", self.width, 1)
+            self.add_vector(prefix + "ffn_gate_inp.scale", self.width, self.width**0.5)
+            self.add_vector(prefix + "ffn_down_exps.scale", self.experts, 1)
+
+    def feed_forward(self, x, prefix):
+        y = self.gated(self.norm(x, prefix + "ffn_norm"), prefix)
+        if not self.experts:
+            return y
+        routed = (
+            x
+            / np.sqrt((x * x).sum(-1, keepdims=True))
+            * self.weights[prefix + "ffn_gate_inp.scale"]
+        )
+        mixed = self.mix_experts(self.norm(x, prefix + "pre_ffw_norm_2"), prefix, routed)
+        return self.norm(y, prefix + "post_ffw_norm_1") + self.norm(
+            mixed, prefix + "post_ffw_norm_2"
+        )
 
     def attend(self, x, prefix, layer):
         size, window = (self.NEAR_SIZE if self.window(layer) else self.far_size), self.window(layer)
@@ -416,9 +450,7 @@ class Gemma4(Model):
             prefix = f"blk.{layer}."
             y = self.attend(self.norm(x, prefix + "attn_norm"), prefix, layer)
             x = x + self.norm(y, prefix + "post_attention_norm")
-            x = x + self.norm(
-                self.gated(self.norm(x, prefix + "ffn_norm"), prefix), prefix + "post_ffw_norm"
-            )
+            x = x + self.norm(self.feed_forward(x, prefix), prefix + "post_ffw_norm")
             y = self.linear(
                 gelu(self.linear(x, prefix + "inp_gate")) * own[:, layer], prefix + "proj"
             )
@@ -426,13 +458,99 @@ class Gemma4(Model):
         return self.norm(x, "output_norm")
 
 
+class Qwen35(Model):
+    """Every other layer has the delta rule, with two heads of values for each of keys."""
+
+    KEY_HEADS, VALUE_HEADS, SIZE = 2, 4, 64
+
+    def __post_init__(self):
+        self.keys = self.keys | {
+            "full_attention_interval": 2,
+            "rope.dimension_count": 16,
+            "rope.dimension_sections": [3, 3, 2, 0],
+            "ssm.conv_kernel": 4,
+            "ssm.state_size": self.SIZE,
+            "ssm.group_count": self.KEY_HEADS,
+            "ssm.time_step_rank": self.VALUE_HEADS,
+            "ssm.inner_size": self.VALUE_HEADS * self.SIZE,
+        }
+        super().__post_init__()
+
+    def convolves(self, layer):
+        return layer % 2 == 0
+
+    def add_recurrence(self, prefix):
+        values = self.VALUE_HEADS * self.SIZE
+        channels = 2 * self.KEY_HEADS * self.SIZE + values
+        self.add_matrix(prefix + "attn_qkv", channels, self.width)
+        self.add_matrix(prefix + "attn_gate", values, self.width)
+        self.add_matrix(prefix + "ssm_alpha", self.VALUE_HEADS, self.width)
+        self.add_matrix(prefix + "ssm_beta", self.VALUE_HEADS, self.width)
+        self.add_matrix(prefix + "ssm_out", self.width, values)
+        self.add_vector(prefix + "ssm_conv1d.weight", (channels, 4), 0)
+        self.add_vector(prefix + "ssm_dt.bias", self.VALUE_HEADS, 0)
+        self.add_vector(prefix + "ssm_norm.weight", self.SIZE, 1)
+        # The heads remember from a few tokens to a thousand.
+        self.add_floats(prefix + "ssm_a", -np.logspace(0, -3, self.VALUE_HEADS))
+
+    def add_layer(self, prefix, convolves):
+        super().add_layer(prefix, convolves)
+        if self.experts:
+            self.add_floats(
+                prefix + "ffn_gate_inp_shexp.weight", self.random.normal(0, 0.1, self.width)
+            )
+        if convolves:
+            return
+        # Each head of the queries has its gates after it.
+        self.add_matrix(prefix + "attn_q", 2 * self.heads * self.head_size, self.width)
+        both = self.weights[prefix + "attn_q.weight"].reshape(self.heads, 2, -1)
+        for part, name in enumerate(["attn_q", "gates"]):
+            self.weights[f"{prefix}{name}.weight"] = both[:, part].reshape(-1, self.width)
+
+    def attend(self, x, prefix, layer):
+        return super().attend(x, prefix, layer, sigmoid(self.linear(x, prefix + "gates")))
+
+    def convolve(self, x, prefix):
+        y = causal_convolution(
+            self.linear(x, prefix + "attn_qkv"), self.weights[prefix + "ssm_conv1d.weight"]
+        )
+        heads = (y * sigmoid(y)).reshape(len(x), -1, self.SIZE)
+        *probes, values = np.split(heads, [self.KEY_HEADS, 2 * self.KEY_HEADS], 1)
+        queries, keys = (
+            np.tile(z / np.sqrt((z * z).sum(-1, keepdims=True) + 1e-6), (1, 2, 1)) for z in probes
+        )
+        steps = np.logaddexp(
+            0, self.linear(x, prefix + "ssm_alpha") + self.weights[prefix + "ssm_dt.bias"]
+        )
+        rates = sigmoid(self.linear(x, prefix + "ssm_beta"))
+        state, results = np.zeros((self.VALUE_HEADS, self.SIZE, self.SIZE)), []
+        for query, key, value, step, rate in zip(queries, keys, values, steps, rates, strict=True):
+            state *= np.exp(step * self.weights[prefix + "ssm_a"])[:, None, None]
+            error = value - np.einsum("hk,hkv->hv", key, state)
+            state += np.einsum("h,hk,hv->hkv", rate, key, error)
+            results.append(np.einsum("hk,hkv->hv", query, state) / self.SIZE**0.5)
+        gates = self.linear(x, prefix + "attn_gate")
+        y = self.norm(np.array(results), prefix + "ssm_norm").reshape(len(x), -1)
+        return self.linear(y * gates * sigmoid(gates), prefix + "ssm_out")
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def causal_convolution(x, taps):
+    padded = np.pad(x, [(taps.shape[1] - 1, 0), (0, 0)])
+    return sum(padded[tap : tap + len(x)] * taps[:, tap] for tap in range(taps.shape[1]))
+
+
 def gelu(x):
     return x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)))
 
 
-def of_family(architecture, formats=("F16",), **settings):
-    kind = Gemma4 if architecture == "gemma4" else Model
-    return kind(architecture, formats, **FAMILIES[architecture] | settings)
+def of_family(family, formats=("F16",), **settings):
+    architecture = family.split()[0]
+    kind = {"gemma4": Gemma4, "qwen35": Qwen35, "qwen35moe": Qwen35}.get(architecture, Model)
+    return kind(architecture, formats, **FAMILIES[family] | settings)
 
 
 def layerless(**settings):
@@ -460,6 +578,11 @@ def reciter(pieces, controls=(), **settings):
     model.add_floats("output.weight", successors)
     model.add_floats("output_norm.weight", np.ones(model.width))
     return model
+
+
+def one_by_one(lm, tokens, **options):
+    session = lm.session(**options)
+    return np.stack([session.feed([token]) for token in tokens])
 
 
 def relative_error(actual, expected):
@@ -529,6 +652,22 @@ FAMILIES = {
         "keys": {"attention.sliding_window": 21, "final_logit_softcapping": 3.0},
         "extra": {"rope_freqs.weight": DIVISORS},
         "hidden": 64,
+    },
+    "gemma4 with experts": {
+        "keys": {
+            "attention.sliding_window": 21,
+            "expert_feed_forward_length": 32,
+            "expert_used_count": 3,
+        },
+        "extra": {"rope_freqs.weight": DIVISORS},
+        "hidden": 32,
+        "experts": 3,
+    },
+    "qwen35": {"layers": 3, "hidden": 64},
+    "qwen35moe": {
+        "experts": 5,
+        "hidden": 32,
+        "keys": {"expert_feed_forward_length": 32, "expert_shared_feed_forward_length": 32},
     },
     "gpt-oss": {
         "experts": 6,

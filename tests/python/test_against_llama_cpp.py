@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from adapters import Adapter
 from gguf_models import (
     FAMILIES,
     FORMATS,
@@ -17,11 +18,13 @@ import tilewright as tw
 llama_cpp = pytest.importorskip("llama_cpp", reason="needs llama-cpp-python")
 
 
-def compare(model, path, tolerance):
+def compare(model, path, tolerance, adapter=None):
     tokens = model.text(60)
+    lora = adapter and str(adapter.write_gguf(path.with_name("adapter.gguf")))
     # This type makes llama.cpp take the scaling from the file.
     peer = llama_cpp.Llama(
         str(model.write(path)),
+        lora_path=lora,
         n_ctx=1024,
         logits_all=True,
         verbose=False,
@@ -31,9 +34,12 @@ def compare(model, path, tolerance):
         n_threads_batch=1,
     )
     peer.eval(tokens)
-    session = tw.LanguageModel(path).session()
+    session = tw.LanguageModel(path, lora=lora).session()
     ours = np.stack([session.feed([token]) for token in tokens])
-    theirs, exact = peer.scores[: len(tokens)], model.logits(tokens)
+    theirs, exact = (
+        peer.scores[: len(tokens)],
+        (adapter.merged() if adapter else model).logits(tokens),
+    )
     assert relative_error(ours, theirs) < tolerance
     # Both round their inputs, and we must not be the one that rounds more coarsely.
     assert relative_error(ours, exact) < 1.15 * relative_error(theirs, exact)
@@ -49,6 +55,13 @@ def test_each_architecture(architecture, tmp_path):
 def test_each_format(kind, tmp_path):
     tolerance = {"F32": 3e-3, "F16": 3e-3, "BF16": 1e-2}.get(kind, 4e-2)
     compare(Model(formats=(kind,), layers=1), tmp_path / "model.gguf", tolerance)
+
+
+def test_an_adapter(tmp_path):
+    model = of_family("llama")
+    compare(
+        model, tmp_path / "model.gguf", 3e-3, Adapter(model, 4, ["attn_q", "attn_k", "ffn_down"])
+    )
 
 
 MERGES = ["Ġ Ġ", "t h", "th e", "Ġ the", "1 2", "12 3", "123 4", "' s", "' S", "Ċ Ċ", ". Ċ", "( t"]

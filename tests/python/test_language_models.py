@@ -4,18 +4,19 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from gguf_models import FAMILIES, FORMATS, QUANTIZED, Model, of_family, relative_error
+from gguf_models import (
+    FAMILIES,
+    FLOAT_ERROR,
+    FORMATS,
+    QUANTIZED,
+    QUANTIZED_ERROR,
+    Model,
+    of_family,
+    one_by_one,
+    relative_error,
+)
 
 import tilewright as tw
-
-# The key-value cache is float16, and inputs to quantised weights have eight bits.
-FLOAT_ERROR = 2e-3
-QUANTIZED_ERROR = 4e-2
-
-
-def one_by_one(lm, tokens):
-    session = lm.session()
-    return np.stack([session.feed([token]) for token in tokens])
 
 
 def round_to_bytes(x):
@@ -50,6 +51,28 @@ def test_each_architecture(architecture, load_model):
     for end in (2, 15, 16, 45, 250, 510, 514, 541):
         assert np.array_equal(session.feed(tokens[len(session.tokens) : end]), logits[end - 1])
     assert session.tokens == tokens
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen3", "gemma4"])
+def test_a_cache_of_bytes(architecture, load_model):
+    model = of_family(architecture)
+    tokens = model.text(530)
+    logits = one_by_one(load_model(model, cache_type="q8_0", threads=1), tokens)
+    assert FLOAT_ERROR < max(map(relative_error, logits, model.logits(tokens))) < QUANTIZED_ERROR
+    assert np.array_equal(load_model(model, cache_type="q8_0").session().feed(tokens), logits[-1])
+    contexts = [
+        load_model(model, cache_type=kind, cache_bytes=400_000).context for kind in ("f16", "q8_0")
+    ]
+    assert contexts[1] > 1.6 * contexts[0]
+
+
+def test_layers_that_guess_further_tokens_are_left_out(load_model):
+    model = of_family(
+        "qwen35", keys={"nextn_predict_layers": 1}, extra={"blk.2.nextn.enorm.weight": [1]}
+    )
+    lm = load_model(model)
+    model.layers -= 1
+    assert relative_error(lm.session().feed([1, 2]), model.logits([1, 2])[-1]) < FLOAT_ERROR
 
 
 def test_mixed_formats_give_the_same_bits_however_they_run(load_model):
@@ -95,9 +118,9 @@ def test_a_split_file_is_read_from_all_its_parts(tmp_path, load_model):
         tw.LanguageModel(first)
 
 
-@pytest.fixture(scope="module")
-def hybrid(tmp_path_factory):
-    model = of_family("lfm2")
+@pytest.fixture(scope="module", params=["lfm2", "qwen35"])
+def hybrid(tmp_path_factory, request):
+    model = of_family(request.param)
     return model, model.write(tmp_path_factory.mktemp("hybrid") / "model.gguf")
 
 
@@ -109,6 +132,21 @@ def test_reusing_a_prefix_changes_nothing(hybrid):
     for prompt in prompts:
         fresh = tw.LanguageModel(hybrid[1])
         assert lm.generate(prompt, max_tokens=12) == fresh.generate(prompt, max_tokens=12)
+
+
+def test_a_recurrent_model_goes_on_from_its_snapshots(hybrid):
+    lm = tw.LanguageModel(hybrid[1])
+
+    def reused(prompt):
+        return lm.generate(prompt, max_tokens=1).usage.cached_tokens
+
+    system = "abcdefghij" * 10
+    first = system + "Who? Assistant: <"
+    assert reused(first) == 0
+    # The next turn of a chat, whose template drops what opened the reply.
+    assert reused(first[:-1] + "Me. Why?") == len(first) - 9
+    # The second text to leave the system message marks the place for the third.
+    assert [reused(system + letter * 20) for letter in "xy"] == [0, len(system)]
 
 
 def test_several_threads_share_a_model(hybrid):

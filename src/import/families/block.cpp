@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "ops/attention/short_convolution.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
@@ -20,14 +19,6 @@ int64_t all_outputs(const LayerSizes& layers) {
   int64_t sum = 0;
   for (const auto& [name, outputs] : layers) sum += outputs;
   return sum;
-}
-
-std::vector<Buffer> cut_apart(GraphBuilder& graph, const Buffer& all, const LayerSizes& layers) {
-  int64_t end = 0;
-  return map(layers, [&](const auto& layer) {
-    end += layer.second;
-    return cut(graph, all, {{1, end - layer.second, layer.second}});
-  });
 }
 
 }  // namespace
@@ -58,6 +49,14 @@ Buffer DecoderBlock::linear(const std::string& name, const Buffer& x, int64_t ou
   return linears({{name, outputs}}, x)[0];
 }
 
+std::vector<Buffer> DecoderBlock::cut_apart(const Buffer& all, const LayerSizes& layers) {
+  int64_t end = 0;
+  return map(layers, [&](const auto& layer) {
+    end += layer.second;
+    return cut(graph_, all, {{1, end - layer.second, layer.second}});
+  });
+}
+
 std::vector<Buffer> DecoderBlock::linears(const LayerSizes& layers, const Buffer& x,
                                           const std::string& fused) {
   const bool is_fused =
@@ -65,8 +64,12 @@ std::vector<Buffer> DecoderBlock::linears(const LayerSizes& layers, const Buffer
   const LayerSizes stored = is_fused ? LayerSizes{{fused, all_outputs(layers)}} : layers;
   const Projections projections = model_.weights.projections(prefixed(stored), features_of(x));
   label(join(map(stored, [](const auto& layer) { return layer.first; }), "_"));
-  const std::vector<Buffer> results = projections.apply(graph_, x);
-  return is_fused ? cut_apart(graph_, results[0], layers) : results;
+  Adapters& adapters = model_.adapters;
+  std::vector<Buffer> results = adapters.adapt(prefixed(stored), x, projections.apply(graph_, x));
+  if (!is_fused) return results;
+  results = cut_apart(results[0], layers);
+  // An adapter may have the layers apart, unless one of them has the name of all.
+  return layers.back().first == fused ? results : adapters.adapt(prefixed(layers), x, results);
 }
 
 Buffer DecoderBlock::add(const Buffer& x, const Buffer& branch) {
@@ -103,23 +106,23 @@ Buffer DecoderBlock::attend(const AttentionInputs& inputs, const PagedAttentionO
   const double usual =
       model_.config.factor("attention.scale", 1 / std::sqrt(static_cast<double>(size)));
   const Buffer queries = model_.scale(inputs.queries, scale.value_or(usual));
-  return attend(queries, remember(inputs.keys, inputs.values), options);
+  return linear("attn_output", recall(queries, remember(inputs.keys, inputs.values), options),
+                settings_.width);
 }
 
 KeyValueCache DecoderBlock::remember(const Buffer& keys, const Buffer& values) {
   KeyValueCache cache(graph_, prefix_ + "attn", settings_.cache_heads[index],
-                      keys->shape[2].as_int().value(), model_.pages, model_.table);
+                      keys->shape[2].as_int().value(), model_.pages, model_.table,
+                      settings_.cache_type);
   label("attn_cache");
   cache.append(graph_, keys, values);
   return cache;
 }
 
-Buffer DecoderBlock::attend(const Buffer& queries, const KeyValueCache& cache,
+Buffer DecoderBlock::recall(const Buffer& queries, const KeyValueCache& cache,
                             const PagedAttentionOptions& options) {
   label("attn");
-  const Buffer mixed =
-      cache.attend(graph_, queries, model_.tasks, settings_.attention_tile, options);
-  return linear("attn_output", mixed, settings_.width);
+  return cache.attend(graph_, queries, model_.tasks, settings_.attention_tile, options);
 }
 
 Buffer DecoderBlock::convolve(const std::string& name, const Buffer& x, int64_t taps) {
@@ -127,7 +130,13 @@ Buffer DecoderBlock::convolve(const std::string& name, const Buffer& x, int64_t 
     fail("a short convolution has {} taps, and the limit is {}", taps, kMaxConvolutionTaps);
   const Buffer filter = floats(name + ".weight", {features_of(x), taps});
   label(name);
-  return paged_convolution(graph_, prefix_ + name, x, filter, model_.pages, model_.table);
+  return carried_convolution(graph_, prefix_ + name, x, filter, model_.table.positions,
+                             model_.runs);
+}
+
+Buffer DecoderBlock::delta_rule(const GatedDeltas& inputs) {
+  label("ssm");
+  return gated_delta_rule(graph_, prefix_ + "ssm", inputs, model_.runs);
 }
 
 Buffer DecoderBlock::gate(const std::vector<Buffer>& gates_and_values, GateActivation activation) {
@@ -164,16 +173,29 @@ std::pair<Buffer, Buffer> DecoderBlock::pick_experts(const Buffer& x, int64_t ex
   const auto [best, picks] = top_k(graph_, ranked, 1, picked, true);
   const Buffer own = graph_.compute(
       picks->shape, [&, chosen = picks](const Exprs& at) { return scores[{at[0], chosen[at]}]; });
-  const Buffer shares = elementwise(graph_, {own, reduce(graph_, own, Reducer::Sum, {1}, true)},
-                                    [](const Exprs& v) { return v[0] / maximum(v[1], 0x1p-14); });
+  Buffer shares = elementwise(graph_, {own, reduce(graph_, own, Reducer::Sum, {1}, true)},
+                              [](const Exprs& v) { return v[0] / maximum(v[1], 0x1p-14); });
+  if (has("ffn_down_exps.scale")) {
+    const Buffer scales = floats("ffn_down_exps.scale", {experts});
+    shares = graph_.compute(picks->shape, [&, chosen = picks](const Exprs& at) {
+      return shares[at] * scales[{chosen[at]}];
+    });
+  }
   return {model_.scale(shares, model_.config.factor("expert_weights_scale", 1)), picks};
 }
 
-Buffer DecoderBlock::mixture(const Buffer& x, GateActivation activation) {
+Buffer DecoderBlock::shared_expert(const Buffer& x, int64_t hidden, GateActivation activation) {
+  Buffer y = gated_layers(x, "_shexp", hidden, activation);
+  if (!has("ffn_gate_inp_shexp.weight")) return y;
+  return elementwise(graph_, {y, linear("ffn_gate_inp_shexp", x, 1)},
+                     [](const Exprs& v) { return v[0] * sigmoid(v[1]); });
+}
+
+Buffer DecoderBlock::mixture(const Buffer& x, const Buffer& routed, GateActivation activation) {
   Config& config = model_.config;
   const int64_t experts = config.count("expert_count");
   const int64_t hidden = config.count("expert_feed_forward_length", settings_.hidden_widths[index]);
-  const auto [shares, picks] = pick_experts(x, experts);
+  const auto [shares, picks] = pick_experts(routed, experts);
   const Routes routes = route(graph_, picks, experts);
   const LayerSizes halves = {{"ffn_gate_exps", hidden}, {"ffn_up_exps", hidden}};
   const bool is_fused = has("ffn_gate_up_exps.weight");
@@ -184,18 +206,18 @@ Buffer DecoderBlock::mixture(const Buffer& x, GateActivation activation) {
       model_.weights.projections(prefixed({{"ffn_down_exps", settings_.width}}), hidden, experts);
   label("ffn_gate_up_exps");
   const std::vector<Buffer> wide = up.apply(graph_, x, routes, true);
-  const Buffer gated = gate(is_fused ? cut_apart(graph_, wide[0], halves) : wide, activation);
+  const Buffer gated = gate(is_fused ? cut_apart(wide[0], halves) : wide, activation);
   label("ffn_down_exps");
   Buffer mixed =
       combine_visits(graph_, down.apply(graph_, gated, routes, false)[0], shares, routes);
   const int64_t shared = config.integer("expert_shared_feed_forward_length", 0);
   if (shared == 0) return mixed;
-  return elementwise(graph_, Op::Add, {mixed, gated_layers(x, "_shexp", shared, activation)});
+  return elementwise(graph_, Op::Add, {mixed, shared_expert(x, shared, activation)});
 }
 
 Buffer DecoderBlock::feed_forward(const Buffer& x, GateActivation activation) {
   return has("ffn_gate_inp.weight")
-             ? mixture(x, activation)
+             ? mixture(x, x, activation)
              : gated_layers(x, "", settings_.hidden_widths[index], activation);
 }
 

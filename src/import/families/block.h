@@ -33,6 +33,8 @@ class DecoderBlock {
   /// Layers of one input. If the file has the one called `fused`, that holds them all.
   std::vector<Buffer> linears(const LayerSizes& layers, const Buffer& x,
                               const std::string& fused = "");
+  /// The features of `all`, which has those of these layers side by side.
+  std::vector<Buffer> cut_apart(const Buffer& all, const LayerSizes& layers);
   /// `x` plus what a branch gave, times the file's "residual_scale".
   Buffer add(const Buffer& x, const Buffer& branch);
 
@@ -45,15 +47,20 @@ class DecoderBlock {
   /// With the output layer. The scale is by default the file's, or else 1 / sqrt(features).
   Buffer attend(const AttentionInputs& inputs, const PagedAttentionOptions& options = {},
                 std::optional<double> scale = {});
-  // The two halves of that, for layers that share a cache.
+  // The steps of that, for layers that share a cache or gate the result.
   KeyValueCache remember(const Buffer& keys, const Buffer& values);
-  Buffer attend(const Buffer& queries, const KeyValueCache& cache,
-                const PagedAttentionOptions& options);
+  Buffer recall(const Buffer& queries, const KeyValueCache& cache,
+                const PagedAttentionOptions& options = {});
   /// A short causal convolution of each channel, with the taps "name.weight".
   Buffer convolve(const std::string& name, const Buffer& x, int64_t taps);
+  Buffer delta_rule(const GatedDeltas& inputs);
 
   /// `down(activation(gate(x), up(x)))`, or a mixture of those if the layer has a router.
   Buffer feed_forward(const Buffer& x, GateActivation activation = swiglu);
+  // The two kinds. The names of the layers end in `suffix`, and the router reads `routed`.
+  Buffer gated_layers(const Buffer& x, const std::string& suffix, int64_t hidden,
+                      GateActivation activation);
+  Buffer mixture(const Buffer& x, const Buffer& routed, GateActivation activation);
 
   const int64_t index;
 
@@ -61,11 +68,9 @@ class DecoderBlock {
   void label(const std::string& name);
   LayerSizes prefixed(LayerSizes layers) const;
   Buffer gate(const std::vector<Buffer>& gates_and_values, GateActivation activation);
-  Buffer gated_layers(const Buffer& x, const std::string& suffix, int64_t hidden,
-                      GateActivation activation);
   /// Returns the shares of the picked experts, and their numbers.
   std::pair<Buffer, Buffer> pick_experts(const Buffer& x, int64_t experts);
-  Buffer mixture(const Buffer& x, GateActivation activation);
+  Buffer shared_expert(const Buffer& x, int64_t hidden, GateActivation activation);
 
   Decoder& model_;
   GraphBuilder& graph_;

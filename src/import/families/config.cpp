@@ -42,12 +42,17 @@ double Config::factor(std::string_view name, std::optional<double> fallback) {
   return value == 0 ? fallback.value_or(0) : value;
 }
 
+std::vector<int64_t> Config::integers(std::string_view name) {
+  return map(file_.integers(read(name)),
+             [&](int64_t value) { return in_range(key(name), value, 0); });
+}
+
 std::vector<int64_t> Config::per_layer(std::string_view name, int64_t layers) {
-  std::vector<int64_t> values = file_.integers(read(name));
+  std::vector<int64_t> values = integers(name);
   if (values.size() == 1) values.resize(static_cast<size_t>(layers), values[0]);
   if (std::ssize(values) != layers)
     fail("'{}' has {} entries for {} layers", key(name), values.size(), layers);
-  return map(values, [&](int64_t value) { return in_range(key(name), value, 0); });
+  return values;
 }
 
 std::vector<std::string> Config::unapplied_keys() const {

@@ -13,12 +13,14 @@ class Config {
 
   const std::string& architecture() const { return architecture_; }
   bool has(std::string_view name) const { return file_.has(key(name)); }
+  bool has_folder_order() const { return file_.has_folder_order; }
   int64_t integer(std::string_view name, std::optional<int64_t> fallback = {});
   std::string_view text(std::string_view name, std::string_view fallback);
   /// One or more.
   int64_t count(std::string_view name, std::optional<int64_t> fallback = {});
   /// Zero stands for the fallback too.
   double factor(std::string_view name, std::optional<double> fallback = {});
+  std::vector<int64_t> integers(std::string_view name);
   /// A single number stands for all layers.
   std::vector<int64_t> per_layer(std::string_view name, int64_t layers);
 

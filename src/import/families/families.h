@@ -8,6 +8,7 @@ namespace tw::families {
 
 Buffer llama(Decoder& model);
 Buffer qwen(Decoder& model);
+Buffer qwen35(Decoder& model);
 Buffer granite(Decoder& model);
 Buffer lfm2(Decoder& model);
 Buffer mistral3(Decoder& model);

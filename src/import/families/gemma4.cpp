@@ -1,12 +1,11 @@
-// Gemma 4 without experts. Layers with a window have smaller heads, the last layers may read the
-// caches of earlier ones, and each layer may get an embedding of its own.
+// Gemma 4. Layers with a window have smaller heads, the last layers may read the
+// caches of earlier ones, and each layer may have experts and an embedding of its own.
 
 #include <cmath>
 
 #include "import/families/families.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
-#include "ops/normalization.h"
 
 namespace tw::families {
 namespace {
@@ -53,16 +52,28 @@ Buffer self_attention(Decoder& model, DecoderBlock& block, const Buffer& x, Laye
   });
   if (has_cache) {
     const Buffer keys = rotate_heads(graph, block.norm("attn_k_norm", all[1]), kind.turns);
-    const double epsilon = model.config.factor("attention.layer_norm_rms_epsilon");
-    kind.cache = block.remember(
-        keys, rms_norm(graph, all.back(), {2}, graph.literal(kFloat32, {1}, {1.0}), epsilon).value);
+    kind.cache = block.remember(keys, model.norm(all.back(), graph.literal(kFloat32, {1}, {1.0})));
   } else {
     for (const char* unused : {"attn_k.weight", "attn_v.weight", "attn_k_norm.weight"})
       block.ignore(unused);
   }
   if (!kind.cache) fail("layer {} has no earlier one to share a cache with", block.index);
   const Buffer queries = rotate_heads(graph, block.norm("attn_q_norm", all[0]), kind.turns);
-  return block.attend(queries, *kind.cache, {.window = kind.window});
+  return block.linear("attn_output", block.recall(queries, *kind.cache, {.window = kind.window}),
+                      model.settings.width);
+}
+
+/// The experts work beside the dense layers, and their router has a norm of its own.
+Buffer dense_and_experts(Decoder& model, DecoderBlock& block, const Buffer& x) {
+  const int64_t width = model.settings.width;
+  Buffer dense = block.gated_layers(block.norm("ffn_norm", x), "",
+                                    model.settings.hidden_widths[block.index], geglu);
+  if (!block.has("ffn_gate_inp.weight")) return dense;
+  const Buffer routed =
+      model.norm(x, model.scale(block.floats("ffn_gate_inp.scale", {width}), 1 / root_of(width)));
+  const Buffer mixed = block.mixture(block.norm("pre_ffw_norm_2", x), routed, geglu);
+  return elementwise(model.graph, Op::Add,
+                     {block.norm("post_ffw_norm_1", dense), block.norm("post_ffw_norm_2", mixed)});
 }
 
 }  // namespace
@@ -71,7 +82,6 @@ Buffer gemma4(Decoder& model) {
   GraphBuilder& graph = model.graph;
   Config& config = model.config;
   const Settings& settings = model.settings;
-  if (config.integer("expert_count", 0) > 0) fail("Gemma 4 with experts is not supported");
   const std::vector<int64_t> are_near =
       config.per_layer("attention.sliding_window_pattern", settings.layers);
   const int64_t cached_layers = settings.layers - config.integer("attention.shared_kv_layers", 0);
@@ -89,8 +99,7 @@ Buffer gemma4(Decoder& model) {
     Buffer y = self_attention(model, block, block.norm("attn_norm", x),
                               are_near[block.index] != 0 ? near : far, block.index < cached_layers);
     x = block.add(x, block.norm("post_attention_norm", y));
-    y = block.feed_forward(block.norm("ffn_norm", x), geglu);
-    x = block.add(x, block.norm("post_ffw_norm", y));
+    x = block.add(x, block.norm("post_ffw_norm", dense_and_experts(model, block, x)));
     if (embeddings) {
       const Buffer gates = block.linear("inp_gate", x, own_size);
       y = graph.compute(gates->shape, [&](const Exprs& at) {

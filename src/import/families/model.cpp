@@ -1,27 +1,54 @@
 #include "import/families/model.h"
 
+#include "import/families/decoder_call.h"
 #include "ops/elementwise.h"
 #include "ops/normalization.h"
 
 namespace tw::families {
 
-Decoder::Decoder(const gguf::File& file, const Settings& given)
-    : config(file), weights(graph, file), settings(given), pages(make_size_var("page_count")) {
+Decoder::Decoder(const gguf::File& file, const Settings& given,
+                 const std::vector<gguf::File>& adapter_files)
+    : config(file),
+      weights(graph, file),
+      adapters(graph, file, adapter_files),
+      settings(given),
+      pages(make_size_var(kPageCount)) {
   const Expr rows = make_size_var("rows");
   const auto per_row = [&](const char* name) { return graph.input(name, kIndex, {rows}); };
-  const auto list = [&](const std::string& name) {
-    return graph.input(name, kIndex, {make_size_var(name + "_length")});
+  const auto list = [&](const std::string& name, DType type = kIndex) {
+    return graph.input(name, type, {make_size_var(name + "_length")});
   };
   tokens = per_row("tokens");
   table = {per_row("positions"), per_row("starts"), list("pages")};
   tasks = {list("singles"), list("tiles"), per_row("first_parts"), per_row("part_strides")};
+  runs = {list("runs"), per_row("saves"), make_size_var(kSlotCount)};
   scored_ = list("scored");
+  adapters.choices = per_row("adapters");
+  feature_rows_ = per_row("feature_rows");
+  coordinates_ = list("coordinates");
+  features_ = list("features", kFloat32);
+}
+
+Expr Decoder::feature(const Exprs& at, int64_t level) const {
+  return features_[{maximum(feature_rows_[{at[0]}], 0) * settings.feature_size() +
+                    level * settings.width + at[1]}];
 }
 
 Buffer Decoder::embed() {
   embedding_ = weights.projections({{"token_embd", settings.vocabulary}}, settings.width);
   graph.set_origin("token_embd", "token_embd");
-  return scale(embedding_->look_up(graph, tokens), config.factor("embedding_scale", 1));
+  Buffer x = scale(embedding_->look_up(graph, tokens), config.factor("embedding_scale", 1));
+  if (settings.feature_levels == 0) return x;
+  return graph.compute(x->shape, [&](const Exprs& at) {
+    return select(shows_picture(at[0]), feature(at, 0), x[at]);
+  });
+}
+
+Buffer Decoder::add_features(const Buffer& x, int64_t level) {
+  if (level >= settings.feature_levels) return x;
+  return graph.compute(x->shape, [&](const Exprs& at) {
+    return x[at] + select(shows_picture(at[0]), feature(at, level), 0.0);
+  });
 }
 
 RotaryOptions Decoder::rotary_options(Pairing pairing) {
@@ -30,14 +57,15 @@ RotaryOptions Decoder::rotary_options(Pairing pairing) {
     fail("the RoPE scaling '{}' is not supported (these are: linear, yarn, longrope)", scaling);
   const double stretch =
       config.factor("rope.scaling.factor", config.factor("rope.scale_linear", 1));
-  return {.pairs_neighbours =
-              pairing == Pairing::Neighbours && config.integer("rope.pairs_halves", 0) == 0,
+  if (pairing == Pairing::Neighbours) adapters.reordered_head = settings.head_size;
+  return {.pairs_neighbours = pairing == Pairing::Neighbours && !config.has_folder_order(),
           .base = config.factor("rope.freq_base", 10000),
           .stretch = scaling == "none" ? 1 : stretch,
           .is_yarn = scaling == "yarn",
           .magnitude = config.factor("rope.scaling.attn_factor", 1),
           .original_context =
-              config.count("rope.scaling.original_context_length", config.count("context_length"))};
+              config.count("rope.scaling.original_context_length", config.count("context_length")),
+          .yarn_truncates = config.integer("rope.scaling.yarn_truncates", 1) != 0};
 }
 
 Turns Decoder::turns(const RotaryOptions& options) {
@@ -56,7 +84,20 @@ Turns Decoder::turns(const RotaryOptions& options) {
 
 Turns Decoder::turns(const RotaryOptions& options, int64_t turned, const Buffer& divisors) {
   graph.set_origin("RoPE angles", "turns");
-  return Rotary(graph, options, turned, divisors).turns(graph, table.positions);
+  const Rotary rotary(graph, options, turned, divisors);
+  if (settings.feature_levels == 0 || !config.has("rope.dimension_sections"))
+    return rotary.turns(graph, table.rows(),
+                        [&](const Expr& row, const Expr&) { return table.position(row); });
+  // The pairs take the time, the row and the column in turn, until each has had its section.
+  const std::vector<int64_t> sections = config.integers("rope.dimension_sections");
+  if (sections.size() < 3) fail("RoPE needs a section for each of three coordinates");
+  return rotary.turns(graph, table.rows(), [&](const Expr& row, const Expr& pair) {
+    Expr position = coordinates_[{row * 3}];
+    for (const int64_t axis : {1, 2})
+      position = select(eq(pair % 3, axis) & lt(pair, 3 * sections[axis]),
+                        coordinates_[{row * 3 + axis}], position);
+    return position;
+  });
 }
 
 Buffer Decoder::cap_logits(const Buffer& logits) {
@@ -68,6 +109,10 @@ Buffer Decoder::cap_logits(const Buffer& logits) {
 Buffer Decoder::norm(const std::string& name, const Buffer& x) {
   const Buffer gains = weights.floats(name + ".weight", {x->shape.back().as_int().value()});
   graph.set_origin(name, name);
+  return norm(x, gains);
+}
+
+Buffer Decoder::norm(const Buffer& x, const Buffer& gains) {
   return rms_norm(graph, x, {x.rank() - 1}, gains,
                   config.factor("attention.layer_norm_rms_epsilon"))
       .value;

@@ -1,4 +1,5 @@
-// Qwen 2 and 3. The second normalises each head, and may have experts.
+// Qwen 2 and 3. The second normalises each head, and may have experts. Qwen3-VL adds further
+// features of a picture after its first layers.
 
 #include "import/families/families.h"
 
@@ -12,6 +13,7 @@ Buffer qwen(Decoder& model) {
     if (model.settings.architecture != "qwen2") inputs = block.norm_heads(inputs);
     x = block.add(x, block.attend(block.rotate(inputs, turns)));
     x = block.add(x, block.feed_forward(block.norm("ffn_norm", x)));
+    x = model.add_features(x, block.index + 1);
   }
   return model.score(model.norm("output_norm", x));
 }

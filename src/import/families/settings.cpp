@@ -64,7 +64,10 @@ Settings read_settings(const gguf::File& file, std::optional<int64_t> context) {
   model.layers = config.integer("block_count");
   if (model.layers > std::ssize(file.tensors()))
     fail("a file of {} tensors cannot have {} layers", file.tensors().size(), model.layers);
-  model.hidden_widths = config.per_layer("feed_forward_length", model.layers);
+  // A model whose layers all have experts may go without.
+  model.hidden_widths = config.has("feed_forward_length") || !config.has("expert_count")
+                            ? config.per_layer("feed_forward_length", model.layers)
+                            : std::vector<int64_t>(model.layers);
   read_heads(config, model);
   return model;
 }

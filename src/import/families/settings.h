@@ -3,6 +3,7 @@
 // The numbers that every family has, checked.
 
 #include "import/gguf/file.h"
+#include "ops/attention/paged_attention.h"
 
 namespace tw::families {
 
@@ -19,8 +20,16 @@ struct Settings {
   /// These two have an entry for each layer.
   std::vector<int64_t> cache_heads;
   std::vector<int64_t> hidden_widths;
-  /// What `plan_attention` must be given for this model.
+  /// How many tokens of a prompt share one pass over the keys.
   int64_t attention_tile = 0;
+
+  // The rest is not the file's to say.
+  CacheType cache_type = CacheType::Halves;
+  /// How many vectors of `width` a picture has for each of its tokens. Zero takes no pictures.
+  int64_t feature_levels = 0;
+  int64_t adapters = 0;
+
+  int64_t feature_size() const { return feature_levels * width; }
 };
 
 /// `context` takes the place of the one that the model was trained for. Fails with the list of the

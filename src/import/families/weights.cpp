@@ -7,15 +7,19 @@
 
 namespace tw::families {
 
-const gguf::TensorInfo& Weights::find(const std::string& name, const Dims& dims) {
+gguf::TensorInfo Weights::find(const std::string& name, const Dims& dims) {
   if (!has(name)) fail("the file has no tensor '{}'", name);
   const gguf::TensorInfo& tensor = file_.tensors().at(name);
-  if (tensor.dims != dims) {
+  const auto counts = [](int64_t extent) { return extent != 1; };
+  if (filter(tensor.dims, counts) != filter(dims, counts)) {
     fail("the tensor '{}' must have shape {}, but has shape {}", name, format_dims(dims),
          format_dims(tensor.dims));
   }
+  const WeightFormat* format = gguf::find_format(tensor.type);
+  if (format == nullptr || dims.back() % format->block != 0)
+    fail("the tensor '{}' cannot be {}", name, gguf::type_name(tensor.type));
   used_.insert(name);
-  return tensor;
+  return {dims, tensor.type, tensor.read};
 }
 
 Buffer Weights::constant(const std::string& name, const gguf::TensorInfo& tensor) {
@@ -30,13 +34,22 @@ Buffer Weights::constant(const std::string& name, const gguf::TensorInfo& tensor
 }
 
 Buffer Weights::floats(const std::string& name, const Dims& dims) {
-  const gguf::TensorInfo& tensor = find(name, dims);
+  const gguf::TensorInfo tensor = find(name, dims);
   if (gguf::find_format(tensor.type)->is_quantized())
     fail("the tensor '{}' must hold floats, but is {}", name, gguf::type_name(tensor.type));
   Buffer stored = constant(name, tensor);
   if (stored->type == kFloat32) return stored;
   graph_.set_origin(name, name);
   return elementwise(graph_, {stored}, [](const Exprs& v) { return cast(kFloat32, v[0]); });
+}
+
+Buffer Weights::dequantized(const std::string& name, const Dims& dims) {
+  const gguf::TensorInfo tensor = find(name, dims);
+  const WeightFormat& format = *gguf::find_format(tensor.type);
+  if (!format.is_quantized()) return floats(name, dims);
+  graph_.set_origin(name, name);
+  return dequantize_blocks(graph_, as_vector(graph_, constant(name, tensor)), format,
+                           {dims.begin(), dims.end()}, kFloat32);
 }
 
 Projections Weights::projections(const LayerSizes& layers, int64_t depth,
@@ -54,6 +67,12 @@ Projections Weights::projections(const LayerSizes& layers, int64_t depth,
     found.push_back({gguf::find_format(tensor.type), constant(name + ".weight", tensor), bias});
   }
   return {graph_, found};
+}
+
+void Weights::ignore(const std::string& start) {
+  for (const auto& [name, tensor] : file_.tensors()) {
+    if (name.starts_with(start)) used_.emplace(name);
+  }
 }
 
 void Weights::require_all_used() const {

@@ -58,6 +58,9 @@ class File {
   std::vector<double> reals(std::string_view key) const;
   std::vector<std::string_view> texts(std::string_view key) const;
 
+  /// Whether the weights are as transformers has them. GGUF reorders some families' heads.
+  bool has_folder_order = false;
+
  private:
   /// Items of one type, still encoded.
   struct Value {

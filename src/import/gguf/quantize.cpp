@@ -113,6 +113,24 @@ void put_q4_k(Floats x, char* block) {
   }
 }
 
+std::vector<float> to_floats(std::string_view bytes, std::uint32_t type) {
+  const DType stored = find_format(type)->stored;
+  std::vector<float> values(bytes.size() / stored.bytes());
+  if (stored == kFloat32) {
+    bytes.copy(reinterpret_cast<char*>(values.data()), values.size() * sizeof(float));
+    return values;
+  }
+  const FloatFormat& half = format_of(kFloat16);
+  const bool is_half = stored == kFloat16;
+  for (size_t i = 0; i < values.size(); ++i) {
+    std::uint16_t bits = 0;
+    std::memcpy(&bits, &bytes[2 * i], sizeof(bits));
+    values[i] = is_half ? static_cast<float>(half.decode(bits))
+                        : std::bit_cast<float>(std::uint32_t{bits} << 16);
+  }
+  return values;
+}
+
 Bytes quantized(const TensorInfo& tensor, const WeightFormat& format, int threads) {
   const auto put = format.name == "Q8_0" ? put_q8_0 : format.name == "Q4_1" ? put_q4_1 : put_q4_k;
   const Bytes source = tensor.read();
@@ -134,22 +152,17 @@ Bytes quantized(const TensorInfo& tensor, const WeightFormat& format, int thread
 
 }  // namespace
 
-std::vector<float> to_floats(std::string_view bytes, std::uint32_t type) {
-  const DType stored = find_format(type)->stored;
-  std::vector<float> values(bytes.size() / stored.bytes());
-  if (stored == kFloat32) {
-    bytes.copy(reinterpret_cast<char*>(values.data()), values.size() * sizeof(float));
-    return values;
-  }
-  const FloatFormat& half = format_of(kFloat16);
-  const bool is_half = stored == kFloat16;
-  for (size_t i = 0; i < values.size(); ++i) {
-    std::uint16_t bits = 0;
-    std::memcpy(&bits, &bytes[2 * i], sizeof(bits));
-    values[i] = is_half ? static_cast<float>(half.decode(bits))
-                        : std::bit_cast<float>(std::uint32_t{bits} << 16);
-  }
-  return values;
+std::vector<float> floats_of(std::string_view name, const TensorInfo& tensor) {
+  const WeightFormat* format = find_format(tensor.type);
+  if (format == nullptr || format->is_quantized())
+    fail("the tensor '{}' must hold floats, but is {}", name, type_name(tensor.type));
+  return to_floats(tensor.read().view, tensor.type);
+}
+
+TensorInfo vector_tensor(const std::vector<float>& values) {
+  const Bytes bytes =
+      Bytes::copy_of({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
+  return {{std::ssize(values)}, type_named("F32"), [bytes] { return Bytes(bytes); }};
 }
 
 void quantize_matrices(File& file, std::string_view scheme, int threads) {
@@ -160,7 +173,7 @@ void quantize_matrices(File& file, std::string_view scheme, int threads) {
     if (given == nullptr || given->is_quantized())
       fail("quantize needs a model in floats, but '{}' is {}", name, type_name(tensor.type));
     if (tensor.dims.size() < 2 || tensor.dims.back() % kGroup != 0 || !name.ends_with(".weight") ||
-        name.ends_with("ffn_gate_inp.weight"))
+        name.find("ffn_gate_inp") != std::string_view::npos)
       continue;
     const bool fills_blocks = tensor.dims.back() % find_weight_format("Q4_K")->block == 0;
     const char* kind = scheme == "q8_0" || !name.starts_with("blk.") ? "Q8_0"

@@ -12,6 +12,7 @@ namespace tw::gguf {
 void quantize_matrices(File& file, std::string_view scheme, int threads);
 
 /// Those of a tensor of the type F32, F16 or BF16.
-std::vector<float> to_floats(std::string_view bytes, std::uint32_t type);
+std::vector<float> floats_of(std::string_view name, const TensorInfo& tensor);
+TensorInfo vector_tensor(const std::vector<float>& values);
 
 }  // namespace tw::gguf

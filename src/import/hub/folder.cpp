@@ -5,25 +5,66 @@
 
 #include "import/hub/parts.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace tw::hub {
 namespace {
 
 class FolderReader {
  public:
-  explicit FolderReader(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  explicit FolderReader(std::filesystem::path folder) : folder_(std::move(folder)) {
+    model_.has_folder_order = true;
+  }
 
-  gguf::File read() {
+  Checkpoint read() {
+    Document whole;
     bool is_tied = false;
     with_json("config.json", [&](const Document& config) {
-      add_config(model_, config);
-      is_tied = value_or(config, "tie_word_embeddings", false);
+      whole = config;
+      const Document scheme = member_of(config, "quantization_config");
+      if (!scheme.is_null() && member_of(scheme, "quant_method") != "mxfp4")
+        fail("'quantization_config' of {:.80} is not supported", scheme.dump());
+      const Document text = value_or(config, "text_config", config);
+      add_config(model_, text);
+      is_tied =
+          value_or(config, "tie_word_embeddings", value_or(text, "tie_word_embeddings", false));
     });
     NamedTensors tensors;
     for (const std::string& name : weight_files())
       with_file(name, [&](const Bytes& file) { read_safetensors(file, tensors); });
+    std::optional<gguf::File> projector = read_tower(whole, tensors);
     add_tensors(model_, tensors, is_tied);
     if (has("tokenizer.json")) read_text_parts();
+    return {model_, std::move(projector)};
+  }
+
+  gguf::File read_adapter(std::string_view architecture) {
+    model_.set_texts("adapter.type", {"lora"});
+    with_json("adapter_config.json", [&](const Document& config) {
+      if (config.at("peft_type") != "LORA")
+        fail("only LoRA is supported, not {}", config["peft_type"].dump());
+      for (const char* name : {"alpha_pattern", "alora_invocation_tokens", "layer_replication"}) {
+        if (!member_of(config, name).empty()) fail("'{}' is not supported", name);
+      }
+      const KeyCopier keys{model_, "adapter.lora."};
+      model_.set_reals(keys.prefix + "alpha", {config.at("lora_alpha")});
+      keys.set("is_rank_stabilized", {value_or(config, "use_rslora", false) ? 1 : 0});
+    });
+    NamedTensors tensors;
+    with_file("adapter_model.safetensors",
+              [&](const Bytes& file) { read_safetensors(file, tensors); });
+    for (const auto& [given, tensor] : tensors) {
+      std::string name = replace_all(given, "base_model.model.", "");
+      for (const auto& [ending, own] :
+           {std::pair<std::string_view, const char*>(".lora_A.weight", ".lora_a"),
+            {".lora_B.weight", ".lora_b"}}) {
+        if (name.ends_with(ending))
+          name =
+              decoder_name(name.substr(0, name.size() - ending.size()) + ".weight", architecture) +
+              own;
+      }
+      model_.set_tensor(name, tensor);
+    }
     return model_;
   }
 
@@ -64,11 +105,29 @@ class FolderReader {
     return names;
   }
 
+  /// A folder that does not say how to prepare pictures is for text alone.
+  std::optional<gguf::File> read_tower(const Document& config, const NamedTensors& tensors) {
+    std::optional<gguf::File> projector;
+    for (const char* name : {"preprocessor_config.json", "processor_config.json"}) {
+      if (projector || !has(name)) continue;
+      with_json(name, [&](const Document& own) {
+        const Document processor = value_or(own, "image_processor", own);
+        if (has_tower(config) && processor.contains("image_mean"))
+          add_tower(projector.emplace(), config, processor, tensors);
+      });
+    }
+    return projector;
+  }
+
   void read_text_parts() {
     Document settings;
     if (has("tokenizer_config.json"))
       with_json("tokenizer_config.json", [&](const Document& own) { settings = own; });
     with_json("tokenizer.json", [&](const Document& own) { add_tokenizer(model_, own, settings); });
+    if (has("chat_template.json"))
+      with_json("chat_template.json", [&](const Document& own) {
+        model_.set_texts("tokenizer.chat_template", {own.at("chat_template").get<std::string>()});
+      });
     if (has("chat_template.jinja"))
       with_file("chat_template.jinja", [&](const Bytes& file) {
         model_.set_texts("tokenizer.chat_template", {std::string(file.view)});
@@ -106,9 +165,14 @@ Document parse_document(std::string_view text) {
   return Document::parse(text);
 }
 
-gguf::File read_folder(const std::string& path) {
+Checkpoint read_folder(const std::string& path) {
   return in_context(fmt::format("cannot read '{}'", path),
                     [&] { return FolderReader(path).read(); });
+}
+
+gguf::File read_adapter(const std::string& path, std::string_view architecture) {
+  return in_context(fmt::format("cannot read '{}'", path),
+                    [&] { return FolderReader(path).read_adapter(architecture); });
 }
 
 }  // namespace tw::hub

@@ -1,10 +1,9 @@
 #pragma once
 
-#include "execute/paged_state.h"
 #include "import/families/decoder.h"
+#include "llm/serve/decoder_state.h"
 #include "llm/serve/page_tree.h"
-#include "ops/attention/paged_attention.h"
-#include "ops/quantized/projection.h"
+#include "llm/serve/prompt.h"
 
 namespace tw::llm {
 
@@ -15,27 +14,36 @@ struct RowResult {
   std::span<float> logits;
 };
 
+/// Tokens that continue a text.
+struct Piece {
+  const HeldPages& held;
+  int64_t slot = 0;
+  const std::vector<PictureSpan>& pictures;
+  std::span<const Token> tokens;
+  /// For each token: the slot to save the recurrent state to, or 0.
+  std::span<const int64_t> saves;
+  /// The last so many get logits.
+  int64_t scored = 0;
+};
+
 /// One call of the decoder.
 class Batch {
  public:
-  Batch();
+  explicit Batch(const families::Settings& settings);
 
-  /// Adds tokens that continue a text, and returns the first one's row. The last `scored` of them
-  /// get logits.
-  int64_t add(const HeldPages& held, std::span<const Token> tokens, int64_t scored);
-  int64_t rows() const { return std::ssize(inputs_[families::Tokens]); }
-  int64_t scored_rows() const { return std::ssize(inputs_[families::Scored]); }
-
+  /// Returns its first row.
+  int64_t add(const Piece& piece);
   /// `logits` is memory for that output, which grows as needed.
-  void run(const Model& decoder, const families::Settings& settings, const PagedState& state,
-           std::vector<float>& logits, Trace* trace);
+  void run(const Model& decoder, const DecoderState& state, std::vector<float>& logits,
+           Trace* trace);
   RowResult result(int64_t row) const;
 
  private:
-  void add_row(Token token, int64_t position, int64_t first_page);
+  void place_among_pictures(families::DecoderRow& row, const std::vector<PictureSpan>& pictures);
 
-  std::array<std::vector<int64_t>, families::FirstState> inputs_;
-  std::vector<RowRun> runs_;
+  const families::Settings& settings_;
+  families::DecoderCall<std::vector<int64_t>> call_;
+  std::vector<float> features_;
   std::array<Tensor, 2> outputs_;
 };
 

@@ -4,8 +4,8 @@
 
 namespace tw::llm {
 
-Embedding::Embedding(Tokens tokens, Pooling pooling) {
-  text = std::move(tokens);
+Embedding::Embedding(Prompt prompt, Pooling pooling) {
+  start_with(std::move(prompt));
   if (pooling == Pooling::First) text.resize(1);
   wanted = pooling == Pooling::Last ? std::ssize(text) - 1 : 0;
   wants_logits = false;

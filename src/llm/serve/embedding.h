@@ -9,7 +9,7 @@ enum class Pooling : std::uint8_t { Mean, First, Last };
 /// Pools the final states of a text's tokens.
 class Embedding final : public Job {
  public:
-  Embedding(Tokens tokens, Pooling pooling);
+  Embedding(Prompt prompt, Pooling pooling);
 
   void take(const RowResult& result) override;
   /// Once it is finished: a vector of unit length.

@@ -4,19 +4,20 @@ namespace tw::llm {
 namespace {
 
 /// The last token is never fed, so it needs no place in the context.
-int64_t room_after(const Tokens& prompt, const Scheduler& scheduler) {
-  scheduler.check_text(prompt);
-  return scheduler.context() - std::ssize(prompt) + 1;
+int64_t room_after(const Prompt& prompt, const Scheduler& scheduler) {
+  prompt.pictures.empty() ? scheduler.check_text(prompt.tokens)
+                          : scheduler.check_length(std::ssize(prompt.tokens));
+  return scheduler.context() - std::ssize(prompt.tokens) + 1;
 }
 
 }  // namespace
 
 Generation::Writing::Writing(const Scheduler& scheduler, const Lexicon& lexicon,
-                             const Tokens& prompt, const GenerationOptions& options,
+                             const Prompt& prompt, const GenerationOptions& options,
                              const ReplyForm& form)
-    : writer(lexicon, prompt, room_after(prompt, scheduler), options, form),
+    : writer(lexicon, prompt.tokens, room_after(prompt, scheduler), options, form),
       speculates(options.speculates) {
-  text = prompt;
+  start_with(prompt);
   wanted = options.scores_prompt ? 0 : std::ssize(text) - 1;
 }
 
@@ -30,10 +31,10 @@ void Generation::Writing::take(const RowResult& result) {
 }
 
 Generation::Generation(const std::shared_ptr<Scheduler>& scheduler, const Lexicon& lexicon,
-                       const Tokens& prompt, const GenerationOptions& options,
+                       const Prompt& prompt, const GenerationOptions& options,
                        const ReplyForm& form)
     : ticket_(scheduler, std::make_shared<Writing>(*scheduler, lexicon, prompt, options, form)),
-      reply_{.usage = {std::ssize(prompt)}} {}
+      reply_{.usage = {std::ssize(prompt.tokens)}} {}
 
 Reply Generation::next(Deadline deadline) {
   Reply piece{.finish = reply_.finish, .usage = reply_.usage};

@@ -9,7 +9,7 @@ namespace tw::llm {
 class Generation {
  public:
   Generation(const std::shared_ptr<Scheduler>& scheduler, const Lexicon& lexicon,
-             const Tokens& prompt, const GenerationOptions& options, const ReplyForm& form);
+             const Prompt& prompt, const GenerationOptions& options, const ReplyForm& form);
 
   /// What has been written since the last call. It waits for some, unless the deadline comes first.
   Reply next(Deadline deadline = Deadline::max());
@@ -24,7 +24,7 @@ class Generation {
 
  private:
   struct Writing final : Job {
-    Writing(const Scheduler& scheduler, const Lexicon& lexicon, const Tokens& prompt,
+    Writing(const Scheduler& scheduler, const Lexicon& lexicon, const Prompt& prompt,
             const GenerationOptions& options, const ReplyForm& form);
     void take(const RowResult& result) override;
 

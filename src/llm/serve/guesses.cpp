@@ -1,5 +1,7 @@
 #include "llm/serve/guesses.h"
 
+#include "llm/serve/prompt.h"
+
 namespace tw::llm {
 namespace {
 
@@ -27,6 +29,8 @@ Tokens guess_from_repeats(const GuessRequest& request) {
   Tokens guess;
   for (int64_t at = source; at < source + std::min(count, request.most); ++at)
     guess.push_back(at < size ? text[at] : guess[at - size]);
+  guess.erase(std::ranges::find_if(guess, [](Token token) { return token >= kFirstPictureToken; }),
+              guess.end());
   return guess;
 }
 

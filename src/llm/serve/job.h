@@ -2,6 +2,7 @@
 
 #include "llm/serve/batch.h"
 #include "llm/serve/guesses.h"
+#include "llm/serve/state_slots.h"
 
 namespace tw::llm {
 
@@ -20,6 +21,12 @@ class Job {
 
   bool has_work() const { return wanted < std::ssize(text); }
 
+  void start_with(Prompt prompt) {
+    text = std::move(prompt.tokens);
+    pictures_ = std::move(prompt.pictures);
+    held_.root = prompt.adapter;
+  }
+
   Tokens text;
   /// The first position whose results are still to come. All before it may come from shared pages.
   int64_t wanted = 0;
@@ -34,7 +41,14 @@ class Job {
 
   int64_t unread() const { return std::ssize(text) - held_.length; }
 
+  std::span<const Token> start(int64_t length) const { return std::span(text).first(length); }
+
+  std::vector<PictureSpan> pictures_;
   HeldPages held_;
+  /// For a recurrent model: the slot with the state after the held tokens, and the lengths of the
+  /// text at which snapshots are due.
+  int64_t slot_ = StateSlots::kNone;
+  std::vector<int64_t> forks_;
   GuessRecord record_;
   int64_t computed_ = 0;
   bool is_running_ = false;

@@ -9,14 +9,14 @@ namespace {
 
 /// The one before the page at `index`.
 int64_t parent_at(const HeldPages& held, int64_t index) {
-  return index == 0 ? PageTree::kRoot : held.pages[index - 1];
+  return index == 0 ? held.root : held.pages[index - 1];
 }
 
 }  // namespace
 
-PageTree::PageTree(PagedState& state, const PageLimits& limits)
-    : state_(state), limits_(limits), pages_(1) {
-  state_.add_page();
+PageTree::PageTree(PagedState& state, const PageLimits& limits, int64_t roots)
+    : state_(state), limits_(limits), roots_(roots), pages_(roots) {
+  while (state_.pages() < roots) state_.add_page();
 }
 
 std::pair<int64_t, int64_t> PageTree::closest_child(int64_t parent,
@@ -29,14 +29,22 @@ std::pair<int64_t, int64_t> PageTree::closest_child(int64_t parent,
   return best;
 }
 
+int64_t PageTree::known_length(int64_t root, std::span<const Token> text) const {
+  int64_t length = 0;
+  for (int64_t page = root, shared = kCachePage; shared == kCachePage; length += shared)
+    std::tie(page, shared) = closest_child(page, text.subspan(length));
+  return length;
+}
+
 void PageTree::catch_up(HeldPages& held, std::span<const Token> text) {
   while (held.length < std::ssize(text)) {
     const int64_t index = held.length / kCachePage;
     const int64_t start = index * kCachePage;
     const auto [page, shared] = closest_child(parent_at(held, index), text.subspan(start));
     if (start + shared <= held.length) return;
-    shorten(held, start);
+    // It may be the text's own last page, which would go if nobody held it.
     hold(page);
+    shorten(held, start);
     held.pages.push_back(page);
     held.length += shared;
   }

@@ -21,6 +21,8 @@ namespace tw::llm {
 struct HeldPages {
   std::vector<int64_t> pages;
   int64_t length = 0;
+  /// Texts share pages only under the same root. There is one for each adapter, and 0 for none.
+  int64_t root = 0;
 };
 
 struct PageLimits {
@@ -32,11 +34,12 @@ struct PageLimits {
 
 class PageTree {
  public:
-  /// It holds no text, so a call's rows of padding may write there.
-  static constexpr int64_t kRoot = 0;
+  /// The first pages are the `roots`. They hold no text, so a call's rows of padding may write
+  /// there.
+  PageTree(PagedState& state, const PageLimits& limits, int64_t roots);
 
-  PageTree(PagedState& state, const PageLimits& limits);
-
+  /// How many tokens of `text` the tree has.
+  int64_t known_length(int64_t root, std::span<const Token> text) const;
   /// Takes over what the tree has of `text`, beyond what is held already.
   void catch_up(HeldPages& held, std::span<const Token> text);
   /// Makes room to write up to `length` tokens. It needs `missing` spare pages for that.
@@ -53,7 +56,7 @@ class PageTree {
 
  private:
   struct Page {
-    int64_t parent = kRoot;
+    int64_t parent = 0;
     std::vector<int64_t> children;
     Tokens tokens;
     int64_t holders = 0;
@@ -61,7 +64,7 @@ class PageTree {
     std::list<int64_t>::iterator place_in_idle;
   };
 
-  int64_t size() const { return std::ssize(pages_) - 1; }
+  int64_t size() const { return std::ssize(pages_) - roots_; }
   bool must_copy_last(const HeldPages& held) const;
   /// The child that shares the longest start with `tokens`, and that length.
   std::pair<int64_t, int64_t> closest_child(int64_t parent, std::span<const Token> tokens) const;
@@ -73,6 +76,7 @@ class PageTree {
 
   PagedState& state_;
   PageLimits limits_;
+  int64_t roots_;
   std::vector<Page> pages_;
   /// The least recently used comes first.
   std::list<int64_t> idle_;

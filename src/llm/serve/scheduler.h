@@ -20,8 +20,8 @@ class ContextFull : public Error {
 };
 
 struct SchedulerOptions {
-  /// Bounds the pages. By default they may take half of the machine's memory, or one full context,
-  /// but grow past `kept_bytes` only for texts in use.
+  /// Bounds the pages and the slots. By default they may take half of the machine's memory, or one
+  /// full context, but grow past `kept_bytes` only for texts in use.
   std::optional<int64_t> cache_bytes;
   int64_t kept_bytes = int64_t{512} << 20;
   /// The most rows of a step: of prompts alone, and while other texts wait for their next tokens.
@@ -58,6 +58,7 @@ class Scheduler {
   int64_t context() const { return context_; }
   /// Fails unless these tokens can follow `earlier` ones.
   void check_text(const Tokens& tokens, int64_t earlier = 0) const;
+  void check_length(int64_t length) const;
 
   /// The job stays until it is finished or cancelled.
   void submit(std::shared_ptr<Job> job);
@@ -83,23 +84,33 @@ class Scheduler {
     Tokens tokens;
     int64_t guessed = 0;
     int64_t first_row = 0;
+    /// For each token: the slot that gets the recurrent state after it, if any.
+    std::vector<int64_t> saves = {};
   };
 
   void take_step(Lock& lock);
+  bool is_recurrent() const { return state_.slots.page_bytes() > 0; }
   std::vector<Job*> admit();
+  void catch_up(Job& job);
+  void preempt(Job& job);
+  void release(Job& job);
   int64_t pages_missing(const std::vector<Job*>& jobs) const;
   std::vector<Turn> plan(const std::vector<Job*>& jobs);
   void add_prompts(std::vector<Turn>& turns, std::vector<Job*> prompts) const;
   void add_guesses(std::vector<Turn>& turns, int64_t spare_pages);
-  void deliver(const Turn& turn, const Batch& batch);
+  void plan_saves(Turn& turn);
+  void deliver(Turn& turn, const Batch& batch);
+  void settle_saves(Turn& turn, int64_t rows);
   void drop_ended_jobs();
 
   std::shared_ptr<const Model> decoder_;
   families::Settings settings_;
   SchedulerOptions options_;
-  PagedState state_;
+  DecoderState state_;
+  PageLimits slot_limits_;
   PageLimits limits_;
   PageTree tree_;
+  StateSlots slots_;
   int64_t context_;
   std::vector<float> logits_;
 

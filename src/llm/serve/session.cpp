@@ -9,7 +9,7 @@ void Session::Feeding::take(const RowResult& result) {
 Tensor Session::feed(const Tokens& tokens) {
   scheduler_->check_text(tokens, std::ssize(tokens_));
   const auto job = std::make_shared<Feeding>();
-  job->text = concat(tokens_, tokens);
+  job->start_with({.tokens = concat(tokens_, tokens), .adapter = adapter_});
   job->wanted = std::ssize(job->text) - 1;
   // The new job finds the pages in the tree, and can write on in the last if it is alone there.
   last_.reset();

@@ -7,7 +7,8 @@ namespace tw::llm {
 /// A text so far, which holds on to its pages. It serves one thread at a time.
 class Session {
  public:
-  explicit Session(std::shared_ptr<Scheduler> scheduler) : scheduler_(std::move(scheduler)) {}
+  explicit Session(std::shared_ptr<Scheduler> scheduler, int64_t adapter = 0)
+      : scheduler_(std::move(scheduler)), adapter_(adapter) {}
 
   const Tokens& tokens() const { return tokens_; }
   /// Adds tokens to the text, and returns the logits of the one to come next. If it is interrupted,
@@ -23,6 +24,7 @@ class Session {
   };
 
   std::shared_ptr<Scheduler> scheduler_;
+  int64_t adapter_;
   Tokens tokens_;
   std::optional<Ticket<Feeding>> last_;
 };

@@ -18,6 +18,10 @@ constexpr const char* kNow = "now";
 /// Marks the end of a message that is left open. A template that trims loses its space.
 constexpr std::string_view kOpenEnd = "\U0010FFFD ";
 
+constexpr const char* kProbe = "Hello";
+
+Json as_parts(const Json& text) { return Json::array({{{"type", "text"}, {"text", text}}}); }
+
 TracedText supplied(const std::string& text) {
   if (!is_utf8(text)) fail("the text is not valid UTF-8");
   return TracedText(text, true);
@@ -114,13 +118,32 @@ std::vector<Passage> passages_of(const TracedText& text) {
 
 }  // namespace
 
+Json content_of(size_t pictures, const std::string& text) {
+  if (pictures == 0) return text;
+  Json parts = as_parts(text);
+  parts.insert(parts.begin(), pictures, {{"type", "image"}});
+  return parts;
+}
+
 bool Chat::continues() const {
   return variables.contains(kContinues) && to_object(variables[kContinues]).is_true();
 }
 
 ChatTemplate::ChatTemplate(std::string_view source, std::map<std::string, std::string> tokens)
     : body_(in_context("the chat template", [&] { return jinja::parse_template(source); })),
-      tokens_(std::move(tokens)) {}
+      tokens_(std::move(tokens)) {
+  needs_parts_ =
+      source.find("image") != std::string_view::npos && !shows(kProbe) && shows(as_parts(kProbe));
+}
+
+bool ChatTemplate::shows(const Json& content) const {
+  try {
+    const Chat chat{Json::array({{{"role", "user"}, {"content", content}}})};
+    return std::ranges::count(render(chat), kProbe, &Passage::text) > 0;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 bool ChatTemplate::reads(const std::string& variable) const {
   return variable == kContinues || variable == kNow || mentions(body_, variable);
@@ -134,11 +157,13 @@ std::vector<Passage> ChatTemplate::render(const Chat& chat) const {
   if (!chat.variables.is_object()) fail("the template's variables must be a dict");
   const jinja::WorkLimit limit;
   const bool continues = chat.continues();
-  jinja::Objects messages = map(chat.messages, to_message);
-  if (continues) {
-    Json last = chat.messages.back();
-    mark_open_end(last);
-    messages.back() = to_message(last);
+  jinja::Objects messages;
+  for (Json message : chat.messages) {
+    if (needs_parts_ && message.contains("content") && message["content"].is_string())
+      message["content"] = as_parts(message["content"]);
+    if (continues && messages.size() + 1 == chat.messages.size() && message.is_object())
+      mark_open_end(message);
+    messages.push_back(to_message(message));
   }
   const auto tell_time = std::bind_front(format_moment, moment_of(chat.variables));
   jinja::Namespace variables{{{"add_generation_prompt", !continues},

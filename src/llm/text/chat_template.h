@@ -17,9 +17,14 @@ struct Chat {
   /// "auto", "none", "required" or a tool's name.
   std::string tool_choice = "auto";
   bool allows_several_calls = true;
+  /// The content of a file for each part of the type "image" in the messages, in order.
+  std::vector<std::string> pictures = {};
 
   bool continues() const;
 };
+
+/// Of a message that has so many pictures, and then a text.
+Json content_of(size_t pictures, const std::string& text);
 
 class ChatTemplate {
  public:
@@ -32,8 +37,12 @@ class ChatTemplate {
   bool reads(const std::string& variable) const;
 
  private:
+  bool shows(const Json& content) const;
+
   jinja::Syntax body_;
   std::map<std::string, std::string> tokens_;
+  /// Some templates for pictures drop a message that is a string, and not a list of parts.
+  bool needs_parts_ = false;
 };
 
 }  // namespace tw::llm

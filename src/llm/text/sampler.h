@@ -40,11 +40,12 @@ class Sampler {
   void note_written(Token token) { ++times_written_[token]; }
 
  private:
-  /// In the order of their logits if `top_k` or `top_p` applies.
-  Tokens filter_tokens(std::span<const float> logits, float highest) const;
-
   Sampling settings_;
   std::mt19937_64 random_;
+  /// A DrawingRoom.
+  std::vector<std::int32_t> kept_tokens_;
+  std::vector<float> kept_logits_;
+  std::vector<double> sums_;
   /// It has the prompt's tokens too, if the repetition penalty needs them.
   std::map<Token, int64_t> times_written_;
 };

@@ -6,7 +6,7 @@
 
 #include "import/gguf/token_types.h"
 #include "llm/text/markup.h"
-#include "llm/text/merging.h"
+#include "llm/text/portable/merging.h"
 #include "llm/text/utf8.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -15,9 +15,6 @@ namespace tw::llm {
 namespace {
 
 using enum gguf::TokenType;
-
-/// SentencePiece writes a space so.
-constexpr std::string_view kSpaceMark = "\u2581";
 
 /// Byte-level BPE spells each byte as a visible character: itself, or the next one from U+0100 on.
 struct Alphabet {
@@ -61,6 +58,16 @@ struct Alphabet {
 const Alphabet& alphabet() {
   static const Alphabet instance;
   return instance;
+}
+
+template <class Rank>
+std::vector<std::string_view> merged_pieces(std::string_view text, const Rank& rank) {
+  std::vector<Symbol> symbols(text.size());
+  std::vector<MergeCandidate> heap(2 * text.size());
+  std::vector<std::string_view> pieces;
+  merge_characters(text, symbols.data(), heap.data(), rank,
+                   [&](std::string_view piece) { pieces.push_back(piece); });
+  return pieces;
 }
 
 /// From "<0x0A>".
@@ -241,7 +248,7 @@ std::optional<Token> Tokenizer::find_merged(std::string_view name, bool is_chat)
 
 void Tokenizer::encode_words(std::string_view text, bool is_chat, Tokens& tokens) const {
   std::string pair;
-  const MergeRank rank = [&](std::string_view left, std::string_view right) {
+  const auto rank = [&](std::string_view left, std::string_view right) {
     const auto found = merges_.find(pair.assign(left).append(" ").append(right));
     const bool merges =
         found != merges_.end() && (!is_chat || find_merged(pair.erase(left.size(), 1), true));
@@ -251,7 +258,7 @@ void Tokenizer::encode_words(std::string_view text, bool is_chat, Tokens& tokens
     const std::string spelt = alphabet().spell(word);
     const bool is_whole = splitter_->is_like_llama3() && find_merged(spelt, is_chat);
     for (const std::string_view piece :
-         is_whole ? std::vector<std::string_view>{spelt} : merge_characters(spelt, rank)) {
+         is_whole ? std::vector<std::string_view>{spelt} : merged_pieces(spelt, rank)) {
       // Some vocabularies lack a few bytes, which their models' training left out too.
       if (const std::optional<Token> token = find(piece)) tokens.push_back(*token);
     }
@@ -273,7 +280,7 @@ void Tokenizer::encode_pieces(std::string_view text, bool is_first, bool is_chat
     const auto found = merges_.find(fmt::format("{} {}", left, right));
     return found == merges_.end() ? std::nullopt : std::optional<double>(found->second);
   };
-  for (const std::string_view piece : merge_characters(marked, rank)) {
+  for (const std::string_view piece : merged_pieces(marked, rank)) {
     if (const std::optional<Token> token = find(piece)) {
       tokens.push_back(*token);
       continue;
@@ -313,7 +320,6 @@ Tokens Tokenizer::encode_passages(const std::vector<Passage>& passages, bool is_
   for (size_t at = 0; at < text.size(); at = std::max(at + character_length(text[at]), start)) {
     for (const Token token : specials_[static_cast<unsigned char>(text[at])]) {
       if (!stands_at(token, at)) continue;
-      constexpr std::string_view kWhiteSpace = " \t\n\v\f\r";
       encode_up_to(contains(strip_before_, token)
                        ? text.substr(0, at).find_last_not_of(kWhiteSpace) + 1
                        : at);
@@ -351,11 +357,14 @@ std::string Tokenizer::decode(const Tokens& tokens) const {
     const auto id = static_cast<size_t>(token);
     std::string_view part = uses_[id] == Use::Control ? names_[id] : bytes(token);
     if (adds_space_ && starts_run && part.starts_with(' ')) part.remove_prefix(1);
-    text += stream.push(part);
+    stream.push(part, text);
     starts_run = !spaces_start_only_ && uses_[id] != Use::Merged && uses_[id] != Use::InTemplates;
   }
-  return text + stream.finish();
+  stream.finish(text);
+  return text;
 }
+
+std::string spelt_as_letters(std::string_view bytes) { return alphabet().spell(bytes); }
 
 void check_tokens(const Tokens& tokens, int64_t vocabulary) {
   for (const Token token : tokens) {

@@ -52,6 +52,8 @@ class Tokenizer {
   bool adds_space() const { return adds_space_; }
 
  private:
+  friend class TableWriter;
+
   /// Where the name of a token in a text stands for it.
   enum class Use : std::uint8_t {
     /// Nowhere: it comes from merging alone.
@@ -110,6 +112,9 @@ class Tokenizer {
   Tokens strip_before_;
   Tokens strip_after_;
 };
+
+/// As byte-level BPE names its tokens.
+std::string spelt_as_letters(std::string_view bytes);
 
 /// Fails unless each is from 0 up to `vocabulary`.
 void check_tokens(const Tokens& tokens, int64_t vocabulary);

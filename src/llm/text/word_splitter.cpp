@@ -56,21 +56,30 @@ std::shared_ptr<const void> compile(const std::string& pattern) {
   return std::shared_ptr<pcre2_code>(code, pcre2_code_free);
 }
 
-/// Adds the matches, and the text between them.
-void cut(const pcre2_code* pattern, pcre2_match_data* match, std::string_view text,
-         std::vector<std::string_view>& words) {
+using MatchData = std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)>;
+
+MatchData make_match_data() {
+  MatchData match(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  if (!match) throw std::bad_alloc();
+  return match;
+}
+
+/// Adds the matches, and with `keeps_gaps` the text between them.
+void cut(const std::shared_ptr<const void>& pattern, const MatchData& match, std::string_view text,
+         bool keeps_gaps, std::vector<std::string_view>& words) {
   size_t at = 0;
   while (at < text.size()) {
-    const int status = pcre2_match(pattern, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
-                                   at, PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match, nullptr);
+    const int status = pcre2_match(static_cast<const pcre2_code*>(pattern.get()),
+                                   reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), at,
+                                   PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), nullptr);
     if (status == PCRE2_ERROR_NOMATCH) break;
     if (status < 0) fail("the text cannot be cut into words (PCRE2 error {})", status);
-    const PCRE2_SIZE* span = pcre2_get_ovector_pointer(match);
-    if (span[0] > at) words.push_back(text.substr(at, span[0] - at));
+    const PCRE2_SIZE* span = pcre2_get_ovector_pointer(match.get());
+    if (keeps_gaps && span[0] > at) words.push_back(text.substr(at, span[0] - at));
     words.push_back(text.substr(span[0], span[1] - span[0]));
     at = span[1];
   }
-  if (at < text.size()) words.push_back(text.substr(at));
+  if (keeps_gaps && at < text.size()) words.push_back(text.substr(at));
 }
 
 }  // namespace
@@ -80,7 +89,8 @@ WordSplitter::WordSplitter(std::string_view name) {
   for (const SplitterFamily& family : splitter_families()) {
     known = concat(std::move(known), family.names);
     if (!contains(family.names, std::string(name))) continue;
-    patterns_ = map(family.patterns, compile);
+    sources_ = family.patterns;
+    patterns_ = map(sources_, compile);
     is_like_llama3_ = family.is_like_llama3;
     return;
   }
@@ -88,25 +98,30 @@ WordSplitter::WordSplitter(std::string_view name) {
 }
 
 WordSplitter::WordSplitter(const std::vector<std::string_view>& patterns, bool is_like_llama3)
-    : patterns_(map(patterns,
-                    [](std::string_view pattern) {
-                      return pattern.empty() ? WordSplitter("gpt-2").patterns_[0]
-                                             : compile(std::string(pattern));
-                    })),
-      is_like_llama3_(is_like_llama3) {}
+    : sources_(map(patterns,
+                   [](std::string_view pattern) {
+                     return pattern.empty() ? splitter_families()[0].patterns[0]
+                                            : std::string(pattern);
+                   })),
+      is_like_llama3_(is_like_llama3) {
+  patterns_ = map(sources_, compile);
+}
 
 std::vector<std::string_view> WordSplitter::split(std::string_view text) const {
-  const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
-      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  if (!match) throw std::bad_alloc();
+  const MatchData match = make_match_data();
   std::vector<std::string_view> words = {text};
   for (const std::shared_ptr<const void>& pattern : patterns_) {
     std::vector<std::string_view> finer;
-    for (const std::string_view word : words)
-      cut(static_cast<const pcre2_code*>(pattern.get()), match.get(), word, finer);
+    for (const std::string_view word : words) cut(pattern, match, word, true, finer);
     words = std::move(finer);
   }
   return words;
+}
+
+std::vector<std::string_view> find_matches(const std::string& pattern, std::string_view text) {
+  std::vector<std::string_view> matches;
+  cut(compile(pattern), make_match_data(), text, false, matches);
+  return matches;
 }
 
 }  // namespace tw::llm

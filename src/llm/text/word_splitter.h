@@ -18,11 +18,17 @@ class WordSplitter {
   std::vector<std::string_view> split(std::string_view text) const;
   /// Whether this family takes a word that is a token as it is, and starts each text with BOS.
   bool is_like_llama3() const { return is_like_llama3_; }
+  /// As PCRE2 takes them.
+  const std::vector<std::string>& sources() const { return sources_; }
 
  private:
   /// Each cuts further what the one before it left.
   std::vector<std::shared_ptr<const void>> patterns_;
+  std::vector<std::string> sources_;
   bool is_like_llama3_ = false;
 };
+
+/// The runs of `text` that a pattern matches.
+std::vector<std::string_view> find_matches(const std::string& pattern, std::string_view text);
 
 }  // namespace tw::llm

@@ -76,7 +76,9 @@ FinishReason ReplyWriter::write_token(std::span<float> logits, Reply& piece) {
   if (logprobs_) piece.scores.push_back(score_token(unspoilt, last_, *logprobs_));
   std::string_view bytes = tokenizer_->bytes(last_);
   if (std::exchange(drops_space_, false) && bytes.starts_with(' ')) bytes.remove_prefix(1);
-  pass_on(stop_.push(characters_.push(bytes)), piece);
+  std::string text;
+  characters_.push(bytes, text);
+  pass_on(stop_.push(text), piece);
   if (stop_.has_stopped() || parser_.is_full()) return FinishReason::Stop;
   if (constraint_ && !constraint_->can_go_on())
     return was_hurried_ ? FinishReason::Length : FinishReason::Stop;
@@ -88,7 +90,9 @@ std::optional<Token> ReplyWriter::write(std::span<float> logits) {
   piece.finish = write_token(logits.first(vocabulary_), piece);
   const bool goes_on = piece.finish == FinishReason::Unfinished;
   if (!goes_on) {
-    pass_on(stop_.push(characters_.finish()), piece);
+    std::string rest;
+    characters_.finish(rest);
+    pass_on(stop_.push(rest), piece);
     pass_on(stop_.finish(), piece);
     parser_.finish(piece);
   }

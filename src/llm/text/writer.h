@@ -25,6 +25,8 @@ struct GenerationOptions {
   bool scores_prompt = false;
   /// Whether to guess ahead, which changes nothing but the time.
   bool speculates = true;
+  /// The name of an adapter, or empty for none. By default, the one that was loaded without a name.
+  std::optional<std::string> lora = {};
 };
 
 class ReplyWriter {

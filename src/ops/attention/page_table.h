@@ -4,10 +4,9 @@
 // many texts, a row each, and a table says which pages each text has.
 
 #include "graph/builder.h"
+#include "ops/attention/cache_sizes.h"
 
 namespace tw {
-
-inline constexpr int64_t kCachePage = 32;
 
 /// Three vectors of indices, which are trusted.
 struct PageTable {

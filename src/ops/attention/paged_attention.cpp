@@ -2,6 +2,7 @@
 
 #include <cfloat>
 
+#include "ir/bytes.h"
 #include "ir/formulas.h"
 #include "ops/attention/masks.h"
 
@@ -11,15 +12,13 @@ namespace {
 /// With this many queries in a tile, loading the keys and values costs little beside using them.
 constexpr int64_t kEnoughQueries = 24;
 constexpr int64_t kLongestTile = 12;
-/// Up to this many tokens are quicker one by one than in a tile that they do not fill.
-constexpr int64_t kFewSingles = 2;
 constexpr int64_t kTaskEntries = 3;
 constexpr double kLargestHalf = 65504;
+constexpr int64_t kFeaturesPerScale = 32;
 
 /// An infinity would spoil the queries that give its position a weight of zero.
-Expr to_finite_half(const Expr& x) {
-  const Expr bounded = select(lt(-kLargestHalf, x), minimum(x, kLargestHalf), -kLargestHalf);
-  return cast(kFloat16, bounded);
+Expr bounded(const Expr& x) {
+  return select(lt(-kLargestHalf, x), minimum(x, kLargestHalf), -kLargestHalf);
 }
 
 Expr task_count(const Buffer& tasks) { return tasks->shape[0] / kTaskEntries; }
@@ -34,34 +33,6 @@ int64_t tokens_per_tile(int64_t queries_per_key) {
   return tokens;
 }
 
-AttentionTasks<std::vector<int64_t>> plan_attention(const std::vector<RowRun>& runs, int64_t rows,
-                                                    int64_t tile) {
-  AttentionTasks<std::vector<int64_t>> tasks{.first_parts = std::vector<int64_t>(rows),
-                                             .part_strides = std::vector<int64_t>(rows)};
-  int64_t parts = 0;
-  const auto add = [&](std::vector<int64_t>& list, int64_t stride, int64_t row, RowRun run) {
-    for (int64_t token = 0; token < run.count; ++token) {
-      tasks.first_parts[row + token] = parts + token;
-      tasks.part_strides[row + token] = stride;
-    }
-    int64_t pages = ceil_div(run.position + run.count, kCachePage);
-    for (int64_t chunk = 0; pages > 0; ++chunk, pages -= kPagesPerChunk, parts += stride)
-      list.insert(list.end(), {row, chunk, std::min(pages, kPagesPerChunk)});
-  };
-  for (const bool takes_singles : {true, false}) {
-    int64_t row = 0;
-    for (const auto& [position, count] : runs) {
-      const int64_t tiled = count % tile > kFewSingles ? count : count - count % tile;
-      for (int64_t at = tiled; takes_singles && at < count; ++at)
-        add(tasks.singles, 1, row + at, {position + at, 1});
-      for (int64_t at = 0; !takes_singles && at < tiled; at += tile)
-        add(tasks.tiles, tile, row + at, {position + at, std::min(tile, tiled - at)});
-      row += count;
-    }
-  }
-  return tasks;
-}
-
 /// For each part and query: the highest score, the sum of the weights relative to it, and the sum
 /// of the weighted values.
 struct KeyValueCache::Parts {
@@ -70,36 +41,77 @@ struct KeyValueCache::Parts {
   Buffer mixes;
 };
 
+Exprs KeyValueCache::Half::place(const Exprs& at) const {
+  return has_features_last ? Exprs{at[0], at[1], at[3], at[2]} : at;
+}
+
+Expr KeyValueCache::Half::operator[](const Exprs& at) const {
+  Expr code = cast(kFloat32, codes[place(at)]);
+  return scales ? code * scales[place(with_items(at, {2}, {at[2] / group}))] : code;
+}
+
+void KeyValueCache::Half::store(StageGroup& stages, const Expr& page, const Expr& position,
+                                const Exprs& extents, const ElementRule& x) const {
+  const auto in = [&](const Buffer& all) {
+    return [&](const Exprs& at) { return all[place({page, at[0], at[1], position})]; };
+  };
+  if (!scales) {
+    stages.store(extents, in(codes),
+                 [&](const Exprs& at) { return cast(kFloat16, bounded(x(at))); });
+    return;
+  }
+  const Exprs groups = {extents[0], extents[1] / group};
+  const Buffer peaks = stages.reduce(
+      "peaks", groups, Reducer::Max, {group}, [&](const Exprs& at, const Exprs& step) {
+        return make_op(Op::Abs, {bounded(x({at[0], at[1] * group + step[0]}))});
+      });
+  const Buffer steps = stages.compute("steps", groups, [&](const Exprs& at) {
+    return maximum(peaks[at] / double{INT8_MAX}, double{FLT_MIN});
+  });
+  stages.store(groups, in(scales), [&](const Exprs& at) { return steps[at]; });
+  stages.store(extents, in(codes), [&](const Exprs& at) {
+    const Expr code = bounded(x(at)) / steps[{at[0], at[1] / group}];
+    return cast(kInt8, reinterpret(kInt32, code + kRoundingShift));
+  });
+}
+
 KeyValueCache::KeyValueCache(GraphBuilder& graph, const std::string& name, int64_t heads,
-                             int64_t head_size, const Expr& pages, PageTable table)
-    : table_(std::move(table)),
-      keys_(graph.input(name + ".keys", kFloat16, {pages, heads, head_size, kCachePage})),
-      values_(graph.input(name + ".values", kFloat16, {pages, heads, kCachePage, head_size})) {}
+                             int64_t head_size, const Expr& pages, PageTable table, CacheType type)
+    : table_(std::move(table)) {
+  for (Half* half : {&keys_, &values_}) {
+    const std::string own = name + (half == &keys_ ? ".keys" : ".values");
+    half->group = head_size % kFeaturesPerScale == 0 ? kFeaturesPerScale : head_size;
+    half->codes = graph.input(own, type == CacheType::Bytes ? kInt8 : kFloat16,
+                              half->place({pages, heads, head_size, kCachePage}));
+    if (type == CacheType::Bytes)
+      half->scales = graph.input(own + ".scales", kFloat32,
+                                 half->place({pages, heads, head_size / half->group, kCachePage}));
+  }
+}
 
 void KeyValueCache::append(GraphBuilder& graph, const Buffer& keys, const Buffer& values) const {
   add_tasks(graph, {table_.rows()}, [&](StageGroup& stages, const Exprs& task) {
     const Expr& row = task[0];
-    const Exprs extents = slice(keys->shape, 1);
-    const Expr page =
-        stages.name_index(table_.page(row, table_.position(row) / kCachePage), keys_->shape[0]);
-    const Expr slot = stages.name_index(table_.position(row) % kCachePage, kCachePage);
-    stages.store(
-        extents, [&](const Exprs& at) { return keys_[{page, at[0], at[1], slot}]; },
-        [&](const Exprs& at) { return to_finite_half(keys[{row, at[0], at[1]}]); });
-    stages.store(
-        extents, [&](const Exprs& at) { return values_[{page, at[0], slot, at[1]}]; },
-        [&](const Exprs& at) { return to_finite_half(values[{row, at[0], at[1]}]); });
+    const Expr page = stages.name_index(table_.page(row, table_.position(row) / kCachePage),
+                                        keys_.codes->shape[0]);
+    const Expr position = stages.name_index(table_.position(row) % kCachePage, kCachePage);
+    const auto store = [&](const Half& half, const Buffer& x) {
+      half.store(stages, page, position, slice(x->shape, 1),
+                 [&](const Exprs& at) { return x[concat({row}, at)]; });
+    };
+    store(keys_, keys);
+    store(values_, values);
   });
 }
 
 // A masked position adds an exact zero to each sum, so a part does not depend on its tile.
 Stmt KeyValueCache::find_parts(const Buffer& queries, const Buffer& tasks, int64_t tile,
                                const Parts& parts, const Expr& first_part, int64_t window) const {
-  const Expr sharers = queries->shape[1] / keys_->shape[1];
+  const Expr sharers = queries->shape[1] / keys_.codes->shape[1];
   const Expr& size = queries->shape[2];
   const Expr rows = tile * sharers;
   const KeyWindow seen = window > 0 ? KeyWindow{window - 1, 0} : kCausal;
-  const Exprs extents = {task_count(tasks), keys_->shape[1]};
+  const Exprs extents = {task_count(tasks), keys_.codes->shape[1]};
   return task_loop(extents, [&](StageGroup& stages, const Exprs& task) {
     const auto entry = [&](int64_t index) { return tasks[{task[0] * kTaskEntries + index}]; };
     const Expr& head = task[1];
@@ -124,8 +136,7 @@ Stmt KeyValueCache::find_parts(const Buffer& queries, const Buffer& tasks, int64
     });
     const Buffer products = stages.reduce(
         "products", shape, Reducer::Sum, {size}, [&](const Exprs& at, const Exprs& step) {
-          return asked[{at[1], step[0]}] *
-                 cast(kFloat32, keys_[{page(at[0]), head, step[0], at[2]}]);
+          return asked[{at[1], step[0]}] * keys_[{page(at[0]), head, step[0], at[2]}];
         });
     const Buffer scores = stages.compute("scores", shape, [&](const Exprs& at) {
       const Expr key = kKeysPerChunk + at[0] * kCachePage + at[2];
@@ -142,12 +153,11 @@ Stmt KeyValueCache::find_parts(const Buffer& queries, const Buffer& tasks, int64
       return exponential(scores[at] - maximum(peaks[{at[1]}], double{-FLT_MAX}));
     });
     const Buffer totals = along_rows("totals", Reducer::Sum, weights);
-    const Buffer mixes =
-        stages.reduce("mixes", {rows, size}, Reducer::Sum, {pages, kCachePage},
-                      [&](const Exprs& at, const Exprs& step) {
-                        return weights[{step[0], at[0], step[1]}] *
-                               cast(kFloat32, values_[{page(step[0]), head, step[1], at[1]}]);
-                      });
+    const Buffer mixes = stages.reduce("mixes", {rows, size}, Reducer::Sum, {pages, kCachePage},
+                                       [&](const Exprs& at, const Exprs& step) {
+                                         return weights[{step[0], at[0], step[1]}] *
+                                                values_[{page(step[0]), head, at[1], step[1]}];
+                                       });
     const auto keep = [&](const Buffer& own, const Buffer& all) {
       stages.store(
           concat({tile, sharers}, slice(own->shape, 1)),
@@ -163,8 +173,8 @@ Stmt KeyValueCache::find_parts(const Buffer& queries, const Buffer& tasks, int64
   });
 }
 
-Buffer KeyValueCache::merge(GraphBuilder& graph, const Parts& parts,
-                            const AttentionTasks<Buffer>& tasks, const Buffer& sinks) const {
+Buffer KeyValueCache::merge(GraphBuilder& graph, const Parts& parts, const AttentionTasks& tasks,
+                            const Buffer& sinks) const {
   const Expr& part_count = parts.mixes->shape[0];
   const Expr& heads = parts.mixes->shape[1];
   const Expr& size = parts.mixes->shape[2];
@@ -201,7 +211,7 @@ Buffer KeyValueCache::merge(GraphBuilder& graph, const Parts& parts,
 }
 
 Buffer KeyValueCache::attend(GraphBuilder& graph, const Buffer& queries,
-                             const AttentionTasks<Buffer>& tasks, int64_t tile,
+                             const AttentionTasks& tasks, int64_t tile,
                              const PagedAttentionOptions& options) const {
   const Expr singles = task_count(tasks.singles);
   const Exprs shape = {singles + task_count(tasks.tiles) * tile, queries->shape[1]};

@@ -18,31 +18,18 @@
 
 namespace tw {
 
-inline constexpr int64_t kPagesPerChunk = 16;
-inline constexpr int64_t kKeysPerChunk = kPagesPerChunk * kCachePage;
-
 /// How many tokens of a prompt share one pass over the keys.
 int64_t tokens_per_tile(int64_t queries_per_key);
 
 /// The tasks of one call, as vectors of indices.
-template <class Indices>
 struct AttentionTasks {
   /// Three entries for each task: its first row, its chunk, and the pages of the chunk to read.
-  Indices singles;
-  Indices tiles;
+  Buffer singles;
+  Buffer tiles;
   /// For each row: its first part, and the distance to its next.
-  Indices first_parts;
-  Indices part_strides;
+  Buffer first_parts;
+  Buffer part_strides;
 };
-
-/// Neighbouring rows that continue one text.
-struct RowRun {
-  int64_t position = 0;
-  int64_t count = 0;
-};
-/// Rows beyond those of the runs are padding, and must have positions in the first chunk.
-AttentionTasks<std::vector<int64_t>> plan_attention(const std::vector<RowRun>& runs, int64_t rows,
-                                                    int64_t tile);
 
 struct PagedAttentionOptions {
   /// If not zero, a query sees only this many keys, its own among them.
@@ -51,30 +38,51 @@ struct PagedAttentionOptions {
   Buffer sinks;
 };
 
-/// Two inputs of the graph, in float16, that it updates in place. Their first axis counts pages.
+enum class CacheType : std::uint8_t {
+  Halves,
+  /// Signed bytes, with a scale for each 32 features of a head.
+  Bytes,
+};
+
+/// Inputs of the graph that it updates in place. Their first axis counts pages.
 /// What they hold beyond the positions in use must be finite.
 class KeyValueCache {
  public:
   KeyValueCache(GraphBuilder& graph, const std::string& name, int64_t heads, int64_t head_size,
-                const Expr& pages, PageTable table);
+                const Expr& pages, PageTable table, CacheType type);
 
   // All three are (rows, heads, features). The queries may have a multiple of the cache's heads.
   void append(GraphBuilder& graph, const Buffer& keys, const Buffer& values) const;
   /// The result has the shape (rows, features of all heads).
-  Buffer attend(GraphBuilder& graph, const Buffer& queries, const AttentionTasks<Buffer>& tasks,
+  Buffer attend(GraphBuilder& graph, const Buffer& queries, const AttentionTasks& tasks,
                 int64_t tile, const PagedAttentionOptions& options) const;
 
  private:
   struct Parts;
 
+  /// The keys or the values, as (pages, heads, features, positions) or with the last two swapped.
+  struct Half {
+    Exprs place(const Exprs& at) const;
+    /// At a page, a head, a feature and a position, in float32.
+    Expr operator[](const Exprs& at) const;
+    void store(StageGroup& stages, const Expr& page, const Expr& position, const Exprs& extents,
+               const ElementRule& x) const;
+
+    bool has_features_last = false;
+    int64_t group = 0;
+    Buffer codes;
+    /// Null for float16.
+    Buffer scales;
+  };
+
   Stmt find_parts(const Buffer& queries, const Buffer& tasks, int64_t tile, const Parts& parts,
                   const Expr& first_part, int64_t window) const;
-  Buffer merge(GraphBuilder& graph, const Parts& parts, const AttentionTasks<Buffer>& tasks,
+  Buffer merge(GraphBuilder& graph, const Parts& parts, const AttentionTasks& tasks,
                const Buffer& sinks) const;
 
   PageTable table_;
-  Buffer keys_;
-  Buffer values_;
+  Half keys_{false};
+  Half values_{true};
 };
 
 }  // namespace tw

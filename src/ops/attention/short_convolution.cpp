@@ -25,37 +25,4 @@ Convolved causal_convolution(GraphBuilder& graph, const Buffer& x, const CausalF
   return {convert(graph, y, x->type), cut(graph, whole, {{2, x->shape[2], history}})};
 }
 
-Buffer paged_convolution(GraphBuilder& graph, const std::string& name, const Buffer& x,
-                         const Buffer& weights, const Expr& pages, const PageTable& table) {
-  const Expr& channels = x->shape[1];
-  const int64_t taps = weights->shape[1].as_int().value();
-  const Buffer filter = transpose(graph, weights, {1, 0});
-  const Buffer state = graph.input(name + ".inputs", kFloat32, {pages, kCachePage, channels});
-  const auto stored = [&](StageGroup& stages, const Expr& row, const Expr& position) -> Row {
-    const Expr page = stages.name_index(table.page(row, position / kCachePage), pages);
-    const Expr slot = stages.name_index(position % kCachePage, kCachePage);
-    return [=](const Expr& channel) { return state[{page, slot, channel}]; };
-  };
-  add_tasks(graph, {table.rows()}, [&](StageGroup& stages, const Exprs& task) {
-    const Row own = stored(stages, task[0], table.position(task[0]));
-    stages.store(
-        {channels}, [&](const Exprs& at) { return own(at[0]); },
-        [&](const Exprs& at) { return x[{task[0], at[0]}]; });
-  });
-  return store_rows(graph, table.rows(), channels, [&](StageGroup& stages, const Expr& row) -> Row {
-    const Expr earlier = stages.name_index(minimum(table.position(row), taps - 1), taps);
-    std::vector<Row> inputs;
-    for (int64_t back = taps - 1; back >= 0; --back)
-      inputs.push_back(stored(stages, row, maximum(table.position(row) - back, 0)));
-    return [=](const Expr& channel) {
-      Expr sum = make_const(kFloat32, 0);
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        const Expr input = select(le(taps - 1 - tap, earlier), inputs[tap](channel), 0.0);
-        sum = multiply_add(input, filter[{tap, channel}], sum);
-      }
-      return sum;
-    };
-  });
-}
-
 }  // namespace tw

@@ -9,12 +9,6 @@ constexpr double kLargestCode = 127;
 /// The inverse of a smaller magnitude could overflow.
 constexpr double kNegligible = 0x1p-100;
 
-/// Register tiles of every height up to six but five divide the first, so no kernel has a tail. The
-/// second wastes less on a few rows.
-constexpr int64_t kManyRows = 12;
-constexpr int64_t kFewRows = 4;
-constexpr int64_t kMostFewRows = 32;
-
 /// The most outputs of one expert that a task takes: enough to repay its start.
 constexpr int64_t kPanelsPerTask = 8;
 
@@ -232,10 +226,6 @@ Buffer project(GraphBuilder& graph, const Expr& rows, const RowRule& input,
                const WordMatrix& weights) {
   return store_product(graph, rows, {rows, weights.rows},
                        prepare_product(graph, rows, input, weights));
-}
-
-int64_t padded_rows(int64_t count) {
-  return count <= 1 ? count : round_up(count, count <= kMostFewRows ? kFewRows : kManyRows);
 }
 
 Projections::Projections(GraphBuilder& graph, const std::vector<LinearLayer>& layers) {

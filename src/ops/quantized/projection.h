@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/quantized/packed_matrix.h"
+#include "ops/quantized/padded_rows.h"
 #include "ops/routes.h"
 #include "ops/stage_group.h"
 
@@ -10,9 +11,6 @@ namespace tw {
 /// first rounded to bytes with a scale of its own.
 Buffer project(GraphBuilder& graph, const Expr& rows, const RowRule& input,
                const WordMatrix& weights);
-
-/// The number of rows that Projections take in place of `count`. It fills their register tiles.
-int64_t padded_rows(int64_t count);
 
 struct LinearLayer {
   const WeightFormat* format = nullptr;

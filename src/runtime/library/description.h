@@ -29,6 +29,8 @@ struct TwDescription {
   std::int64_t variant_count;
   /// The first that the CPU can run is used.
   const TwVariant* variants;
+  /// Where a language model has its tables in the weights file.
+  std::int64_t tables_offset;
 };
 
 extern const TwDescription tw_description;

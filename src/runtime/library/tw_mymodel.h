@@ -108,10 +108,6 @@ typedef struct TwOptions {
 
 /* The weights and the threads. Any number of contexts may share them. */
 typedef struct tw_mymodel tw_mymodel;
-/* The working memory of one run at a time. It grows to the largest run, and is kept. */
-typedef struct tw_mymodel_context tw_mymodel_context;
-
-const TwInfo* tw_mymodel_info(void);
 
 /* Checks the CPU and maps the weights file, which must not be written to while it is loaded.
    The options may be NULL, and so may the path of a model without weights. */
@@ -121,6 +117,11 @@ TwStatus tw_mymodel_load(const char* weights_path, const TwOptions* options, tw_
 void tw_mymodel_unload(tw_mymodel* model);
 /* The target whose code was picked for this CPU. */
 const char* tw_mymodel_target(const tw_mymodel* model);
+
+/* The working memory of one run at a time. It grows to the largest run, and is kept. */
+typedef struct tw_mymodel_context tw_mymodel_context;
+
+const TwInfo* tw_mymodel_info(void);
 
 TwStatus tw_mymodel_create_context(tw_mymodel* model, tw_mymodel_context** context, TwError* error);
 void tw_mymodel_destroy_context(tw_mymodel_context* context);
