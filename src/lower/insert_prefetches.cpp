@@ -8,10 +8,11 @@ namespace tw {
 namespace {
 
 constexpr int64_t kCacheLine = 64;
+constexpr int64_t kPageBytes = 4096;
 /// With more to fetch than this, the loop is bound by memory and the hardware does as well.
 constexpr int64_t kMaxLinesPerStep = 4;
 /// A step that goes further than this skips most of what it passes.
-constexpr int64_t kMaxStreamLines = 32;
+constexpr int64_t kMaxStreamLines = 40;
 /// A smaller buffer is likely to be in cache still.
 constexpr int64_t kLargeBytes = 512 << 10;
 
@@ -157,6 +158,10 @@ Stmt prefetch_ahead(const Stmt& stmt, const Var& var, int64_t distance,
 
 /// For each operand that the loop loads as vectors: hints that run `bytes` ahead of it at an even
 /// pace, and so on into whatever follows in memory.
+///
+/// The hardware reads memory faster in two streams than in one. So hints that are whole pages ahead
+/// take both halves of each block of `bytes` at once, as in lines 0 and 4, 1 and 5, 2 and 6, 3
+/// and 7.
 Stmt prefetch_streams(const Stmt& stmt, int64_t bytes, const Analyzer& context) {
   For loop = *stmt.as<For>();
   Seq hints;
@@ -166,9 +171,14 @@ Stmt prefetch_streams(const Stmt& stmt, int64_t bytes, const Analyzer& context) 
     if (!is_read_as_vectors(reads[0]) || !all) continue;
     const int64_t pace = ceil_div(all->span + 1, loop.range.extent).as_int().value_or(0);
     const int64_t line = kCacheLine / buffer->type.bytes();
-    const Expr first = all->min + bytes / buffer->type.bytes() + loop.var * pace;
-    for (int64_t at = 0; at < pace && pace <= kMaxStreamLines * line; at += line)
-      hints.stmts.push_back(make_stmt(Prefetch{buffer, first + at}));
+    const int64_t ahead = bytes / buffer->type.bytes();
+    const Expr next = all->min + ahead + loop.var * pace;
+    const int64_t streams = bytes > 2 * kPageBytes ? 2 : 1;
+    const Expr first = streams == 1 ? next : next / ahead * ahead + next % ahead / streams;
+    for (int64_t at = 0; at * streams < pace && pace <= kMaxStreamLines * line; at += line) {
+      for (int64_t stream = 0; stream < streams; ++stream)
+        hints.stmts.push_back(make_stmt(Prefetch{buffer, first + stream * (ahead / streams) + at}));
+    }
   }
   hints.stmts.push_back(loop.body);
   loop.body = make_stmt(std::move(hints));

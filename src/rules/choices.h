@@ -71,7 +71,7 @@ struct TileChoices {
   double widenings_worth_a_panel = 96;
   /// Enough rows to hide the unpacking of quantised weights, whose bytes still fit the second
   /// cache.
-  int64_t rows_per_unpacking = 48;
+  int64_t rows_per_unpacking = 96;
   /// No tile gains from panels that are narrower than this, so an operand that narrow is not
   /// packed.
   int64_t narrow_panel = 32;
@@ -90,6 +90,8 @@ struct TileChoices {
   int64_t far_rows_bytes = 4096;
   /// Far enough ahead to hide the latency of memory, and near enough for the first-level cache.
   int64_t stream_ahead_bytes = 4096;
+  /// Quantised weights for one row are fetched into the second cache by blocks of this size.
+  int64_t stream_block_bytes = 64 << 10;
 };
 
 struct ElementwiseChoices {

@@ -34,8 +34,7 @@ bool is_byte_routine(const llvm::Function& routine) {
 /// Products that have been added in 16 bits, and the 32-bit sum that they will join.
 struct ShortSum {
   Value* base = nullptr;
-  /// Those of whole bytes; or those of the low nibbles, and of the high ones.
-  std::vector<Value*> parts;
+  Value* products = nullptr;
   int64_t bound = 0;
 };
 
@@ -140,31 +139,35 @@ class Selector {
     return sum;
   }
 
-  /// vpmaddubsw saturates, so it is exact only if a pair of products fits 16 bits. Larger bytes go
-  /// as two nibbles. Products stay in 16 bits for as many calls as they surely fit.
+  /// vpmaddubsw saturates, so it is exact only if a pair of products fits 16 bits. Products stay
+  /// in 16 bits for as many calls as they surely fit.
   Value* bytes_on_x86(Value* a, Value* b, Value* sum) {
     constexpr int64_t kPerByte = int64_t{2} * 128;
     llvm::Function* in_pairs = instruction_for("dot_small_bytes");
     if (in_pairs == nullptr) return nullptr;
-    ShortSum next{sum, {a}, kPerByte * largest_byte(a)};
-    if (next.bound > INT16_MAX) {
-      const auto low = [&](Value* words) { return builder_.CreateAnd(words, 0x0f0f0f0f); };
-      next = {sum, {low(a), low(builder_.CreateLShr(a, 4))}, kPerByte * 15};
+    const int64_t bound = kPerByte * largest_byte(a);
+    if (bound > INT16_MAX) {
+      for (const auto& [left, right] : as_shorts(a, b))
+        sum = add_products_of_shorts(sum, left, right);
+      return sum;
     }
-    for (Value*& part : next.parts) part = apply(in_pairs, {part, b});
+    ShortSum next{sum, apply(in_pairs, {a, b}), bound};
     const auto earlier = short_sums_.find(sum);
-    if (earlier != short_sums_.end() && earlier->second.parts.size() == next.parts.size() &&
-        earlier->second.bound + next.bound <= INT16_MAX) {
-      next.base = earlier->second.base;
-      next.bound += earlier->second.bound;
-      for (size_t at = 0; at < next.parts.size(); ++at)
-        next.parts[at] = builder_.CreateAdd(earlier->second.parts[at], next.parts[at]);
+    if (earlier != short_sums_.end() && earlier->second.bound + bound <= INT16_MAX) {
+      const ShortSum& before = earlier->second;
+      next = {before.base, builder_.CreateAdd(before.products, next.products),
+              before.bound + bound};
     }
-    Value* result = next.base;
-    for (size_t at = 0; at < next.parts.size(); ++at)
-      result = add_products_of_shorts(result, next.parts[at], splat(16, at == 0 ? 1 : 16));
+    Value* result = add_products_of_shorts(next.base, next.products, splat(16, 1));
     short_sums_[result] = next;
     return result;
+  }
+
+  /// The even bytes of an unsigned and a signed operand, and then their odd ones.
+  std::array<std::pair<Value*, Value*>, 2> as_shorts(Value* a, Value* b) {
+    Value* even = builder_.CreateAShr(builder_.CreateShl(as(16, b), 8), 8);
+    Value* odd = builder_.CreateAShr(as(16, b), 8);
+    return {{{builder_.CreateAnd(as(16, a), 255), even}, {builder_.CreateLShr(as(16, a), 8), odd}}};
   }
 
   Value* bytes_on_arm(Value* a, Value* b, Value* sum) {
@@ -177,16 +180,11 @@ class Selector {
                  ? builder_.CreateSub(result, from_table("dot_signed_bytes", tops, b, splat(32, 0)))
                  : result;
     }
-    const auto add_pairs = [&](Value* start, Value* shorts) {
-      return builder_.CreateAdd(start,
-                                builder_.CreateIntrinsic(intrinsic::aarch64_neon_saddlp,
-                                                         {vector_of(32), vector_of(16)}, {shorts}));
-    };
-    Value* even = builder_.CreateMul(builder_.CreateAnd(as(16, a), 255),
-                                     builder_.CreateAShr(builder_.CreateShl(as(16, b), 8), 8));
-    Value* odd =
-        builder_.CreateMul(builder_.CreateLShr(as(16, a), 8), builder_.CreateAShr(as(16, b), 8));
-    return add_pairs(add_pairs(sum, even), odd);
+    for (const auto& [left, right] : as_shorts(a, b))
+      sum = builder_.CreateAdd(sum, builder_.CreateIntrinsic(intrinsic::aarch64_neon_saddlp,
+                                                             {vector_of(32), vector_of(16)},
+                                                             {builder_.CreateMul(left, right)}));
+    return sum;
   }
 
   /// AVX-512 holds the table as 64 words in four registers, and picks from two at a time.
@@ -267,6 +265,9 @@ void select_byte_instructions(LLVMModuleRef module, const Target& target,
           if (meaning_of(*callee) == "look_up_table") kept.push_back(call);
           continue;
         }
+        // Without a frame pointer it is too late to align the stack once vectors are spilt, and
+        // unpacked weights live there.
+        function.addFnAttr("frame-pointer", "all");
         call->replaceAllUsesWith(result);
         call->eraseFromParent();
       }

@@ -179,9 +179,11 @@ Expr PackedMatrix::word(const Expr& row, const Expr& group, const Expr& index) c
 
 Expr PackedMatrix::factor(size_t which, const Expr& row, const Expr& group) const {
   const Unit unit(*format_);
+  const auto word_at = [&](const Expr& position) {
+    return in_panel(values_, row, {group / unit.groups, position / kWordBytes});
+  };
   const auto field = [&](DType type, const Expr& position) {
-    const Expr word = in_panel(values_, row, {group / unit.groups, position / kWordBytes});
-    return cast(type, shifted(Op::ShiftRight, word, position % kWordBytes * 8));
+    return cast(type, shifted(Op::ShiftRight, word_at(position), position % kWordBytes * 8));
   };
   const Expr own_group = group % unit.groups;
   const Expr block = own_group / (unit.groups / unit.blocks);
@@ -190,7 +192,9 @@ Expr PackedMatrix::factor(size_t which, const Expr& row, const Expr& group) cons
                    ? from_exponent(field(kInt32, position) & 255)
                    : cast(kFloat32, reinterpret(kFloat16, field(kUInt16, position)));
   if (!unit.factors[which]->multiplier) return whole;
-  return whole * cast(kFloat32, field(kInt8, unit.multipliers_at(which) + own_group));
+  const Expr place = unit.multipliers_at(which) + own_group;
+  const Expr on_top = shifted(Op::ShiftLeft, word_at(place), 24 - place % kWordBytes * 8);
+  return whole * cast(kFloat32, shifted(Op::ShiftRight, on_top, 24));
 }
 
 WordMatrix PackedMatrix::words() const {

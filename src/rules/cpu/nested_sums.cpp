@@ -1,6 +1,7 @@
 #include "rules/cpu/nested_sums.h"
 
 #include "arith/estimate.h"
+#include "ir/traverse.h"
 #include "ir/usage.h"
 #include "rules/cpu/integer_products.h"
 #include "rules/cpu/register_tile.h"
@@ -34,6 +35,7 @@ bool is_inner_sum(const Schedule& sch, const BlockRef& block) {
 TileShape choose_tile(const Expr& rows, const Expr& columns, const RuleContext& context) {
   constexpr int64_t kSpareRegisters = 2;
   constexpr int64_t kSingleRowColumns = 32;
+  constexpr int64_t kManyStripRows = 36;
   const CpuShape& cpu = context.cpu();
   TileShape tile{.lanes = lanes_for_length(estimate(columns), kInt32, cpu), .sweeps_panels = true};
   tile.vectors = std::max<int64_t>(kSingleRowColumns / tile.lanes, 1);
@@ -41,6 +43,11 @@ TileShape choose_tile(const Expr& rows, const Expr& columns, const RuleContext& 
   if (instruction_for(Op::DotSmallBytes, context.target) &&
       !instruction_for(Op::DotBytes, context.target)) {
     tile.block_terms = tile.block_panels = 1;
+    // Each word of a row is taken apart once for all vectors, and a few rows cannot repay the
+    // spills.
+    if (estimate(rows) >= kManyStripRows &&
+        Analyzer().prove_equal(columns % (2 * tile.columns()), 0))
+      tile.vectors *= 2;
     return tile;
   }
   tile.vectors = 2;
@@ -53,6 +60,18 @@ TileShape choose_tile(const Expr& rows, const Expr& columns, const RuleContext& 
     break;
   }
   return tile;
+}
+
+/// For how many groups in a row some factor stays the same, as a block's scale does. In a loop over
+/// just those, it is decoded once.
+int64_t period_of_factors(const Stage& sums) {
+  const Axis& group = sums.reduce[0];
+  int64_t period = 1;
+  walk(sums.term(), [&](const Expr& part) {
+    if (part.op() == Op::FloorDiv && part.arg(0) == group.var)
+      period = std::max(period, part.arg(1).as_int().value_or(1));
+  });
+  return (group.domain.extent % period).as_int() == 0 ? period : 1;
 }
 
 /// Moves the block into `loop` and into registers. Returns its loops, the column split in two.
@@ -95,11 +114,11 @@ Objection schedule_product(Schedule& sch, const BlockRef& dots, const RuleContex
   const BlockRef sums = sch.get_consumers(dots)[0];
   const double cycles = instances(sch, dots) / context.cpu().vector_bytes;
   const Exprs extents = axis_extents(stage_of(sch, sums).spatial);
+  const int64_t period = period_of_factors(stage_of(sch, sums));
   const TiledReduction tiled{.reduction = sums,
                              .epilogue = take_epilogue(sch, sums, context.choices.tiles, false),
                              .is_contraction = true,
-                             .has_long_steps = true,
-                             .streams = extents[0].as_int() == 1};
+                             .has_long_steps = true};
   if (extents_of(sch, own_loops(sch, tiled.epilogue)) != extents)
     return "its epilogue has another shape";
   const TileChoices& choices = context.choices.tiles;
@@ -111,9 +130,13 @@ Objection schedule_product(Schedule& sch, const BlockRef& dots, const RuleContex
       sch, tiled, tile, has_strips ? Expr(choices.rows_per_unpacking) : Expr(), choices);
   // The last three are the tile's. A strip has its panel and its rows between those and the group.
   const Loops around = sch.get_loops(tiled.reduction);
-  const LoopRef& group = around.end()[has_strips ? -6 : -4];
-  if (has_strips) sch.annotate(group, "prefetch_stream", choices.stream_ahead_bytes);
-  schedule_dots(sch, dots, group, around.end()[-4], tile, context);
+  LoopRef group = around.end()[has_strips ? -6 : -4];
+  const bool has_one_row = extents[0].as_int() == 1;
+  if (has_one_row && period > 1) group = sch.split(group, {{}, period})[1];
+  if (has_strips || has_one_row)
+    sch.annotate(group, "prefetch_stream",
+                 has_one_row ? choices.stream_block_bytes : choices.stream_ahead_bytes);
+  schedule_dots(sch, dots, group, has_strips ? around.end()[-4] : group, tile, context);
   const LoopRef panels =
       share_among_threads(sch, concat(tiles.strips, tiles.tiles), cycles, context);
   for (const Stmt& block : blocks_in(sch.get(panels).body)) done.push_back({block.as<Block>()->id});
