@@ -65,6 +65,41 @@ def gguf_seeds():
             yield model.write(Path(folder) / "seed.gguf").read_bytes()
 
 
+def hub_seeds():
+    """Every type of model gets Qwen 3's tensors, so most seeds get only as far as their settings."""
+    import folders
+    from adapters import Adapter
+    from gguf_models import Model
+
+    model = Model("qwen3", ("F16",), 1, width=8, heads=2, cache_heads=1, head_size=8, hidden=8)
+    tensors = {folders.folder_name(name): values for name, (values, _) in model.stored.items()}
+    table = (
+        (ROOT / "src/import/hub/config.cpp").read_text().split("ModelType> all")[1].split("};")[0]
+    )
+    more = {
+        "layer_types": ["full_attention"],
+        "linear_num_value_heads": 1,
+        "linear_value_head_dim": 8,
+        "rope_scaling": {"rope_type": "yarn", "factor": 2.0, "mrope_section": [1, 1, 1]},
+    }
+    tower = {"depth": 1, "num_heads": 1, "num_position_embeddings": 4, "patch_size": 2}
+    for model_type in re.findall(r'^      \{"(\w+)",', table, re.MULTILINE):
+        with tempfile.TemporaryDirectory() as name:
+            folder = folders.write_folder(model, Path(name), model_type=model_type, **more)
+            folders.write_safetensors(folder / "model.safetensors", tensors)
+            Adapter(model, 2, ["attn_q"]).write_folder(folder / "adapter")
+            if model_type == "qwen3_vl_text":
+                text = json.loads((folder / "config.json").read_text())
+                config = {"model_type": "qwen3_vl", "text_config": text, "vision_config": tower}
+                (folder / "config.json").write_text(json.dumps(config))
+                colours = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+                (folder / "preprocessor_config.json").write_text(json.dumps(colours))
+            files = [path for path in folder.rglob("*.*") if "model-" not in path.name]
+            yield b"".join(
+                b"\n=%b\n%b\n=end\n" % (path.name.encode(), path.read_bytes()) for path in files
+            )
+
+
 def template_seeds():
     from test_chat_templates import EXPRESSIONS, STATEMENTS
     from test_tool_calls import CALLS
@@ -90,9 +125,10 @@ def schema_seeds():
 if __name__ == "__main__":
     makers = {"onnx": onnx_seeds, "script": script_seeds, "npy": npy_seeds, "gguf": gguf_seeds}
     makers |= {"template": template_seeds, "grammar": grammar_seeds, "schema": schema_seeds}
+    makers |= {"hub": hub_seeds}
     for name, seeds in makers.items():
         folder = Path(sys.argv[1]) / name
         folder.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(dict.fromkeys(seeds())):
-            if len(seed) <= MOST_BYTES or name == "gguf":
+            if len(seed) <= MOST_BYTES or name in ("gguf", "hub"):
                 (folder / f"seed-{number}").write_bytes(seed)

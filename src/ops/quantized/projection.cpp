@@ -187,8 +187,9 @@ Buffer project_padded(GraphBuilder& graph, const Buffer& x, const PackedMatrix& 
 
 /// The experts' weights start at the row `start` of the product's, with `outputs` for each.
 Buffer project_runs(GraphBuilder& graph, const ProductRule& product, const Routes& routes,
-                    int64_t start, int64_t outputs, const Buffer& bias) {
-  int64_t panels = kPanelsPerTask;
+                    int64_t start, int64_t outputs, const Buffer& bias, bool is_quantized) {
+  // A tile of floats that crossed panels would have the expert packed again in each call.
+  int64_t panels = is_quantized ? kPanelsPerTask : 1;
   while (outputs / kPanel % panels != 0) --panels;
   const int64_t width = panels * kPanel;
   const Expr& visits = routes.tokens->shape[0];
@@ -269,7 +270,8 @@ std::vector<Buffer> Projections::apply(GraphBuilder& graph, const Buffer& x, con
   return map(layers_, [&](const Layer& layer) {
     return project_runs(graph, products[layer.stack], routes,
                         stacks_[layer.stack].start(layer.source),
-                        layer.outputs.as_int().value() / routes.experts, layer.bias);
+                        layer.outputs.as_int().value() / routes.experts, layer.bias,
+                        stacks_[layer.stack].format().is_quantized());
   });
 }
 
