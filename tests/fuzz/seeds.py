@@ -66,7 +66,7 @@ def gguf_seeds():
 
 
 def hub_seeds():
-    """Every type of model gets Qwen 3's tensors, so most seeds get only as far as their settings."""
+    """Every type of model gets Qwen 3's tensors, so most seeds get no further than that."""
     import folders
     from adapters import Adapter
     from gguf_models import Model
