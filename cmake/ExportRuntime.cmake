@@ -24,7 +24,8 @@ function(tilewright_embed_export_runtime target)
   file(GLOB sources CONFIGURE_DEPENDS ${root}/runtime/library/*.cpp)
   list(APPEND sources ${root}/runtime/arena.cpp ${root}/runtime/cpus.cpp ${root}/runtime/pool.cpp)
   file(GLOB language_sources CONFIGURE_DEPENDS ${root}/llm/library/*.cpp ${root}/llm/text/portable/*.cpp)
-  file(GLOB files CONFIGURE_DEPENDS ${root}/export/*.in ${root}/llm/library/*.in)
+  file(GLOB files CONFIGURE_DEPENDS ${root}/export/*.in ${root}/export/web/*.js
+       ${root}/export/web/*.in ${root}/llm/library/*.in)
   list(APPEND files ${root}/runtime/library/tw_mymodel.h ${root}/llm/library/tw_mymodel_language.h)
 
   foreach(architecture x86_64 aarch64)

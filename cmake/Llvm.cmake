@@ -2,6 +2,7 @@
 # twenty targets and needs Z3, ICU, libxml2 and libedit.
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 find_library(LLD_ELF lldELF HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
+find_library(LLD_WASM lldWasm HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
 find_library(LLD_COMMON lldCommon HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
 find_package(ZLIB REQUIRED)
 find_library(LIBZSTD zstd REQUIRED)
@@ -12,19 +13,19 @@ find_program(CLANGXX clang++ ${llvm_tools})
 find_program(LLVM_LINK llvm-link ${llvm_tools})
 
 add_library(tw_llvm INTERFACE)
-target_link_libraries(tw_llvm INTERFACE ${LLD_ELF} ${LLD_COMMON} ZLIB::ZLIB ${LIBZSTD})
+target_link_libraries(tw_llvm INTERFACE ${LLD_ELF} ${LLD_WASM} ${LLD_COMMON} ZLIB::ZLIB ${LIBZSTD})
 
 if(TILEWRIGHT_SANITIZE)
   # In one binary, LLVM would call our instrumented copies of its inline functions.
   target_link_libraries(tw_llvm INTERFACE LLVM)
   # Not ALL, since the sanitizer's own runtime is a static library too.
   target_link_options(tw_llvm INTERFACE LINKER:--exclude-libs=liblldELF.a
-                      LINKER:--exclude-libs=liblldCommon.a)
+                      LINKER:--exclude-libs=liblldWasm.a LINKER:--exclude-libs=liblldCommon.a)
   return()
 endif()
 
 # The targets that initialize_llvm registers.
-set(used_targets AArch64 X86)
+set(used_targets AArch64 WebAssembly X86)
 
 # lld registers every target and plugin that LLVM was built with, which would link them all.
 set(omitted_targets ${LLVM_TARGETS_TO_BUILD})

@@ -35,6 +35,8 @@ class CallExpander {
   }
 
   std::vector<SourceKernel> kernels;
+  /// For weights that are bound in parts: those, by their first elements.
+  std::map<Buffer, std::map<int64_t, Buffer>> parts;
 
  private:
   struct Output {
@@ -58,6 +60,11 @@ class CallExpander {
       } else {
         given.scalars.emplace(std::get<Var>(param), call.scalars.at(given.scalars.size()));
       }
+    }
+    for (const auto& [part, place] : module_.kernels[call.kernel].lowered.parts) {
+      given.buffers[part] = parts[given.buffers.at(place.whole)]
+                                .try_emplace(place.first, part.reshaped(part->shape))
+                                .first->second;
     }
     add_host_code(func.body, given, out);
   }
@@ -131,6 +138,26 @@ class CallExpander {
   std::map<const Block*, size_t> positions_;
   std::vector<Exprs> bounds_;
 };
+
+/// The whole stays only if something still uses it.
+std::vector<Step> place_parts(const std::vector<Step>& steps,
+                              const std::map<Buffer, std::map<int64_t, Buffer>>& parts) {
+  std::set<Buffer> used;
+  for (const Step& step : steps) {
+    if (!std::holds_alternative<Place>(step.form))
+      std::ranges::copy(buffers_of(step), std::inserter(used, used.end()));
+  }
+  std::vector<Step> result;
+  for (const Step& step : steps) {
+    const auto* place = std::get_if<Place>(&step.form);
+    const auto found = place != nullptr ? parts.find(place->buffer) : parts.end();
+    if (found == parts.end() || used.contains(place->buffer)) result.push_back(step);
+    if (found == parts.end()) continue;
+    for (const auto& [first, part] : found->second)
+      result.push_back({Place{part, Home::Weights, 0, place->offset + first * part->type.bytes()}});
+  }
+  return result;
+}
 
 /// Gives each slot of a region an allocation of its own, since WebGPU and OpenCL bind whole buffers
 /// best. The sizes follow from the tensors.
@@ -233,7 +260,8 @@ DeviceKernel describe_launch(const SourceKernel& kernel) {
 
 DeviceProgram make_device_program(const Module& module) {
   CallExpander expander(module);
-  const std::vector<Step> steps = RegionSplitter().split(expander.expand(module.run.steps));
+  const std::vector<Step> launches = expander.expand(module.run.steps);
+  const std::vector<Step> steps = RegionSplitter().split(place_parts(launches, expander.parts));
   // An input is placed before the sizes in its shape are known.
   std::set<Var> needed;
   for (const Buffer& input : module.interface.inputs)

@@ -54,14 +54,17 @@ void schedule_and_lower(Pattern& pattern, Target target, const TunedSettings& tu
     if (found != tuned.end() && !found->second.empty())
       chosen.log.chose("tuned", to_text(found->second));
     const SplitFunction parts = split_constant_work(chosen.sch.func(), constants);
-    if (parts.setup) pattern.setup = {*parts.setup, lower(*parts.setup)};
-    pattern.main = {
-        parts.main,
-        target.gpu != nullptr ? lower_for_gpu(parts.main, *target.gpu) : lower(parts.main),
-        chosen.log,
-        pattern.is_scheduled,
-        pattern.is_procedure,
-        problem};
+    if (parts.setup) {
+      pattern.setup = {*parts.setup, lower(*parts.setup)};
+      constants = concat(constants, buffers_written(parts.setup->body));
+    }
+    pattern.main = {parts.main,
+                    target.gpu != nullptr ? lower_for_gpu(parts.main, *target.gpu, constants)
+                                          : lower(parts.main),
+                    chosen.log,
+                    pattern.is_scheduled,
+                    pattern.is_procedure,
+                    problem};
   });
 }
 

@@ -10,7 +10,8 @@ Target make_target(const Options& options) {
   if (threads < 1 || threads > kTwMaxThreads)
     fail("the number of threads must be from 1 to {}, but is {}", kTwMaxThreads, threads);
   Target target = Target::named(options.target);
-  target.threads = static_cast<int>(threads);
+  // Threads in a browser need headers that few sites can send.
+  target.threads = target.architecture == Architecture::Wasm ? 1 : static_cast<int>(threads);
   return target;
 }
 

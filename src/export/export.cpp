@@ -6,6 +6,7 @@
 #include "execute/prepare.h"
 #include "export/library.h"
 #include "export/source_files.h"
+#include "export/web/wasm_files.h"
 #include "support/error.h"
 
 namespace tw {
@@ -26,6 +27,14 @@ void protect_other_files(const std::filesystem::path& folder,
   }
 }
 
+/// For a GPU or for WebAssembly.
+std::vector<FileContent> files_for(const Target& target, const ExportContent& content) {
+  const Program program =
+      prepare(build_program(content.graph, target, {.passes = content.passes}).program);
+  return target.gpu != nullptr ? source_files(program, *target.gpu, content.name)
+                               : wasm_files(program, content);
+}
+
 }  // namespace
 
 /// Letters, digits and single underscores between them.
@@ -42,19 +51,15 @@ std::string safe_name(std::string_view text) {
 
 void write_export(const ExportContent& content, const std::string& folder) {
   const std::vector<Target>& targets = content.targets;
-  const bool is_for_gpu =
-      std::ranges::any_of(targets, [](const Target& target) { return target.gpu != nullptr; });
-  if (is_for_gpu && !content.language_tables.empty())
-    fail("a language model exports for CPUs only");
-  if (is_for_gpu && targets.size() > 1)
-    fail("an export for a GPU has one target. Write a folder for each");
+  const auto special = std::ranges::find_if(targets, [](const Target& target) {
+    return target.gpu != nullptr || target.architecture == Architecture::Wasm;
+  });
+  if (special != targets.end() && !content.language_tables.empty())
+    fail("a language model exports as a C library only, not for '{}'", special->name);
+  if (special != targets.end() && targets.size() > 1)
+    fail("an export for '{}' has one target. Write a folder for each", special->name);
   const std::vector<FileContent> files =
-      is_for_gpu
-          ? source_files(
-                prepare(
-                    build_program(content.graph, targets[0], {.passes = content.passes}).program),
-                *targets[0].gpu, content.name)
-          : library_files(content);
+      special != targets.end() ? files_for(*special, content) : library_files(content);
   protect_other_files(folder, files);
   write_files(folder, files);
 }

@@ -29,7 +29,7 @@ struct ExportContent {
 std::string safe_name(std::string_view text);
 
 /// Writes a folder with a library, its header, its weights and an example, or with a GPU's source,
-/// weights and plan.
+/// weights and plan, or with WebAssembly. The two targets for browsers get an ES module too.
 void write_export(const ExportContent& content, const std::string& folder);
 
 }  // namespace tw

@@ -21,6 +21,8 @@ Manifest from_json(const Json& json) {
   if (manifest.name.find_first_of(std::string_view("/\0", 2)) != std::string::npos)
     fail("its name is not that of a file");
   manifest.architecture = Target::named(json.at("targets").at(0).get<std::string>()).architecture;
+  if (manifest.architecture == Architecture::Wasm)
+    fail("it holds WebAssembly for a browser or node. Compile the model instead");
   manifest.prototype = json.value("prototype", "");
   if (json.contains("language_model"))
     fail(

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "export/web/es_module.h"
 #include "export/weights.h"
 #include "support/error.h"
 
@@ -227,6 +228,8 @@ std::vector<FileContent> source_files(const Program& program, const Gpu& gpu,
   plan["outputs"] = writer.describe(program.interface.outputs, {});
   plan["kernels"] = map(device.kernels, describe_kernel);
   plan["steps"] = writer.write(device.plan.steps);
+  if (gpu.language == Language::Wgsl)
+    files = concat(files, webgpu_module(name, program, tensors_written(device), plan));
   files.push_back({"plan.json", {Bytes::copy_of(to_text(plan))}});
   return files;
 }

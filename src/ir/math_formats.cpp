@@ -45,7 +45,7 @@ Expr encode(Steps& steps, const Expr& x, DType type) {
   if (format.bias != kBias) {
     const Expr units = float_of(size) * (1 / least_number(format)) + rounding_shift(x);
     code = select(lt(float_of(size), format.decode(1 << format.fraction_bits)),
-                  bits_of(units) & UINT8_MAX, code);
+                  bits_of(units) & (2 * format.sign() - 1), code);
     code = steps.let(code);
     code = select(lt(format.largest, code), format.has_infinity ? format.largest + 1 : format.nan(),
                   code);

@@ -1,11 +1,18 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string_view>
 
 #include "ir/stmt.h"
 
 namespace tw {
+
+/// A run of the elements of a parameter, which a GPU binds as an array of its own.
+struct ParameterPart {
+  Buffer whole;
+  int64_t first = 0;
+};
 
 /// Flat vector loops without blocks, ready for a back end.
 struct LoweredKernel {
@@ -14,6 +21,7 @@ struct LoweredKernel {
   Function func;
   /// Working memory that the caller provides. Sizes may use `worker_count()`.
   std::vector<Buffer> temporaries;
+  std::map<Buffer, ParameterPart> parts;
 };
 
 using PassObserver = std::function<void(std::string_view pass, const Function& result)>;

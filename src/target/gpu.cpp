@@ -19,7 +19,8 @@ std::span<const Gpu> known_gpus() {
           .max_block = {256, 256, 64},
           .max_grid = {65535, 65535, 65535},
           .shared_bytes = 16 << 10,
-          .max_buffers = 8},
+          .max_buffers = 8,
+          .binding_bytes = 128 << 20},
   };
   return kGpus;
 }

@@ -20,6 +20,8 @@ struct Gpu {
   std::int64_t shared_bytes = 32 << 10;
   /// How many arrays one launch may take.
   std::size_t max_buffers = 0;
+  /// The largest array that every device can bind.
+  std::int64_t binding_bytes = INT64_MAX;
   /// How many neighbouring threads can pass values without memory, or 0.
   std::int64_t shuffle_lanes = 0;
 };

@@ -23,6 +23,7 @@ std::vector<DotInstruction> dot_instructions(const Target& target) {
       {"sdot", AArch64, "dotprod", "dot_signed_bytes", {"aarch64.neon.sdot.v4i32.v16i8"}},
       // One for each half of the words, which LLVM finds by itself.
       {"smlal", AArch64, "", "dot_shorts", {}},
+      {"i32x4.dot_i16x8_s", Wasm, "", "dot_shorts", {"wasm.dot"}, 1},
   };
   // clang-format on
   return filter(table, [&](const DotInstruction& row) {

@@ -18,6 +18,9 @@ constexpr CpuShape kAvx2{.vector_bytes = 32};
 constexpr CpuShape kAvx512{.vector_bytes = 64, .vector_registers = 32, .l2_bytes = 1 << 20};
 constexpr CpuShape kNeon{.vector_registers = 32, .address_registers = 20, .fma_in_flight = 16};
 
+/// Engines keep some of x86's sixteen registers, and a product needs one before it is added.
+constexpr CpuShape kWasm{.vector_registers = 13, .fma_in_flight = 6};
+
 struct Feature {
   std::string name;
   /// As its maker writes it.
@@ -95,6 +98,7 @@ Target Target::named(std::string_view name) {
         level("aarch64", AArch64, "generic", kNeon),
         level("aarch64-dotprod", AArch64, "generic", kNeon, {"dotprod"}),
         level("aarch64-i8mm", AArch64, "generic", kNeon, {"dotprod", "i8mm"}),
+        level("wasm", Wasm, "generic", kWasm, {"simd128", "bulk-memory", "nontrapping-fptoint"}),
     };
     for (const Gpu& each : known_gpus())
       all.push_back({std::string(each.name), kHostArchitecture, "", host_shape(), 1, &each});
@@ -109,6 +113,8 @@ Target Target::named(std::string_view name) {
 }
 
 void Target::require_runnable() const {
+  if (architecture == Architecture::Wasm)
+    fail("target 'wasm' is for browsers and node. Use `tilewright export --target wasm`");
   if (architecture != kHostArchitecture) {
     fail("code for target '{}' cannot run on this machine's architecture", name);
   }

@@ -9,7 +9,7 @@
 
 namespace tw {
 
-enum class Architecture : std::uint8_t { X86, AArch64 };
+enum class Architecture : std::uint8_t { X86, AArch64, Wasm };
 
 /// Up to this stride, a vector is made by loading all that lies between its lanes, and shuffling.
 inline constexpr int64_t kMaxShuffledStride = 4;
@@ -43,7 +43,7 @@ struct Target {
   /// The extensions that rows of the table of intrinsics ask for, by LLVM's names.
   std::vector<std::string> features;
 
-  /// "cpu", a level such as "x86-64-v3" or "aarch64-dotprod", or the name of a GPU language.
+  /// "cpu", a level such as "x86-64-v3" or "aarch64-dotprod", "wasm", or a GPU's language.
   static Target named(std::string_view name);
   /// Fails unless this machine can run the target's code, and says what it lacks.
   void require_runnable() const;

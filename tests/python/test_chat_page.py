@@ -1,13 +1,11 @@
 """The server's chat page in Chromium, if Selenium is installed."""
 
-import shutil
-
 import pytest
 from gguf_models import reciter
+from javascript import open_chromium
 from servers import serving
 
-webdriver = pytest.importorskip("selenium.webdriver", reason="needs selenium")
-waiting = pytest.importorskip("selenium.webdriver.support.wait")
+waiting = pytest.importorskip("selenium.webdriver.support.wait", reason="needs selenium")
 pytestmark = pytest.mark.programs("chromium", "chromedriver")
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"> é <b>&amp;</b>"
@@ -17,10 +15,7 @@ TEMPLATE = "{{ raise_exception('Enough: ' ~ messages[1].content[:4]) if messages
 
 @pytest.fixture(scope="module")
 def browser():
-    options = webdriver.ChromeOptions()
-    for flag in ("--headless", "--no-sandbox", "--disable-background-networking"):
-        options.add_argument(flag)
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+    with open_chromium() as driver:
         yield driver
 
 

@@ -85,7 +85,11 @@ def agrees(got, want, case):
     return np.allclose(got, want, rtol, max(case.atol, 1e-6 * scale), equal_nan=True)
 
 
-def judge(name):
+def run_here(model, feeds):
+    return tw.compile(model, threads=1).run(feeds)
+
+
+def judge(name, run=run_here):
     case = cases()[name]
     model, (inputs, expected) = model_of(case), arrays_of(case)
     feeds = {value.name: x for value, x in zip(model.graph.input, inputs, strict=False)}
@@ -96,7 +100,7 @@ def judge(name):
     elif CASTS_OUT_OF_RANGE.search(name):
         expected = [np.clip(inputs[0], -8, 7).astype(expected[0].dtype)]
     try:
-        results = tw.compile(model, threads=1).run(feeds).values()
+        results = run(model, feeds).values()
     except tw.InternalError:
         raise
     except tw.Error as error:

@@ -114,7 +114,13 @@ def test_the_command_and_the_example(tilewright, tmp_path):
     assert "source for another program" in tilewright("bench vision.onnx --target metal", 1)
     tilewright("export vision.onnx --target wgsl -o out")
     files = sorted(path.name for path in (tmp_path / "out").iterdir())
-    assert files == ["plan.json", "vision.weights", "vision.wgsl"]
+    assert files == [
+        "plan.json",
+        "tw_vision.d.mts",
+        "tw_vision.mjs",
+        "vision.weights",
+        "vision.wgsl",
+    ]
     plan = json.loads((tmp_path / "out" / "plan.json").read_text())
     assert plan["inputs"] == [{"name": "image", "type": "float32", "shape": ["n", 3, "h", "w"]}]
 

@@ -12,6 +12,7 @@
 #include "codegen/llvm/c_api.h"
 #include "codegen/llvm/emit.h"
 #include "codegen/llvm/generate.h"
+#include "codegen/llvm/wasm.h"
 
 namespace tw {
 namespace {
@@ -25,8 +26,11 @@ constexpr const char* kPlanPasses = "function(early-cse,simplifycfg)";
 using Machine = Owned<LLVMTargetMachineRef, LLVMDisposeTargetMachine>;
 
 const char* triple_of(const Target& target) {
-  return target.architecture == Architecture::X86 ? "x86_64-unknown-linux-gnu"
-                                                  : "aarch64-unknown-linux-gnu";
+  switch (target.architecture) {
+    case Architecture::X86: return "x86_64-unknown-linux-gnu";
+    case Architecture::AArch64: return "aarch64-unknown-linux-gnu";
+    default: return "wasm32-unknown-unknown";
+  }
 }
 
 Machine make_machine(const Target& target, LLVMCodeGenOptLevel level) {
@@ -41,9 +45,10 @@ Machine make_machine(const Target& target, LLVMCodeGenOptLevel level) {
   const std::string features =
       is_host ? take_message(LLVMGetHostCPUFeatures())
               : join(map(target.features, [](const std::string& name) { return "+" + name; }), ",");
+  const LLVMRelocMode relocation =
+      target.architecture == Architecture::Wasm ? LLVMRelocStatic : LLVMRelocPIC;
   return Machine(LLVMCreateTargetMachine(architecture, triple_of(target), cpu.c_str(),
-                                         features.c_str(), level, LLVMRelocPIC,
-                                         LLVMCodeModelSmall));
+                                         features.c_str(), level, relocation, LLVMCodeModelSmall));
 }
 
 /// A module for one target, from its making to its code.
@@ -91,6 +96,7 @@ std::string TargetModule::compile(const char* passes, CodeForm form) const {
     select_byte_instructions(module(), target_, machine_.get());
   }
   check(LLVMRunPasses(module(), passes, machine_.get(), options.get()));
+  if (target_.architecture == Architecture::Wasm) adapt_to_wasm(module());
   if (form == CodeForm::LlvmIr) return take_message(LLVMPrintModuleToString(module()));
 
   LLVMMemoryBufferRef output = nullptr;

@@ -4,6 +4,7 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/IntrinsicsAArch64.h>
+#include <llvm/IR/IntrinsicsWebAssembly.h>
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 #include <llvm/MC/MCSubtargetInfo.h>
@@ -57,13 +58,14 @@ class Selector {
     const bool is_native = bits_ == 128 || (is_x86 && bits_ == 256 && has("+avx2")) ||
                            (is_x86 && bits_ == 512 && has("+avx512bw"));
     if (!is_native) return nullptr;
-    if (meaning == "look_up_bytes") return look_up(is_x86);
+    if (meaning == "look_up_bytes") return look_up();
     Value* a = call_->getArgOperand(0);
     Value* b = call_->getArgOperand(1);
     Value* sum = call_->getArgOperand(2);
     if (Value* result = from_table(meaning, a, b, sum)) return result;
     if (meaning == "dot_shorts") return shorts_by_halves(a, b, sum);
     if (meaning != "dot_bytes") return nullptr;
+    if (target_.architecture == Architecture::Wasm) return bytes_as_shorts(a, b, sum);
     return is_x86 ? bytes_on_x86(a, b, sum) : bytes_on_arm(a, b, sum);
   }
 
@@ -139,6 +141,12 @@ class Selector {
     return sum;
   }
 
+  Value* bytes_as_shorts(Value* a, Value* b, Value* sum) {
+    for (const auto& [left, right] : as_shorts(a, b))
+      sum = add_products_of_shorts(sum, left, right);
+    return sum;
+  }
+
   /// vpmaddubsw saturates, so it is exact only if a pair of products fits 16 bits. Products stay
   /// in 16 bits for as many calls as they surely fit.
   Value* bytes_on_x86(Value* a, Value* b, Value* sum) {
@@ -146,11 +154,7 @@ class Selector {
     llvm::Function* in_pairs = instruction_for("dot_small_bytes");
     if (in_pairs == nullptr) return nullptr;
     const int64_t bound = kPerByte * largest_byte(a);
-    if (bound > INT16_MAX) {
-      for (const auto& [left, right] : as_shorts(a, b))
-        sum = add_products_of_shorts(sum, left, right);
-      return sum;
-    }
+    if (bound > INT16_MAX) return bytes_as_shorts(a, b, sum);
     ShortSum next{sum, apply(in_pairs, {a, b}), bound};
     const auto earlier = short_sums_.find(sum);
     if (earlier != short_sums_.end() && earlier->second.bound + bound <= INT16_MAX) {
@@ -216,7 +220,8 @@ class Selector {
         call_->getType());
   }
 
-  Value* look_up(bool is_x86) {
+  Value* look_up() {
+    const bool is_x86 = target_.architecture == Architecture::X86;
     std::vector<llvm::Constant*> words;
     for (unsigned lane = 0; lane < bits_ / 32; ++lane) {
       const auto* part = llvm::dyn_cast<llvm::Constant>(call_->getArgOperand(1 + lane % 4));
@@ -226,6 +231,8 @@ class Selector {
     if (is_x86 && !has("+ssse3")) return nullptr;
     const std::array args{as(8, llvm::ConstantVector::get(words)),
                           as(8, builder_.CreateAnd(call_->getArgOperand(0), 0x0f0f0f0f))};
+    if (target_.architecture == Architecture::Wasm)
+      return as(32, builder_.CreateIntrinsic(intrinsic::wasm_swizzle, {}, args));
     return as(
         32, is_x86 ? by_width({intrinsic::x86_ssse3_pshuf_b_128, intrinsic::x86_avx2_pshuf_b,
                                intrinsic::x86_avx512_pshuf_b_512},

@@ -21,6 +21,11 @@ void initialize_llvm() {
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
     LLVMInitializeAArch64AsmParser();
+    LLVMInitializeWebAssemblyTargetInfo();
+    LLVMInitializeWebAssemblyTarget();
+    LLVMInitializeWebAssemblyTargetMC();
+    LLVMInitializeWebAssemblyAsmPrinter();
+    LLVMInitializeWebAssemblyAsmParser();
     // It may not regroup floats anyway, and its time grows with the square of a block's length.
     // The default itself is changed, because the linker puts every option back to its default.
     static_cast<llvm::cl::opt<bool>*>(llvm::cl::getRegisteredOptions()["x86-machine-combiner"])

@@ -70,6 +70,8 @@ class Emitter {
 
  private:
   llvm::Type* type_of(DType type) { return type_of(builder.getContext(), type); }
+  /// It has no fused multiply-add, no float16 and no high half of a product.
+  bool is_wasm() const { return module().getTargetTriple().starts_with("wasm"); }
   llvm::Type* memory_type_of(DType type);
   llvm::Constant* constant(const Scalar& value, int lanes);
 
@@ -120,6 +122,8 @@ class Emitter {
 
   /// While a math routine is emitted, its scalars stand for vectors of this many lanes.
   int routine_lanes_ = 1;
+  /// Whether that routine counts on the single rounding of its multiply-adds.
+  bool needs_fusing_ = false;
   /// Whether what is being emitted is the arm of a choice, so that later code cannot use its
   /// values.
   bool is_in_branch_ = false;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "codegen/llvm/emitter.h"
+#include "codegen/llvm/wasm.h"
 #include "ir/math.h"
 #include "ir/usage.h"
 #include "runtime/abi.h"
@@ -121,7 +122,11 @@ Value* Emitter::in_lockstep(const Expr& e) {
 }
 
 Value* Emitter::routine(const Expr& e, const std::vector<Value*>& args, int lanes) {
-  return run_steps(math_routine(e.op(), e.type().element()), args, lanes * routine_lanes_);
+  const bool outer = std::exchange(
+      needs_fusing_, is_bulky_routine(e.op()) || e.op() == Op::Fmod || is_long_routine(e));
+  Value* result = run_steps(math_routine(e.op(), e.type().element()), args, lanes * routine_lanes_);
+  needs_fusing_ = outer;
+  return result;
 }
 
 Value* Emitter::run_steps(const Routine& steps, const std::vector<Value*>& args, int lanes) {
@@ -191,7 +196,7 @@ Value* Emitter::convert(Value* value, DType from, DType to) {
   const DType single = kFloat32.with_lanes(to.lanes);
   if (from.is_narrow_float() || to.is_narrow_float()) {
     if (from != single && to != single) return convert(convert(value, from, single), single, to);
-    if (from.element() != kFloat16 && to.element() != kFloat16)
+    if (is_wasm() || (from.element() != kFloat16 && to.element() != kFloat16))
       return run_steps(cast_routine(from.element(), to.element()), {value}, to.lanes);
     llvm::Type* halves = value->getType()->getWithNewType(builder.getHalfTy());
     if (to != single)
@@ -293,7 +298,11 @@ Value* Emitter::float_op(Op op, DType type, std::vector<Value*> args) {
     case Op::Round: return intrinsic(llvm::Intrinsic::roundeven);
     case Op::Trunc: return intrinsic(llvm::Intrinsic::trunc);
     case Op::Sqrt: return intrinsic(llvm::Intrinsic::sqrt);
-    case Op::Fma: return intrinsic(llvm::Intrinsic::fma);
+    case Op::Fma:
+      if (!is_wasm()) return intrinsic(llvm::Intrinsic::fma);
+      if (!needs_fusing_) return builder.CreateFAdd(builder.CreateFMul(a, args[1]), b);
+      return llvm::unwrap(
+          emulate_fma(llvm::wrap(&builder), llvm::wrap(a), llvm::wrap(args[1]), llvm::wrap(b)));
     default: throw InternalError("not an operation on floats");
   }
 }
@@ -347,7 +356,7 @@ Value* Emitter::inverse_of(const Expr& divisor) {
     return atom.op() == Op::Var && llvm::isa<llvm::Argument>(vars.at(atom));
   };
   const Polynomial sum = Polynomial::of(divisor);
-  if (sum.is_constant() || !std::ranges::all_of(sum.terms(), [&](const Term& term) {
+  if (is_wasm() || sum.is_constant() || !std::ranges::all_of(sum.terms(), [&](const Term& term) {
         return std::ranges::all_of(term.atoms, is_argument);
       }))
     return nullptr;

@@ -102,6 +102,10 @@ class CudaDialect : public Dialect {
     return name.empty() || type != kFloat32 ? name : name + "f";
   }
 
+  std::optional<Text> exact_quotient(const Text& left, const Text& right) const override {
+    return infix_text(left, "/", right);
+  }
+
   Text shuffle_down(const Text& value, const Text& distance) const override {
     return call_text("__shfl_down_sync", {{"0xffffffffu"}, value, distance});
   }

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 
 #include "codegen/source/text.h"
 #include "ir/expr.h"
@@ -89,6 +90,12 @@ class Dialect {
   /// The built-in for this operation, or nothing.
   virtual std::string function(Op op, DType type);
   virtual Text shuffle_down(const Text& value, const Text& distance) const;
+  /// A float32 quotient that is rounded correctly, if the language has one.
+  virtual std::optional<Text> exact_quotient(const Text& /*left*/, const Text& /*right*/) const {
+    return std::nullopt;
+  }
+  /// Whether `choose` does. No division may then fail.
+  virtual bool computes_both_arms() const { return false; }
   virtual bool wraps_signed_integers() const { return false; }
   /// Whether its compilers may take `x != x` for false.
   virtual bool ignores_nan() const { return false; }

@@ -1,10 +1,12 @@
 #include "codegen/source/expressions.h"
 
+#include <cmath>
 #include <utility>
 
 #include "codegen/source/formulas.h"
 #include "codegen/source/identifiers.h"
 #include "ir/traverse.h"
+#include "ir/usage.h"
 #include "lower/gpu/launch.h"
 
 namespace tw {
@@ -42,6 +44,11 @@ bool stays_in_type(Op op) {
          op == Op::ShiftRight || is_comparison(op);
 }
 
+bool is_power_of_two(const Expr& e) {
+  int exponent = 0;
+  return e.op() == Op::Const && std::fabs(std::frexp(e->scalar().real(), &exponent)) == 0.5;
+}
+
 std::string short_name(DType type) { return fmt::format("{}{}", type.name()[0], type.bits); }
 
 }  // namespace
@@ -76,7 +83,7 @@ Text ExprWriter::write_index(const Expr& e) {
   if (is_ring_op(e.op()))
     return infix_text(write_index(e.arg(0)), sign_of(e.op()), write_index(e.arg(1)));
   if (e.op() == Op::Select)
-    return dialect_.choose(write(e.arg(0)), write_index(e.arg(1)), write_index(e.arg(2)));
+    return write_choice(e, [&](const Expr& arm) { return write_index(arm); });
   if (e.op() == Op::Cast && type_of(e.arg(0)) == index_type_) return write(e.arg(0));
   return dialect_.convert(write(e), kInt64, index_type_);
 }
@@ -143,6 +150,36 @@ Text ExprWriter::write_logic(const Expr& e) {
   return infix_text(first, e.op() == Op::Eq ? "==" : "!=", write(e.arg(1)));
 }
 
+/// Where its arm is not chosen, a load takes the first element instead of one out of bounds.
+Text ExprWriter::write_load(const Expr& e) {
+  const SourceVariable& array = buffers.at(e->buffer);
+  if (array.size == 1) return {array.name};
+  Text index = write_index(e.arg(0));
+  const Expr place = substitute(e.arg(0), definitions);
+  if (guard_ && !guard_->known.prove(le(0, place) & lt(place, e->buffer.size())))
+    index = dialect_.choose(guard_->condition, index, {"0"});
+  return array.size > 0 ? Text{fmt::format("{}[{}]", array.name, index.code)}
+                        : dialect_.load(array, index);
+}
+
+Text ExprWriter::write_choice(const Expr& e, const std::function<Text(const Expr&)>& write_arm) {
+  const Text condition = write(e.arg(0));
+  const auto arm = [&](size_t position, const Expr& test, const Text& holds) {
+    const std::optional<Guard> outer_guard = guard_;
+    if (dialect_.computes_both_arms() && may_guard_loads(test, e.arg(position))) {
+      guard_ = guard_ ? Guard{infix_text(guard_->condition, "&&", holds), guard_->known}
+                      : Guard{holds, known};
+    }
+    const Analyzer outer = std::exchange(known, known.assuming(substitute(test, definitions)));
+    Text text = write_arm(e.arg(position));
+    known = outer;
+    guard_ = outer_guard;
+    return text;
+  };
+  const Text first = arm(1, e.arg(0), condition);
+  return dialect_.choose(condition, first, arm(2, ~e.arg(0), prefix_text("!", condition)));
+}
+
 /// Whether the language's operator means the same as ours on these operands.
 bool ExprWriter::is_safe_as_written(const Expr& e, DType type) const {
   const Op op = e.op();
@@ -168,7 +205,9 @@ Text ExprWriter::write_operation(const Expr& e, DType type, const std::vector<Te
     const Text test = call("tw_is_nan", nan_test, {args[0]});
     return op == Op::Ne ? test : prefix_text("!", test);
   }
-  if (!sign_of(op).empty()) {
+  if (op == Op::Div && type == kFloat32 && !is_formula_ && !is_power_of_two(e.arg(1))) {
+    if (const std::optional<Text> exact = dialect_.exact_quotient(args[0], args[1])) return *exact;
+  } else if (!sign_of(op).empty()) {
     if (is_safe_as_written(e, type)) return dialect_.binary(args[0], sign_of(op), args[1], type);
   } else if (!type.is_float() || (op != Op::Min && op != Op::Max)) {
     if (const std::string name = dialect_.function(op, type); !name.empty())
@@ -210,26 +249,14 @@ Text ExprWriter::write(const Expr& e) {
     case Op::Var: return vars.at(e);
     case Op::Cast: return write_cast(e);
     case Op::Reinterpret: return write_reinterpret(e);
-    case Op::Load: {
-      const SourceVariable& array = buffers.at(e->buffer);
-      return array.size > 0 ? write_place(e->buffer, e.arg(0))
-                            : dialect_.load(array, write_index(e.arg(0)));
-    }
+    case Op::Load: return write_load(e);
     default: break;
   }
   const bool on_indices = std::ranges::all_of(slice(e->args, op == Op::Select ? 1 : 0),
                                               [&](const Expr& arg) { return is_narrowed(arg); }) &&
                           (is_comparison(op) || is_narrowed(e));
   const auto operand = [&](const Expr& arg) { return on_indices ? write(arg) : write_data(arg); };
-  if (op == Op::Select) {
-    const auto arm = [&](size_t position, const Expr& test) {
-      const Analyzer outer = std::exchange(known, known.assuming(substitute(test, definitions)));
-      Text text = operand(e.arg(position));
-      known = outer;
-      return text;
-    };
-    return dialect_.choose(write(e.arg(0)), arm(1, e.arg(0)), arm(2, ~e.arg(0)));
-  }
+  if (op == Op::Select) return write_choice(e, operand);
   if (e.arg(0).type().is_bool()) return write_logic(e);
   if (op == Op::Le && on_indices && e.arg(0).op() == Op::Add && e.arg(0).arg(1).as_int() == 1)
     return write(lt(e.arg(0).arg(0), e.arg(1)));

@@ -39,6 +39,8 @@ class ExprWriter {
   Text write_cast(const Expr& e);
   Text write_reinterpret(const Expr& e);
   Text write_logic(const Expr& e);
+  Text write_load(const Expr& e);
+  Text write_choice(const Expr& e, const std::function<Text(const Expr&)>& write_arm);
   Text write_operation(const Expr& e, DType type, const std::vector<Text>& args);
   bool is_safe_as_written(const Expr& e, DType type) const;
   Text call(const std::string& name, const std::function<Routine()>& make,
@@ -48,6 +50,13 @@ class ExprWriter {
   DType index_type_;
   /// Inside a formula: see formulas.h.
   bool is_formula_ = false;
+  /// In an arm that is computed even if it is not chosen: when it is chosen, and what is known
+  /// either way.
+  struct Guard {
+    Text condition;
+    Analyzer known;
+  };
+  std::optional<Guard> guard_;
 };
 
 }  // namespace tw

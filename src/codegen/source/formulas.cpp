@@ -38,6 +38,12 @@ class Builder {
     switch (op) {
       case Op::Min: return select(lt(b, a) | ne(b, b), b, a);
       case Op::Max: return select(lt(a, b) | ne(b, b), b, a);
+      case Op::Div: return rounded_quotient(a, b);
+      case Op::Exp: return exponential(a);
+      case Op::Tanh: {
+        const Expr e = let("e", make_op(Op::Expm1, {2.0 * select(lt(10.0, size), 10.0, size)}));
+        return select(lt(a, 0.0), -e, e) / (e + 2.0);
+      }
       case Op::Sigmoid: return 1.0 / (1.0 + exp(-a));
       case Op::Expm1: {
         const Expr series =
@@ -66,6 +72,49 @@ class Builder {
       }
       default: throw InternalError("no formula on floats");
     }
+  }
+
+  /// The CPU's routine rounds by adding a large number, which a compiler that regroups would undo.
+  Expr exponential(const Expr& a) {
+    const Expr x = let("x", select(lt(a, -104.0), -104.0, select(lt(89.0, a), 89.0, a)));
+    const Expr n = let("n", make_op(Op::Round, {x * std::numbers::log2e}));
+    constexpr double kLn2High = 0x1.62e4p-1;
+    const Expr r =
+        let("r", multiply_add(n, kLn2High - std::numbers::ln2, multiply_add(n, -kLn2High, x)));
+    const Expr half = let("first", make_adapted(Op::ShiftRight, {cast(kInt32, n), 1}));
+    const auto power = [](const Expr& exponent) {
+      return reinterpret(kFloat32, make_adapted(Op::ShiftLeft, {exponent + 127, 23}));
+    };
+    return horner(r, {1, 1, 0.49999994, 0.166665211, 0.041668389, 0.0083687352, 0.00138145592}) *
+           power(half) * power(cast(kInt32, n) - half);
+  }
+
+  /// The language's quotient may be some units off, and Floor(41 / 41) then 0. This one finds the
+  /// first 25 bits of the mantissas' quotient: it guesses them, and mends the guess by its
+  /// remainder, which is small enough to survive wrapping. A 26th bit is not needed, since no
+  /// quotient is a tie.
+  Expr rounded_quotient(const Expr& a, const Expr& b) {
+    const auto left = [](const Expr& x, int by) { return make_adapted(Op::ShiftLeft, {x, by}); };
+    const auto right = [](const Expr& x, int by) { return make_adapted(Op::ShiftRight, {x, by}); };
+    const auto real = [](const Expr& x) { return cast(kFloat32, x); };
+    const auto is_normal = [](const Expr& exponent) { return lt(exponent - 1, 254); };
+    const Expr p = let("p", reinterpret(kUInt32, a));
+    const Expr q = let("q", reinterpret(kUInt32, b));
+    const Expr divisor = let("divisor", (q & 0x7fffff) | 0x800000);
+    const Expr is_less = let("is_less", cast(kUInt32, lt(p & 0x7fffff, q & 0x7fffff)));
+    const Expr dividend =
+        let("dividend", make_op(Op::ShiftLeft, {(p & 0x7fffff) | 0x800000, is_less}));
+    const Expr guess = let("guess", cast(kUInt32, real(dividend) / real(divisor) * 0x1p24) - 32);
+    const Expr rest = let("rest", left(dividend, 24) - guess * divisor);
+    const Expr step = let("steps", cast(kUInt32, real(rest) / real(divisor) - 0.5));
+    const Expr bits = guess + step + cast(kUInt32, le(divisor, rest - step * divisor));
+    const Expr above = let("above", right(p, 23) & 255);
+    const Expr below = let("below", right(q, 23) & 255);
+    const Expr exponent = let("exponent", above + 127 - below - is_less);
+    const Expr sign = left(right(make_op(Op::Xor, {p, q}), 31), 31);
+    return select(is_normal(above) & is_normal(below) & is_normal(exponent),
+                  reinterpret(kFloat32, (left(exponent - 1, 23) + right(bits + 1, 1)) | sign),
+                  a / b);
   }
 
   Expr on_integers(Op op) {
@@ -111,7 +160,8 @@ class Builder {
 }  // namespace
 
 Routine formula_for(Op op, DType type) {
-  return op > Op::Fmod ? math_routine(op, type) : Builder(op, type).routine();
+  return op > Op::Fmod || op == Op::Log || op == Op::Atan ? math_routine(op, type)
+                                                          : Builder(op, type).routine();
 }
 
 Routine nan_test() {

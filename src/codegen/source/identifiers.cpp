@@ -25,7 +25,7 @@ constexpr std::string_view kReserved =
     " instanceof int interface kernel layout let linux local log log1p log1pf logf long loop"
     " lowp macro macro_rules main match max mediump mem_flags meta metal min mod module move mut"
     " mutable namespace new nil noexcept noinline nointerpolation non_coherent noncoherent"
-    " noperspective not not_eq null nullptr of operator or or_eq override pack2x16float package"
+    " noperspective not not_eq null nullptr of operator or or_eq override package"
     " packoffset partition pass patch pipe pixelfragment pow powf pragma precise precision"
     " premerge priv private protected ptr pub public quad read_only read_write readonly ref"
     " regardless register reinterpret_cast require requires resource restrict return rint rintf"
@@ -34,10 +34,10 @@ constexpr std::string_view kReserved =
     " storageBarrier struct subroutine super switch tanh tanhf target template this thread"
     " threadIdx thread_id thread_local threadgroup threadgroup_barrier throw trait true trunc"
     " truncf try type typedef typeid typename typeof u32 uchar uint ulong uniform union unix"
-    " unless unorm unpack2x16float unsafe unsigned unsized use ushort using var varying vertex"
+    " unless unorm unsafe unsigned unsized use ushort using var varying vertex"
     " virtual vload_half void volatile vstore_half warpSize wgsl where while with"
     " workgroupBarrier write_only writeonly xor xor_eq yield"
-    " object_data ray_data ";
+    " compute function handle object_data ray_data read storage workgroup write ";
 
 /// The starts of our helpers, and of the languages' macros and families of built-ins.
 constexpr std::string_view kReservedStarts[] = {

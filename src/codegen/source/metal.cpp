@@ -9,7 +9,12 @@ namespace {
 class MetalDialect : public Dialect {
  public:
   std::string preamble() const override {
-    return "#include <metal_stdlib>\nusing namespace metal;\n";
+    return R"(#include <metal_stdlib>
+#if __METAL_VERSION__ >= 320
+#pragma METAL fp math_mode(safe)
+#endif
+using namespace metal;
+)";
   }
 
   void open_kernel(Lines& out, const KernelHead& head) override {
@@ -88,6 +93,10 @@ class MetalDialect : public Dialect {
     if (op == Op::Erf || op == Op::Expm1 || op == Op::Log1p) return "";
     const std::string name = Dialect::function(op, type);
     return !name.empty() && is_math_function(op) ? "precise::" + name : name;
+  }
+
+  std::optional<Text> exact_quotient(const Text& left, const Text& right) const override {
+    return call_text("precise::divide", {left, right});
   }
 
   bool ignores_nan() const override { return true; }

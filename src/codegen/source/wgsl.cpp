@@ -75,18 +75,16 @@ class WgslDialect : public Dialect {
     if (bits >= 32) return Dialect::store(buffer, index, value);
     const std::string name = define("tw_store_" + buffer.name,
                                     fmt::format(R"(
-fn tw_store_{0}(tw_index: i32, tw_bits: u32) {{
+fn tw_store_{0}(tw_index: i32, tw_bits: i32) {{
   let tw_shift = u32(tw_index % {1} * {2});
   atomicAnd(&{0}[tw_index / {1}], ~({3:#x}u << tw_shift));
-  atomicOr(&{0}[tw_index / {1}], (tw_bits & {3:#x}u) << tw_shift);
+  atomicOr(&{0}[tw_index / {1}], (u32(tw_bits) & {3:#x}u) << tw_shift);
 }}
 )",
                                                 buffer.name, 32 / bits, bits, (1 << bits) - 1));
-    const bool is_half = buffer.type == kFloat16;
-    return call_text(name, {index, convert(is_half ? to_half_bits(value) : value,
-                                           is_half ? kInt32 : held_type(buffer.type), kUInt32)})
-               .code +
-           ";";
+    Text code = buffer.type == kFloat16 ? to_half_bits(value) : value;
+    if (buffer.type.is_bool()) code = convert(code, kBool, kInt32);
+    return call_text(name, {index, code}).code + ";";
   }
 
   Text load(const SourceVariable& buffer, const Text& index) override {
@@ -131,6 +129,9 @@ fn tw_load_{0}(tw_index: i32) -> i32 {{
       return to.is_float() ? helper("tw_float_of_i64", {value})
                            : call_text(type_name(to), {{value.within(Binding::Atom) + ".x"}});
     }
+    // A negative number without a type cannot be made unsigned.
+    if (to == kUInt32 && from == kInt32 && value.code.starts_with('-'))
+      return call_text("u32", {call_text("i32", {value})});
     if (to != kInt64) return call_text(type_name(to), {value});
     if (from.is_float()) return helper("tw_i64_of_float", {value});
     return from.is_signed() ? helper("tw_widen", {value})
@@ -147,13 +148,8 @@ fn tw_load_{0}(tw_index: i32) -> i32 {{
     return call_text("extractBits", {value, {"0u"}, {fmt::format("{}u", type.bits)}});
   }
 
-  Text to_half_bits(const Text& value) override {
-    return {fmt::format("i32(pack2x16float(vec2({}, 0.0f)))", value.code)};
-  }
-
-  Text from_half_bits(const Text& bits) override {
-    return {fmt::format("unpack2x16float(u32({})).x", bits.code)};
-  }
+  Text to_half_bits(const Text& value) override { return helper("tw_to_half_bits", {value}); }
+  Text from_half_bits(const Text& bits) override { return helper("tw_from_half_bits", {bits}); }
 
   Text binary(const Text& left, std::string_view sign, const Text& right, DType type) override {
     const bool is_shift = sign == "<<" || sign == ">>";
@@ -174,19 +170,20 @@ fn tw_load_{0}(tw_index: i32) -> i32 {{
                                     : infix_text(left, sign, right);
   }
 
-  /// Both arms are computed, which is safe: in WGSL no load and no division can fail.
   Text choose(const Text& condition, const Text& first, const Text& second) const override {
     return call_text("select", {second, first, condition});
   }
 
   std::string function(Op op, DType type) override {
-    if (type == kInt64 || op == Op::Erf || op == Op::Expm1 || op == Op::Log1p) return "";
-    if (op == Op::Tanh || op == Op::Pow || op == Op::Fmod)
+    if (type == kInt64) return "";
+    if (contains(std::vector{Op::Sqrt, Op::Pow, Op::Fmod, Op::Sin, Op::Cos}, op))
       return define_wgsl_function(*this, fmt::format("tw_{}", info(op).name));
+    if (is_math_function(op)) return "";
     return op == Op::Abs || op == Op::Round ? std::string(info(op).name)
                                             : Dialect::function(op, type);
   }
 
+  bool computes_both_arms() const override { return true; }
   bool wraps_signed_integers() const override { return true; }
   bool ignores_nan() const override { return true; }
 

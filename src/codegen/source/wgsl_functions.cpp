@@ -5,27 +5,73 @@
 namespace tw {
 namespace {
 
-/// An int64 is two words, the low one first, as it lies in memory. A function comes after those
-/// that it calls.
+/// An int64 is two words, the low one first, as it lies in memory.
+///
+/// WGSL promises nothing for a float16 out of range, and sines to only 11 bits, up to pi. Its
+/// compilers may regroup floats, so whatever must be exact is done on integers: `tw_wave` takes the
+/// 64 bits of 1 / (2 pi) that give the fraction of a turn at the exponent of x.
 constexpr std::string_view kFunctions = R"(
 fn tw_from_bits(bits: u32) -> f32 {
   return bitcast<f32>(bits);
 }
 
-fn tw_tanh(x: f32) -> f32 {
-  return select(tanh(clamp(x, -10.0, 10.0)), x - x * x * x / 3.0, abs(x) < 0.02);
+fn tw_to_half_bits(x: f32) -> i32 {
+  let bits = bitcast<u32>(x);
+  let size = bits & 0x7fffffffu;
+  let normal = min((size - 0x37fff001u + ((size >> 13u) & 1u)) >> 13u, 0x7c00u);
+  let subnormal = u32(round(bitcast<f32>(min(size, 0x38800000u)) * 16777216.0));
+  let code = select(select(normal, subnormal, size < 0x38800000u), 0x7e00u, 0x7f800000u < size);
+  return i32(code | ((bits >> 16u) & 0x8000u));
+}
+
+fn tw_from_half_bits(bits: i32) -> f32 {
+  let code = u32(bits) & 0x7fffu;
+  let normal = (code << 13u) + select(0x38000000u, 0x70000000u, 0x7c00u <= code);
+  let size = select(normal, bitcast<u32>(f32(code) * 0x1p-24f), code < 0x400u);
+  return bitcast<f32>(size | ((u32(bits) & 0x8000u) << 16u));
+}
+
+fn tw_sqrt(x: f32) -> f32 {
+  let root = sqrt(x);
+  let whole = round(root);
+  return select(select(root, whole, whole * whole == x), tw_from_bits(0x7fc00000u), x < 0.0);
+}
+
+fn tw_fmod(x: f32, y: f32) -> f32 {
+  let a = bitcast<u32>(x) & 0x7fffffffu;
+  let b = bitcast<u32>(y) & 0x7fffffffu;
+  if 0x7f800000u <= a || 0x7f800000u < b || b == 0u {
+    return tw_from_bits(0x7fc00000u);
+  }
+  if a < b {
+    return x;
+  }
+  let exponents = max(vec2(a, b) >> vec2(23u), vec2(1u));
+  let wholes = vec2(a, b) - ((exponents - 1u) << vec2(23u));
+  var rest = wholes.x % wholes.y;
+  for (var left = exponents.x - exponents.y; 0u < left; left -= min(left, 8u)) {
+    rest = (rest << min(left, 8u)) % wholes.y;
+  }
+  let size = f32(rest) * 0x1p-23f * bitcast<f32>(exponents.y << 23u);
+  return bitcast<f32>(bitcast<u32>(size) | (bitcast<u32>(x) & 0x80000000u));
 }
 
 fn tw_pow(x: f32, y: f32) -> f32 {
   let is_whole = y == floor(y);
+  var power = pow(abs(x), y);
+  if is_whole && abs(y) < 64.0 {
+    var square = abs(x);
+    power = 1.0;
+    for (var left = u32(abs(y)); 0u < left; left >>= 1u) {
+      power *= select(1.0, square, (left & 1u) == 1u);
+      square *= square;
+    }
+    power = select(power, 1.0 / power, y < 0.0);
+  }
   let at_zero = select(tw_from_bits(0x7f800000u), 0.0, 0.0 < y);
-  let size = select(select(pow(abs(x), y), at_zero, x == 0.0), 1.0, y == 0.0 || x == 1.0);
+  let size = select(select(power, at_zero, x == 0.0), 1.0, y == 0.0 || x == 1.0);
   let with_sign = select(size, -size, x < 0.0 && is_whole && y * 0.5 != floor(y * 0.5));
   return select(with_sign, tw_from_bits(0x7fc00000u), x < 0.0 && !is_whole);
-}
-
-fn tw_fmod(x: f32, y: f32) -> f32 {
-  return select(x % y, x, abs(x) < abs(y));
 }
 
 fn tw_widen(x: i32) -> vec2<u32> {
@@ -48,6 +94,39 @@ fn tw_mul64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
   let second = p.x * q.y + (first & 0xffffu);
   let carry = p.y * q.y + (first >> 16u) + (second >> 16u);
   return vec2(a.x * b.x, carry + a.x * b.y + a.y * b.x);
+}
+
+fn tw_wave(x: f32, quarters_ahead: u32) -> f32 {
+  let size = bitcast<u32>(x) & 0x7fffffffu;
+  var quarters = quarters_ahead;
+  var r = abs(x);
+  if 0.785 < r {
+    var digits = array(0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u,
+                       0x7d4d3770u, 0x36d8a566u, 0x4f10e410u);
+    let word = ((size >> 23u) - 118u) / 32u;
+    let shift = vec2(((size >> 23u) - 118u) % 32u);
+    let window = (vec2(digits[word + 1u], digits[word]) << shift) |
+                 ((vec2(digits[word + 2u], digits[word + 1u]) >> vec2(1u)) >> (31u - shift));
+    let turns = tw_mul64(window, vec2((size & 0x7fffffu) | 0x800000u, 0u));
+    let nearest = (turns.y + 0x20000000u) >> 30u;
+    quarters += nearest;
+    let rest = tw_sub64(turns, vec2(0u, nearest << 30u));
+    r = tw_float_of_i64(rest) * 0x1.921fb6p-62f;
+  }
+  let s = r * r;
+  let sine = r + r * s * (-0.16666667 + s * (0.008333329 + s * (-0.00019839 + s * 2.7183e-6)));
+  let cosine = 1.0 + s * (-0.5 + s * (0.04166662 + s * (-0.00138868 + s * 2.439e-5)));
+  let value = select(sine, cosine, (quarters & 1u) == 1u);
+  let with_sign = select(value, -value, (quarters & 2u) == 2u);
+  return select(with_sign, tw_from_bits(0x7fc00000u), 0x7f800000u <= size);
+}
+
+fn tw_sin(x: f32) -> f32 {
+  return tw_wave(x, (bitcast<u32>(x) >> 31u) * 2u);
+}
+
+fn tw_cos(x: f32) -> f32 {
+  return tw_wave(x, 1u);
 }
 
 fn tw_less64(a: vec2<u32>, b: vec2<u32>) -> bool {

@@ -8,7 +8,9 @@ Graph rewrite_graph(Graph graph, const Target& target, const GraphOptions& optio
   graph = map_bodies(std::move(graph), [&](Graph body) {
     return rewrite_graph(std::move(body), target, options, exact);
   });
-  if (options.winograd) graph = apply_winograd(std::move(graph), target, exact);
+  // On a GPU its transforms are launches and passes over memory, which cost more than they save.
+  if (options.winograd && target.gpu == nullptr)
+    graph = apply_winograd(std::move(graph), target, exact);
   if (target.gpu == nullptr)
     graph = keep_weights_narrow(note_small_weights(std::move(graph), target));
   graph = fuse_nodes(choose_layouts(std::move(graph)));

@@ -170,24 +170,27 @@ Stmt lower_launch(Stmt nest, const Gpu& gpu, const std::vector<For>& host_loops,
 
 }  // namespace
 
-LoweredKernel lower_for_gpu(const Function& func, const Gpu& gpu) {
+LoweredKernel lower_for_gpu(const Function& func, const Gpu& gpu,
+                            const std::vector<Buffer>& weights) {
   require_gpu_types(func, gpu);
   Function result{func.name, {}, func.body};
+  std::map<Buffer, ParameterPart> parts;
   for (const Buffer& buffer : func.buffer_params()) {
     const Buffer flat(buffer->name, buffer->type, {buffer.size()});
     result.params.emplace_back(flat);
+    if (contains(weights, buffer)) parts.merge(parts_to_bind(flat, gpu));
     result.body = redirect(result.body, buffer, flat,
                            [&](const Exprs& at) { return Exprs{buffer.offset(at)}; });
   }
   Workspace workspace;
   const LaunchMaker make = [&](const Stmt& nest, const std::vector<For>& host_loops) {
-    return limit_bindings(lower_launch(nest, gpu, host_loops, workspace), gpu, host_loops,
-                          workspace, make);
+    return limit_bindings(read_parts(lower_launch(nest, gpu, host_loops, workspace), parts), gpu,
+                          host_loops, workspace, make);
   };
   result.body = split_launches(sink_temporaries(result.body), gpu, workspace, make);
   for (const Buffer& buffer : workspace.buffers) result.params.emplace_back(buffer);
   for (const Var& var : symbols(func)) result.params.emplace_back(var);
-  return {result, workspace.buffers};
+  return {result, workspace.buffers, parts};
 }
 
 }  // namespace tw

@@ -3,6 +3,7 @@
 // The passes of `lower_for_gpu`, in order. Each has a file of the same name.
 
 #include "lower/gpu/launch.h"
+#include "lower/lower.h"
 #include "support/error.h"
 #include "target/gpu.h"
 
@@ -64,6 +65,11 @@ Stmt merge_guards(const Stmt& body);
 
 /// For the reader: makes locals of named indices and of repeated values.
 Stmt name_values(const Stmt& body, const std::vector<IndexName>& names);
+
+/// The runs in which a flat array of weights is bound. None if it fits one binding.
+std::map<Buffer, ParameterPart> parts_to_bind(const Buffer& weights, const Gpu& gpu);
+/// Makes each load of a whole pick among its parts.
+Stmt read_parts(const Stmt& nest, const std::map<Buffer, ParameterPart>& parts);
 
 /// If the launch takes more arrays than the GPU can bind, some are first copied into one.
 Stmt limit_bindings(const Stmt& launch, const Gpu& gpu, const std::vector<For>& host_loops,

@@ -1,0 +1,104 @@
+"""Exports for browsers in Chromium, whose WebGPU runs on SwiftShader, if Selenium is installed."""
+
+import importlib
+import os
+from collections import Counter
+from pathlib import Path
+
+import javascript
+import numpy as np
+import pytest
+from models import assert_close, make_model, normal, reference
+from test_conformance import cases, judge
+from test_gpu_models import CONTROL, VISION
+from web_cases import CASES, assert_case_holds
+
+pytest.importorskip("selenium", reason="needs selenium")
+pytestmark = pytest.mark.programs("chromium", "chromedriver")
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with javascript.chromium() as engine:
+        yield engine
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_numbers_agree_with_the_cpu(chromium, name):
+    assert_case_holds(chromium, "wgsl", CASES[name])
+
+
+@pytest.mark.parametrize("target", ["wgsl", "wasm"])
+def test_padded_convolutions_on_open_sizes(chromium, target):
+    with chromium.load(VISION, target) as run:
+        for shape in [(1, 3, 5, 9), (2, 3, 22, 17), (1, 3, 8, 8)]:
+            feeds = {"image": normal(*shape)}
+            assert_close(run(feeds)["scores"], reference(VISION, feeds)[0], 2e-5)
+
+
+def test_control_flow_and_a_failed_check(chromium):
+    with chromium.load(CONTROL, "wgsl") as run:
+        with pytest.raises(javascript.ScriptError, match=r"Gather.*\b9\b"):
+            run({"ids": np.array([1, 9]), "count": np.array(1)})
+        for ids, count in [([3], 1), ([8, -2, 0, 1, 4], 7)]:
+            feeds = {"ids": np.array(ids), "count": np.array(count)}
+            for got, want in zip(run(feeds).values(), reference(CONTROL, feeds), strict=True):
+                assert_close(got, want)
+
+
+def test_a_loop_stacks_parts_that_are_no_whole_words(chromium):
+    model = make_model(
+        """(int8[3] x, int64 count) => (int8 last, int8 all) {
+            last, all = Loop<body = step (int64 i, bool go, int8[3] old)
+                                    => (bool more, int8[3] new, int8[3] part) {
+                more = Identity(go)  new = Add(old, x)  part = Neg(new)
+            }>(count, "", x) }"""
+    )
+    with chromium.load(model, "wgsl") as run:
+        stacked = run({"x": np.int8([1, 2, 3]), "count": np.array(6)})["all"]
+    np.testing.assert_array_equal(stacked, -np.outer(range(2, 8), [1, 2, 3]))
+
+
+def test_weights_past_the_default_limit_of_a_binding(chromium):
+    rows = (128 << 20) // 3000 + 99
+    table = np.arange(rows * 750, dtype=np.int32).reshape(rows, 750)
+    model = make_model("(int64[n] ids) => (int32 y) { y = Gather(table, ids) }", {"table": table})
+    ids = np.array([0, rows - 100, rows - 99, rows - 1])
+    with chromium.load(model, "wgsl") as run:
+        np.testing.assert_array_equal(run({"ids": ids})["y"], table[ids])
+
+
+@pytest.mark.parametrize(
+    ("flags", "engine"), [(javascript.SWIFTSHADER, "WebGPU"), (["--disable-gpu"], "WebAssembly")]
+)
+def test_the_example_page_labels_a_picture(flags, engine, tmp_path, monkeypatch):
+    image = pytest.importorskip("PIL.Image")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    colours = make_model(
+        """(float[n,3,224,224] image) => (float y) {
+            mean = GlobalAveragePool(image)  flat = Flatten(mean)  y = Softmax(flat) }"""
+    )
+    example = importlib.import_module("label_in_browser")
+    example.write_site(tmp_path, colours.SerializeToString(), ["red", "<green>", "blue"])
+    image.new("RGB", (300, 200), (0, 255, 0)).save(tmp_path / "green.png")
+    with javascript.site(tmp_path) as address, javascript.open_chromium(*flags) as browser:
+        browser.implicitly_wait(60)
+        browser.get(address)
+        browser.find_element("css selector", "input:enabled").send_keys(str(tmp_path / "green.png"))
+        assert browser.find_element("css selector", "li").text == "<green>: 97.5%"
+        assert browser.find_element("id", "status").text.endswith(f"with {engine}.")
+
+
+@pytest.mark.parametrize("target", ["wgsl", "wasm"])
+def test_onnx_cases(chromium, target):
+    """Every eighth, unless TILEWRIGHT_CASE_STEP says otherwise."""
+    names = sorted(cases())[:: int(os.environ.get("TILEWRIGHT_CASE_STEP", "8"))]
+
+    def run_there(model, feeds):
+        with chromium.load(model, target, threads=1) as run:
+            return run(feeds)
+
+    outcomes = {name: judge(name, run_there) for name in names}
+    print(Counter(outcome.split(":")[0] for outcome in outcomes.values()))
+    assert [name for name, outcome in outcomes.items() if outcome == "wrong"] == []
+    assert list(outcomes.values()).count("passed") > 0.7 * len(names)
