@@ -36,7 +36,8 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* about, Comman
   CLI::App* command = app.add_subcommand(name, about);
   command
       ->add_option("model", args.model,
-                   "An ONNX or GGUF file, a kernel in a .py file, or an export")
+                   "An ONNX or GGUF file, a Hugging Face folder or name, a kernel in a .py file, "
+                   "or an export")
       ->required();
   command->add_option("--function", args.function, "Which kernel of the file (default: main)");
   command->add_option("--threads", args.options.threads,
@@ -94,7 +95,7 @@ CLI::App* add_language_command(CLI::App& app, const char* name, const char* abou
       ->type_name("FILE");
   command
       ->add_option("--image-tokens", args.language.image_tokens,
-                   "Shrink each picture to take no more")
+                   "Shrink each picture to take no more, or one tile")
       ->capture_default_str();
   command->add_option("--threads", args.options.threads,
                       "How many threads to run on (default: all available)");

@@ -8,8 +8,8 @@ packages_of() {
       libpcre2-dev libxxhash-dev libzip-dev nlohmann-json3-dev python3-dev python3-venv clang-19 liblld-19-dev \
       lld-19 libcpp-httplib-dev libutf8proc-dev libstb-dev pkgconf libssl-dev libbrotli-dev libzstd-dev zlib1g-dev "$(cross_compiler)" ;;
     test) echo libgtest-dev libgmock-dev qemu-user mesa-vulkan-drivers pocl-opencl-icd \
-      ocl-icd-libopencl1 libgomp1 nodejs ;;
-    browser) echo chromium chromium-driver oclgrind ;;
+      ocl-icd-libopencl1 libgomp1 nodejs oclgrind ;;
+    browser) echo chromium chromium-driver ;;
     sanitize) echo libclang-rt-19-dev ;;
     lint) echo git clang-format-19 clang-tidy-19 ;;
     *) echo "unknown group of packages: $1" >&2 && exit 2 ;;

@@ -30,7 +30,8 @@ void refuse_unsupported(const JsonFields& body) {
                                 {"guided_grammar", nullptr},
                                 {"guided_choice", nullptr},
                                 {"structured_outputs", nullptr},
-                                {"chat_template", nullptr}};
+                                {"chat_template", nullptr},
+                                {"lora", Json::array()}};
   for (const auto& entry : harmless.items()) {
     const Json& value = body[entry.key()];
     if (!value.is_null() && value != entry.value()) fail("'{}' is not supported", entry.key());
@@ -100,9 +101,11 @@ WritingRequest read_writing_request(const JsonFields& body, int64_t usual_tokens
 
 std::string file_in_url(const JsonFields& part) {
   constexpr std::string_view kEncoding = ";base64,";
-  const std::string url = part["image_url"].is_string()
-                              ? part.text("image_url").value()
-                              : part.object("image_url").text("url").value_or("");
+  std::string url = part["image_url"].is_string()
+                        ? part.text("image_url").value()
+                        : part.object("image_url").text("url").value_or("");
+  // Many encoders break their lines.
+  std::erase_if(url, [](char letter) { return letter == '\n' || letter == '\r'; });
   const size_t mark = url.find(kEncoding);
   if (!url.starts_with("data:") || mark == std::string::npos)
     fail("a picture must come as a data URL in base64. The server fetches no URL");
@@ -143,6 +146,8 @@ Json to_template_form(const Json& given, std::vector<std::string>& pictures) {
   for (const auto& entry : given.items()) {
     if (!entry.value().is_null()) message[entry.key()] = entry.value();
   }
+  if (!fields["images"].empty())
+    fail("a message's pictures must be parts of its 'content', not 'images'");
   if (fields.text("role") == "developer") message["role"] = "system";
   if (fields["content"].is_array())
     message["content"] = content_of_parts(fields["content"], pictures);

@@ -55,13 +55,43 @@ std::string describe(nb::handle object) {
              : type;
 }
 
+/// For an array on a CUDA device, its capsule. Its owner makes the default stream, which we use,
+/// wait for the work that writes it.
+nb::object ready_for_cuda(nb::handle object) {
+  constexpr int kDefaultStream = 1;
+  const bool is_there = nb::hasattr(object, "__dlpack_device__") &&
+                        nb::int_(nb::object(object.attr("__dlpack_device__")()[0]))
+                            .equal(nb::int_(nb::device::cuda::value));
+  return is_there ? object.attr("__dlpack__")(nb::arg("stream") = kDefaultStream)
+                  : nb::borrow(object);
+}
+
+struct DeviceArray {
+  Tensor tensor;
+  int device = 0;
+};
+
+/// The array keeps the tensor alive.
+template <class... Framework>
+nb::object to_array(Tensor tensor, DType type, int kind = nb::device::cpu::value, int device = 0) {
+  auto* kept = new Tensor(std::move(tensor));
+  const nb::capsule owner(kept,
+                          [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
+  const nb::dlpack::dtype element{kCodes.at(static_cast<size_t>(type.kind)),
+                                  static_cast<uint8_t>(type.bits), 1};
+  const auto* shape = reinterpret_cast<const size_t*>(kept->dims().data());
+  return nb::ndarray<Framework...>(kept->data(), kept->dims().size(), shape, owner, nullptr,
+                                   element, kind, device)
+      .cast();
+}
+
 }  // namespace
 
 BorrowedArray BorrowedArray::to_read(nb::handle object, std::string_view role,
-                                     std::string_view name) {
+                                     std::string_view name, std::optional<int> cuda) {
   BorrowedArray result;
   nb::ndarray<nb::ro>& array = result.array_;
-  const bool is_direct = nb::try_cast(object, array, false);
+  const bool is_direct = nb::try_cast(cuda ? ready_for_cuda(object) : object, array, false);
   std::optional<DType> type = is_direct ? std::nullopt : added_type_of(object);
   if (!is_direct &&
       !nb::try_cast(type ? as_bits(object, *type) : through_numpy(object), array, false))
@@ -70,8 +100,13 @@ BorrowedArray BorrowedArray::to_read(nb::handle object, std::string_view role,
   if (!type)
     fail("{} '{}' must be an array of bools, integers or floats, but is {}", role, name,
          describe(object));
-  if (array.device_type() != nb::device::cpu::value)
-    fail("{} '{}' is not in the CPU's memory", role, name);
+  if (array.device_type() != nb::device::cpu::value) {
+    if (!cuda) fail("{} '{}' is not in the CPU's memory", role, name);
+    if (array.device_type() != nb::device::cuda::value || array.device_id() != *cuda)
+      fail("{} '{}' is neither in the CPU's memory nor on CUDA's device {}", role, name, *cuda);
+    if (!is_dense(array))
+      fail("{} '{}' is on a GPU, so it must be contiguous, in row-major order", role, name);
+  }
   result.type_ = *type;
   if (!is_dense(array)) {
     const Dims strides = map(std::span(array.stride_ptr(), array.ndim()),
@@ -83,7 +118,7 @@ BorrowedArray BorrowedArray::to_read(nb::handle object, std::string_view role,
 }
 
 BorrowedArray BorrowedArray::to_write(nb::handle object, std::string_view role,
-                                      std::string_view name) {
+                                      std::string_view name, std::optional<int> cuda) {
   nb::ndarray<> writable;
   const auto is_writable = [&](nb::handle array) {
     return nb::try_cast(array, writable, false) && writable.is_valid();
@@ -94,7 +129,7 @@ BorrowedArray BorrowedArray::to_write(nb::handle object, std::string_view role,
   };
   if (!is_writable(object) && !has_writable_bits())
     fail("{} '{}' must be an array that can be written to", role, name);
-  BorrowedArray result = to_read(object, role, name);
+  BorrowedArray result = to_read(object, role, name, cuda);
   if (result.copy_.data() != nullptr)
     fail("{} '{}' must be contiguous, in row-major order", role, name);
   return result;
@@ -105,7 +140,10 @@ TensorView BorrowedArray::view() const {
   // An empty array may have no address, which would look like no array.
   static std::byte nowhere;
   void* data = array_.size() == 0 ? &nowhere : const_cast<void*>(array_.data());
-  return {type_, {array_.shape_ptr(), array_.ndim()}, data};
+  return {type_,
+          {array_.shape_ptr(), array_.ndim()},
+          data,
+          array_.device_type() != nb::device::cpu::value};
 }
 
 Tensor BorrowedArray::tensor() const {
@@ -114,19 +152,28 @@ Tensor BorrowedArray::tensor() const {
 }
 
 nb::object to_numpy(Tensor tensor) {
-  auto* kept = new Tensor(std::move(tensor));
-  const nb::capsule owner(kept,
-                          [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
-  const DType type = kept->type();
+  const DType type = tensor.type();
   const DType passed = is_added_to_numpy(type) ? bits_of(type) : type;
-  const nb::dlpack::dtype element{kCodes.at(static_cast<size_t>(passed.kind)),
-                                  static_cast<uint8_t>(passed.bits), 1};
-  const auto* shape = reinterpret_cast<const size_t*>(kept->dims().data());
-  nb::object array =
-      nb::ndarray<nb::numpy>(kept->data(), kept->dims().size(), shape, owner, nullptr, element)
-          .cast();
+  nb::object array = to_array<nb::numpy>(std::move(tensor), passed);
   if (passed == type) return array;
   return array.attr("view")(nb::module_::import_("ml_dtypes").attr(type.name().c_str()));
+}
+
+nb::object to_device_array(Tensor tensor, int cuda) {
+  return nb::cast(DeviceArray{std::move(tensor), cuda});
+}
+
+void bind_device_arrays(nb::module_& module) {
+  nb::class_<DeviceArray>(module, "DeviceArray",
+                          "An output on a GPU, for `torch.from_dlpack` and its like.")
+      // It is complete by the time that a call returns, so no stream need wait.
+      .def("__dlpack__",
+           [](const DeviceArray& self, const nb::kwargs& /*options*/) {
+             return to_array(self.tensor, self.tensor.type(), nb::device::cuda::value, self.device);
+           })
+      .def("__dlpack_device__", [](const DeviceArray& self) {
+        return nb::make_tuple(nb::device::cuda::value, self.device);
+      });
 }
 
 }  // namespace tw::python

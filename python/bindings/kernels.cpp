@@ -15,7 +15,8 @@ namespace {
 class KernelArguments {
  public:
   KernelArguments(const std::vector<Parameter>& signature, const nb::args& positional,
-                  const nb::kwargs& keywords) {
+                  const nb::kwargs& keywords, std::optional<int> cuda = {})
+      : cuda_(cuda) {
     std::vector<std::string> names;
     std::vector<nb::handle> given(positional.begin(), positional.end());
     for (const auto& [name, value] : keywords) {
@@ -40,11 +41,12 @@ class KernelArguments {
       return {param.type, {}, bytes};
     }
     return arrays_
-        .emplace_back(param.is_output ? BorrowedArray::to_write(value, "output", param.name)
-                                      : BorrowedArray::to_read(value, "input", param.name))
+        .emplace_back(param.is_output ? BorrowedArray::to_write(value, "output", param.name, cuda_)
+                                      : BorrowedArray::to_read(value, "input", param.name, cuda_))
         .view();
   }
 
+  std::optional<int> cuda_;
   std::vector<BorrowedArray> arrays_;
   std::vector<uint64_t> scalars_;
   std::vector<TensorView> views_;
@@ -91,7 +93,7 @@ SourceAndOptions open_kernel(nb::handle source, nb::handle constants, const Opti
 
 void call(const CompiledKernel& kernel, const nb::args& args, const nb::kwargs& keywords) {
   const std::vector<Parameter>& signature = kernel.source->prototype()->signature;
-  const KernelArguments arguments(signature, args, keywords);
+  const KernelArguments arguments(signature, args, keywords, cuda_device_of(*kernel.model));
   const nb::gil_scoped_release unlocked;
   call_kernel(*kernel.model, signature, arguments.views());
 }

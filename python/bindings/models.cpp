@@ -34,19 +34,24 @@ class ModelCall {
       : model_(*compiled.model),
         ports_(compiled.ports),
         rich_(ports_),
+        cuda_(ports_.rich_outputs.empty() ? cuda_device_of(model_) : std::nullopt),
         inputs_(model_.input_count()),
         outputs_(model_.outputs().size()),
         given_(outputs_.size()) {
     borrowed_.reserve(inputs_.size() + outputs_.size());
     each_entry(inputs, "inputs",
                [&](std::string_view name, nb::handle value) { take(name, value); });
+    stays_on_device_ = are_outputs_on_device(inputs_);
     if (out.is_none()) return;
     each_entry(out, "outputs", [&](std::string_view name, nb::handle array) {
       const size_t position = model_.output_position(name);
       if (ports_.rich_outputs.contains(position))
         fail("output '{}' is no array of numbers, so it cannot be given one", name);
-      outputs_[position] =
-          borrowed_.emplace_back(BorrowedArray::to_write(array, "output", name)).tensor();
+      const BorrowedArray& given =
+          borrowed_.emplace_back(BorrowedArray::to_write(array, "output", name, cuda_));
+      if (given.view().is_on_device != stays_on_device_)
+        fail("output '{}' must be on the GPU if an input is, and otherwise on the host", name);
+      outputs_[position] = given.tensor();
       given_[position] = nb::borrow(array);
     });
   }
@@ -70,6 +75,7 @@ class ModelCall {
       named[model_.outputs()[at]->name.c_str()] =
           rich != nullptr         ? rich_.to_python(*rich, std::span(outputs_).subspan(at))
           : given_[at].is_valid() ? given_[at]
+          : stays_on_device_      ? to_device_array(std::move(outputs_[at]), cuda_.value_or(0))
                                   : to_numpy(std::move(outputs_[at]));
     }
     return named;
@@ -81,7 +87,7 @@ class ModelCall {
     const onnx::ValueInfo* rich = rich_at(ports_.rich_inputs, position);
     if (rich == nullptr) {
       inputs_[position] =
-          borrowed_.emplace_back(BorrowedArray::to_read(value, "input", name)).view();
+          borrowed_.emplace_back(BorrowedArray::to_read(value, "input", name, cuda_)).view();
       return;
     }
     for (Tensor& tensor : rich_.to_tensors(*rich, value))
@@ -91,6 +97,8 @@ class ModelCall {
   const Model& model_;
   const Ports& ports_;
   RichValues rich_;
+  std::optional<int> cuda_;
+  bool stays_on_device_ = false;
   std::vector<BorrowedArray> borrowed_;
   std::forward_list<Tensor> converted_;
   std::vector<TensorView> inputs_;
@@ -169,6 +177,7 @@ nb::tuple declarations(const SourceAndOptions& opened) {
 
 void bind_models(nb::module_& module) {
   using namespace nb::literals;
+  bind_device_arrays(module);
   nb::class_<CompiledModel, Compiled>(module, "Model",
                                       "A compiled model. Several threads may run it at once.")
       .def_prop_ro(

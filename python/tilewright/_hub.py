@@ -58,7 +58,10 @@ def resolve(source: _Source) -> _Source | str:
         return source
     parts = source.removeprefix(_SCHEME).split("/")
     if len(parts) < 3 or not all(parts):
-        raise _core.Error(f"'{source}' must have the form hf://OWNER/NAME/FILE")
+        raise _core.Error(
+            f"'{source}' must have the form hf://OWNER/NAME/FILE, "
+            "or for a language model hf://OWNER/NAME"
+        )
     repository, _, revision = "/".join(parts[:2]).partition("@")
     file = "/".join(parts[2:])
     path = _download(source, repository, file, revision or None)

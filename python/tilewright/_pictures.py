@@ -32,21 +32,32 @@ def _file_of(part: Mapping[str, Any]) -> bytes:
         try:
             return Path(given).read_bytes()
         except OSError as error:
-            raise _core.Error(f"cannot read the picture '{given}': {error.strerror}") from None
+            shown = os.fsdecode(given)[:200]
+            raise _core.Error(f"cannot read the picture '{shown}': {error.strerror}") from None
     if not hasattr(given, "convert"):
         raise _core.Error('a part\'s "image" must be a path, the bytes of a file or a PIL image')
+    from PIL import ImageOps
+
+    upright = ImageOps.exif_transpose(given)
     file = io.BytesIO()
-    given.convert("RGBA").save(file, "PNG", compress_level=0)
+    # Converting would clip 16 bits, not scale them.
+    in_png = upright if upright.mode.startswith("I;16") else upright.convert("RGBA")
+    in_png.save(file, "PNG", compress_level=0)
     return file.getvalue()
 
 
 def without_pictures(message: Any, files: list[bytes]) -> Any:
     """The message as a template takes it. The files of its pictures are added to `files`."""
+    if isinstance(message, Mapping) and message.get("images"):
+        raise _core.Error('a message\'s pictures must be parts of its "content", not "images"')
     if not isinstance(message, Mapping) or not isinstance(message.get("content"), list | tuple):
         return message
     parts = list(message["content"])
     for at, part in enumerate(parts):
-        if isinstance(part, Mapping) and part.get("type") in ("image", "image_url"):
+        kind = part.get("type") if isinstance(part, Mapping) else None
+        if kind in ("image", "image_url"):
             files.append(_file_of(part))
             parts[at] = {"type": "image"}
+        elif kind != "text":
+            raise _core.Error(f"a part's type must be text, image or image_url, not {kind!r}")
     return {**message, "content": parts}

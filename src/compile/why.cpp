@@ -2,9 +2,12 @@
 
 #include <set>
 
+#include "arith/estimate.h"
+#include "ir/traverse.h"
 #include "ir/usage.h"
 #include "lower/audit.h"
 #include "lower/code_size.h"
+#include "lower/gpu/launch.h"
 
 namespace tw {
 namespace {
@@ -14,6 +17,10 @@ constexpr double kHeavyWork = 2e6;
 /// They are a cliff if they outnumber the kernel's vector instructions, and are this share of all
 /// that the model runs.
 constexpr double kNoticeableShare = 0.2;
+
+/// One thread of a GPU takes a millisecond or more over this many steps.
+constexpr double kHeavyOnOneThread = 2e4;
+constexpr double kShortLoop = 4;
 
 struct KernelReport {
   size_t position = 0;
@@ -81,6 +88,35 @@ std::string describe(const Log& log) {
   return text;
 }
 
+/// The stores that one thread makes. A loop that data ends is taken to be short.
+double steps_of_a_thread(const Stmt& stmt) {
+  double steps = stmt.as<Store>() != nullptr ? 1 : 0;
+  for (const Stmt& child : children(stmt)) steps += steps_of_a_thread(child);
+  const For* loop = stmt.as<For>();
+  if (loop == nullptr) return steps;
+  const Expr& extent = loop->range.extent;
+  return steps * (extent->has_data ? kShortLoop : static_cast<double>(estimate(extent)));
+}
+
+std::vector<std::string> find_idle_devices(const Module& module) {
+  std::vector<std::string> cliffs;
+  for (const KernelReport& report : audit_kernels(module)) {
+    const ModuleKernel& kernel = module.kernels[report.position];
+    const std::function<bool(const Stmt&)> has_one = [&](const Stmt& stmt) {
+      if (stmt.as<Block>() == nullptr) return std::ranges::any_of(children(stmt), has_one);
+      const Launch launch(*stmt.as<Block>());
+      const Expr threads = product(concat(Exprs(launch.blocks.begin(), launch.blocks.end()),
+                                          {launch.threads.begin(), launch.threads.end()}));
+      return threads.as_int() == 1 && steps_of_a_thread(launch.body) >= kHeavyOnOneThread;
+    };
+    if (!kernel.is_scheduled && has_one(kernel.lowered.func.body))
+      cliffs.push_back(fmt::format(
+          "one thread of the GPU does heavy work in {}, since each step may need the one before",
+          join(report.origins)));
+  }
+  return cliffs;
+}
+
 }  // namespace
 
 std::string explain(const Module& module) {
@@ -106,6 +142,7 @@ std::string explain(const Module& module) {
 }
 
 std::vector<std::string> find_cliffs(const Module& module) {
+  if (module.target.gpu != nullptr) return find_idle_devices(module);
   const std::vector<KernelReport> reports = audit_kernels(module);
   double total = 0;
   for (const KernelReport& each : reports)

@@ -14,8 +14,11 @@ namespace {
 using CuObject = void*;
 using Address = std::uint64_t;
 
+constexpr int kMultiprocessors = 16;
 constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
+constexpr unsigned kNonBlocking = 1;
+constexpr int kCaptureInThisThread = 1;
 
 const char* explain_cuda(const SharedLibrary& library, int status) {
   const char* meaning = nullptr;
@@ -32,11 +35,14 @@ class CudaDevice : public Device {
     if (count == 0) fail("CUDA has no device here");
     std::vector<int> devices(static_cast<size_t>(count));
     for (int i = 0; i < count; ++i) get_device_(&devices[i], i);
-    const int device = devices[chosen_device(map(devices, [&](int each) {
-                                 std::array<char, 256> name{};
-                                 get_name_(name.data(), int{name.size() - 1}, each);
-                                 return std::string(name.data());
-                               })).value_or(0)];
+    const auto name_of = [&](int each) {
+      std::array<char, 256> name{};
+      get_name_(name.data(), int{name.size() - 1}, each);
+      return std::string(name.data());
+    };
+    ordinal_ = static_cast<int>(chosen_device(map(devices, name_of)).value_or(0));
+    const int device = devices[ordinal_];
+    get_attribute_(&multiprocessors_, kMultiprocessors, device);
     int major = 0;
     int minor = 0;
     get_attribute_(&major, kCapabilityMajor, device);
@@ -45,16 +51,21 @@ class CudaDevice : public Device {
     retain_context_(&context_, device);
   }
 
+  Gpu refine(Gpu promised) const override {
+    promised.multiprocessors = multiprocessors_;
+    return promised;
+  }
+
+  std::optional<int> cuda_ordinal() const override { return ordinal_; }
+
   std::vector<Handle> compile(const std::string& source, const std::vector<std::string>& names,
-                              bool /*is_intricate*/) override {
-    const std::string image = compile_cuda(source, architecture_);
-    CuObject module = nullptr;
-    command(load_module_, &module, image.c_str());
-    const Handle owner(module, [this](CuObject old) { release(unload_module_, old); });
+                              bool /*is_intricate*/, const ImageCache& cache) override {
+    const std::string image = compile_cuda(source, architecture_, cache);
+    const Handle module = make(unload_module_, load_module_, image.c_str());
     return map(names, [&](const std::string& name) {
       CuObject function = nullptr;
-      command(get_function_, &function, module, name.c_str());
-      return Handle(owner, function);
+      command(get_function_, &function, module.get(), name.c_str());
+      return Handle(module, function);
     });
   }
 
@@ -76,7 +87,45 @@ class CudaDevice : public Device {
     command(copy_, address_of(to), address_of(from), static_cast<size_t>(from.bytes));
   }
 
-  void launch(void* kernel, const DeviceLaunch& launch) override {
+  void clear(const DeviceSpan& span) override {
+    command(fill_, address_of(span), std::uint8_t{0}, static_cast<size_t>(span.bytes));
+  }
+
+  /// Kernels load vectors.
+  bool can_bind(const DeviceSpan& span) const override { return address_of(span) % 16 == 0; }
+
+  void launch(const DeviceLaunch& launch) override { launch_on(nullptr, launch); }
+
+  /// As a CUDA graph. The default stream cannot be captured, so another stands in for it.
+  std::function<void()> record(std::vector<DeviceLaunch> launches) override {
+    if (launches.size() < 2) return Device::record(std::move(launches));
+    const Handle stream = make(destroy_stream_, create_stream_, kNonBlocking);
+    command(begin_capture_, stream.get(), kCaptureInThisThread);
+    for (const DeviceLaunch& each : launches) launch_on(stream.get(), each);
+    CuObject captured = nullptr;
+    command(end_capture_, stream.get(), &captured);
+    const Handle graph = own(destroy_graph_, captured);
+    return [this, ready = make(destroy_instance_, instantiate_, graph.get(), std::uint64_t{0})] {
+      command(launch_graph_, ready.get(), nullptr);
+    };
+  }
+
+  void finish() override { command(synchronize_, nullptr); }
+
+ private:
+  Handle own(const Entry<CuObject>& destroy, CuObject object) const {
+    return {object, [this, &destroy](CuObject old) { release(destroy, old); }};
+  }
+
+  /// For a function that writes a new object to its first argument.
+  template <class Function, class... Args>
+  Handle make(const Entry<CuObject>& destroy, const Function& create, Args... args) const {
+    CuObject object = nullptr;
+    command(create, &object, args...);
+    return own(destroy, object);
+  }
+
+  void launch_on(CuObject stream, const DeviceLaunch& launch) const {
     std::vector<std::uint64_t> values = map(launch.buffers, address_of);
     for (const DeviceScalar& scalar : launch.scalars) values.push_back(scalar.bits);
     std::vector<void*> arguments;
@@ -85,13 +134,10 @@ class CudaDevice : public Device {
     const auto narrow = [](int64_t count) { return static_cast<unsigned>(count); };
     const std::vector<unsigned> blocks = map(launch.blocks, narrow);
     const std::vector<unsigned> threads = map(launch.threads, narrow);
-    command(launch_, kernel, blocks[0], blocks[1], blocks[2], threads[0], threads[1], threads[2],
-            0U, nullptr, arguments.data(), nullptr);
+    command(launch_, launch.kernel, blocks[0], blocks[1], blocks[2], threads[0], threads[1],
+            threads[2], 0U, stream, arguments.data(), nullptr);
   }
 
-  void finish() override { command(synchronize_, nullptr); }
-
- private:
   static Address address_of(const DeviceSpan& span) {
     return std::bit_cast<Address>(span.memory) + static_cast<Address>(span.offset);
   }
@@ -137,12 +183,23 @@ class CudaDevice : public Device {
   Entry<Address, const void*, size_t> write_{driver_, "cuMemcpyHtoD_v2"};
   Entry<void*, Address, size_t> read_{driver_, "cuMemcpyDtoH_v2"};
   Entry<Address, Address, size_t> copy_{driver_, "cuMemcpyDtoD_v2"};
+  Entry<Address, std::uint8_t, size_t> fill_{driver_, "cuMemsetD8_v2"};
   Entry<CuObject, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CuObject,
         void**, void**>
       launch_{driver_, "cuLaunchKernel"};
   Entry<CuObject> synchronize_{driver_, "cuStreamSynchronize"};
+  Entry<CuObject*, unsigned> create_stream_{driver_, "cuStreamCreate"};
+  Entry<CuObject> destroy_stream_{driver_, "cuStreamDestroy_v2"};
+  Entry<CuObject, int> begin_capture_{driver_, "cuStreamBeginCapture_v2"};
+  Entry<CuObject, CuObject*> end_capture_{driver_, "cuStreamEndCapture"};
+  Entry<CuObject> destroy_graph_{driver_, "cuGraphDestroy"};
+  Entry<CuObject*, CuObject, std::uint64_t> instantiate_{driver_, "cuGraphInstantiateWithFlags"};
+  Entry<CuObject> destroy_instance_{driver_, "cuGraphExecDestroy"};
+  Entry<CuObject, CuObject> launch_graph_{driver_, "cuGraphLaunch"};
 
   CuObject context_ = nullptr;
+  int ordinal_ = 0;
+  int multiprocessors_ = 0;
   int architecture_ = 0;
 };
 

@@ -42,6 +42,12 @@ Device& Device::open(const Gpu& gpu) {
   return *device;
 }
 
+std::function<void()> Device::record(std::vector<DeviceLaunch> launches) {
+  return [this, all = std::move(launches)] {
+    for (const DeviceLaunch& each : all) launch(each);
+  };
+}
+
 void Driver::check(const char* function, int status) const {
   if (status == 0) return;
   const char* meaning = explain(library, status);

@@ -74,6 +74,14 @@ class Nvrtc {
     return fetch(program, is_exact ? "nvrtcGetCUBIN" : "nvrtcGetPTX");
   }
 
+  /// Stands for the compiler.
+  std::string identity() const {
+    int major = 0;
+    int minor = 0;
+    get_version_(&major, &minor);
+    return fmt::format("{} {}.{}", driver_.library.path(), major, minor);
+  }
+
  private:
   std::string fetch(void* program, const std::string& getter) const {
     size_t size = 0;
@@ -86,6 +94,7 @@ class Nvrtc {
   Driver driver_{"NVRTC", load_nvrtc(), [](const SharedLibrary& library, int status) {
                    return library.find<const char*(int)>("nvrtcGetErrorString")(status);
                  }};
+  Entry<int*, int*> get_version_{driver_, "nvrtcVersion"};
   Entry<int*> count_architectures_{driver_, "nvrtcGetNumSupportedArchs"};
   Entry<int*> get_architectures_{driver_, "nvrtcGetSupportedArchs"};
   Entry<void**, const char*, const char*, int, void*, void*> create_{driver_, "nvrtcCreateProgram"};
@@ -95,8 +104,10 @@ class Nvrtc {
 
 }  // namespace
 
-std::string compile_cuda(const std::string& source, int architecture) {
-  return Nvrtc().compile(source, architecture);
+std::string compile_cuda(const std::string& source, int architecture, const ImageCache& cache) {
+  const Nvrtc compiler;
+  return cache(digest_of_parts({compiler.identity(), std::to_string(architecture), source}),
+               [&] { return compiler.compile(source, architecture); });
 }
 
 }  // namespace tw

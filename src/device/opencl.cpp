@@ -16,7 +16,10 @@ constexpr Flags kGpuType = 1 << 2;
 constexpr Flags kAnyType = 0xFFFFFFFF;
 constexpr Flags kReadWrite = 1;
 constexpr Count kDeviceType = 0x1000;
+constexpr Count kDeviceComputeUnits = 0x1002;
+constexpr Count kDeviceMaxThreads = 0x1004;
 constexpr Count kDeviceMaxAllocation = 0x1010;
+constexpr Count kDeviceSharedBytes = 0x1023;
 constexpr Count kDeviceName = 0x102B;
 constexpr Count kDeviceVersion = 0x102F;
 constexpr Count kBuildLog = 0x1183;
@@ -81,8 +84,19 @@ class OpenClDevice : public Device {
     queue_ = make_queue_(context_.get(), device_, 0);
   }
 
+  Gpu refine(Gpu promised) const override {
+    const auto limit = [&](Count key) { return static_cast<int64_t>(number(device_, key)); };
+    promised.max_threads = std::min(promised.max_threads, limit(kDeviceMaxThreads));
+    promised.shared_bytes = std::min(promised.shared_bytes, limit(kDeviceSharedBytes));
+    // A CPU stands in for a GPU, and should run a GPU's kernels.
+    if ((number(device_, kDeviceType) & kGpuType) != 0)
+      promised.multiprocessors = limit(kDeviceComputeUnits);
+    return promised;
+  }
+
+  /// OpenCL's drivers keep what they have compiled themselves.
   std::vector<Handle> compile(const std::string& source, const std::vector<std::string>& names,
-                              bool is_intricate) override {
+                              bool is_intricate, const ImageCache& /*cache*/) override {
     // PoCL 3.1 gets some such code wrong, or aborts on it, if it is optimised first.
     const bool needs_care =
         is_intricate && property(device_, kDeviceVersion).find("PoCL") != std::string::npos;
@@ -120,18 +134,20 @@ class OpenClDevice : public Device {
           nullptr);
   }
 
-  void launch(void* kernel, const DeviceLaunch& launch) override {
-    // An argument is a whole buffer, so the rare array that starts inside one goes through a copy.
-    std::vector<std::pair<DeviceSpan, Handle>> copies;
+  void clear(const DeviceSpan& span) override {
+    const char zero = 0;
+    fill_(queue_.get(), span.memory, &zero, 1, span.offset, span.bytes, 0, nullptr, nullptr);
+  }
+
+  /// An argument is a whole buffer.
+  bool can_bind(const DeviceSpan& span) const override { return span.offset == 0; }
+
+  void launch(const DeviceLaunch& launch) override {
+    ClObject kernel = launch.kernel;
     Count position = 0;
-    for (const DeviceSpan& span : launch.buffers) {
-      ClObject memory = span.memory;
-      if (span.offset != 0 && span.bytes != 0) {
-        memory = copies.emplace_back(span, allocate(span.bytes)).second.get();
-        copy(span, {memory});
-      }
-      set_argument_(kernel, position++, sizeof(memory), static_cast<const void*>(&memory));
-    }
+    for (const DeviceSpan& span : launch.buffers)
+      set_argument_(kernel, position++, sizeof(span.memory),
+                    static_cast<const void*>(&span.memory));
     for (const DeviceScalar& scalar : launch.scalars)
       set_argument_(kernel, position++, scalar.bytes, &scalar.bits);
     std::array<size_t, 3> group{};
@@ -141,7 +157,6 @@ class OpenClDevice : public Device {
       all[axis] = group[axis] * static_cast<size_t>(launch.blocks[axis]);
     }
     launch_(queue_.get(), kernel, 3, nullptr, all.data(), group.data(), 0, nullptr, nullptr);
-    for (const auto& [span, memory] : copies) copy({memory.get(), 0, span.bytes}, span);
   }
 
   void finish() override { finish_(queue_.get()); }
@@ -188,6 +203,8 @@ class OpenClDevice : public Device {
       driver_, "clEnqueueReadBuffer"};
   Entry<ClObject, ClObject, ClObject, size_t, size_t, size_t, Count, void*, void*> copy_{
       driver_, "clEnqueueCopyBuffer"};
+  Entry<ClObject, ClObject, const void*, size_t, size_t, size_t, Count, void*, void*> fill_{
+      driver_, "clEnqueueFillBuffer"};
   Entry<ClObject, Count, size_t, const void*> set_argument_{driver_, "clSetKernelArg"};
   Entry<ClObject, ClObject, Count, const size_t*, const size_t*, const size_t*, Count, void*, void*>
       launch_{driver_, "clEnqueueNDRangeKernel"};

@@ -9,6 +9,7 @@
 #include "engine/onnx_source.h"
 #include "engine/ports.h"
 #include "engine/tuner.h"
+#include "execute/gpu/device_model.h"
 #include "ir/equality.h"
 #include "ir/printer.h"
 #include "runtime/float_mode.h"

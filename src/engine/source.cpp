@@ -3,11 +3,21 @@
 #include "cache/cache.h"
 #include "device/device.h"
 #include "engine/tuned.h"
-#include "execute/device_model.h"
+#include "execute/gpu/device_model.h"
 #include "execute/native_model.h"
 #include "execute/prepare.h"
 
 namespace tw {
+namespace {
+
+/// What a GPU's compiler made is kept as a program of one object.
+std::string cached_image(const Digest& key, const std::function<std::string()>& make) {
+  return cached_program(
+             key, [&] { return Program{.objects = {make()}, .weights = allocate_weights(0)}; })
+      .objects.at(0);
+}
+
+}  // namespace
 
 std::optional<Digest> Source::digest(const Options& /*options*/) const { return std::nullopt; }
 
@@ -35,22 +45,24 @@ std::shared_ptr<const Model> load_graph(const std::function<Graph()>& import, co
                                         const BuildOptions& options,
                                         const std::optional<Digest>& digest) {
   BuildOptions how = options;
-  const auto build = [&] {
+  const auto build = [&](const Target& own) {
     // The graph and the kernels are freed before the weights take their memory.
-    Program program = build_program(import(), target, how).program;
+    Program program = build_program(import(), own, how).program;
     return prepare(std::move(program));
   };
   if (target.gpu != nullptr) {
-    Device::open(*target.gpu);
-    return load_on_device(build(), *target.gpu);
+    const Gpu actual = Device::open(*target.gpu).refine(*target.gpu);
+    Target own = target;
+    own.gpu = &actual;
+    return load_on_device(build(own), *target.gpu, cached_image);
   }
   target.require_runnable();
-  if (!digest) return load_program(build(), target.threads);
+  if (!digest) return load_program(build(target), target.threads);
   how.code_cache = cached_code;
   const char* algorithm = options.passes && options.passes->winograd ? "winograd" : "direct";
   const Digest key =
       digest_of_parts({*digest, algorithm, describe_machine(target), to_text(options.tuned)});
-  return load_program(cached_program(key, build), target.threads);
+  return load_program(cached_program(key, [&] { return build(target); }), target.threads);
 }
 
 }  // namespace tw

@@ -66,6 +66,8 @@ class Variants : public Model {
     }
   }
 
+  Device* device() const override { return usual_ ? usual_->device() : nullptr; }
+
   std::shared_ptr<const Model> variant_for(Inputs given) const override {
     check_inputs(given);
     std::vector<Tensor> results(outputs().size());
@@ -185,9 +187,16 @@ class Variants : public Model {
     return variants_.emplace_front(std::move(variant)).model;
   }
 
+  const TensorView& value_on_host(const std::string& name, Inputs given) const {
+    const TensorView& view = given[input_position(name)];
+    if (view.is_on_device)
+      fail("input '{}' decides a shape, so it must be in the CPU's memory", name);
+    return view;
+  }
+
   std::shared_ptr<const Model> look_up(const Specialization& special, Inputs given) const {
     const auto is_given = [&](const auto& pinned) {
-      const TensorView& view = given[input_position(pinned.first)];
+      const TensorView& view = value_on_host(pinned.first, given);
       const Tensor& value = pinned.second;
       return view.type == value.type() && std::ranges::equal(view.dims, value.dims()) &&
              std::memcmp(view.data, value.data(), value.byte_size()) == 0;
@@ -209,7 +218,7 @@ class Variants : public Model {
         variant.model = compiler_(variant.special);
       } catch (const NeedsInputValues& need) {
         for (const std::string& name : need.inputs) {
-          const Tensor copy = given[input_position(name)].copy();
+          const Tensor copy = value_on_host(name, given).copy();
           if (copy.size() > kMaxPinnedElements)
             fail("{}. '{}' has over {} elements", need.what(), name, kMaxPinnedElements);
           ensure(variant.special.values.emplace(name, copy).second,

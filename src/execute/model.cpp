@@ -47,6 +47,11 @@ std::string extent_name(const Expr& extent) {
   return extent.op() == Op::Var ? extent->name : to_script(extent);
 }
 
+bool are_outputs_on_device(std::span<const TensorView> inputs) {
+  return std::ranges::any_of(
+      inputs, [](const TensorView& input) { return input.is_on_device && !input.is_state; });
+}
+
 bool overlaps(const TensorView& a, const TensorView& b) {
   const auto start = [](const TensorView& view) {
     return reinterpret_cast<std::intptr_t>(view.data);
@@ -55,7 +60,8 @@ bool overlaps(const TensorView& a, const TensorView& b) {
     return start(view) + std::accumulate(view.dims.begin(), view.dims.end(),
                                          int64_t{view.type.bytes()}, std::multiplies<>());
   };
-  return std::max(start(a), start(b)) < std::min(end(a), end(b));
+  return a.is_on_device == b.is_on_device &&
+         std::max(start(a), start(b)) < std::min(end(a), end(b));
 }
 
 std::shared_ptr<const Model> Model::variant_for(std::span<const TensorView> /*inputs*/) const {
@@ -89,7 +95,10 @@ void Model::check_inputs(std::span<const TensorView> inputs) const {
 
 bool Model::may_write(size_t output, std::span<const TensorView> inputs,
                       std::span<const Tensor> outputs) const {
-  const TensorView own = TensorView::of(outputs[output]);
+  const auto view_of = [&](const Tensor& tensor) {
+    return TensorView{tensor.type(), tensor.dims(), tensor.data(), are_outputs_on_device(inputs)};
+  };
+  const TensorView own = view_of(outputs[output]);
   const auto clashes = [&](const TensorView& other) {
     return own.data != nullptr && other.data != nullptr && overlaps(own, other);
   };
@@ -100,7 +109,7 @@ bool Model::may_write(size_t output, std::span<const TensorView> inputs,
                              std::ranges::equal(inputs[input].dims, own.dims);
     if (!is_in_place && clashes(inputs[input])) return false;
   }
-  return std::ranges::none_of(outputs.first(output), clashes, TensorView::of);
+  return std::ranges::none_of(outputs.first(output), clashes, view_of);
 }
 
 void Model::check_overlaps(std::span<const TensorView> inputs,

@@ -14,6 +14,10 @@ struct TensorView {
   DType type;
   std::span<const int64_t> dims;
   void* data = nullptr;
+  /// If so, `data` is memory on the model's device.
+  bool is_on_device = false;
+  /// Whether it is the executor's own, and lasts from call to call.
+  bool is_state = false;
 
   static TensorView of(const Tensor& tensor) {
     return {tensor.type(), tensor.dims(), tensor.data()};
@@ -22,6 +26,7 @@ struct TensorView {
   Tensor copy() const;
 };
 
+class Device;
 class Model;
 
 /// When the kernel of the call with this tag started.
@@ -70,6 +75,9 @@ class Model {
   bool may_write(size_t output, std::span<const TensorView> inputs,
                  std::span<const Tensor> outputs) const;
 
+  /// Null if it runs on the CPU.
+  virtual Device* device() const { return nullptr; }
+
   /// The model that would run in this one's place, or null.
   virtual std::shared_ptr<const Model> variant_for(std::span<const TensorView> inputs) const;
 
@@ -98,6 +106,9 @@ void check_input(const Buffer& declared, const TensorView& given);
 
 /// What callers know an open extent by: its symbol's name, or its formula.
 std::string extent_name(const Expr& extent);
+
+/// If a caller has put an input on the device, the data of the outputs lies there too.
+bool are_outputs_on_device(std::span<const TensorView> inputs);
 
 /// Whether two stretches of memory share a byte.
 bool overlaps(const TensorView& a, const TensorView& b);

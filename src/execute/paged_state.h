@@ -1,5 +1,6 @@
 #pragma once
 
+#include "device/device.h"
 #include "execute/model.h"
 #include "runtime/arena.h"
 
@@ -9,7 +10,8 @@ namespace tw {
 /// each counts pages. They start as zeros, and take memory only as far as they have grown.
 class PagedState {
  public:
-  explicit PagedState(const std::vector<Buffer>& declared);
+  /// With a device, they lie there.
+  PagedState(const std::vector<Buffer>& declared, Device* device);
   PagedState(const PagedState&) = delete;
   PagedState& operator=(const PagedState&) = delete;
   ~PagedState();
@@ -30,10 +32,20 @@ class PagedState {
     Dims dims;
     int64_t page_bytes = 0;
     TwPages memory = {};
+    Device::Handle on_device;
+
+    DeviceSpan span(int64_t first, int64_t count = 1) const {
+      return {on_device.get(), first * page_bytes, count * page_bytes};
+    }
   };
 
+  void grow_on_device();
+
   std::vector<Part> parts_;
+  Device* device_;
   int64_t pages_ = 0;
+  /// The pages that the device has room for.
+  int64_t capacity_ = 0;
 };
 
 }  // namespace tw

@@ -42,11 +42,6 @@ Digest digest_with(Digest all, const gguf::File& file) {
   return all;
 }
 
-void require_cpu(const Options& options) {
-  if (make_target(options).gpu != nullptr)
-    fail("language models run on CPUs only, not on '{}'", options.target);
-}
-
 std::string describe_weights(const gguf::File& file) {
   std::map<std::uint32_t, double> counts;
   for (const auto& [name, tensor] : file.tensors())
@@ -134,7 +129,6 @@ std::string CheckpointSource::name() const {
 
 Report CheckpointSource::check(const Options& options) const {
   Report report;
-  report.attempt([&] { require_cpu(options); });
   report.attempt([&] { graph(options); });
   bool has_tokenizer = false;
   report.attempt([&] { has_tokenizer = tokenizer(chat_template()) != nullptr; });
@@ -167,11 +161,12 @@ std::optional<Digest> CheckpointSource::digest(const Options& options) const {
 }
 
 std::string CheckpointSource::language_tables(const Options& options) const {
+  if (options_.are_adapters_named)
+    fail("an export cannot choose among adapters by name. Give one, without a name");
   return write_tables(settings(options), tokenizer(chat_template()).get(), chat_template());
 }
 
 std::shared_ptr<const Model> CheckpointSource::load(const Options& options) const {
-  require_cpu(options);
   std::shared_ptr<const Model> decoder =
       in_context(fmt::format("cannot run '{}'", path_), [&] { return Source::load(options); });
   for (const gguf::FilePart& part : files_.model.parts()) release_pages(part.bytes);

@@ -20,6 +20,8 @@ struct CheckpointOptions {
   std::vector<std::string> adapters = {};
   /// Jinja, in place of the file's.
   std::optional<std::string> chat_template = {};
+  /// Whether a call runs without an adapter unless it asks for one.
+  bool are_adapters_named = false;
 
   bool operator==(const CheckpointOptions&) const = default;
 };

@@ -27,6 +27,7 @@ LanguageModel::LanguageModel(const std::string& path, const Options& options,
     if (name.empty()) fail("an adapter's name cannot be empty");
     adapter_names_.push_back(name);
     parts.adapters.push_back(adapter);
+    parts.are_adapters_named |= name != kUsualAdapter;
   }
   const auto source = std::make_shared<const CheckpointSource>(path, parts);
   if (source->tower())
@@ -83,7 +84,10 @@ Guesser LanguageModel::load_draft(const std::string& path, const Options& option
 }
 
 const Lexicon& LanguageModel::lexicon() const {
-  if (!lexicon_) fail("this file has no tokeniser. Feed tokens to a session instead");
+  if (!lexicon_)
+    fail(
+        "this model has no tokeniser, which in a folder is tokenizer.json. Feed tokens to a "
+        "session instead");
   return *lexicon_;
 }
 

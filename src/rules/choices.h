@@ -176,13 +176,15 @@ struct StripChoices {
 struct GpuChoices {
   /// With fewer rows, columns or terms than this, staging the operands saves nothing.
   int64_t smallest_contraction = 8;
-  /// Open rows or columns are taken to be enough to fill a GPU.
+  /// Open rows or columns that are no batch are taken to be enough to fill a GPU.
   int64_t open_extent = 512;
   /// A load from shared memory, and a step's counters and barrier, in multiply-adds.
   int64_t load_cost = 2;
   int64_t step_cost = 4;
-  /// Those of a mid-range GPU. The source is written before the device is known.
-  int64_t multiprocessors = 80;
+  /// A product whose tiles of so many results would leave multiprocessors idle is split into parts
+  /// of this many terms or more.
+  int64_t split_tile_results = int64_t{64} * 64;
+  int64_t least_split_depth = 256;
   /// The most elements of a producer that one thread holds: a quarter of its registers.
   int64_t max_held = 64;
   /// Longer loops take drivers too long to compile when they are unrolled.

@@ -56,7 +56,10 @@ AutoSchedule auto_schedule(const Function& func, const Target& target,
                            const std::vector<Buffer>& constants, const Choices& choices) {
   Log log;
   std::vector<Buffer> known = constants;
-  const RuleContext context{target, choices, known, log};
+  Choices own = choices;
+  // Unrolled steps would only have more loads wait in memory.
+  if (target.shape.loads_first) own.tiles.contraction_updates = 0;
+  const RuleContext context{target, own, known, log};
   if (target.gpu != nullptr) return {schedule_for_gpu(func, context), log};
   Schedule start(func.with_body(unbind_threads(func.body)));
   start.infer_blocks();

@@ -92,7 +92,8 @@ TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu,
     const int64_t sets = kCacheSetPeriod / std::gcd(problem.row_stride, kCacheSetPeriod);
     if (problem.row_stride != 0 && tile.rows > sets * limits.rows_per_cache_set) return false;
     const bool shares_address = problem.even_rows % tile.rows == 0;
-    return (tile.rows + 1) * tile.vectors + problem.scratch_registers <= cpu.vector_registers &&
+    const int64_t loaded = tile.vectors + (cpu.loads_first ? tile.rows : 0);
+    return tile.rows * tile.vectors + loaded + problem.scratch_registers <= cpu.vector_registers &&
            (shares_address || tile.rows <= cpu.address_registers);
   };
   // A step is bound by its multiply-adds, by their latency, or by loading a panel from where it
@@ -119,6 +120,8 @@ TileShape contraction_tile(const TileProblem& problem, const CpuShape& cpu,
 TileShape window_tile(const TileProblem& problem, const CpuShape& cpu, const TileChoices& limits) {
   const bool is_short = !problem.slides && problem.depth <= limits.short_reduction;
   const auto fits = [&](const TileShape& tile) {
+    const int64_t held = 2 * tile.rows * tile.vectors + tile.vectors + 1;
+    if (cpu.loads_first && held > cpu.vector_registers) return false;
     return tile.rows * tile.vectors <= (is_short ? 2 : std::min(8, cpu.vector_registers / 2));
   };
   // In a window, neighbouring rows share weights and overlap, so rows are the cheaper way to grow.

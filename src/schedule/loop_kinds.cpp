@@ -109,10 +109,10 @@ void Schedule::bind(const LoopRef& loop, const std::string& thread_axis) {
   const std::optional<OwnNest> nest =
       sole != nullptr ? std::optional(Site(func_, "bind", BlockRef{sole->id}).own_nest())
                       : std::nullopt;
-  if (!thread_axis.starts_with("threadIdx") || !nest ||
-      !only_reduce(nest->stmt(), {loop.var}, context_at(nest->path))) {
-    require_independent_iterations(site);
-  }
+  const bool shares_sum = thread_axis.starts_with("threadIdx") && nest &&
+                          only_reduce(nest->stmt(), {loop.var}, context_at(nest->path));
+  // A parallel loop has been checked, or is a promise.
+  if (!shares_sum && site.loop().kind != LoopKind::Parallel) require_independent_iterations(site);
   commit(site.stmt(), with_kind(site, LoopKind::ThreadBound, thread_axis),
          {"bind", {{loop}, literal(thread_axis)}});
 }

@@ -11,7 +11,8 @@ std::string_view foreign_format(std::string_view bytes) {
   if (bytes.starts_with("version https://git-lfs"))
     return "it is a Git LFS pointer; run 'git lfs pull' to fetch the model";
   if (bytes.size() > 9 && bytes.substr(6, 4) == std::string_view("\0\0{\"", 4))
-    return "it is a safetensors file, which has weights but no graph";
+    return "it is a safetensors file, which has weights but no graph. For a language model or an "
+           "adapter, give its folder";
   return {};
 }
 

@@ -5,13 +5,19 @@ namespace tw {
 std::span<const Gpu> known_gpus() {
   // OpenCL promises 1,024 bytes of arguments and CUDA 4,096. Of Metal's 31 bindings, one holds the
   // sizes. WGSL has the default limits of WebGPU.
+  constexpr auto kCuda = [](std::string_view name, bool allows_tf32) {
+    return Gpu{.name = name,
+               .language = Language::Cuda,
+               .shared_bytes = 48 << 10,
+               .max_buffers = 384,
+               .shuffle_lanes = 32,
+               .move_bytes = 16,
+               .allows_tf32 = allows_tf32};
+  };
   static constexpr std::array kGpus = {
       Gpu{.name = "opencl", .language = Language::OpenCl, .max_buffers = 96},
-      Gpu{.name = "cuda",
-          .language = Language::Cuda,
-          .shared_bytes = 48 << 10,
-          .max_buffers = 384,
-          .shuffle_lanes = 32},
+      kCuda("cuda", false),
+      kCuda("cuda-tf32", true),
       Gpu{.name = "metal", .language = Language::Metal, .max_buffers = 30, .shuffle_lanes = 32},
       Gpu{.name = "wgsl",
           .language = Language::Wgsl,

@@ -24,6 +24,12 @@ struct Gpu {
   std::int64_t binding_bytes = INT64_MAX;
   /// How many neighbouring threads can pass values without memory, or 0.
   std::int64_t shuffle_lanes = 0;
+  /// The most that a thread can move at once between aligned places, or 0 if that is not known.
+  std::int64_t move_bytes = 0;
+  /// Whether a product of float32 may round its operands to 11 bits, for the tensor cores.
+  bool allows_tf32 = false;
+  /// Those of a mid-range GPU, unless the device is known.
+  std::int64_t multiprocessors = 80;
 };
 
 std::span<const Gpu> known_gpus();

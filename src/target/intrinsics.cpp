@@ -1,5 +1,7 @@
 #include "target/intrinsics.h"
 
+#include "target/gpu.h"
+
 namespace tw {
 
 std::vector<DotInstruction> dot_instructions(const Target& target) {
@@ -30,6 +32,24 @@ std::vector<DotInstruction> dot_instructions(const Target& target) {
     return target.gpu == nullptr && row.architecture == target.architecture &&
            (row.feature.empty() || contains(target.features, std::string(row.feature)));
   });
+}
+
+const MatrixInstruction* find_matrix_instruction(const Gpu& gpu, DType left, DType right) {
+  // clang-format off
+  static constexpr std::array<MatrixInstruction, 7> kTable = {{
+      {kFloat16,  kFloat16,  kFloat32, 16, "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"},
+      {kBFloat16, kBFloat16, kFloat32, 16, "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"},
+      {kFloat32,  kFloat32,  kFloat32, 8,  "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32"},
+      {kInt8,     kInt8,     kInt32,   32, "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32"},
+      {kInt8,     kUInt8,    kInt32,   32, "mma.sync.aligned.m16n8k32.row.col.s32.s8.u8.s32"},
+      {kUInt8,    kInt8,     kInt32,   32, "mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32"},
+      {kUInt8,    kUInt8,    kInt32,   32, "mma.sync.aligned.m16n8k32.row.col.s32.u8.u8.s32"},
+  }};
+  // clang-format on
+  if (gpu.language != Language::Cuda || (left == kFloat32 && !gpu.allows_tf32)) return nullptr;
+  const auto* found = std::ranges::find_if(
+      kTable, [&](const MatrixInstruction& row) { return row.left == left && row.right == right; });
+  return found != kTable.end() ? found : nullptr;
 }
 
 }  // namespace tw

@@ -26,4 +26,19 @@ struct DotInstruction {
 /// Those that the target has, the best first.
 std::vector<DotInstruction> dot_instructions(const Target& target);
 
+/// A tensor core's instruction. The 32 threads of a warp add the product of a 16 x `depth` and a
+/// `depth` x 8 matrix to their sums. Thread 4 g + t holds those of rows g and g + 8, and of columns
+/// 2 t and 2 t + 1.
+struct MatrixInstruction {
+  DType left;
+  DType right;
+  DType sum;
+  int64_t depth = 0;
+  /// In PTX, from sm_80 on.
+  std::string_view name;
+};
+
+/// Null if the GPU has none for operands of these types.
+const MatrixInstruction* find_matrix_instruction(const Gpu& gpu, DType left, DType right);
+
 }  // namespace tw

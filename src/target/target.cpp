@@ -18,8 +18,8 @@ constexpr CpuShape kAvx2{.vector_bytes = 32};
 constexpr CpuShape kAvx512{.vector_bytes = 64, .vector_registers = 32, .l2_bytes = 1 << 20};
 constexpr CpuShape kNeon{.vector_registers = 32, .address_registers = 20, .fma_in_flight = 16};
 
-/// Engines keep some of x86's sixteen registers, and a product needs one before it is added.
-constexpr CpuShape kWasm{.vector_registers = 13, .fma_in_flight = 6};
+/// As V8 compiles it for x86, where it keeps a register to itself.
+constexpr CpuShape kWasm{.vector_registers = 15, .fma_in_flight = 6, .loads_first = true};
 
 struct Feature {
   std::string name;

@@ -22,6 +22,9 @@ struct CpuShape {
   int address_registers = 9;
   /// The vector multiply-adds that must be in flight to keep the units busy.
   int fma_in_flight = 8;
+  /// Whether all loads of a loop's body are made before its arithmetic, and so hold a register
+  /// each.
+  bool loads_first = false;
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
 

@@ -62,6 +62,7 @@ def require(language):
 
 
 def has_driver(language):
+    language = language.removesuffix("-tf32")
     return language in DRIVERS and not what_is_missing(language)
 
 
@@ -125,12 +126,12 @@ class Emulator:
 
 def exported(language, source, **options):
     """An export of the source, ready to run. Only CUDA and Metal have an emulator."""
-    if language != "cuda":
+    if not language.startswith("cuda"):
         require(language)
     with tempfile.TemporaryDirectory() as folder:
         tw.compile(source, **options).export(folder, target=language)
-        if language == "cuda" and nvrtc():
-            for architecture in ["sm_80", "sm_90"]:
+        if language.startswith("cuda") and nvrtc():
+            for architecture in ["sm_75", "sm_90"]:
                 compile_with_nvrtc(next(Path(folder).glob("*.cu")).read_text(), architecture)
         return run_wgsl.Plan(Path(folder), run_wgsl.WebGpu if language == "wgsl" else Emulator)
 

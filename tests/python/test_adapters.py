@@ -94,9 +94,22 @@ def test_adapters_that_do_not_fit(files, tmp_path):
             Adapter(model, 2, ["attn_v"]).write_folder(tmp_path / "d", alpha_pattern={"v": 1}),
             "alpha_pattern",
         ),
+        (adapters["narrow"].write_folder(tmp_path / "e", use_dora=True), "DoRA"),
+        (adapters["narrow"].write_folder(tmp_path / "f", init_lora_weights="pissa"), "pissa"),
         (tmp_path, "adapter_config.json"),
     ]:
         with pytest.raises(tw.Error, match=message):
             tw.LanguageModel(base, lora=path)
     with pytest.raises(tw.Error, match=r"no adapter 'other' \(these are loaded: narrow, wide"):
         tw.LanguageModel(base, lora=paths).chat("Hi", lora="other")
+    with pytest.raises(tw.Error, match="cannot choose among adapters"):
+        tw.LanguageModel(base, lora={"wide": paths["wide"]}).export(tmp_path / "out")
+    with pytest.raises(tw.Error, match="it is an adapter"):
+        tw.LanguageModel(paths["narrow"])
+
+
+def test_an_alpha_of_zero_turns_an_adapter_off(files, tmp_path):
+    base, _, adapters = files
+    idle = adapters["narrow"].write_folder(tmp_path / "idle", lora_alpha=0)
+    logits = [tw.LanguageModel(base, lora=each).session().feed([5, 6]) for each in (idle, None)]
+    np.testing.assert_array_equal(*logits)

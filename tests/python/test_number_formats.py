@@ -122,6 +122,6 @@ def test_arrays_may_be_strided_and_a_wrong_type_is_named():
 
 
 def test_a_gpu_refuses_them_by_name():
-    func = elementwise("x[i] + x[i]", "bfloat16", x=np.zeros(4, "bfloat16"))
-    with pytest.raises(tw.Error, match="cannot compute with bfloat16"):
+    func = elementwise("x[i] + x[i]", "float8_e5m2", x=np.zeros(4, "float8_e5m2"))
+    with pytest.raises(tw.Error, match="cannot compute with float8_e5m2"):
         tw.show(func, stage="source", target="cuda")

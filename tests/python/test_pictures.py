@@ -84,6 +84,28 @@ def test_a_photograph_is_turned_upright(lm, orientation, tmp_path):
     stored.save(path := tmp_path / "photo.jpg", exif=exif, quality=100)
     with Image.open(path) as photo:
         assert ask(lm, path).logprobs == ask(lm, ImageOps.exif_transpose(photo)).logprobs
+        assert ask(lm, path).logprobs == ask(lm, photo).logprobs
+
+
+def test_sixteen_bits_are_scaled(lm):
+    grey = PICTURE.convert("L")
+    deep = Image.fromarray(np.asarray(grey, np.uint16) * 257)
+    assert ask(lm, deep).logprobs == ask(lm, grey).logprobs
+
+
+@pytest.mark.parametrize("ending", ["bmp", "gif", "jpg"])
+def test_a_file_is_read_whole_or_refused(lm, ending, tmp_path):
+    PICTURE.save(path := tmp_path / f"picture.{ending}")
+    ask(lm, path)
+    with pytest.raises(tw.Error, match="cut short"):
+        ask(lm, path.read_bytes()[: path.stat().st_size * 3 // 4])
+
+
+def test_no_picture_is_passed_over(lm):
+    with pytest.raises(tw.Error, match="not 'video'"):
+        lm.chat(asking({"type": "video", "video": "a.mp4"}))
+    with pytest.raises(tw.Error, match='not "images"'):
+        lm.chat([{"role": "user", "content": "What?", "images": [PICTURE]}])
 
 
 def test_texts_share_pages_only_if_they_show_the_same_picture(paths, lm):

@@ -2,8 +2,10 @@
 
 #include <cmath>
 
+#include "codegen/source/cuda_instructions.h"
 #include "codegen/source/dialect.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace tw {
 namespace {
@@ -24,6 +26,17 @@ static __device__ float tw_from_half_bits(int bits) {
 }
 )";
 
+constexpr std::string_view kCudaDotBytes = R"(
+static __device__ int tw_dot_bytes(int a, int b, int sum) {
+#if __CUDA_ARCH__ >= 610
+  asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+#else
+  for (int i = 0; i < 32; i += 8) sum += (unsigned)((unsigned char)(a >> i) * (signed char)(b >> i));
+#endif
+  return sum;
+}
+)";
+
 class CudaDialect : public Dialect {
  public:
   std::string preamble() const override { return ""; }
@@ -39,12 +52,22 @@ class CudaDialect : public Dialect {
                         head.threads[0] * head.threads[1] * head.threads[2]));
     out.open_list("void " + head.name, params);
     for (const SourceVariable& array : head.shared)
-      out.add("__shared__ __align__(16) " + variable(array));
+      out.add("__shared__ __align__(16) " + Dialect::variable(array));
   }
 
   std::string function_head(const SourceVariable& function,
                             const std::vector<SourceVariable>& params) override {
     return "static __device__ " + c_function_head(function, params);
+  }
+
+  std::string variable(const SourceVariable& local) override {
+    return (local.is_packed ? "__align__(16) " : "") + Dialect::variable(local);
+  }
+
+  std::string instruction(const std::string& name) override {
+    std::string brief = replace_all(replace_all(name, ".sync.aligned", ""), ".row.col", "");
+    std::ranges::replace(brief, '.', '_');
+    return define("tw_" + brief, cuda_instruction(name, "tw_" + brief));
   }
 
   std::string barrier(bool /*covers_device_memory*/) const override { return "__syncthreads();"; }
@@ -98,6 +121,7 @@ class CudaDialect : public Dialect {
   }
 
   std::string function(Op op, DType type) override {
+    if (op == Op::DotBytes) return define("tw_dot_bytes", kCudaDotBytes);
     const std::string name = Dialect::function(op, type);
     return name.empty() || type != kFloat32 ? name : name + "f";
   }

@@ -99,6 +99,10 @@ Text Dialect::shuffle_down(const Text& /*value*/, const Text& /*distance*/) cons
   throw InternalError("this language has no shuffles");
 }
 
+std::string Dialect::instruction(const std::string& name) {
+  throw InternalError("this language has no instruction " + name);
+}
+
 std::string Dialect::define(const std::string& name, std::string_view source) {
   if (!is_defined(name)) {
     defined_.push_back(name);

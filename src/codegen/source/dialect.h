@@ -25,6 +25,10 @@ struct SourceVariable {
   /// The number of elements of an array on the chip.
   int64_t size = 0;
   bool is_written = false;
+  /// Whether that array's elements lie as they do in the device's memory.
+  bool is_packed = false;
+
+  bool holds_values() const { return size > 0 && !is_packed; }
 };
 
 /// All that comes before the statements of a kernel.
@@ -70,6 +74,8 @@ class Dialect {
   virtual std::string unroll_hint() const { return "#pragma unroll"; }
   virtual std::string barrier(bool covers_device_memory) const = 0;
   virtual std::string store(const SourceVariable& buffer, const Text& index, const Text& value);
+  /// The function that performs one of the instructions in lower/gpu, on the addresses it is given.
+  virtual std::string instruction(const std::string& name);
 
   // Expressions. Each is the language's own operation, whatever it does in corner cases.
   /// Fails if the language has no such type.

@@ -94,6 +94,34 @@ Text ExprWriter::write_place(const Buffer& buffer, const Expr& index) {
                           : fmt::format("{}[{}]", array.name, write_index(index).code)};
 }
 
+std::string ExprWriter::write_store(const Store& store) {
+  const SourceVariable& array = buffers.at(store.buffer);
+  // Storing a narrow float in its own size rounds it.
+  Expr stored = store.value;
+  if (!array.holds_values() && stored.type().is_narrow_float() && stored.op() == Op::Cast &&
+      stored.arg(0).type() == kFloat32)
+    stored = store.value.arg(0);
+  const Text value = write_data(stored);
+  if (array.holds_values())
+    return fmt::format("{} = {};", write_place(store.buffer, store.indices[0]).code, value.code);
+  return dialect_.store(array, write_index(store.indices[0]),
+                        store.buffer->type == kBFloat16 ? to_bits(value, kBFloat16) : value);
+}
+
+Text ExprWriter::to_bits(const Text& value, DType narrow_float) {
+  return narrow_float == kFloat16 ? dialect_.to_half_bits(value)
+                                  : call("tw_to_bfloat_bits", to_bfloat_bits, {value});
+}
+
+Text ExprWriter::from_bits(const Text& bits, DType narrow_float) {
+  return narrow_float == kFloat16 ? dialect_.from_half_bits(bits)
+                                  : call("tw_from_bfloat_bits", from_bfloat_bits, {bits});
+}
+
+Text ExprWriter::narrow(const Text& value, DType type) {
+  return type == kBFloat16 ? from_bits(to_bits(value, type), type) : dialect_.narrow(value, type);
+}
+
 /// The largest steps come first, as a person would write an address.
 Text ExprWriter::write_sum(const Expr& e) {
   const Polynomial p = Polynomial::of(e);
@@ -130,7 +158,7 @@ Text ExprWriter::write_cast(const Expr& e) {
                 [&] { return saturating_cast(from, e.type()); }, {value});
   }
   if (from != to) value = dialect_.convert(value, from, to);
-  return to == e.type() ? value : dialect_.narrow(value, e.type());
+  return to == e.type() ? value : narrow(value, e.type());
 }
 
 Text ExprWriter::write_reinterpret(const Expr& e) {
@@ -138,8 +166,9 @@ Text ExprWriter::write_reinterpret(const Expr& e) {
   const DType to = e.type();
   if (from.is_integer() && to.is_integer()) return write(cast(to, e.arg(0)));
   const Text value = write_data(e.arg(0));
-  if (from == kFloat16) return dialect_.narrow(dialect_.to_half_bits(value), to);
-  return to == kFloat16 ? dialect_.from_half_bits(value) : dialect_.reinterpret(value, from, to);
+  if (from.is_narrow_float() && to.is_narrow_float()) return from_bits(to_bits(value, from), to);
+  if (from.is_narrow_float()) return dialect_.narrow(to_bits(value, from), to);
+  return to.is_narrow_float() ? from_bits(value, to) : dialect_.reinterpret(value, from, to);
 }
 
 Text ExprWriter::write_logic(const Expr& e) {
@@ -153,13 +182,14 @@ Text ExprWriter::write_logic(const Expr& e) {
 /// Where its arm is not chosen, a load takes the first element instead of one out of bounds.
 Text ExprWriter::write_load(const Expr& e) {
   const SourceVariable& array = buffers.at(e->buffer);
-  if (array.size == 1) return {array.name};
+  if (array.holds_values() && array.size == 1) return {array.name};
   Text index = write_index(e.arg(0));
   const Expr place = substitute(e.arg(0), definitions);
   if (guard_ && !guard_->known.prove(le(0, place) & lt(place, e->buffer.size())))
     index = dialect_.choose(guard_->condition, index, {"0"});
-  return array.size > 0 ? Text{fmt::format("{}[{}]", array.name, index.code)}
-                        : dialect_.load(array, index);
+  if (array.holds_values()) return {fmt::format("{}[{}]", array.name, index.code)};
+  const Text element = dialect_.load(array, index);
+  return e.type() == kBFloat16 ? from_bits(element, kBFloat16) : element;
 }
 
 Text ExprWriter::write_choice(const Expr& e, const std::function<Text(const Expr&)>& write_arm) {
@@ -263,8 +293,7 @@ Text ExprWriter::write(const Expr& e) {
   if (op == Op::Neg && e.type().is_integer()) return write(make_const(e.type(), 0) - e.arg(0));
   const DType type = on_indices ? index_type_ : held_type(e.arg(0).type());
   const Text result = write_operation(e, type, map(e->args, operand));
-  return held_type(e.type()) == e.type() || stays_in_type(op) ? result
-                                                              : dialect_.narrow(result, e.type());
+  return held_type(e.type()) == e.type() || stays_in_type(op) ? result : narrow(result, e.type());
 }
 
 }  // namespace tw

@@ -22,8 +22,9 @@ class ExprWriter {
   Text write_data(const Expr& e);
   /// An int64 that is known to fit the index type.
   Text write_index(const Expr& e);
-  /// An element of an array on the chip.
+  /// An element as it lies in its array.
   Text write_place(const Buffer& buffer, const Expr& index);
+  std::string write_store(const Store& store);
 
   std::map<Var, Text> vars;
   /// An array in the device's memory has no size, and a scalar on the chip has the size 1.
@@ -35,6 +36,9 @@ class ExprWriter {
  private:
   bool is_narrowed(const Expr& e) const;
   Bounds bounds_of(const Expr& e) const;
+  Text to_bits(const Text& value, DType narrow_float);
+  Text from_bits(const Text& bits, DType narrow_float);
+  Text narrow(const Text& value, DType type);
   Text write_sum(const Expr& e);
   Text write_cast(const Expr& e);
   Text write_reinterpret(const Expr& e);

@@ -170,6 +170,18 @@ Routine nan_test() {
   return {{a}, {}, lt(reinterpret(kInt32, infinity), reinterpret(kInt32, a) & INT32_MAX)};
 }
 
+Routine to_bfloat_bits() {
+  const Var a = make_value_var("a", kFloat32);
+  const auto high = [](const Expr& bits) { return make_adapted(Op::ShiftRight, {bits, 16}); };
+  const Expr bits = reinterpret(kUInt32, a);
+  return {{a}, {}, cast(kInt32, select(ne(a, a), 0x7fc0, high(bits + 0x7fff + (high(bits) & 1))))};
+}
+
+Routine from_bfloat_bits() {
+  const Var a = make_value_var("a", kInt32);
+  return {{a}, {}, reinterpret(kFloat32, make_adapted(Op::ShiftLeft, {cast(kUInt32, a), 16}))};
+}
+
 Routine saturating_cast(DType from, DType to) {
   const Var a = make_value_var("a", from);
   const auto limit = [&](const Scalar& value) { return make_const(value.cast(from)); };

@@ -13,6 +13,10 @@ Routine formula_for(Op op, DType type);
 /// Whether a float32 is NaN, by its bits.
 Routine nan_test();
 
+/// Between a float32 and the bits of a bfloat16, in an int32.
+Routine to_bfloat_bits();
+Routine from_bfloat_bits();
+
 /// From a float to an integer: it saturates, and NaN gives 0.
 Routine saturating_cast(DType from, DType to);
 

@@ -2,9 +2,11 @@
 
 #include <utility>
 
+#include "codegen/source/cuda_instructions.h"
 #include "codegen/source/expressions.h"
 #include "codegen/source/identifiers.h"
 #include "ir/printer.h"
+#include "ir/scopes.h"
 #include "ir/traverse.h"
 #include "ir/usage.h"
 
@@ -24,14 +26,14 @@ class KernelWriter {
     const Launch& launch = kernel_.launch;
     names_.enter();
     KernelHead head{.name = kernel_.name, .threads = launch.threads};
-    for (const Stmt& barrier : blocks_in(launch.body))
+    for (const Stmt& barrier : filter(blocks_in(launch.body), is_barrier))
       head.has_exchange |= covers_device_memory(*barrier.as<Block>());
     const auto take = [&](const Buffer& buffer) {
       return dialect_.has_global_arrays() ? names_.take_global(buffer->name)
                                           : names_.take(buffer->name);
     };
     for (const Buffer& buffer : launch.buffers) {
-      head.buffers.push_back(exprs_.buffers[buffer] = {take(buffer), buffer->type, 0,
+      head.buffers.push_back(exprs_.buffers[buffer] = {take(buffer), type_in_memory(buffer), 0,
                                                        contains(launch.written, buffer)});
     }
     for (const Var& scalar : launch.scalars) {
@@ -42,8 +44,7 @@ class KernelWriter {
     }
     // A shared scalar is declared as an array too, which every language allows.
     for (const Buffer& buffer : launch.shared) {
-      head.shared.push_back(exprs_.buffers[buffer] = {take(buffer), held_type(buffer->type),
-                                                      std::max<int64_t>(size_of(buffer), 2)});
+      head.shared.push_back(declare_on_chip(buffer, take(buffer), 2));
     }
     describe();
     dialect_.open_kernel(out_, head);
@@ -63,8 +64,18 @@ class KernelWriter {
   }
 
  private:
-  static int64_t size_of(const Buffer& buffer) {
-    return std::max<int64_t>(buffer.size().as_int().value(), 1);
+  /// No language has a bfloat16, so its bits are kept.
+  static DType type_in_memory(const Buffer& buffer) {
+    return buffer->type == kBFloat16 ? kUInt16 : buffer->type;
+  }
+
+  SourceVariable declare_on_chip(const Buffer& buffer, std::string name, int64_t least_size) {
+    const bool packs = is_packed(buffer);
+    return exprs_.buffers[buffer] = {
+               .name = std::move(name),
+               .type = packs ? type_in_memory(buffer) : held_type(buffer->type),
+               .size = std::max(buffer.size().as_int().value(), packs ? 2 : least_size),
+               .is_packed = packs};
   }
 
   void comment(std::string text) {
@@ -110,8 +121,7 @@ class KernelWriter {
 
   void write_form(const Seq& seq) {
     for (const Buffer& buffer : seq.buffers) {
-      SourceVariable array = exprs_.buffers[buffer] = {names_.take(buffer->name),
-                                                       held_type(buffer->type), size_of(buffer)};
+      SourceVariable array = declare_on_chip(buffer, names_.take(buffer->name), 1);
       if (array.size == 1) array.size = 0;
       out_.add(dialect_.variable(array));
     }
@@ -175,17 +185,40 @@ class KernelWriter {
   }
 
   void write_form(const Store& store) {
-    const SourceVariable& array = exprs_.buffers.at(store.buffer);
-    const Text value = exprs_.write_data(store.value);
-    out_.add(array.size > 0
-                 ? fmt::format("{} = {};", exprs_.write_place(store.buffer, store.indices[0]).code,
-                               value.code)
-                 : dialect_.store(array, exprs_.write_index(store.indices[0]), value));
+    if (instruction_.empty()) {
+      out_.add(exprs_.write_store(store));
+      return;
+    }
+    const auto address = [&](const Expr& element) {
+      return prefix_text("&", exprs_.write_place(element->buffer, element.arg(0)));
+    };
+    Exprs elements = {store.buffer[store.indices]};
+    // The loads inside an index are no operands.
+    const std::function<void(const Expr&)> collect = [&](const Expr& e) {
+      if (e.op() == Op::Load) return elements.push_back(e);
+      std::ranges::for_each(e->args, collect);
+    };
+    collect(store.value);
+    out_.add(call_text(dialect_.instruction(instruction_), map(elements, address)).code + ";");
   }
 
-  void write_form(const Block& barrier) {
-    out_.add(dialect_.barrier(covers_device_memory(barrier)));
+  void write_form(const Block& block) {
+    const Annotations& notes = block.annotations;
+    if (notes.contains(kInstruction)) {
+      instruction_ = std::get<std::string>(notes.at(kInstruction));
+      statement(block.body);
+      instruction_.clear();
+    } else if (notes.contains(kHasTensorCores)) {
+      const bool has_them = std::get<int64_t>(notes.at(kHasTensorCores)) != 0;
+      out_.add(has_them ? fmt::format("#if {}", kTensorCoreTest)
+                        : fmt::format("#if !({})", kTensorCoreTest));
+      statement(block.body);
+      out_.add("#endif");
+    } else {
+      out_.add(dialect_.barrier(covers_device_memory(block)));
+    }
   }
+
   static void write_form(const Prefetch& /*hint*/) {}
 
   const SourceKernel& kernel_;
@@ -193,6 +226,8 @@ class KernelWriter {
   Identifiers& names_;
   Lines& out_;
   ExprWriter exprs_;
+  /// Inside the block of an instruction, its name.
+  std::string instruction_;
 };
 
 }  // namespace

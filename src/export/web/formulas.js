@@ -10,6 +10,7 @@ const ARRAYS = {
   uint16: Uint16Array,
   uint32: Uint32Array,
   float16: Uint16Array,
+  bfloat16: Uint16Array,
   float32: Float32Array,
   float64: Float64Array,
 };
@@ -66,6 +67,7 @@ function roundToHalf(value) {
 function cast(type, value) {
   if (type === "bool") return BigInt(value != 0);
   if (type === "float16") return roundToHalf(Number(value));
+  if (type === "bfloat16") throw new Error("a size of this model is rounded to bfloat16, which WebGPU lacks");
   if (type.startsWith("float")) return ARRAYS[type].of(Number(value))[0];
   const [bits, isSigned] = [Number(type.match(/\d+/)), type.startsWith("int")];
   if (typeof value === "bigint") return (isSigned ? BigInt.asIntN : BigInt.asUintN)(bits, value);
@@ -82,6 +84,7 @@ function toBytes(type, value) {
 function fromBytes(type, bytes) {
   const [value] = new ARRAYS[type](bytes.slice().buffer);
   if (type === "float16") return fromHalfBits(value);
+  if (type === "bfloat16") return new Float32Array(Uint32Array.of(value << 16).buffer)[0];
   return type.startsWith("float") ? value : BigInt(value);
 }
 

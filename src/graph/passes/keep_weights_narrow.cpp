@@ -24,6 +24,8 @@ int64_t size_of(const Buffer& value) { return value.size().as_int().value_or(0);
 
 class Narrower {
  public:
+  explicit Narrower(bool is_for_gpu) : is_for_gpu_(is_for_gpu) {}
+
   void visit(Sweep& sweep, const Stage& stage) {
     if (is_depthwise(stage)) return;
     const Expr term = rewrite(stage.term(), [&](const Expr& e) {
@@ -36,7 +38,11 @@ class Narrower {
         return part.type().bits < e.type().bits &&
                size_of(part->buffer) * kMostCodesInAByte >= size_of(e->buffer);
       });
-      return !widens || arithmetic_in(formula) > kMostArithmetic
+      const bool is_beyond_gpu =
+          is_for_gpu_ && std::ranges::any_of(loads_in(formula), [](const Expr& part) {
+            return !part.type().is_standard() && part.type() != kBFloat16;
+          });
+      return !widens || is_beyond_gpu || arithmetic_in(formula) > kMostArithmetic
                  ? e
                  : in_pairs(sweep, stage, formula, size_of(e->buffer));
     });
@@ -92,15 +98,16 @@ class Narrower {
     }));
   }
 
+  bool is_for_gpu_;
   std::map<std::pair<Buffer, size_t>, Buffer> pairs_;
 };
 
 }  // namespace
 
-Graph keep_weights_narrow(Graph graph) {
+Graph keep_weights_narrow(Graph graph, const Target& target) {
   const auto is_narrow = [](const auto& entry) { return entry.first->type.bits < kFloat32.bits; };
   if (std::ranges::none_of(graph.constants, is_narrow)) return graph;
-  Narrower narrower;
+  Narrower narrower(target.gpu != nullptr);
   return Sweep::over(std::move(graph),
                      [&](Sweep& sweep, const Stage& stage) { narrower.visit(sweep, stage); });
 }

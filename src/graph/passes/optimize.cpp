@@ -11,8 +11,9 @@ Graph rewrite_graph(Graph graph, const Target& target, const GraphOptions& optio
   // On a GPU its transforms are launches and passes over memory, which cost more than they save.
   if (options.winograd && target.gpu == nullptr)
     graph = apply_winograd(std::move(graph), target, exact);
-  if (target.gpu == nullptr)
-    graph = keep_weights_narrow(note_small_weights(std::move(graph), target));
+  graph = target.gpu != nullptr ? fuse_attention(std::move(graph), *target.gpu)
+                                : note_small_weights(std::move(graph), target);
+  graph = keep_weights_narrow(std::move(graph), target);
   graph = fuse_nodes(choose_layouts(std::move(graph)));
   return target.gpu == nullptr ? lift_literals(std::move(graph)) : graph;
 }

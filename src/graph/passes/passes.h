@@ -23,7 +23,11 @@ Graph apply_winograd(Graph graph, const Target& target, const ExactSums& exact);
 Graph note_small_weights(Graph graph, const Target& target);
 
 /// Leaves it to each reader to widen a large constant of a narrow type.
-Graph keep_weights_narrow(Graph graph);
+Graph keep_weights_narrow(Graph graph, const Target& target);
+
+/// For a GPU: makes one kernel of scores, their softmax and its product with values, which holds
+/// only a tile of the scores at a time.
+Graph fuse_attention(Graph graph, const Gpu& gpu);
 
 /// Moves one axis of each value to the end, so that vectors run along it: the axis that a
 /// contraction's weights produce, and whatever follows it downstream. Inputs and outputs stay.
@@ -40,7 +44,7 @@ struct GraphOptions {
   bool winograd = true;
 };
 
-/// A GPU gets its quantised values and its weights as floats.
+/// A GPU gets its quantised values as floats.
 Graph optimize(Graph graph, const Target& target, const GraphOptions& options = {});
 
 }  // namespace tw

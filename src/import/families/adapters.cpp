@@ -55,7 +55,10 @@ Adapters::Factors Adapters::read(size_t index, const std::string& layer, int64_t
   const gguf::File& file = files_[index];
   const std::string a = layer + ".weight.lora_a";
   const std::string b = layer + ".weight.lora_b";
-  if (!file.tensors().contains(a)) return {};
+  if (!file.tensors().contains(a)) {
+    if (file.tensors().contains(b)) fail("{} has no tensor '{}'", adapter_context(file), a);
+    return {};
+  }
   used_[index].insert({a, b});
   return in_context(adapter_context(file), [&] {
     const int64_t rank = file.tensors().at(a).dims[0];
@@ -73,7 +76,10 @@ Adapters::Factors Adapters::read(size_t index, const std::string& layer, int64_t
     const double alpha = file.real("adapter.lora.alpha", 0);
     const bool is_stabilized = file.integer("adapter.lora.is_rank_stabilized", 0) != 0;
     const auto divisor = static_cast<double>(rank);
-    const double scale = alpha == 0 ? 1 : alpha / (is_stabilized ? std::sqrt(divisor) : divisor);
+    // In a GGUF file, zero stands for none.
+    const double scale = alpha == 0 && !file.has_folder_order
+                             ? 1
+                             : alpha / (is_stabilized ? std::sqrt(divisor) : divisor);
     for (int64_t output = 0; output < outputs; ++output) {
       const int64_t first = source_row(file, layer, output) * rank;
       for (int64_t at = first; at < first + rank; ++at)
@@ -143,8 +149,8 @@ void Adapters::require_all_used() const {
     for (const auto& [name, tensor] : files_[index].tensors()) {
       if (!used_[index].contains(name))
         fail(
-            "{}: the tensor '{}' has no place. Only the linear layers of a model's blocks can be "
-            "adapted, and not its experts",
+            "{}: the tensor '{}' has no place. It must be lora_A or lora_B of a linear layer "
+            "that one of the model's blocks has, and not of an expert",
             adapter_context(files_[index]), name);
     }
   }

@@ -48,6 +48,9 @@ void read_heads(Config& config, Settings& model) {
 }  // namespace
 
 Settings read_settings(const gguf::File& file, std::optional<int64_t> context) {
+  if (file.has("adapter.type")) fail("it is an adapter. Give it as `lora`, beside its model");
+  if (file.text("general.architecture", "") == "clip")
+    fail("it is a projector. Give it as `projector`, beside its model");
   Config config(file);
   Settings model{.architecture = config.architecture()};
   require_support(file, model.architecture);

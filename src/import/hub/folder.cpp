@@ -18,7 +18,7 @@ class FolderReader {
 
   Checkpoint read() {
     Document whole;
-    bool is_tied = false;
+    Document ties;
     with_json("config.json", [&](const Document& config) {
       whole = config;
       const Document scheme = member_of(config, "quantization_config");
@@ -26,14 +26,15 @@ class FolderReader {
         fail("'quantization_config' of {:.80} is not supported", scheme.dump());
       const Document text = value_or(config, "text_config", config);
       add_config(model_, text);
-      is_tied =
-          value_or(config, "tie_word_embeddings", value_or(text, "tie_word_embeddings", false));
+      ties = value_or(config, "tie_word_embeddings", member_of(text, "tie_word_embeddings"));
     });
     NamedTensors tensors;
     for (const std::string& name : weight_files())
       with_file(name, [&](const Bytes& file) { read_safetensors(file, tensors); });
     std::optional<gguf::File> projector = read_tower(whole, tensors);
-    add_tensors(model_, tensors, is_tied);
+    add_tensors(model_, tensors, ties == true);
+    if (ties == false && !model_.tensors().contains("output.weight"))
+      fail("it has no lm_head.weight, though 'tie_word_embeddings' is false");
     if (has("tokenizer.json")) read_text_parts();
     return {model_, std::move(projector)};
   }
@@ -46,6 +47,14 @@ class FolderReader {
       for (const char* name : {"alpha_pattern", "alora_invocation_tokens", "layer_replication"}) {
         if (!member_of(config, name).empty()) fail("'{}' is not supported", name);
       }
+      if (value_or(config, "use_dora", false)) fail("DoRA is not supported");
+      const Document start = member_of(config, "init_lora_weights");
+      if (start.is_string() && !contains<Document>({"gaussian", "eva", "orthogonal"}, start))
+        fail(
+            "'init_lora_weights' of {} changes the model's own weights too. Have PEFT convert it "
+            "to plain LoRA",
+            start.dump());
+      if (!member_of(config, "lora_alpha").is_number()) fail("'lora_alpha' must be a number");
       const KeyCopier keys{model_, "adapter.lora."};
       model_.set_reals(keys.prefix + "alpha", {config.at("lora_alpha")});
       keys.set("is_rank_stabilized", {value_or(config, "use_rslora", false) ? 1 : 0});

@@ -46,6 +46,25 @@ int orientation_of(std::string_view file) {
   return 1;
 }
 
+/// The library makes up zeros past the end of a GIF or a BMP file, so its reads are watched.
+struct WatchedFile {
+  std::string_view rest;
+  bool has_run_out = false;
+
+  static WatchedFile& of(void* file) { return *static_cast<WatchedFile*>(file); }
+  void skip(size_t count) { rest.remove_prefix(std::min(count, rest.size())); }
+};
+
+constexpr stbi_io_callbacks kWatcher = {
+    [](void* file, char* to, int size) {
+      const size_t count = WatchedFile::of(file).rest.copy(to, static_cast<size_t>(size));
+      WatchedFile::of(file).skip(count);
+      WatchedFile::of(file).has_run_out |= count == 0;
+      return static_cast<int>(count);
+    },
+    [](void* file, int count) { WatchedFile::of(file).skip(static_cast<size_t>(count)); },
+    [](void* file) { return WatchedFile::of(file).rest.empty() ? 1 : 0; }};
+
 }  // namespace
 
 PictureSize size_of_picture(std::string_view file) {
@@ -65,11 +84,11 @@ Picture decode_picture(std::string_view file) {
   Picture picture{size_of_picture(file)};
   int width = 0;
   int height = 0;
+  WatchedFile watched{file};
   const std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> stored(
-      stbi_load_from_memory(start_of(file), static_cast<int>(file.size()), &width, &height, nullptr,
-                            4),
-      stbi_image_free);
-  if (!stored || int64_t{width} * height != picture.size.height * picture.size.width)
+      stbi_load_from_callbacks(&kWatcher, &watched, &width, &height, nullptr, 4), stbi_image_free);
+  if (!stored || watched.has_run_out ||
+      int64_t{width} * height != picture.size.height * picture.size.width)
     fail("it is damaged or cut short");
   const int orientation = orientation_of(file);
   const bool flips_rows = contains<int>({3, 4, 6, 7}, orientation);

@@ -10,8 +10,8 @@ std::vector<Buffer> states_of(const Model& decoder) {
 }  // namespace
 
 DecoderState::DecoderState(const Model& decoder)
-    : pages(filter(states_of(decoder), std::not_fn(counts_slots))),
-      slots(filter(states_of(decoder), counts_slots)),
+    : pages(filter(states_of(decoder), std::not_fn(counts_slots)), decoder.device()),
+      slots(filter(states_of(decoder), counts_slots), decoder.device()),
       are_slots_(map(states_of(decoder), counts_slots)) {}
 
 std::vector<TensorView> DecoderState::views() const {

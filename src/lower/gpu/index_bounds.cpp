@@ -83,8 +83,9 @@ class BoundFinder {
       return;
     }
     for (const Expr& e : own_exprs(stmt)) visit(e, false);
+    // An index that is read from data is promised to lie within the arrays that it is used on.
     if (const Let* let = stmt.as<Let>(); let != nullptr && is_index(let->var))
-      limits_[let->var] = magnitude(let->value);
+      limits_[let->var] = let->value->has_data ? 1 : magnitude(let->value);
     if (const For* loop = stmt.as<For>()) {
       // One thread does not live to count past 2^31, and what data bounds cannot be foreseen.
       const Expr& extent = loop->range.extent;

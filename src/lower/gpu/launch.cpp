@@ -83,6 +83,16 @@ bool covers_device_memory(const Block& barrier) {
   return std::get<std::string>(barrier.annotations.at("barrier")) == "device";
 }
 
+Stmt make_instruction(std::string name, const Expr& place, const Exprs& operands) {
+  Expr value = make_const(place.type(), 0);
+  for (size_t at = 0; at < operands.size(); ++at) {
+    const Expr operand = cast(place.type(), operands[at]);
+    value = at == 0 ? operand : value + operand;
+  }
+  return make_stmt(Block{.annotations = {{kInstruction, std::move(name)}},
+                         .body = make_stmt(Store{place->buffer, place->args, value})});
+}
+
 std::optional<size_t> thread_axis(const For& loop) { return axis_in(loop, "threadIdx."); }
 
 std::optional<size_t> block_axis(const For& loop) { return axis_in(loop, "blockIdx."); }
@@ -96,7 +106,7 @@ bool has_loop(const Stmt& stmt, const std::function<bool(const For&)>& is_wanted
 int64_t bytes_on_chip(const Buffer& buffer) {
   constexpr int64_t kTooMany = int64_t{1} << 40;
   return std::min(buffer.size().as_int().value_or(kTooMany), kTooMany) *
-         std::max(buffer->type.bytes(), 4);
+         std::max(buffer->type.bytes(), is_packed(buffer) ? 1 : 4);
 }
 
 }  // namespace tw

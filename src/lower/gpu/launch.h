@@ -49,12 +49,18 @@ bool covers_device_memory(const Block& barrier);
 /// thread that is `2 ^ (n - 1 - i)` lanes further on.
 inline constexpr const char* kShuffle = "shuffle_down";
 
+/// The key on a block whose one store stands for a call of an instruction. That is given the
+/// address of the store's place, and then of each element that its value loads.
+inline constexpr const char* kInstruction = "instruction";
+Stmt make_instruction(std::string name, const Expr& place, const Exprs& operands);
+/// The key on a block that is only for GPUs with tensor cores if it is 1, and for the rest if 0.
+inline constexpr const char* kHasTensorCores = "has_tensor_cores";
+
 /// The axis, from 0 for x, along which the loop is bound to threads, or to blocks.
 std::optional<size_t> thread_axis(const For& loop);
 std::optional<size_t> block_axis(const For& loop);
 bool has_loop(const Stmt& stmt, const std::function<bool(const For&)>& is_wanted);
 
-/// On the chip, every element is as wide as a register.
 int64_t bytes_on_chip(const Buffer& buffer);
 
 }  // namespace tw

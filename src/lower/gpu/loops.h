@@ -2,6 +2,7 @@
 
 // Small helpers that the passes share.
 
+#include "ir/traverse.h"
 #include "ir/usage.h"
 #include "lower/gpu/launch.h"
 
@@ -33,6 +34,21 @@ inline Expr position_in(const std::vector<For>& loops) {
 
 inline Expr iterations_of(const std::vector<For>& loops) {
   return product(map(loops, [](const For& loop) { return loop.range.extent; }));
+}
+
+/// Whether the index is a multiple of `count` whatever its variables are.
+inline bool is_multiple(const Polynomial& index, int64_t count) {
+  return index.constant() % count == 0 && std::ranges::all_of(index.terms(), [&](const Term& term) {
+           return term.coefficient % count == 0;
+         });
+}
+
+inline std::vector<Store> stores_in(const Stmt& stmt) {
+  std::vector<Store> stores;
+  walk(stmt, [&](const Stmt& part) {
+    if (const Store* store = part.as<Store>()) stores.push_back(*store);
+  });
+  return stores;
 }
 
 inline bool feeds(const For& loop, const Block& block, AxisKind kind) {

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "arith/scope.h"
+#include "ir/gpu_hints.h"
 #include "ir/printer.h"
 #include "ir/tables.h"
 #include "ir/traverse.h"
@@ -17,7 +18,7 @@ constexpr std::string_view kAxes = "xyz";
 
 void require_gpu_types(const Function& func, const Gpu& gpu) {
   const auto require = [&](DType type) {
-    if (!type.is_standard())
+    if (!type.is_standard() && type != kBFloat16)
       fail("target '{}' cannot compute with {}. Only a CPU can", gpu.name, type.name());
   };
   for (const Buffer& buffer : func.buffer_params()) require(buffer->type);
@@ -146,7 +147,8 @@ Stmt lower_launch(Stmt nest, const Gpu& gpu, const std::vector<For>& host_loops,
   nest = reduce_across_threads(nest, group, gpu);
   nest = compact_buffers(simplify(remove_blocks(mark_axes(nest, marks))));
   nest = settle_loops(share_fills(simplify(nest)), group);
-  nest = place_temporaries(nest, group, gpu, host_loops, workspace, shared);
+  nest =
+      place_temporaries(pack_operands(nest, group, gpu), group, gpu, host_loops, workspace, shared);
   nest = take_marks(simplify(nest), marks, names);
   nest = simplify(gpu.language == Language::Wgsl ? rewrite(nest, shorten_loop) : nest);
 
@@ -163,7 +165,16 @@ Stmt lower_launch(Stmt nest, const Gpu& gpu, const std::vector<For>& host_loops,
                                 fmt::format("threadIdx.{}", kAxes[axis])));
   }
 
-  nest = merge_guards(distribute_threads(nest, group));
+  nest = distribute_threads(nest, group);
+  if (has_loop(nest, [](const For& loop) {
+        return loop.annotations.contains(kDoubleBuffer) || loop.annotations.contains(kTensorCores);
+      })) {
+    Analyzer known;
+    for (const For& loop : grid) known.bind(loop.var, loop.range);
+    nest = move_vectors(simplify(prefetch_tiles(nest, gpu, shared), known), gpu);
+    nest = simplify(use_tensor_cores(nest, group, gpu), known);
+  }
+  nest = merge_guards(nest);
   nest = name_values(nest, names);
   return make_stmt(Block{.name = name, .body = nest_of(grid, make_stmt(Seq{shared, {nest}}))});
 }

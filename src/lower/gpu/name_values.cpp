@@ -66,7 +66,14 @@ Stmt bind_late(const Stmt& stmt, const Var& var, const Expr& value) {
   return make_stmt(std::move(seq));
 }
 
-/// `unbound` has the variables of the loops inside `stmt`.
+/// That of a loop or of a local index. Otherwise null.
+Var index_bound_by(const Stmt& stmt) {
+  if (const For* loop = stmt.as<For>()) return loop->var;
+  const Let* let = stmt.as<Let>();
+  return let != nullptr && is_index(let->var) ? let->var : Var();
+}
+
+/// `unbound` has the indices that are bound inside `stmt`.
 Stmt name_indices(Stmt stmt, std::vector<IndexName> names, std::vector<Var> unbound) {
   std::vector<std::pair<Var, Expr>> locals;
   for (size_t i = 0; i < names.size();) {
@@ -86,9 +93,9 @@ Stmt name_indices(Stmt stmt, std::vector<IndexName> names, std::vector<Var> unbo
     locals.emplace_back(var, name.value);
   }
   const std::function<Stmt(const Stmt&)> enter_loops = [&](const Stmt& node) {
-    const For* loop = node.as<For>();
-    if (loop == nullptr) return map_children(node, enter_loops);
-    const auto is_other = [&](const Var& var) { return var != loop->var; };
+    const Var bound = index_bound_by(node);
+    if (!bound) return map_children(node, enter_loops);
+    const auto is_other = [&](const Var& var) { return var != bound; };
     return map_children(node, [&](const Stmt& body) {
       return name_indices(body, names, filter(unbound, is_other));
     });
@@ -179,7 +186,7 @@ std::string name_of_counter(const Var& counter, const std::vector<IndexName>& na
 Stmt name_values(const Stmt& body, const std::vector<IndexName>& names) {
   std::vector<Var> counters;
   walk(body, [&](const Stmt& stmt) {
-    if (const For* loop = stmt.as<For>()) counters.push_back(loop->var);
+    if (const Var bound = index_bound_by(stmt)) counters.push_back(bound);
   });
   // Small ones go first, since they may be parts of the others. Of equal ones, the source's name
   // wins.

@@ -45,6 +45,9 @@ inline constexpr const char* kCommonScope = "common";
 /// Each is wrapped in a block, which the threads run together on one copy of the temporary.
 Stmt share_fills(const Stmt& nest);
 
+/// Keeps the shared operands of tensor cores in their own narrow type.
+Stmt pack_operands(const Stmt& nest, const ThreadGroup& group, const Gpu& gpu);
+
 /// Gives each temporary its memory: registers, shared memory, or a slice of the workspace.
 /// The shared ones are returned in `shared` and no longer allocated.
 Stmt place_temporaries(const Stmt& nest, const ThreadGroup& group, const Gpu& gpu,
@@ -53,6 +56,15 @@ Stmt place_temporaries(const Stmt& nest, const ThreadGroup& group, const Gpu& gp
 
 /// Removes the thread loops. Barriers keep their order, in control flow that all threads follow.
 Stmt distribute_threads(const Stmt& body, const ThreadGroup& group);
+
+/// Fetches the next step's tiles during this one's arithmetic. It may replace some of `shared`.
+Stmt prefetch_tiles(const Stmt& body, const Gpu& gpu, std::vector<Buffer>& shared);
+
+/// Makes one instruction of a short loop that copies between aligned places.
+Stmt move_vectors(const Stmt& body, const Gpu& gpu);
+
+/// Gives each marked product a second form, in tensor cores' instructions.
+Stmt use_tensor_cores(const Stmt& body, const ThreadGroup& group, const Gpu& gpu);
 
 /// A name that the source gave to an index.
 struct IndexName {

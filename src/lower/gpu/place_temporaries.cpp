@@ -28,6 +28,10 @@ bool is_exchanged(const Buffer& buffer, const Stmt& scope) {
          });
 }
 
+bool asks_to_share(const Buffer& buffer) {
+  return buffer->scope == kCommonScope || is_shared(buffer);
+}
+
 /// Each primitive that copies a buffer adds to its name. Of a run of such endings, one is enough.
 std::string plain_name(const Buffer& buffer, std::string_view scope) {
   std::string_view stem = buffer->name;
@@ -82,6 +86,7 @@ class Placer {
 
   Stmt visit(Stmt stmt, const Analyzer& context, std::vector<For> loops) {
     for (const Buffer& buffer : as_seq(stmt).buffers) {
+      if (asks_to_share(buffer) != takes_shared) continue;
       Seq rest = as_seq(stmt);
       std::erase(rest.buffers, buffer);
       stmt = make_stmt(std::move(rest));
@@ -94,22 +99,26 @@ class Placer {
     });
   }
 
+  /// What asks for shared memory is placed first, in a visit of its own.
+  bool takes_shared = true;
+
  private:
   Stmt place(const Buffer& buffer, const Stmt& scope, const Analyzer& context,
              const std::vector<For>& loops) {
     const bool is_common = buffer->scope == kCommonScope;
-    const bool asks_to_share = is_common || is_shared(buffer);
+    const bool asks = asks_to_share(buffer);
     const bool is_exchange = is_exchanged(buffer, scope);
-    if (const Stmt kept =
-            asks_to_share ? Stmt() : in_registers(buffer, scope, is_exchange, context))
+    if (const Stmt kept = asks ? Stmt() : in_registers(buffer, scope, is_exchange, context))
       return kept;
     const std::vector<For> threads = is_common ? std::vector<For>() : filter(loops, is_thread_loop);
-    if ((asks_to_share || is_exchange) && buffer.size().as_int()) {
+    if ((asks || is_exchange) && buffer.size().as_int()) {
       const Buffer padded = buffer.reshaped(padded_shape(buffer, scope));
       const Buffer home(plain_name(buffer, "shared"), buffer->type,
-                        {iterations_of(threads) * padded.size()}, "shared");
-      // What did not ask for shared memory leaves room for what does.
-      if (asks_to_share || used_ + bytes_on_chip(home) <= gpu_.shared_bytes / 2) {
+                        {iterations_of(threads) * padded.size()},
+                        is_packed(buffer) ? kPackedShared : "shared");
+      // What did not ask takes half at most, so that several blocks fit on a multiprocessor.
+      if (asks || used_ + bytes_on_chip(home) <=
+                      std::min(asked_ + gpu_.shared_bytes / 2, gpu_.shared_bytes)) {
         take_shared(home);
         return redirect(scope, buffer, home, [&](const Exprs& at) {
           return Exprs{position_in(threads) * padded.size() + padded.offset(at)};
@@ -164,7 +173,8 @@ class Placer {
     const auto goes_down = [&](const Access& access) {
       return access.is_write && uses(slice(access.indices, 0, shape.size() - 1), group_.index[0]);
     };
-    if (shape.size() >= 2 && shape.back().as_int().value_or(1) % (kBanks / 2) == 0 &&
+    if (!is_packed(buffer) && shape.size() >= 2 &&
+        shape.back().as_int().value_or(1) % (kBanks / 2) == 0 &&
         std::ranges::any_of(accesses_to(buffer, scope), goes_down) &&
         (used_ + bytes_on_chip(buffer)) * 4 <= gpu_.shared_bytes * 3) {
       shape.back() = shape.back() + 4;
@@ -180,6 +190,7 @@ class Placer {
           "tiles",
           home->name, used_, gpu_.name, gpu_.shared_bytes);
     }
+    if (takes_shared) asked_ = used_;
     shared_.push_back(home);
   }
 
@@ -189,6 +200,7 @@ class Placer {
   Workspace& workspace_;
   std::vector<Buffer>& shared_;
   int64_t used_ = 0;
+  int64_t asked_ = 0;
 };
 
 }  // namespace
@@ -196,7 +208,10 @@ class Placer {
 Stmt place_temporaries(const Stmt& nest, const ThreadGroup& group, const Gpu& gpu,
                        const std::vector<For>& host_loops, Workspace& workspace,
                        std::vector<Buffer>& shared) {
-  return Placer(group, gpu, host_loops, workspace, shared).visit(nest, {}, {});
+  Placer placer(group, gpu, host_loops, workspace, shared);
+  const Stmt rest = placer.visit(nest, {}, {});
+  placer.takes_shared = false;
+  return placer.visit(rest, {}, {});
 }
 
 }  // namespace tw

@@ -24,6 +24,11 @@ Objection schedule_stage(Schedule& sch, const BlockRef& block, Blocks apart,
   const Blocks upstream = upstream_of(sch, root, [&](const BlockRef& other) {
     return is_unscheduled(sch, other) && !contains(apart, other) && match_stage(sch.get(other));
   });
+  const std::optional<Transpose> turn =
+      upstream.empty() ? match_transpose(*stage, context) : std::nullopt;
+  if (turn && context.attempt(sch, block, "transpose it in squares",
+                              [&] { tile_transpose(sch, block, *turn, context); }))
+    return {};
   if (!schedule_by_rows(sch, root, upstream, context))
     schedule_by_elements(sch, root, upstream, context);
   if (is_unscheduled(sch, block)) return "it does not fit in the launch that stores it";
@@ -54,6 +59,44 @@ void schedule_anything(Schedule& sch, const Stmt& nest, Log& log) {
   }
 }
 
+void apply_to_tasks(Schedule& sch, decltype(schedule_tasks) rule, std::string_view action,
+                    const RuleContext& context) {
+  for (const Stmt& nest : as_seq(sch.func().body).stmts) {
+    const For* loop = nest.as<For>();
+    if (loop == nullptr || loop->kind != LoopKind::Parallel || is_bound(nest)) continue;
+    context.log.attempt(sch, loop->var->name, action,
+                        [&] { return rule(sch, {loop->var}, context); });
+  }
+}
+
+/// What a kernel unpacks from its constants must not be stored with them.
+void inline_unpacking(Schedule& sch, const RuleContext& context) {
+  for (const BlockRef& block : sch.get_blocks()) {
+    const std::optional<Stage> stage = match_stage(sch.get(block));
+    if (!stage || stage->reduction || !stage->buffer->type.is_integer()) continue;
+    const auto is_dot_product = [&](const BlockRef& reader) {
+      const std::optional<Stage> sum = match_stage(sch.get(reader));
+      return sum && is_dot(sum->term().op());
+    };
+    const auto is_constant = [&](const Buffer& each) { return contains(context.constants, each); };
+    if (std::ranges::all_of(sch.reads(block), is_constant) &&
+        std::ranges::any_of(sch.get_consumers(block), is_dot_product))
+      context.attempt(sch, block, "inline it", [&] { sch.compute_inline(block); });
+  }
+}
+
+void tile_product(Schedule& sch, const BlockRef& block, const RuleContext& context) {
+  const std::optional<Stage> stage = match_stage(sch.get(block));
+  // Dot products of words are the short inner sums of a quantised product.
+  if (!is_unscheduled(sch, block) || !stage || !reuses_operands(*stage) ||
+      is_dot(stage->term().op()))
+    return;
+  const int64_t parts = parts_to_split(*stage, context);
+  if (parts == 1 || !context.attempt(sch, block, "tile it in parts",
+                                     [&] { return tile_in_parts(sch, block, parts, context); }))
+    context.attempt(sch, block, "tile it", [&] { return tile_contraction(sch, block, context); });
+}
+
 }  // namespace
 
 bool is_unscheduled(const Schedule& sch, const BlockRef& block) {
@@ -63,13 +106,33 @@ bool is_unscheduled(const Schedule& sch, const BlockRef& block) {
   });
 }
 
+void split_for_threads(Schedule& sch, const Loops& loops, int64_t threads,
+                       const std::function<void(const Loops& parts)>& bind) {
+  const Schedule before = sch;
+  try {
+    bind(sch.split(fuse_loops(sch, loops), {{}, threads}));
+    return;
+  } catch (const ScheduleError&) {
+    sch = before;
+  }
+  int64_t count = 1;
+  for (size_t at = loops.size(); at-- > 0;) {
+    const int64_t extent = sch.get(loops[at]).range.extent.as_int().value_or(0);
+    int64_t part = threads / count;
+    while (extent % part != 0) --part;
+    count *= part;
+    if (part != extent) break;
+  }
+  bind(sch.split(fuse_loops(sch, loops), {{}, count}));
+}
+
 void bind_to_grid(Schedule& sch, const Loops& loops) {
-  const LoopRef all = fuse_loops(sch, loops);
-  const int64_t count = std::clamp<int64_t>(
-      sch.get(all).range.extent.as_int().value_or(kBlockThreads), 1, kBlockThreads);
-  const Loops parts = sch.split(all, {{}, count < kWarp ? count : round_up(count, kWarp)});
-  sch.bind(parts[0], "blockIdx.x");
-  sch.bind(parts[1], "threadIdx.x");
+  const int64_t count = std::clamp<int64_t>(max_trip_count(sch, loops), 1, kBlockThreads);
+  split_for_threads(sch, loops, count < kWarp ? count : round_up(count, kWarp),
+                    [&](const Loops& parts) {
+                      sch.bind(parts[0], "blockIdx.x");
+                      sch.bind(parts[1], "threadIdx.x");
+                    });
 }
 
 void merge_reduce_axes(Schedule& sch, const BlockRef& block) {
@@ -92,16 +155,15 @@ int64_t first_step(const Expr& load, const Var& axis, const std::vector<Axis>& a
 
 Schedule schedule_for_gpu(const Function& func, const RuleContext& context) {
   Schedule sch(func);
+  apply_to_tasks(sch, schedule_tiled_tasks, "tile its tasks", context);
   // Inlining a block would drop the bindings that it was given.
-  if (!is_bound(func.body)) {
+  if (!is_bound(sch.func().body)) {
     sch.infer_blocks();
+    inline_unpacking(sch, context);
     inline_producers(sch, context);
   }
-  for (const BlockRef& block : sch.get_child_blocks()) {
-    const std::optional<Stage> stage = match_stage(sch.get(block));
-    if (is_unscheduled(sch, block) && stage && reuses_operands(*stage))
-      context.attempt(sch, block, "tile it", [&] { return tile_contraction(sch, block, context); });
-  }
+  apply_to_tasks(sch, schedule_tasks, "give each task a block", context);
+  for (const BlockRef& block : sch.get_child_blocks()) tile_product(sch, block, context);
   Blocks apart;
   for (const BlockRef& block : sch.get_child_blocks()) {
     if (!is_unscheduled(sch, block)) continue;

@@ -40,15 +40,6 @@ LoopsByKind reduce_last(Schedule& sch, const BlockRef& block) {
   return own;
 }
 
-/// Distributes the iterations cyclically over the threads, so that their accesses coalesce.
-void share(Schedule& sch, const Loops& loops, int64_t threads, const GpuChoices& choices) {
-  if (max_trip_count(sch, loops) == 1) return;
-  const Loops parts = sch.split(fuse_loops(sch, loops), {{}, threads});
-  sch.reorder({parts[1], parts[0]});
-  sch.bind(parts[1], "threadIdx.x");
-  if (max_trip_count(sch, {parts[0]}) <= choices.max_unrolled) sch.unroll(parts[0]);
-}
-
 Objection try_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream, Loops outer,
                    const Loops& inner, const RuleContext& context) {
   if (outer.empty())
@@ -74,8 +65,9 @@ Objection try_rows(Schedule& sch, const BlockRef& root, const Blocks& upstream, 
   const int64_t threads =
       std::clamp(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(length) / 2)), kWarp,
                  kBlockThreads);
-  for (const Loops& loops : concat(shared, {inner}))
-    share(sch, loops, threads, context.choices.gpu);
+  for (const Loops& loops : concat(shared, {inner})) {
+    if (max_trip_count(sch, loops) > 1) share_loops(sch, loops, threads, context.choices.gpu);
+  }
   sch.bind(fuse_loops(sch, outer), "blockIdx.x");
   context.chose(sch, root, fmt::format("{} threads to a row", threads));
   return {};
@@ -87,7 +79,26 @@ void unroll_if_short(Schedule& sch, const Loops& loops, const GpuChoices& choice
     sch.unroll(loops[first - 1]);
 }
 
+/// For a sum that only another sum reads, as with the groups of a quantised product: the last
+/// reduce loop of that one.
+std::optional<LoopRef> step_that_reads(const Schedule& sch, const BlockRef& block) {
+  const Blocks readers = sch.get_consumers(block);
+  if (readers.size() != 1 || is_unscheduled(sch, readers[0])) return std::nullopt;
+  const std::optional<Stage> reader = match_stage(sch.get(readers[0]));
+  const Loops steps = own_loops_by_kind(sch, readers[0]).reduce;
+  if (!reader || steps.empty() || !stage_of(sch, block).reduction) return std::nullopt;
+  return steps.back();
+}
+
 }  // namespace
+
+void share_loops(Schedule& sch, const Loops& loops, int64_t threads, const GpuChoices& choices) {
+  split_for_threads(sch, loops, threads, [&](const Loops& parts) {
+    sch.reorder({parts[1], parts[0]});
+    sch.bind(parts[1], "threadIdx.x");
+    if (max_trip_count(sch, {parts[0]}) <= choices.max_unrolled) sch.unroll(parts[0]);
+  });
+}
 
 std::optional<BlockRef> split_long_reduction(Schedule& sch, const BlockRef& block,
                                              const RuleContext& context) {
@@ -135,20 +146,27 @@ void schedule_by_elements(Schedule& sch, const BlockRef& root, const Blocks& ups
   if (outer.empty())
     outer = {cases.empty() ? sch.add_unit_loop(root) : sch.add_unit_loop(cases[0])};
   for (const LoopRef& loop : cases) sch.unroll(loop);
+  std::vector<std::pair<BlockRef, LoopRef>> sums;
+  const auto is_sum = [&](const BlockRef& block) {
+    return contains(upstream, block) && stage_of(sch, block).reduction.has_value();
+  };
   for (const BlockRef& block : upstream) {
     if (is_cross_thread(stage_of(sch, block))) continue;
     context.attempt(sch, block, "join its reader's launch", [&]() -> Objection {
-      if (Objection why = move_into(sch, block, outer.back(), context.choices.gpu.most_repeats))
+      const LoopRef place = step_that_reads(sch, block).value_or(outer.back());
+      if (Objection why = move_into(sch, block, place, context.choices.gpu.most_repeats))
         return why;
       const LoopsByKind own = reduce_last(sch, block);
       if (max_trip_count(sch, own.spatial) > context.choices.gpu.max_held)
         return "a thread would hold too much of it";
       for (const LoopRef& loop : own.spatial) sch.unroll(loop);
-      unroll_if_short(sch, own.reduce, context.choices.gpu);
-      if (!own.reduce.empty()) sch.decompose_reduction(block, own.reduce[0]);
+      if (std::ranges::none_of(sch.get_producers(block), is_sum))
+        unroll_if_short(sch, own.reduce, context.choices.gpu);
+      if (!own.reduce.empty()) sums.emplace_back(block, own.reduce[0]);
       return {};
     });
   }
+  for (const auto& [block, first] : sums) sch.decompose_reduction(block, first);
   bind_to_grid(sch, outer);
   context.chose(sch, root, "a thread to an element");
 }

@@ -11,10 +11,20 @@
 #include <cstring>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace {
 
 using Launcher = int (*)(void**, const unsigned*, const unsigned*);
+
+/// A captured launch. Only the kernel knows how many arguments it has, and each fits in a word.
+struct Captured {
+  Launcher launcher;
+  unsigned grid[3], size[3];
+  std::vector<unsigned long> values;
+};
+using Graph = std::vector<Captured>;
+auto& argument_counts = *new std::map<CUfunction, size_t>;
 
 int setting(const char* name) { return std::atoi(std::getenv(name)); }
 
@@ -33,7 +43,8 @@ bool is_allocated(CUdeviceptr address, size_t bytes) {
 
 CUresult move(void* to, const void* from, size_t bytes, bool is_valid, const char* what) {
   if (depth != 1) return CUDA_ERROR_INVALID_CONTEXT;
-  if (!is_valid) return CUDA_ERROR_INVALID_VALUE;
+  // Another library's arrays are not among our allocations.
+  if (!is_valid && std::getenv("MOCK_FOREIGN_ARRAYS") == nullptr) return CUDA_ERROR_INVALID_VALUE;
   std::fprintf(stderr, "%s %zu\n", what, bytes);
   std::memmove(to, from, bytes);
   return CUDA_SUCCESS;
@@ -77,6 +88,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
     return *value = architecture / 10, CUDA_SUCCESS;
   if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
     return *value = architecture % 10, CUDA_SUCCESS;
+  if (which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) return *value = 132, CUDA_SUCCESS;
   return CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -112,7 +124,9 @@ CUresult cuModuleUnload(CUmodule) { return CUDA_SUCCESS; }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   *function = static_cast<CUfunction>(dlsym(module, (std::string("launch_") + name).c_str()));
-  return *function != nullptr ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+  if (*function == nullptr) return CUDA_ERROR_NOT_FOUND;
+  argument_counts[*function] = *static_cast<size_t*>(dlsym(module, (std::string("count_") + name).c_str()));
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
@@ -143,16 +157,64 @@ CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
               "copied");
 }
 
+CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes) {
+  if (depth != 1 || !is_allocated(to, bytes)) return CUDA_ERROR_INVALID_VALUE;
+  std::memset(host(to), value, bytes);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_y,
                         unsigned blocks_z, unsigned x, unsigned y, unsigned z,
                         unsigned shared_bytes, CUstream stream, void** arguments, void** extra) {
-  if (depth != 1 || shared_bytes != 0 || stream != nullptr || extra != nullptr)
+  if (depth != 1 || shared_bytes != 0 || extra != nullptr)
     return CUDA_ERROR_INVALID_VALUE;
+  if (stream != nullptr) {
+    Captured launch{reinterpret_cast<Launcher>(function), {blocks_x, blocks_y, blocks_z}, {x, y, z}};
+    for (size_t i = 0; i < argument_counts.at(function); ++i)
+      launch.values.push_back(*static_cast<unsigned long*>(arguments[i]));
+    return reinterpret_cast<Graph*>(stream)->push_back(launch), CUDA_SUCCESS;
+  }
+  std::fprintf(stderr, "launched\n");
   const unsigned grid[] = {blocks_x, blocks_y, blocks_z};
   const unsigned size[] = {x, y, z};
   return reinterpret_cast<Launcher>(function)(arguments, grid, size) == 0
              ? CUDA_SUCCESS
              : CUDA_ERROR_LAUNCH_FAILED;
+}
+
+// A stream other than the default one serves only to capture.
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  *stream = reinterpret_cast<CUstream>(new Graph);
+  return flags == CU_STREAM_NON_BLOCKING ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuStreamDestroy(CUstream stream) { return delete reinterpret_cast<Graph*>(stream), CUDA_SUCCESS; }
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  return stream != nullptr && mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  return *graph = reinterpret_cast<CUgraph>(new Graph(*reinterpret_cast<Graph*>(stream))), CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) { return delete reinterpret_cast<Graph*>(graph), CUDA_SUCCESS; }
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* ready, CUgraph graph, unsigned long long) {
+  return *ready = reinterpret_cast<CUgraphExec>(new Graph(*reinterpret_cast<Graph*>(graph))), CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec ready) { return delete reinterpret_cast<Graph*>(ready), CUDA_SUCCESS; }
+
+CUresult cuGraphLaunch(CUgraphExec ready, CUstream stream) {
+  if (depth != 1 || stream != nullptr) return CUDA_ERROR_INVALID_VALUE;
+  std::fprintf(stderr, "replayed\n");
+  for (Captured& each : *reinterpret_cast<Graph*>(ready)) {
+    std::vector<void*> arguments;
+    for (unsigned long& value : each.values) arguments.push_back(&value);
+    if (each.launcher(arguments.data(), each.grid, each.size) != 0) return CUDA_ERROR_LAUNCH_FAILED;
+  }
+  return CUDA_SUCCESS;
 }
 
 CUresult cuStreamSynchronize(CUstream) {

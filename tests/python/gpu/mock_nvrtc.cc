@@ -16,6 +16,8 @@ struct _nvrtcProgram {
 
 const char* nvrtcGetErrorString(nvrtcResult) { return "mock failure"; }
 
+nvrtcResult nvrtcVersion(int* major, int* minor) { return *major = 13, *minor = 0, NVRTC_SUCCESS; }
+
 nvrtcResult nvrtcGetNumSupportedArchs(int* count) { return *count = 1, NVRTC_SUCCESS; }
 
 nvrtcResult nvrtcGetSupportedArchs(int* architectures) {

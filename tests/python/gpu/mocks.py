@@ -17,15 +17,29 @@ TOOLKIT = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").resolve().par
 HAS_TOOLKIT = (TOOLKIT / "include" / "cuda.h").exists()
 
 
-def build_for_cpu(source, library):
+def in_cpp(statement):
+    """What does the work of one statement of PTX."""
+    name = statement[1].split(".")
+    if name[0] == "ldmatrix":
+        return f"threads::load_matrices(to, row, {name[4][1]}, {int('trans' in name)});"
+    operands = ", ".join(re.findall(r'"r"\((\w\[\d]|tw_tf32\(.*?\))\)', statement[0]))
+    types = f"threads::{name[-3]}, threads::{name[-2]}"
+    return f"threads::multiply<{types}>(c0, c1, c2, c3, {operands});"
+
+
+def build_for_cpu(source, library, architecture=90):
     """A shared library with a function `launch_NAME` for each kernel."""
     source = re.sub(r'asm\("cvt.rn.f16.f32.*', "CVT_RN_F16_F32(bits, x);", source)
     source = re.sub(r'asm\("cvt.f32.f16.*', "CVT_F32_F16(x, bits);", source)
+    source = re.sub(r'asm\("cvt.rna.tf32.*', "CVT_RNA_TF32_F32(bits);", source)
+    source = re.sub(r'asm\("dp4a.u32.s32.*', "DP4A_U32_S32(sum, a, b);", source)
+    source = re.sub(r'asm volatile\("([\w.]+) .*?\);\n', in_cpp, source, flags=re.S)
     header = "" if "metal_stdlib" in source else '#include "cuda_on_cpu.h"\n'
     launchers = [
         f"LAUNCHER({name})\n" for name in re.findall(r"^(?:kernel )?void (\w+)\(", source, re.M)
     ]
     flags = "-std=c++20 -Og -shared -fPIC -w -fsigned-char -ffp-contract=off -x c++ -"
+    flags += f" -D__CUDA_ARCH__={architecture}0"
     # What the languages leave undefined must not be relied on.
     checks = "-fsanitize=undefined,float-cast-overflow -fno-sanitize=shift-base"
     checks += " -fno-sanitize-recover"

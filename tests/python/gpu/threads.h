@@ -108,6 +108,11 @@ void call(void (*kernel)(Params...), void** given) {
   }(std::index_sequence_for<Params...>());
 }
 
+template <class... Params>
+constexpr size_t count_of(void (*)(Params...)) {
+  return sizeof...(Params);
+}
+
 template <class To, class From>
 To same_bits(From value) {
   return __builtin_bit_cast(To, value);
@@ -126,6 +131,7 @@ T max(T a, T b) {
 }
 
 #define LAUNCHER(name)                                                                       \
+  extern "C" const size_t count_##name = threads::count_of(name);                            \
   extern "C" int launch_##name(void** given, const unsigned* grid, const unsigned* size) {   \
     return threads::launch([](void** own) { threads::call(name, own); }, given, grid, size); \
   }
