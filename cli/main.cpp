@@ -44,8 +44,8 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* about, Comman
                       "How many threads to run on (default: all available)");
   command
       ->add_option("--target", args.options.target,
-                   "cpu, x86-64-v3[-vnni], x86-64-v4[-vnni], aarch64[-dotprod|-i8mm], opencl, "
-                   "cuda, metal or wgsl")
+                   "cpu, x86-64-v3[-vnni], x86-64-v4[-vnni], aarch64[-dotprod|-i8mm], wasm, "
+                   "opencl, cuda[-tf32], metal or wgsl")
       ->capture_default_str();
   command->add_option("--shape", args.shapes, "Fix an input's shape, as in image=1,3,224,224")
       ->type_name("NAME=DIMS")

@@ -29,15 +29,15 @@ CacheType cache_type_named(const std::string& name) {
   return name == "f16" ? CacheType::Halves : CacheType::Bytes;
 }
 
-const gguf::File& still_whole(const gguf::File& file) {
+void require_whole(const gguf::File& file) {
   for (const auto& [path, bytes] : file.parts()) {
     if (is_cut_short(bytes)) fail("'{}' has been overwritten since it was opened", path);
   }
-  return file;
 }
 
 Digest digest_with(Digest all, const gguf::File& file) {
-  for (const auto& [path, bytes] : still_whole(file).parts())
+  require_whole(file);
+  for (const auto& [path, bytes] : file.parts())
     all = digest_of_parts({all, cached_digest(path, bytes)});
   return all;
 }
@@ -82,7 +82,10 @@ CheckpointSource::CheckpointSource(const std::string& path, CheckpointOptions op
                    [&] { return families::read_tower_settings(*files_.projector); });
 }
 
-const gguf::File& CheckpointSource::file() const { return still_whole(files_.model); }
+const gguf::File& CheckpointSource::file() const {
+  require_whole(files_.model);
+  return files_.model;
+}
 
 std::shared_ptr<const Model> CheckpointSource::load_tower(const Options& options) const {
   const gguf::File& projector = files_.projector.value();

@@ -58,6 +58,24 @@ TEST(Api, RunsALanguageModel) {
   EXPECT_THROW(session.feed({4}), Error);
 }
 
+TEST(Api, TakesTheOptionsOfALanguageModelAndExportsIt) {
+  const tw::ScratchFolder folder;
+  const std::string path = folder / "echo.gguf";
+  tw::write_file(path, echo_model());
+  const LanguageModel model(path, {.quantize = "q8_0", .cache_type = "q8_0"});
+  EXPECT_EQ(model.generate("a", {.max_tokens = 3}), "aaa");
+  model.export_to(folder / "out");
+  EXPECT_TRUE(std::filesystem::exists(folder / "out/libtw_echo.so"));
+  const auto fails_with = [](const char* text) {
+    return ::testing::ThrowsMessage<Error>(::testing::HasSubstr(text));
+  };
+  EXPECT_THAT([&] { LanguageModel(path, {.cache_type = "q1"}); }, fails_with("cache_type"));
+  EXPECT_THAT([&] { LanguageModel(path, {.lora = {{"a", path}}}); }, fails_with("no LoRA adapter"));
+  EXPECT_THAT([&] { LanguageModel(path, {.projector = path}); }, fails_with("no projector"));
+  EXPECT_THAT([&] { model.chat({{.role = "user", .images = {"GIF8"}}}); },
+              fails_with("takes no pictures"));
+}
+
 TEST(Api, TellsAllAboutAReply) {
   const tw::ScratchFolder folder;
   const std::string path = folder / "echo.gguf";

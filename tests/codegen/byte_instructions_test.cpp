@@ -44,10 +44,9 @@ TEST(ByteInstructions, ComeFromTheTable) {
 }
 
 TEST(ByteInstructions, SaturateOnlyWhereTheyCannot) {
-  const auto in_nibbles = ::testing::ContainsRegex("vpmaddubsw.*vpmaddubsw");
-  EXPECT_THAT(assembly("x86-64-v3", Op::DotBytes, 0x7f7f7f7f),
-              AllOf(HasSubstr("vpmaddubsw"), Not(in_nibbles)));
-  EXPECT_THAT(assembly("x86-64-v3", Op::DotBytes, 0x7f7f807f), in_nibbles);
+  EXPECT_THAT(assembly("x86-64-v3", Op::DotBytes, 0x7f7f7f7f), HasSubstr("vpmaddubsw"));
+  EXPECT_THAT(assembly("x86-64-v3", Op::DotBytes, 0x7f7f807f),
+              AllOf(HasSubstr("vpmaddwd"), Not(HasSubstr("vpmaddubsw"))));
   EXPECT_THAT(assembly("aarch64", Op::DotBytes), HasSubstr("sadalp"));
   EXPECT_THAT(assembly("aarch64-dotprod", Op::DotBytes), HasSubstr("\tsdot"));
 }

@@ -85,7 +85,7 @@ def test_the_example_page_labels_a_picture(flags, engine, tmp_path, monkeypatch)
         browser.implicitly_wait(60)
         browser.get(address)
         browser.find_element("css selector", "input:enabled").send_keys(str(tmp_path / "green.png"))
-        assert browser.find_element("css selector", "li").text == "<green>: 97.5%"
+        assert browser.find_element("css selector", "li").text == "<green>: 97.6%"
         assert browser.find_element("id", "status").text.endswith(f"with {engine}.")
 
 

@@ -170,3 +170,24 @@ def test_a_transpose_goes_through_shared_memory(language, sizes, tmp_path):
     assert "__shared__" in source_of(model, tmp_path)
     x = normal(3, 45, 70)
     np.testing.assert_array_equal(model_on(language, model).run({"x": x})["y"], -x.swapaxes(1, 2))
+
+
+@each_of(LANGUAGES)
+def test_attention_blanks_a_query_that_sees_no_key(language):
+    """As PyTorch exports it."""
+    x = "float[1,1,40,16]"
+    model = make_model(
+        f"""({x} q, float[1,1,16,40] k, {x} v, float[40,40] mask) => (float y) {{
+            products = MatMul(q, k)  masked = Add(products, mask)  weights = Softmax(masked)
+            is_lost = IsNaN(weights)  safe = Where(is_lost, zero, weights)  y = MatMul(safe, v)
+        }}""",
+        {"zero": np.float32(0)},
+    )
+    feeds = {
+        "q": normal(1, 1, 40, 16),
+        "k": normal(1, 1, 16, 40),
+        "v": normal(1, 1, 40, 16, seed=1),
+    }
+    feeds["mask"] = np.triu(np.full((40, 40), -np.inf, "f"))
+    assert "to a task that multiplies" in tw.show(model, target=language, stage="why")
+    assert_close(model_on(language, model).run(feeds)["y"], reference(model, feeds)[0], 2e-5)

@@ -79,8 +79,8 @@ class PlanWalker {
     if (is_recording() && reading.input) {
       recording_.host_readings.push_back(reading);
     } else if (is_recording()) {
-      recording_.stretches.back().reading = reading;
-      recording_.stretches.emplace_back();
+      recording_.runs.back().reading = reading;
+      recording_.runs.emplace_back();
     }
     return Scalar::read(e.type(), reinterpret_cast<const std::byte*>(&reading.bits));
   }
@@ -199,7 +199,7 @@ class PlanWalker {
       call_.trace->start_kernel(step.tag);
     }
     if (!is_done) launch_bound(launch, kernel);
-    if (is_recording()) recording_.stretches.back().launches.push_back(std::move(launch));
+    if (is_recording()) recording_.runs.back().launches.push_back(std::move(launch));
   }
 
   /// The rare array that starts where the device cannot bind it goes through a copy.

@@ -43,12 +43,12 @@ bool can_replay(const Recording& recording, Device& device, const DeviceCall& ca
 std::optional<Departure> replay(Recording& recording, Device& device, const DeviceCall& call) {
   for (const auto& [input, span] : recording.sent) device.write(span, call.inputs[input].data);
   Departure so_far{&recording};
-  for (Stretch& stretch : recording.stretches) {
-    if (!stretch.replay) stretch.replay = device.record(stretch.launches);
-    stretch.replay();
-    so_far.launches += stretch.launches.size();
-    if (stretch.reading && so_far.readings.emplace_back(
-                               read_bits(*stretch.reading, device, call)) != stretch.reading->bits)
+  for (LaunchRun& run : recording.runs) {
+    if (!run.replay) run.replay = device.record(run.launches);
+    run.replay();
+    so_far.launches += run.launches.size();
+    if (run.reading &&
+        so_far.readings.emplace_back(read_bits(*run.reading, device, call)) != run.reading->bits)
       return so_far;
   }
   for (const auto& [position, made] : recording.outputs) {

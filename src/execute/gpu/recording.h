@@ -16,7 +16,7 @@ struct Reading {
 };
 
 /// Launches, and then perhaps a wait for one of their results.
-struct Stretch {
+struct LaunchRun {
   std::vector<DeviceLaunch> launches;
   std::optional<Reading> reading;
   /// Made when it is first repeated.
@@ -40,7 +40,7 @@ struct Recording {
   /// By input. Those that a kernel writes come back.
   std::map<size_t, DeviceSpan> sent;
   std::map<size_t, DeviceSpan> fetched;
-  std::vector<Stretch> stretches = {{}};
+  std::vector<LaunchRun> runs = {{}};
   std::map<size_t, RecordedOutput> outputs;
 };
 

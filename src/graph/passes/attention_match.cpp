@@ -35,10 +35,10 @@ class AttentionMatcher {
          share.op() == Op::Select && without_roundings(share.arg(1)) == make_const(share.type(), 0);
          share = without_roundings(share.arg(2))) {
       const Expr& test = share.arg(0);
-      const Expr ratio = found.total / found.total;
       const bool is_nan_test = test == ne(share.arg(2), share.arg(2));
       if (!is_nan_test && uses(test, key_.var)) return {};
-      found.blanks.push_back(is_nan_test ? ne(ratio, ratio) : test);
+      // A softmax is NaN all along a row, or nowhere in it.
+      found.blanks.push_back(is_nan_test ? ~lt(0.0, found.total) : test);
     }
     const Expr score = score_in(share);
     if (!score || !find_product(score, found)) return {};

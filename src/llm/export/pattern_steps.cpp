@@ -11,7 +11,7 @@ namespace tw::llm {
 namespace {
 
 using library::PatternStep;
-using EdgeStore = std::function<library::Stretch<char32_t>(const std::u32string&)>;
+using EdgeStore = std::function<library::TablePart<char32_t>(const std::u32string&)>;
 
 class PatternCompiler {
  public:
@@ -132,7 +132,7 @@ class PatternCompiler {
     if (rest_.size() < before && take("+")) step.kind = PatternStep::AllCharacters;
   }
 
-  library::Stretch<char32_t> edges_of(const std::string& set) {
+  library::TablePart<char32_t> edges_of(const std::string& set) {
     if (const auto known = sets_.find(set); known != sets_.end()) return known->second;
     std::u32string edges;
     for (const std::string_view run : find_matches(set + "{1,64}+", all_characters_)) {
@@ -150,7 +150,7 @@ class PatternCompiler {
   std::string_view rest_;
   const EdgeStore& store_;
   std::string all_characters_;
-  std::map<std::string, library::Stretch<char32_t>> sets_;
+  std::map<std::string, library::TablePart<char32_t>> sets_;
   std::vector<PatternStep> steps_;
 };
 

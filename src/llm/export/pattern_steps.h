@@ -17,6 +17,6 @@ inline bool is_surrogate(char32_t character) { return character >= 0xD800 && cha
 /// `store` puts the edges of a set among the tables. PCRE2 must have accepted the pattern.
 std::vector<library::PatternStep> compile_pattern(
     std::string_view pattern,
-    const std::function<library::Stretch<char32_t>(const std::u32string&)>& store);
+    const std::function<library::TablePart<char32_t>(const std::u32string&)>& store);
 
 }  // namespace tw::llm

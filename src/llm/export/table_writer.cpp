@@ -80,10 +80,10 @@ class TableWriter {
 
  private:
   template <class Items, class T = typename Items::value_type>
-  library::Stretch<T> store(const Items& items) {
+  library::TablePart<T> store(const Items& items) {
     bytes_.resize(round_up(std::ssize(bytes_), alignof(T)));
-    const library::Stretch<T> place{static_cast<int32_t>(bytes_.size()),
-                                    static_cast<int32_t>(items.size())};
+    const library::TablePart<T> place{static_cast<int32_t>(bytes_.size()),
+                                      static_cast<int32_t>(items.size())};
     bytes_
         .append(reinterpret_cast<const char*>(std::to_address(items.begin())),
                 items.size() * sizeof(T))

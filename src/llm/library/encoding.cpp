@@ -12,7 +12,7 @@ std::string_view part_of(std::string_view text, size_t start, size_t end) {
 
 class TextEncoder {
  public:
-  TextEncoder(const LanguageTables& tables, List<int64_t>& tokens)
+  TextEncoder(const LanguageTables& tables, GrowingList<int64_t>& tokens)
       : tables_(tables), tokens_(tokens) {}
 
   /// False if memory runs out.
@@ -125,7 +125,7 @@ class TextEncoder {
   }
 
   void encode_run(std::string_view text, bool is_first) {
-    List<char> composed;
+    GrowingList<char> composed;
     if (tables_.has_letters == 0) {
       encode_pieces(text, is_first);
     } else if (tables_.characters.count == 0) {
@@ -138,10 +138,10 @@ class TextEncoder {
   }
 
   const LanguageTables& tables_;
-  List<int64_t>& tokens_;
-  List<char> spelt_;
-  List<llm::Symbol> symbols_;
-  List<llm::MergeCandidate> heap_;
+  GrowingList<int64_t>& tokens_;
+  GrowingList<char> spelt_;
+  GrowingList<llm::Symbol> symbols_;
+  GrowingList<llm::MergeCandidate> heap_;
   bool has_failed_ = false;
 };
 
@@ -154,7 +154,7 @@ const TokenEntry* entry_for(const tw_mymodel* model, int64_t token) {
 }  // namespace
 
 TwStatus encode(const LanguageTables& tables, std::string_view text, int flags,
-                List<int64_t>& tokens, TwError* error) {
+                GrowingList<int64_t>& tokens, TwError* error) {
   if (tables.tokens.count == 0)
     return (Message(error) << "this model has no tokeniser. Feed it tokens")
         .with(TW_INVALID_ARGUMENT);
@@ -188,7 +188,7 @@ TwStatus tw_mymodel_tokenize(const tw_mymodel* model, const char* text, int64_t 
       (tokens == nullptr && capacity > 0))
     return (Message(error) << "tokenising needs a model, a text and places for the results")
         .with(TW_INVALID_ARGUMENT);
-  List<int64_t> all;
+  GrowingList<int64_t> all;
   const TwStatus status =
       encode(tables_of(model), {text, static_cast<size_t>(bytes)}, flags, all, error);
   *count = status == TW_OK ? static_cast<int64_t>(all.size()) : 0;

@@ -18,6 +18,6 @@ inline TwStatus out_of_memory(TwError* error) {
 
 /// Gives the tokens that `Tokenizer::encode` gives, but never two of BOS at the start.
 TwStatus encode(const LanguageTables& tables, std::string_view text, int flags,
-                List<int64_t>& tokens, TwError* error);
+                GrowingList<int64_t>& tokens, TwError* error);
 
 }  // namespace tw::library

@@ -8,12 +8,12 @@ namespace tw::library {
 
 /// A vector of plain items. Once memory has run out it stops growing, and says so.
 template <class T>
-class List {
+class GrowingList {
  public:
-  List() = default;
-  List(const List&) = delete;
-  List& operator=(const List&) = delete;
-  ~List() { std::free(items_); }
+  GrowingList() = default;
+  GrowingList(const GrowingList&) = delete;
+  GrowingList& operator=(const GrowingList&) = delete;
+  ~GrowingList() { std::free(items_); }
 
   bool has_failed() const { return has_failed_; }
   size_t size() const { return size_; }
@@ -51,7 +51,7 @@ class List {
   bool has_failed_ = false;
 };
 
-inline std::string_view text_of(const List<char>& letters) {
+inline std::string_view text_of(const GrowingList<char>& letters) {
   return {letters.data(), letters.size()};
 }
 

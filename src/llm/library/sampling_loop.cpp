@@ -61,14 +61,14 @@ class TokenPicker {
   const TwSampling& sampling_;
   size_t vocabulary_;
   std::mt19937_64 random_;
-  List<int32_t> tokens_;
-  List<float> logits_;
-  List<double> sums_;
+  GrowingList<int32_t> tokens_;
+  GrowingList<float> logits_;
+  GrowingList<double> sums_;
 };
 
 /// Its last token is computed in any case, for the logits.
 TwStatus read_prompt(tw_mymodel_session& session, const char* prompt, TwError* error) {
-  List<int64_t> tokens;
+  GrowingList<int64_t> tokens;
   if (const TwStatus status = encode(session.tables, prompt, 0, tokens, error); status != TW_OK)
     return status;
   const std::span<int64_t> all = tokens.all();
@@ -88,7 +88,7 @@ TwStatus write_reply(tw_mymodel_session& session, const TwSampling& sampling,
   const int64_t most = std::min(sampling.max_tokens == 0 ? kUsualTokens : sampling.max_tokens,
                                 tables.context - result.prompt_tokens + 1);
   llm::Utf8Stream characters;
-  List<char>& text = session.reply;
+  GrowingList<char>& text = session.reply;
   text.clear();
   while (true) {
     const int64_t token = picker.pick(session);

@@ -16,7 +16,7 @@ using std::int64_t;
 
 /// Items at an offset from the start of the tables.
 template <class T>
-struct Stretch {
+struct TablePart {
   int32_t offset = 0;
   int32_t count = 0;
 };
@@ -24,15 +24,15 @@ struct Stretch {
 struct TokenEntry {
   enum Flag : std::uint8_t { IsControl = 1, EndsText = 2, StripsBefore = 4, StripsAfter = 8 };
 
-  Stretch<char> name;
-  Stretch<char> bytes;
+  TablePart<char> name;
+  TablePart<char> bytes;
   int64_t flags = 0;
   double score = 0;
 };
 
 struct MergeEntry {
   /// Both halves, and the length of the first.
-  Stretch<char> joined;
+  TablePart<char> joined;
   int32_t split = 0;
   int32_t rank = 0;
 };
@@ -58,24 +58,24 @@ struct PatternStep {
   int32_t least = 1;
   int32_t most = 1;
   /// The characters at which the set starts and stops in turn.
-  Stretch<char32_t> edges;
+  TablePart<char32_t> edges;
 };
 
 /// For a character that has parts, or combines.
 struct CharacterEntry {
   char32_t character = 0;
   int32_t combining_class = 0;
-  Stretch<char32_t> parts;
+  TablePart<char32_t> parts;
 };
 
 struct LanguageTables {
   template <class T>
-  std::span<const T> operator[](Stretch<T> items) const {
+  std::span<const T> operator[](TablePart<T> items) const {
     return {reinterpret_cast<const T*>(reinterpret_cast<const char*>(this) + items.offset),
             static_cast<size_t>(items.count)};
   }
   /// A zero byte follows it.
-  std::string_view text(Stretch<char> letters) const {
+  std::string_view text(TablePart<char> letters) const {
     return {(*this)[letters].data(), static_cast<size_t>(letters.count)};
   }
 
@@ -85,24 +85,24 @@ struct LanguageTables {
   int64_t attention_tile = 0;
   int64_t adapter = 0;
   /// Those of a TwChatFormat.
-  std::array<Stretch<char>, 3> chat;
+  std::array<TablePart<char>, 3> chat;
 
-  Stretch<TokenEntry> tokens;
+  TablePart<TokenEntry> tokens;
   /// The tokens in the order of their names.
-  Stretch<int32_t> by_name;
+  TablePart<int32_t> by_name;
   /// In the order of their text and then their split. SentencePiece has none.
-  Stretch<MergeEntry> merges;
+  TablePart<MergeEntry> merges;
   /// The tokens that are found before all else, by first byte and longest first.
-  std::array<Stretch<int32_t>, 256> specials;
+  std::array<TablePart<int32_t>, 256> specials;
   /// For byte-level BPE, how each byte is spelt. Otherwise, the name of the token that stands for
   /// it.
-  std::array<Stretch<char>, 256> bytes;
+  std::array<TablePart<char>, 256> bytes;
   /// Each pattern cuts further what the one before it left.
-  Stretch<Stretch<PatternStep>> patterns;
+  TablePart<TablePart<PatternStep>> patterns;
   /// These two are in order, and empty unless texts are brought into NFC.
-  Stretch<CharacterEntry> characters;
+  TablePart<CharacterEntry> characters;
   /// Two characters, and the one that they make.
-  Stretch<std::array<char32_t, 3>> compositions;
+  TablePart<std::array<char32_t, 3>> compositions;
 
   /// What comes before and after a text, or -1.
   int32_t bos = -1;

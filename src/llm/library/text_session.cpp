@@ -21,21 +21,21 @@ bool has_slots(const TwValue& input) {
 
 tw_mymodel_session::~tw_mymodel_session() {
   tw_mymodel_destroy_context(context);
-  tw_arena_release(&state);
+  tw_arena_release(&state_);
 }
 
 bool tw_mymodel_session::make_room(int64_t length) {
-  while (static_cast<int64_t>(pages.size()) * tw::kCachePage < length && !pages.has_failed())
-    pages.push_back(static_cast<int64_t>(pages.size()) + 1);
-  if (pages.has_failed() || !inputs.resize(declared_inputs().size())) return false;
-  for (size_t index = tw::families::Features; index < inputs.size(); ++index) {
+  while (static_cast<int64_t>(pages_.size()) * tw::kCachePage < length && !pages_.has_failed())
+    pages_.push_back(static_cast<int64_t>(pages_.size()) + 1);
+  if (pages_.has_failed() || !inputs_.resize(declared_inputs().size())) return false;
+  for (size_t index = tw::families::Features; index < inputs_.size(); ++index) {
     const TwValue& declared = declared_inputs()[index];
-    TwArray& input = inputs[index] = {nullptr, declared.type, declared.rank};
+    TwArray& input = inputs_[index] = {nullptr, declared.type, declared.rank};
     std::copy_n(declared.dims, declared.rank, input.dims);
     input.dims[0] = index == tw::families::Features ? tables.feature_size
                     : has_slots(declared)           ? 2
-                                                    : static_cast<int64_t>(pages.size()) + 1;
-    input.data = tw_arena_reserve(&state, static_cast<int64_t>(index), tw_bytes_of(&input));
+                                                    : static_cast<int64_t>(pages_.size()) + 1;
+    input.data = tw_arena_reserve(&state_, static_cast<int64_t>(index), tw_bytes_of(&input));
     if (input.data == nullptr) return false;
     if (has_slots(declared) && text.size() == 0)
       std::memset(input.data, 0, static_cast<size_t>(tw_bytes_of(&input)));
@@ -44,24 +44,26 @@ bool tw_mymodel_session::make_room(int64_t length) {
 }
 
 TwStatus tw_mymodel_session::step(std::span<const int64_t> tokens, bool is_scored, TwError* error) {
-  for (tw::library::List<int64_t>& input : call.inputs) input.clear();
-  call.start_run(std::ssize(tokens), pages.all(), 1, tables.adapter);
+  for (tw::library::GrowingList<int64_t>& input : call_.inputs) input.clear();
+  call_.start_run(std::ssize(tokens), pages_.all(), 1, tables.adapter);
   for (const int64_t& token : tokens) {
-    call.add_row({.token = token,
-                  .position = static_cast<int64_t>(text.size()),
-                  .is_scored = is_scored && &token == &tokens.back()});
+    call_.add_row({.token = token,
+                   .position = static_cast<int64_t>(text.size()),
+                   .is_scored = is_scored && &token == &tokens.back()});
     text.push_back(token);
   }
   const auto has_failed = [&] {
     return text.has_failed() ||
-           std::ranges::any_of(call.inputs, &tw::library::List<int64_t>::has_failed);
+           std::ranges::any_of(call_.inputs, &tw::library::GrowingList<int64_t>::has_failed);
   };
-  if (!has_failed()) call.finish(tables.attention_tile);
+  if (!has_failed()) call_.finish(tables.attention_tile);
   if (has_failed()) return tw::library::out_of_memory(error);
-  for (size_t index = 0; index < call.inputs.size(); ++index)
-    inputs[index] = {
-        call.inputs[index].data(), TW_INT64, 1, {static_cast<int64_t>(call.inputs[index].size())}};
-  return tw_mymodel_run(context, inputs.data(), outputs.data(), error);
+  for (size_t index = 0; index < call_.inputs.size(); ++index)
+    inputs_[index] = {call_.inputs[index].data(),
+                      TW_INT64,
+                      1,
+                      {static_cast<int64_t>(call_.inputs[index].size())}};
+  return tw_mymodel_run(context, inputs_.data(), outputs_.data(), error);
 }
 
 TwStatus tw_mymodel_session::feed(std::span<const int64_t> tokens, TwError* error) {
@@ -86,8 +88,8 @@ TwStatus tw_mymodel_session::feed(std::span<const int64_t> tokens, TwError* erro
   }
   if (status != TW_OK) {
     text.clear();
-    pages.clear();
-    inputs.clear();
+    pages_.clear();
+    inputs_.clear();
   }
   return status;
 }

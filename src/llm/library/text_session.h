@@ -17,24 +17,24 @@ struct tw_mymodel_session {
   /// Keeps the first `length` tokens, or none if the model cannot go back.
   void shorten(size_t length);
   std::span<float> logits() const {
-    return {static_cast<float*>(outputs[tw::families::Logits].data),
+    return {static_cast<float*>(outputs_[tw::families::Logits].data),
             static_cast<size_t>(tables.vocabulary)};
   }
 
   tw_mymodel* model;
   const tw::library::LanguageTables& tables;
   tw_mymodel_context* context = nullptr;
-  tw::library::List<int64_t> text;
-  tw::library::List<char> reply;
+  tw::library::GrowingList<int64_t> text;
+  tw::library::GrowingList<char> reply;
 
  private:
   bool make_room(int64_t length);
   TwStatus step(std::span<const int64_t> tokens, bool is_scored, TwError* error);
 
-  tw::families::DecoderCall<tw::library::List<int64_t>> call;
-  tw::library::List<int64_t> pages;
-  tw::library::List<TwArray> inputs;
-  std::array<TwArray, 2> outputs{};
+  tw::families::DecoderCall<tw::library::GrowingList<int64_t>> call_;
+  tw::library::GrowingList<int64_t> pages_;
+  tw::library::GrowingList<TwArray> inputs_;
+  std::array<TwArray, 2> outputs_{};
   /// A region for each input from the features on.
-  TwArena state{};
+  TwArena state_{};
 };

@@ -15,7 +15,7 @@ char32_t character_at(std::string_view text, size_t at) {
   return character;
 }
 
-void append_character(char32_t character, List<char>& text) {
+void append_character(char32_t character, GrowingList<char>& text) {
   const int more = character < 0x80 ? 0 : character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
   text.push_back(static_cast<char>((more == 0 ? 0 : 0xFF80 >> more) | character >> 6 * more));
   for (int left = more - 1; left >= 0; --left)
@@ -79,7 +79,7 @@ struct Combining {
 };
 
 /// Into NFD: the parts of each character, with each run of marks in the order of their classes.
-void decompose(const LanguageTables& tables, std::string_view text, List<Combining>& parts) {
+void decompose(const LanguageTables& tables, std::string_view text, GrowingList<Combining>& parts) {
   for (size_t at = 0; at < text.size(); at += llm::character_length(text[at])) {
     const CharacterEntry whole = entry_of(tables, character_at(text, at));
     for (const char32_t part :
@@ -94,14 +94,14 @@ void decompose(const LanguageTables& tables, std::string_view text, List<Combini
 
 }  // namespace
 
-size_t match_pattern(const LanguageTables& tables, Stretch<PatternStep> pattern,
+size_t match_pattern(const LanguageTables& tables, TablePart<PatternStep> pattern,
                      std::string_view text, size_t start) {
   const size_t end = PatternMatcher{tables, tables[pattern], text}.match(0, start, start + 1);
   return end == kNoMatch ? start : end;
 }
 
-bool compose(const LanguageTables& tables, std::string_view text, List<char>& result) {
-  List<Combining> parts;
+bool compose(const LanguageTables& tables, std::string_view text, GrowingList<char>& result) {
+  GrowingList<Combining> parts;
   decompose(tables, text, parts);
   const auto compositions = tables[tables.compositions];
   size_t count = 0;

@@ -63,7 +63,7 @@ Stmt pipeline(For loop, const Stmt& elsewhere, const Gpu& gpu, std::vector<Buffe
   Seq work = as_seq(loop.body);
   const auto wait = std::ranges::find_if(work.stmts, is_barrier);
   if (wait == work.stmts.end()) return {};
-  const Stmt barrier = *wait;
+  const Stmt barrier = make_barrier(covers_device_memory(*wait->as<Block>()));
   std::vector<SplitFill> fills;
   std::vector<Stmt> others;
   for (const Stmt& part : std::span(work.stmts.begin(), wait)) {
