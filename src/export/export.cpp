@@ -21,8 +21,10 @@ void protect_other_files(const std::filesystem::path& folder,
   if (std::filesystem::exists(folder / files.back().name, ignored)) return;
   for (const FileContent& file : files) {
     if (std::filesystem::exists(folder / file.name, ignored)) {
-      fail("'{}' is not an export, and its '{}' would be overwritten. Choose another folder",
-           folder.string(), file.name);
+      fail(
+          "'{}' is not an export of this kind, and its '{}' would be overwritten. Choose another "
+          "folder",
+          folder.string(), file.name);
     }
   }
 }

@@ -48,8 +48,10 @@ class Engine:
         with tempfile.TemporaryDirectory(dir=self.folder) as place:
             tw.compile(source, **options).export(place, target=target, name="model")
             url = f"{self.address}/{Path(place).name}/tw_model.mjs"
-            yield partial(self.run, url)
-            self.send({"url": url})
+            try:
+                yield partial(self.run, url)
+            finally:
+                self.send({"url": url})
 
     def run(self, url, feeds):
         answer = self.send({"url": url, "inputs": {k: encode(v) for k, v in feeds.items()}})

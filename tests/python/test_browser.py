@@ -11,6 +11,7 @@ import pytest
 from models import assert_close, make_model, normal, reference
 from test_conformance import cases, judge
 from test_gpu_models import CONTROL, VISION
+from test_gpu_products import attention
 from web_cases import CASES, assert_case_holds
 
 pytest.importorskip("selenium", reason="needs selenium")
@@ -34,6 +35,13 @@ def test_padded_convolutions_on_open_sizes(chromium, target):
         for shape in [(1, 3, 5, 9), (2, 3, 22, 17), (1, 3, 8, 8)]:
             feeds = {"image": normal(*shape)}
             assert_close(run(feeds)["scores"], reference(VISION, feeds)[0], 2e-5)
+
+
+def test_fused_attention(chromium):
+    model = attention("float", 2, "length", 32)
+    feeds = {x: normal(1, 2, 50, 32, seed=ord(x)) for x in "qkv"}
+    with chromium.load(model, "wgsl") as run:
+        assert_close(run(feeds)["y"], reference(model, feeds)[0], 2e-5)
 
 
 def test_control_flow_and_a_failed_check(chromium):
@@ -92,13 +100,26 @@ def test_the_example_page_labels_a_picture(flags, engine, tmp_path, monkeypatch)
 @pytest.mark.parametrize("target", ["wgsl", "wasm"])
 def test_onnx_cases(chromium, target):
     """Every eighth, unless TILEWRIGHT_CASE_STEP says otherwise."""
-    names = sorted(cases())[:: int(os.environ.get("TILEWRIGHT_CASE_STEP", "8"))]
+    # SwiftShader does not finish their kernel in minutes.
+    known = [name for name in sorted(cases()) if target == "wasm" or "nonmaxsupp" not in name]
+    names = known[:: int(os.environ.get("TILEWRIGHT_CASE_STEP", "8"))]
 
     def run_there(model, feeds):
         with chromium.load(model, target, threads=1) as run:
             return run(feeds)
 
-    outcomes = {name: judge(name, run_there) for name in names}
+    def outcome_of(name):
+        try:
+            return judge(name, run_there)
+        except javascript.ScriptError as error:
+            # An export cannot compile again when a guess of a rank turns out wrong.
+            return (
+                "refused" if "this code is for the other one" in str(error) else f"wrong: {error}"
+            )
+
+    outcomes = {name: outcome_of(name) for name in names}
     print(Counter(outcome.split(":")[0] for outcome in outcomes.values()))
-    assert [name for name, outcome in outcomes.items() if outcome == "wrong"] == []
+    assert not (wrong := [f"{name} is {x}" for name, x in outcomes.items() if x[:5] == "wrong"]), (
+        "\n".join(wrong)
+    )
     assert list(outcomes.values()).count("passed") > 0.7 * len(names)

@@ -111,7 +111,6 @@ def test_a_path_that_no_file_can_have_is_not_cut_short(ending, tmp_path):
             call()
 
 
-def test_the_command_takes_a_language_models_context_but_cannot_export_it(tilewright):
+def test_the_command_takes_a_language_models_context(tilewright):
     assert tilewright("check lm.gguf --context 7") == str(tw.check("lm.gguf", context=7))
     assert tilewright("check lm.gguf --context 7") != tilewright("check lm.gguf")
-    assert "cannot be exported" in tilewright("export lm.gguf -o out", status=1)

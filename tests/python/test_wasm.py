@@ -87,6 +87,23 @@ def scale(a: T.Buffer((5,)), by: T.float32, b: T.Buffer((5,))):
     np.testing.assert_array_equal(results["b"], a * 3)
 
 
+def test_four_bits_keep_their_sign(tmp_path):
+    model = make_model("(int4[n] x, float[n] k) => (int4 y) { y = Cast<to=22>(k) }", opset=21)
+    tw.compile(model).export(tmp_path, target="wasm", name="dense")
+    call = """const inputs = {x: {...k, data: [%d]}, k: {...k, data: [-3]}};
+        return [...(await (await load()).run(inputs)).y.data]"""
+    assert evaluate(tmp_path, call % -8) == [-3]
+    assert "int4, which cannot hold" in evaluate(tmp_path, call % 9)
+
+
+def test_a_kernel_refuses_outputs_that_overlap(tmp_path):
+    kernel = tw.parse(
+        "@T.prim_func\ndef f(a: T.Buffer((1, 600)), b: T.Buffer((1, 600))):\n  b[0, 1] = a[0, 0]"
+    )
+    tw.compile(kernel).export(tmp_path, target="wasm", name="dense")
+    assert "'b' overlaps 'a'" in evaluate(tmp_path, "return (await load()).run({a: x, b: x})")
+
+
 def test_progress_ends_at_the_size_of_the_weights(folder):
     seen = evaluate(
         folder, "const all = []; await load({onProgress: p => all.push(p)}); return all"
@@ -104,9 +121,11 @@ def test_lists_are_converted_and_the_interface_is_described(folder):
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [
-        ("{x}", "input 'k' must be {data, dims}"),
+        ("{x}", "input 'k' is missing"),
+        ("{x, k: [7]}", "input 'k' must be {data, dims}"),
+        ("{x, k: {...k, dims: [1n]}}", "no BigInts"),
         ("{x, k, z: x}", "no input named 'z'. Its inputs are: x, k"),
-        ("{x: {...x, data: new Float64Array(600)}, k}", "must be a Float32Array, not Float64Array"),
+        ("{x: {...x, data: new Float64Array(600)}, k}", "class Float32Array, not Float64Array"),
         ("{x: {...x, dims: [2, 600]}, k}", "has 600 elements, but its dims need 1200"),
         ("{x: {...x, dims: [600]}, k}", "must have shape [n, 600], but has [600]"),
         ("{x: {...x, dims: [2, 300]}, k}", "must have shape (n, 600), but has shape (2, 300)"),

@@ -55,6 +55,7 @@ CASES = {
         {"x": (np.arange(-127, 128, dtype="f") + 0.5) * np.float32(0.41)},
         EXACT,
     ),
+    "largest floats": unary("Clip", np.float32([-np.inf, 1, np.inf]), EXACT),
     "squares": unary("Sqrt", WHOLE * WHOLE, EXACT),
     "sine": unary("Sin", spread(4000, -4, 30), 2e-6),
     "cosine": unary("Cos", spread(4000, -4, 30), 2e-6),

@@ -1,6 +1,7 @@
 // WGSL without extensions. It has 32-bit types only, so narrower elements are packed into words,
 // and an int64 is a pair of words.
 
+#include <cfloat>
 #include <cmath>
 
 #include "codegen/source/dialect.h"
@@ -116,6 +117,11 @@ fn tw_load_{0}(tw_index: i32) -> i32 {{
     // A constant expression may not be infinite.
     if (value.type.is_float() && !std::isfinite(value.real()))
       return helper("tw_from_bits", {{fmt::format("{:#x}u", value.bits)}});
+    // Its shortest decimal lies just above it, which is out of range.
+    if (value.type.is_float() && std::fabs(value.real()) == FLT_MAX) {
+      const Text largest{"0x1.fffffep+127f"};
+      return value.real() < 0 ? prefix_text("-", largest) : largest;
+    }
     return Dialect::literal(value);
   }
 

@@ -41,6 +41,7 @@ async function readWeights({ weights, onProgress }, write) {
 
 function fromList({ name, type, array }, list) {
   const convert = (value) => {
+    if (Array.isArray(value)) throw new TypeError(`the data of input '${name}' must be a flat list`);
     if (!["number", "bigint", "boolean"].includes(typeof value)) return refuse(value);
     if (!array.startsWith("Big")) return Number(value);
     return typeof value !== "number" || Number.isInteger(value) ? BigInt(value) : refuse(value);
@@ -49,7 +50,8 @@ function fromList({ name, type, array }, list) {
     throw new TypeError(`input '${name}' is ${type}, which cannot hold ${JSON.stringify(`${value}`)}`);
   };
   const data = globalThis[array].from(list, convert);
-  const isLost = (value, at) => value != data[at] || (type === "bool" && data[at] > 1);
+  const [least, most] = { bool: [0, 1], int4: [-8, 7], uint4: [0, 15] }[type] ?? [-Infinity, Infinity];
+  const isLost = (value, at) => value != data[at] || value < least || value > most;
   const lost = array.startsWith("Float") ? -1 : list.findIndex(isLost);
   return lost < 0 ? data : refuse(list[lost]);
 }
@@ -57,11 +59,14 @@ function fromList({ name, type, array }, list) {
 function checkInput(declared, given) {
   const { name, type, array } = declared;
   const shape = `[${declared.dims.join(", ")}]`;
+  if (given === undefined) throw new TypeError(`input '${name}' is missing. It is ${type} of shape ${shape}`);
   if (!given?.data || !Array.isArray(given.dims))
-    throw new TypeError(`input '${name}' must be {data, dims}, with ${type} of shape ${shape}`);
+    throw new TypeError(`input '${name}' must be {data, dims}, with its dims in a plain array`);
   const { dims } = given;
   const isExtent = (extent) => Number.isSafeInteger(extent) && extent >= 0;
-  if (dims.length !== declared.dims.length || !dims.every(isExtent))
+  if (!dims.every(isExtent))
+    throw new TypeError(`the dims of input '${name}' must be whole numbers from 0 up, and no BigInts`);
+  if (dims.length !== declared.dims.length)
     throw new TypeError(`input '${name}' must have shape ${shape}, but has [${dims.join(", ")}]`);
   // A narrow float comes as its bits, which a list of numbers would be mistaken for.
   const takesList = array.startsWith("Float") || !type.includes("float");
@@ -69,10 +74,19 @@ function checkInput(declared, given) {
   const kind = data[Symbol.toStringTag] ?? data.constructor.name;
   const alike = { uint8: "Uint8ClampedArray", float16: "Float16Array" }[type];
   if (kind !== array && kind !== alike)
-    throw new TypeError(`input '${name}' is ${type}, so its data must be a ${array}, not ${kind}`);
+    throw new TypeError(`input '${name}' is ${type}, so its data must be of the class ${array}, not ${kind}`);
   if (data.length !== countOf(dims))
     throw new TypeError(`input '${name}' has ${data.length} elements, but its dims need ${countOf(dims)}`);
   return { data, dims };
+}
+
+function refuseOverlaps(inputs) {
+  const end = (array) => array.byteOffset + array.byteLength;
+  const overlap = (a, b) => a.buffer === b.buffer && Math.max(a.byteOffset, b.byteOffset) < Math.min(end(a), end(b));
+  INPUTS.forEach(({ name, written }, at) => {
+    const other = written ? inputs.findIndex(({ data }, own) => own !== at && overlap(data, inputs[at].data)) : -1;
+    if (other >= 0) throw new TypeError(`the output '${name}' overlaps '${INPUTS[other].name}' in memory`);
+  });
 }
 
 async function runWith(runner, given) {
@@ -81,15 +95,24 @@ async function runWith(runner, given) {
   if (unknown !== undefined)
     throw new TypeError(`the model has no input named '${unknown}'. Its inputs are: ${names.join(", ")}`);
   const inputs = INPUTS.map((input) => checkInput(input, given?.[input.name]));
+  refuseOverlaps(inputs);
   // A runner writes a kernel's results into its arguments, and gives each output as bytes.
   const outputs = (await runner.run(inputs)).map(({ buffer, dims }, at) => {
     return [OUTPUTS[at].name, { data: new globalThis[OUTPUTS[at].array](buffer), dims }];
   });
   const written = INPUTS.flatMap((input, at) => (input.written ? [[input.name, inputs[at]]] : []));
-  return Object.fromEntries([...outputs, ...written]);
+  const results = Object.fromEntries([...outputs, ...written]);
+  // Compiled code writes the low half of a byte alone.
+  for (const { name, type } of [...OUTPUTS, ...INPUTS.filter((input) => input.written)]) {
+    if (type === "int4") results[name].data.forEach((code, at, all) => (all[at] = (code << 28) >> 28));
+  }
+  return results;
 }
 
 export async function load(options = {}) {
+  if (typeof options !== "object" || options instanceof URL) throw new TypeError("load takes an object of options, such as {weights}");
+  if (typeof (options.weights ?? "") !== "string" && !(options.weights instanceof URL))
+    throw new TypeError("weights must be an address, as a string or a URL");
   let runner = await openRunner(options);
   let last = Promise.resolve();
   const inTurn = (work) => {
