@@ -95,8 +95,9 @@ void Model::check_inputs(std::span<const TensorView> inputs) const {
 
 bool Model::may_write(size_t output, std::span<const TensorView> inputs,
                       std::span<const Tensor> outputs) const {
+  const bool is_on_device = are_outputs_on_device(inputs);
   const auto view_of = [&](const Tensor& tensor) {
-    return TensorView{tensor.type(), tensor.dims(), tensor.data(), are_outputs_on_device(inputs)};
+    return TensorView{tensor.type(), tensor.dims(), tensor.data(), is_on_device};
   };
   const TensorView own = view_of(outputs[output]);
   const auto clashes = [&](const TensorView& other) {

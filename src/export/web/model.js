@@ -1,5 +1,7 @@
 // What both kinds of export share: files, arguments and turns. `openRunner` follows.
 
+const RESULTS = [...OUTPUTS, ...INPUTS.filter((input) => input.written)];
+
 const countOf = (dims) => dims.reduce((count, extent) => count * extent, 1);
 const bytesOf = (array) => new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
 
@@ -103,7 +105,7 @@ async function runWith(runner, given) {
   const written = INPUTS.flatMap((input, at) => (input.written ? [[input.name, inputs[at]]] : []));
   const results = Object.fromEntries([...outputs, ...written]);
   // Compiled code writes the low half of a byte alone.
-  for (const { name, type } of [...OUTPUTS, ...INPUTS.filter((input) => input.written)]) {
+  for (const { name, type } of RESULTS) {
     if (type === "int4") results[name].data.forEach((code, at, all) => (all[at] = (code << 28) >> 28));
   }
   return results;
@@ -123,7 +125,7 @@ export async function load(options = {}) {
   const describe = ({ name, type, dims }) => ({ name, type, dims: [...dims] });
   return {
     inputs: INPUTS.map(describe),
-    outputs: [...OUTPUTS, ...INPUTS.filter((input) => input.written)].map(describe),
+    outputs: RESULTS.map(describe),
     run: (inputs) =>
       inTurn(() => {
         if (!runner) throw new Error("the model has been disposed of");
