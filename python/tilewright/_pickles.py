@@ -81,7 +81,7 @@ def language_model_2(
     chat_template: str | None,
     draft: bytes | None,
     cache_bytes: int | None,
-    quantize: str | None,
+    quantize: str | None = None,
 ) -> LanguageModel:
     settings = {"chat_template": chat_template, "draft": draft, "cache_bytes": cache_bytes}
     return language_model_3(path, target, threads, context, settings | {"quantize": quantize})
