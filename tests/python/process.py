@@ -1,6 +1,7 @@
 """What Linux says about this process, and how to interrupt another."""
 
 import contextlib
+import ctypes
 import mmap
 import os
 import pty
@@ -15,6 +16,18 @@ needs_proc = pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="ne
 
 def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+
+class HeapCounts(ctypes.Structure):
+    _fields_ = (("counts", ctypes.c_size_t * 10),)
+
+
+def allocated_bytes():
+    """What malloc has handed out, in mappings and in its pools, and has not got back."""
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = HeapCounts
+    _, _, _, _, mapped, _, _, pooled, _, _ = mallinfo2().counts
+    return mapped + pooled
 
 
 def thread_ids():

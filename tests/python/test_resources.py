@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from models import make_model, normal
-from process import needs_proc, resident_bytes
+from process import allocated_bytes, needs_proc, resident_bytes
 
 import tilewright as tw
 
@@ -20,6 +20,16 @@ def code_bytes():
             start, end = (int(address, 16) for address in span.split("-"))
             total += end - start
     return total
+
+
+def stops_growing(repeat, limit):
+    """A leak shows in every round. The allocator's pools, one to a thread, only grow at first."""
+    for _ in range(5):
+        before = resident_bytes()
+        repeat()
+        if resident_bytes() - before < limit:
+            return True
+    return False
 
 
 def test_a_thousand_sizes_compile_nothing_and_keep_memory_flat():
@@ -67,25 +77,25 @@ def test_memory_is_flat_over_a_hundred_thousand_runs():
     model = tw.compile(make_model("(float[n,8] x) => (float[n,8] y) { e = Exp(x) y = Softmax(e) }"))
     feeds = [{"x": normal(n, 8)} for n in range(1, 11)]
 
-    def resident_after(rounds):
-        for _ in range(rounds):
+    def run_all():
+        for _ in range(10_000):
             for each in feeds:
                 model.run(each)
-        return resident_bytes()
 
-    before = resident_after(100)
-    assert resident_after(10_000) - before < 200_000
+    assert stops_growing(run_all, 200_000)
 
 
 def test_memory_is_flat_over_two_hundred_compilations(monkeypatch):
     monkeypatch.setenv("TILEWRIGHT_CACHE_MB", "0")
     source = make_model("(float[8] x) => (float[8] y) { y = Add(x, w) }", {"w": normal(8)})
 
-    def resident_after(count):
+    def compile_all(count=200):
         for _ in range(count):
             tw.compile(source).run({"x": normal(8)})
-        return resident_bytes()
 
-    before, code = resident_after(20), code_bytes()
-    assert resident_after(200) - before < 1_000_000
+    compile_all(20)
+    code, heap = code_bytes(), allocated_bytes()
+    compile_all()
+    assert allocated_bytes() - heap < 500_000
+    assert stops_growing(compile_all, 1_000_000)
     assert code_bytes() == code
