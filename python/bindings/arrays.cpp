@@ -1,5 +1,9 @@
 #include "arrays.h"
 
+#include <nanobind/stl/optional.h>
+
+#include <utility>
+
 namespace tw::python {
 namespace {
 
@@ -55,20 +59,21 @@ std::string describe(nb::handle object) {
              : type;
 }
 
-/// For an array on a CUDA device, its capsule. Its owner makes the default stream, which we use,
+/// For an array on a CUDA device, its capsule. Its owner makes the stream that we use
 /// wait for the work that writes it.
 nb::object ready_for_cuda(nb::handle object) {
-  constexpr int kDefaultStream = 1;
   const bool is_there = nb::hasattr(object, "__dlpack_device__") &&
                         nb::int_(nb::object(object.attr("__dlpack_device__")()[0]))
                             .equal(nb::int_(nb::device::cuda::value));
-  return is_there ? object.attr("__dlpack__")(nb::arg("stream") = kDefaultStream)
+  return is_there ? object.attr("__dlpack__")(nb::arg("stream") =
+                                                  callers_stream().value_or(kDefaultStream))
                   : nb::borrow(object);
 }
 
 struct DeviceArray {
   Tensor tensor;
   int device = 0;
+  Fence written;
 };
 
 /// The array keeps the tensor alive.
@@ -159,21 +164,27 @@ nb::object to_numpy(Tensor tensor) {
   return array.attr("view")(nb::module_::import_("ml_dtypes").attr(type.name().c_str()));
 }
 
-nb::object to_device_array(Tensor tensor, int cuda) {
-  return nb::cast(DeviceArray{std::move(tensor), cuda});
+nb::object to_device_array(Tensor tensor, int cuda, Fence written) {
+  return nb::cast(DeviceArray{std::move(tensor), cuda, std::move(written)});
 }
 
 void bind_device_arrays(nb::module_& module) {
   nb::class_<DeviceArray>(module, "DeviceArray",
                           "An output on a GPU, for `torch.from_dlpack` and its like.")
-      // It is complete by the time that a call returns, so no stream need wait.
       .def("__dlpack__",
-           [](const DeviceArray& self, const nb::kwargs& /*options*/) {
+           [](const DeviceArray& self, const nb::kwargs& options) {
+             // A consumer that passes -1 sees to the order itself.
+             const auto stream = nb::cast<std::optional<int64_t>>(options.attr("get")("stream"));
+             if (self.written && stream != -1) self.written(stream.value_or(kDefaultStream));
              return to_array(self.tensor, self.tensor.type(), nb::device::cuda::value, self.device);
            })
       .def("__dlpack_device__", [](const DeviceArray& self) {
         return nb::make_tuple(nb::device::cuda::value, self.device);
       });
+  module.def(
+      "swap_stream",
+      [](std::optional<Stream> stream) { return std::exchange(callers_stream(), stream); },
+      nb::arg("stream").none());
 }
 
 }  // namespace tw::python

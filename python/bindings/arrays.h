@@ -36,7 +36,7 @@ class BorrowedArray {
 nb::object to_numpy(Tensor tensor);
 
 /// The same for a tensor on a CUDA device, as an object that other libraries take by DLPack.
-nb::object to_device_array(Tensor tensor, int cuda);
+nb::object to_device_array(Tensor tensor, int cuda, Fence written);
 void bind_device_arrays(nb::module_& module);
 
 }  // namespace tw::python

@@ -75,8 +75,9 @@ class ModelCall {
       named[model_.outputs()[at]->name.c_str()] =
           rich != nullptr         ? rich_.to_python(*rich, std::span(outputs_).subspan(at))
           : given_[at].is_valid() ? given_[at]
-          : stays_on_device_      ? to_device_array(std::move(outputs_[at]), cuda_.value_or(0))
-                                  : to_numpy(std::move(outputs_[at]));
+          : stays_on_device_
+              ? to_device_array(std::move(outputs_[at]), cuda_.value_or(0), fence_after(model_))
+              : to_numpy(std::move(outputs_[at]));
     }
     return named;
   }

@@ -27,6 +27,7 @@ from tilewright._session import (
     get_available_providers,
 )
 from tilewright._stand_in import replace_onnxruntime
+from tilewright._streams import cuda_stream
 from tilewright._tools import bench, check, show
 from tilewright._warnings import PerformanceWarning
 
@@ -50,6 +51,7 @@ __all__ = [
     "bench",
     "check",
     "compile",
+    "cuda_stream",
     "emit",
     "get_available_providers",
     "interpret",

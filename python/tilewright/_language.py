@@ -325,5 +325,8 @@ class LanguageModel:
         target: str | Sequence[str] | None = None,
         name: str | None = None,
     ) -> None:
-        """Write a folder with a C library that tokenises and generates, and needs no Tilewright."""
+        """Write a folder with a C library that tokenises and generates, and needs no Tilewright.
+
+        For a GPU's language, it has source that turns tokens into logits.
+        """
         self._model.compiled().export(folder, target=target, name=name)

@@ -39,8 +39,11 @@ Build build_program(Graph graph, const Target& target, const BuildOptions& optio
 }
 
 std::string describe_machine(const Target& target) {
-  return fmt::format("{} {} {} {} {}", target.name, target.threads, target.shape.l1_bytes,
-                     target.shape.l2_bytes, describe_host());
+  std::string text = fmt::format("{} {} {} {} {}", target.name, target.threads,
+                                 target.shape.l1_bytes, target.shape.l2_bytes, describe_host());
+  if (const Gpu* gpu = target.gpu)
+    text += fmt::format(" {} {} {}", gpu->max_threads, gpu->shared_bytes, gpu->multiprocessors);
+  return text;
 }
 
 }  // namespace tw

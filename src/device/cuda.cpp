@@ -1,5 +1,5 @@
-// CUDA's driver interface, with NVRTC as the compiler. All work goes to the default stream of the
-// device's primary context, which other libraries in the process share.
+// CUDA's driver interface, with NVRTC as the compiler. Work goes to the caller's stream or the
+// default one, in the device's primary context, which other libraries in the process share.
 
 #include <bit>
 
@@ -19,6 +19,11 @@ constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
 constexpr unsigned kNonBlocking = 1;
 constexpr int kCaptureInThisThread = 1;
+constexpr unsigned kUntimed = 2;
+
+CuObject current_stream() {
+  return std::bit_cast<CuObject>(callers_stream().value_or(kDefaultStream));
+}
 
 const char* explain_cuda(const SharedLibrary& library, int status) {
   const char* meaning = nullptr;
@@ -76,25 +81,31 @@ class CudaDevice : public Device {
   }
 
   void write(const DeviceSpan& to, const void* from) override {
-    command(write_, address_of(to), from, static_cast<size_t>(to.bytes));
+    const auto bytes = static_cast<size_t>(to.bytes);
+    if (!callers_stream()) return command(write_, address_of(to), from, bytes);
+    command(queue_write_, address_of(to), from, bytes, current_stream());
+    finish();
   }
 
   void read(const DeviceSpan& from, void* to) override {
-    command(read_, to, address_of(from), static_cast<size_t>(from.bytes));
+    command(read_, to, address_of(from), static_cast<size_t>(from.bytes), current_stream());
+    finish();
   }
 
   void copy(const DeviceSpan& from, const DeviceSpan& to) override {
-    command(copy_, address_of(to), address_of(from), static_cast<size_t>(from.bytes));
+    command(copy_, address_of(to), address_of(from), static_cast<size_t>(from.bytes),
+            current_stream());
   }
 
   void clear(const DeviceSpan& span) override {
-    command(fill_, address_of(span), std::uint8_t{0}, static_cast<size_t>(span.bytes));
+    command(fill_, address_of(span), std::uint8_t{0}, static_cast<size_t>(span.bytes),
+            current_stream());
   }
 
   /// Kernels load vectors.
   bool can_bind(const DeviceSpan& span) const override { return address_of(span) % 16 == 0; }
 
-  void launch(const DeviceLaunch& launch) override { launch_on(nullptr, launch); }
+  void launch(const DeviceLaunch& launch) override { launch_on(current_stream(), launch); }
 
   /// As a CUDA graph. The default stream cannot be captured, so another stands in for it.
   std::function<void()> record(std::vector<DeviceLaunch> launches) override {
@@ -106,11 +117,24 @@ class CudaDevice : public Device {
     command(end_capture_, stream.get(), &captured);
     const Handle graph = own(destroy_graph_, captured);
     return [this, ready = make(destroy_instance_, instantiate_, graph.get(), std::uint64_t{0})] {
-      command(launch_graph_, ready.get(), nullptr);
+      command(launch_graph_, ready.get(), current_stream());
     };
   }
 
-  void finish() override { command(synchronize_, nullptr); }
+  void finish() override { command(synchronize_, current_stream()); }
+
+  Fence fence() override {
+    CuObject made = nullptr;
+    command(create_event_, &made, kUntimed);
+    // The driver keeps an event until it has happened, so nothing need wait to destroy it.
+    const Handle event(made, [this](CuObject old) {
+      if (!is_forked_from_driver()) attempt(destroy_event_, old);
+    });
+    command(record_event_, made, current_stream());
+    return [this, event](Stream stream) {
+      command(await_event_, std::bit_cast<CuObject>(stream), event.get(), 0U);
+    };
+  }
 
  private:
   Handle own(const Entry<CuObject>& destroy, CuObject object) const {
@@ -161,7 +185,7 @@ class CudaDevice : public Device {
   template <class T>
   void release(const Entry<T>& entry, T object) const {
     if (is_forked_from_driver()) return;
-    attempt(synchronize_, nullptr);
+    attempt(synchronize_all_);
     attempt(entry, object);
   }
 
@@ -181,13 +205,19 @@ class CudaDevice : public Device {
   Entry<Address*, size_t> allocate_{driver_, "cuMemAlloc_v2"};
   Entry<Address> free_{driver_, "cuMemFree_v2"};
   Entry<Address, const void*, size_t> write_{driver_, "cuMemcpyHtoD_v2"};
-  Entry<void*, Address, size_t> read_{driver_, "cuMemcpyDtoH_v2"};
-  Entry<Address, Address, size_t> copy_{driver_, "cuMemcpyDtoD_v2"};
-  Entry<Address, std::uint8_t, size_t> fill_{driver_, "cuMemsetD8_v2"};
+  Entry<Address, const void*, size_t, CuObject> queue_write_{driver_, "cuMemcpyHtoDAsync_v2"};
+  Entry<void*, Address, size_t, CuObject> read_{driver_, "cuMemcpyDtoHAsync_v2"};
+  Entry<Address, Address, size_t, CuObject> copy_{driver_, "cuMemcpyDtoDAsync_v2"};
+  Entry<Address, std::uint8_t, size_t, CuObject> fill_{driver_, "cuMemsetD8Async"};
   Entry<CuObject, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CuObject,
         void**, void**>
       launch_{driver_, "cuLaunchKernel"};
   Entry<CuObject> synchronize_{driver_, "cuStreamSynchronize"};
+  Entry<> synchronize_all_{driver_, "cuCtxSynchronize"};
+  Entry<CuObject*, unsigned> create_event_{driver_, "cuEventCreate"};
+  Entry<CuObject> destroy_event_{driver_, "cuEventDestroy_v2"};
+  Entry<CuObject, CuObject> record_event_{driver_, "cuEventRecord"};
+  Entry<CuObject, CuObject, unsigned> await_event_{driver_, "cuStreamWaitEvent"};
   Entry<CuObject*, unsigned> create_stream_{driver_, "cuStreamCreate"};
   Entry<CuObject> destroy_stream_{driver_, "cuStreamDestroy_v2"};
   Entry<CuObject, int> begin_capture_{driver_, "cuStreamBeginCapture_v2"};

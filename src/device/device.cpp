@@ -48,6 +48,16 @@ std::function<void()> Device::record(std::vector<DeviceLaunch> launches) {
   };
 }
 
+Fence Device::fence() {
+  finish();
+  return {};
+}
+
+std::optional<Stream>& callers_stream() {
+  thread_local std::optional<Stream> stream;
+  return stream;
+}
+
 void Driver::check(const char* function, int status) const {
   if (status == 0) return;
   const char* meaning = explain(library, status);

@@ -39,6 +39,18 @@ struct DeviceLaunch {
 using ImageCache =
     std::function<std::string(const Digest& key, const std::function<std::string()>& make)>;
 
+/// A stream of CUDA, by its handle.
+using Stream = std::uintptr_t;
+/// What CUDA and DLPack both call the default stream.
+inline constexpr Stream kDefaultStream = 1;
+
+/// If this is set, the thread's commands to CUDA go there, and a call does not wait for its
+/// kernels.
+std::optional<Stream>& callers_stream();
+
+/// Makes a stream wait for some earlier commands.
+using Fence = std::function<void(Stream)>;
+
 /// Commands run in the order in which they are given. Any thread may give them, but one kernel is
 /// launched by one thread at a time. Every failure is an Error.
 class Device {
@@ -77,6 +89,8 @@ class Device {
   virtual std::function<void()> record(std::vector<DeviceLaunch> launches);
   /// Waits for all commands so far.
   virtual void finish() = 0;
+  /// For the commands so far. A device without streams waits now, and gives none.
+  virtual Fence fence();
 };
 
 }  // namespace tw

@@ -2,7 +2,6 @@
 
 #include "engine/tuned.h"
 #include "export/export.h"
-#include "graph/builder.h"
 #include "target/gpu.h"
 
 namespace tw {
@@ -23,14 +22,6 @@ std::vector<Target> choose_targets(const Options& options, std::vector<std::stri
   return map(names, [&](const std::string& name) {
     return make_target({name, options.threads.value_or(kExportThreads)});
   });
-}
-
-Graph graph_to_export(const Source& source, const Options& options) {
-  try {
-    return source.graph(options);
-  } catch (const NeedsInputValues& need) {
-    fail("the model cannot be exported, since it needs the compiler when it runs: {}", need.what());
-  }
 }
 
 }  // namespace
@@ -90,8 +81,7 @@ void export_to(const Source& source, const Options& options, const std::string& 
     tuned.merge(stored_settings_for_export(target));
     return tuned;
   };
-  content.language_tables = source.language_tables(options);
-  content.graph = graph_to_export(source, options);
+  source.add_to_export(content, options);
   content.passes = source.build_options(options).passes;
   write_export(content, folder);
 }

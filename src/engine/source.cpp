@@ -6,6 +6,7 @@
 #include "execute/gpu/device_model.h"
 #include "execute/native_model.h"
 #include "execute/prepare.h"
+#include "graph/builder.h"
 
 namespace tw {
 namespace {
@@ -21,7 +22,13 @@ std::string cached_image(const Digest& key, const std::function<std::string()>& 
 
 std::optional<Digest> Source::digest(const Options& /*options*/) const { return std::nullopt; }
 
-std::string Source::language_tables(const Options& /*options*/) const { return ""; }
+void Source::add_to_export(ExportContent& content, const Options& options) const {
+  try {
+    content.graph = graph(options);
+  } catch (const NeedsInputValues& need) {
+    fail("the model cannot be exported, since it needs the compiler when it runs: {}", need.what());
+  }
+}
 
 std::shared_ptr<const Model> Source::load(const Options& options) const {
   return load_graph([&] { return graph(options); }, make_target(options), build_options(options),
@@ -44,25 +51,28 @@ BuildOptions Source::build_options(const Options& options) const {
 std::shared_ptr<const Model> load_graph(const std::function<Graph()>& import, const Target& target,
                                         const BuildOptions& options,
                                         const std::optional<Digest>& digest) {
+  Target own = target;
+  std::optional<Gpu> actual;
+  if (target.gpu != nullptr) {
+    own.gpu = &actual.emplace(Device::open(*target.gpu).refine(*target.gpu));
+  } else {
+    target.require_runnable();
+  }
   BuildOptions how = options;
-  const auto build = [&](const Target& own) {
+  if (digest) how.code_cache = cached_code;
+  const auto build = [&] {
     // The graph and the kernels are freed before the weights take their memory.
     Program program = build_program(import(), own, how).program;
     return prepare(std::move(program));
   };
-  if (target.gpu != nullptr) {
-    const Gpu actual = Device::open(*target.gpu).refine(*target.gpu);
-    Target own = target;
-    own.gpu = &actual;
-    return load_on_device(build(own), *target.gpu, cached_image);
-  }
-  target.require_runnable();
-  if (!digest) return load_program(build(target), target.threads);
-  how.code_cache = cached_code;
   const char* algorithm = options.passes && options.passes->winograd ? "winograd" : "direct";
-  const Digest key =
-      digest_of_parts({*digest, algorithm, describe_machine(target), to_text(options.tuned)});
-  return load_program(cached_program(key, [&] { return build(target); }), target.threads);
+  Program program = digest
+                        ? cached_program(digest_of_parts({*digest, algorithm, describe_machine(own),
+                                                          to_text(options.tuned)}),
+                                         build)
+                        : build();
+  return target.gpu != nullptr ? load_on_device(program, *target.gpu, cached_image)
+                               : load_program(std::move(program), target.threads);
 }
 
 }  // namespace tw

@@ -5,6 +5,7 @@
 #include "engine/options.h"
 #include "engine/report.h"
 #include "execute/benchmark.h"
+#include "export/export.h"
 #include "support/digest.h"
 
 namespace tw {
@@ -30,8 +31,8 @@ class Source : public std::enable_shared_from_this<Source> {
   virtual std::optional<Digest> digest(const Options& options) const;
   /// For a kernel, or the export of one.
   virtual const Prototype* prototype() const { return nullptr; }
-  /// For a language model: what its library needs besides the graph.
-  virtual std::string language_tables(const Options& options) const;
+  /// Adds to `content`, which has its targets. By default, only the graph.
+  virtual void add_to_export(ExportContent& content, const Options& options) const;
   /// Fails if an input or an output holds strings.
   virtual void require_numbers() const {}
 

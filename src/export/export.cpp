@@ -33,8 +33,7 @@ void protect_other_files(const std::filesystem::path& folder,
 std::vector<FileContent> files_for(const Target& target, const ExportContent& content) {
   const Program program =
       prepare(build_program(content.graph, target, {.passes = content.passes}).program);
-  return target.gpu != nullptr ? source_files(program, *target.gpu, content.name)
-                               : wasm_files(program, content);
+  return target.gpu != nullptr ? source_files(program, content) : wasm_files(program, content);
 }
 
 }  // namespace
@@ -57,7 +56,7 @@ void write_export(const ExportContent& content, const std::string& folder) {
     return target.gpu != nullptr || target.architecture == Architecture::Wasm;
   });
   if (special != targets.end() && !content.language_tables.empty())
-    fail("a language model exports as a C library only, not for '{}'", special->name);
+    fail("a language model exports as a C library or for a GPU, but not for '{}'", special->name);
   if (special != targets.end() && targets.size() > 1)
     fail("an export for '{}' has one target. Write a folder for each", special->name);
   const std::vector<FileContent> files =

@@ -9,6 +9,14 @@
 
 namespace tw {
 
+/// What the program that drives a language model on a GPU must know.
+struct LanguageFacts {
+  int64_t context = 0;
+  int64_t vocabulary = 0;
+  int64_t page_tokens = 0;
+  std::vector<int64_t> end_tokens;
+};
+
 /// What an export is made of.
 struct ExportContent {
   /// What the files and functions are called after. It must be fit for a name in C.
@@ -23,6 +31,8 @@ struct ExportContent {
   std::function<TunedSettings(const Target&)> tuned_for;
   /// Empty unless it is a language model, whose library has the interface of llm/library.
   std::string language_tables;
+  /// For a language model on a GPU, in place of the tables.
+  std::optional<LanguageFacts> language;
 };
 
 /// The nearest thing to `text` that can be part of a name in C.

@@ -148,7 +148,7 @@ std::string make_runtime(std::vector<std::string_view> modules, const Descriptio
 }  // namespace
 
 std::vector<FileContent> library_files(const ExportContent& content) {
-  const auto& [name, graph, passes, prototype, targets, tuned_for, tables] = content;
+  const auto& [name, graph, passes, prototype, targets, tuned_for, tables, language] = content;
   const std::vector<Target> choices = in_order_of_choice(targets, graph);
   const Architecture architecture = choices[0].architecture;
   const bool is_language_model = !tables.empty();

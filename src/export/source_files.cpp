@@ -7,6 +7,7 @@
 #include "export/web/es_module.h"
 #include "export/weights.h"
 #include "support/error.h"
+#include "target/gpu.h"
 
 namespace tw {
 namespace {
@@ -213,8 +214,9 @@ std::set<Buffer> tensors_written(const DeviceProgram& program) {
 
 }  // namespace
 
-std::vector<FileContent> source_files(const Program& program, const Gpu& gpu,
-                                      const std::string& name) {
+std::vector<FileContent> source_files(const Program& program, const ExportContent& content) {
+  const Gpu& gpu = *content.targets.at(0).gpu;
+  const std::string& name = content.name;
   const DeviceProgram& device = program.device.value();
   std::vector<FileContent> files = {
       {fmt::format("{}.{}", name, extension_of(gpu.language)), {Bytes::copy_of(device.source)}}};
@@ -223,6 +225,11 @@ std::vector<FileContent> source_files(const Program& program, const Gpu& gpu,
     files.push_back({name + ".weights", {bytes_of(program.weights)}});
     plan["weights"] = files[1].name;
   }
+  if (const std::optional<LanguageFacts>& facts = content.language)
+    plan["language"] = {{"context", facts->context},
+                        {"vocabulary", facts->vocabulary},
+                        {"page_tokens", facts->page_tokens},
+                        {"end_tokens", facts->end_tokens}};
   PlanWriter writer;
   plan["inputs"] = writer.describe(program.interface.inputs, tensors_written(device));
   plan["outputs"] = writer.describe(program.interface.outputs, {});

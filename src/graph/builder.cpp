@@ -105,9 +105,10 @@ Buffer GraphBuilder::declare(DType type, const Exprs& shape) {
   return {next_name(), type, checked_shape(shape)};
 }
 
-void GraphBuilder::kernel(const Stmt& body) {
+void GraphBuilder::kernel(const Stmt& body, const Stmt& parallel_form) {
   graph_.nodes.push_back(Node::make({origin_}, body));
   graph_.nodes.back().is_procedure = blocks_in(body).empty();
+  graph_.nodes.back().parallel_form = parallel_form;
 }
 
 void GraphBuilder::edit(const Buffer& original, const Buffer& result,

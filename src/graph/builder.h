@@ -60,8 +60,8 @@ class GraphBuilder {
   /// A buffer for `kernel` to fill.
   Buffer declare(DType type, const Exprs& shape);
   /// Adds any loop IR. The buffers that it writes and does not allocate become values. If it has no
-  /// blocks, it is compiled as it is.
-  void kernel(const Stmt& body);
+  /// blocks, it is compiled as it is. A GPU takes the `parallel_form` instead, if there is one.
+  void kernel(const Stmt& body, const Stmt& parallel_form = {});
   /// Adds a procedure that makes `result` from `original`. It must not touch `original` if
   /// `is_in_place`, which holds when a caller gives both the same memory. That is allowed if they
   /// are an input that nothing else reads, and an output that keeps the result's name.

@@ -46,6 +46,8 @@ struct Node {
   bool is_fused = false;
   /// Only a procedure has one.
   std::optional<Edit> edit;
+  /// For a procedure, perhaps: the same results from parallel loops, with more work in all.
+  Stmt parallel_form;
 
   /// Works out the inputs and outputs.
   static Node make(std::vector<std::string> origins, Work work);

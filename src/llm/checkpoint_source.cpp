@@ -163,10 +163,24 @@ std::optional<Digest> CheckpointSource::digest(const Options& options) const {
   return digest_with(all, file());
 }
 
-std::string CheckpointSource::language_tables(const Options& options) const {
+void CheckpointSource::add_to_export(ExportContent& content, const Options& options) const {
   if (options_.are_adapters_named)
     fail("an export cannot choose among adapters by name. Give one, without a name");
-  return write_tables(settings(options), tokenizer(chat_template()).get(), chat_template());
+  families::Settings own = settings(options);
+  if (own.adapters > 1) fail("an export takes one adapter at most, which it always applies");
+  const std::shared_ptr<const Tokenizer> words = tokenizer(chat_template());
+  if (content.targets.at(0).gpu == nullptr) {
+    content.language_tables = write_tables(own, words.get(), chat_template());
+  } else {
+    own.is_for_one_text = true;
+    own.feature_levels = 0;
+    LanguageFacts& facts =
+        content.language.emplace(LanguageFacts{own.context, own.vocabulary, kCachePage});
+    for (Token token = 0; words && token < words->size(); ++token) {
+      if (words->ends_text(token)) facts.end_tokens.push_back(token);
+    }
+  }
+  content.graph = families::import_decoder(file(), own, adapters_);
 }
 
 std::shared_ptr<const Model> CheckpointSource::load(const Options& options) const {

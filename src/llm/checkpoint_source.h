@@ -49,7 +49,7 @@ class CheckpointSource : public Source {
   Report check(const Options& options) const override;
   Graph graph(const Options& options) const override;
   std::optional<Digest> digest(const Options& options) const override;
-  std::string language_tables(const Options& options) const override;
+  void add_to_export(ExportContent& content, const Options& options) const override;
   std::shared_ptr<const Model> load(const Options& options) const override;
   std::vector<Benchmark> bench(const std::shared_ptr<const Model>& model, const Options& options,
                                const GivenArguments& given, const BenchOptions& how) const override;

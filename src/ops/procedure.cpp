@@ -58,6 +58,12 @@ void Procedure::for_each(const Exprs& shape, const std::function<void(const Expr
   });
 }
 
+void Procedure::in_parallel(const Exprs& shape, const std::function<void(const Exprs&)>& body) {
+  repeat(
+      product(shape), [&](const Var& index) { body(unflatten_index(index, shape)); },
+      LoopKind::Parallel);
+}
+
 void Procedure::copy(const Buffer& from, const Buffer& to) {
   if (to.rank() == 0) {
     set(to[{}], from[{}]);

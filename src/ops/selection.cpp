@@ -2,7 +2,7 @@
 
 #include "ops/creation.h"
 #include "ops/movement.h"
-#include "ops/procedure.h"
+#include "ops/parallel_steps.h"
 #include "ops/reductions.h"
 
 namespace tw {
@@ -123,10 +123,50 @@ Expr overlap(const SortKeys& a, const SortKeys& b, bool is_centred) {
   return area / (sides_a[0] * sides_a[1] + sides_b[0] * sides_b[1] - area);
 }
 
+Expr is_set(const Expr& e) { return ne(e, make_const(e.type(), 0)); }
+
+/// A running count tells each element its column.
+Stmt nonzero_in_parallel(const Buffer& x, const Buffer& result) {
+  const Sequences all{1, x.size()};
+  if (!all.are_few_and_long()) return {};
+  Procedure code;
+  const Buffer counts = code.array(kIndex, {all.length});
+  scan_in_parallel(
+      code, all, {0, std::plus()},
+      [&](const Expr&, const Expr& at) {
+        return cast(kIndex, is_set(x[unflatten_index(at, x->shape)]));
+      },
+      [&](const Expr&, const Expr& at) { return counts[{at}]; });
+  code.in_parallel(x->shape, [&](const Exprs& at) {
+    const Expr column = code.variable(counts[{x.offset(at)}] - 1);
+    code.when(is_set(x[at]) & lt(column, result->shape[1]), [&] {
+      for (size_t dim = 0; dim < at.size(); ++dim) code.set(result[{dim, column}], at[dim]);
+    });
+  });
+  return std::move(code).finish();
+}
+
+Stmt top_k_in_parallel(const Buffer& x, size_t axis, bool greatest, const Buffer& positions) {
+  const Exprs others = drop(x->shape, {axis});
+  const Sequences all{product(others), x->shape[axis]};
+  if (!all.are_few_and_long()) return {};
+  Procedure code;
+  const SequenceRule order = sort_in_parallel(
+      code, all, positions->shape[axis], [&](const Expr& row, const Expr& a, const Expr& b) {
+        const auto key = [&](const Expr& position) {
+          return x[insert_at(unflatten_index(row, others), axis, position)];
+        };
+        return by_key(key, greatest)(a, b);
+      });
+  code.in_parallel(positions->shape, [&](const Exprs& at) {
+    code.set(positions[at], order(flatten_index(drop(at, {axis}), others), at[axis]));
+  });
+  return std::move(code).finish();
+}
+
 }  // namespace
 
 Buffer nonzero(GraphBuilder& graph, const Buffer& x) {
-  const auto is_set = [](const Expr& e) { return ne(e, make_const(e.type(), 0)); };
   const Buffer count = graph.reduce({}, Reducer::Sum, x->shape, [&](const Exprs&, const Exprs& at) {
     return cast(kIndex, is_set(x[at]));
   });
@@ -141,7 +181,7 @@ Buffer nonzero(GraphBuilder& graph, const Buffer& x) {
       code.set(next, next + 1);
     });
   });
-  graph.kernel(std::move(code).finish());
+  graph.kernel(std::move(code).finish(), nonzero_in_parallel(x, result));
   return result;
 }
 
@@ -162,7 +202,7 @@ Ranked top_k(GraphBuilder& graph, const Buffer& x, size_t axis, const Expr& coun
     Heap{code, along(positions), by_key(along(x), greatest)}.sort_first(
         itself, positions->shape[axis], total);
   });
-  graph.kernel(std::move(code).finish());
+  graph.kernel(std::move(code).finish(), top_k_in_parallel(x, axis, greatest, positions));
   const Buffer values = graph.compute(positions->shape, [&](const Exprs& at) {
     return x[with_items(at, {axis}, {positions[at]})];
   });

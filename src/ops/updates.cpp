@@ -9,14 +9,20 @@
 #include "ops/activations.h"
 #include "ops/creation.h"
 #include "ops/movement.h"
-#include "ops/procedure.h"
+#include "ops/parallel_steps.h"
 #include "ops/reductions.h"
 
 namespace tw {
 namespace {
 
-/// Where in the data the update at a point goes.
-using Destination = std::function<Exprs(const Exprs&)>;
+using ElementPlace = std::function<Exprs(const Exprs&)>;
+
+struct Destination {
+  /// Where in the data the update at a point goes.
+  ElementPlace place;
+  /// The axes of the updates along which two may reach one element.
+  Axes clashing;
+};
 
 Expr merge(Merge how, const Expr& old, const Expr& update) {
   if (how == Merge::Replace) return update;
@@ -25,6 +31,64 @@ Expr merge(Merge how, const Expr& old, const Expr& update) {
   if (how == Merge::Sum) return old + update;
   if (how == Merge::Product) return old * update;
   return how == Merge::Min ? minimum(old, update) : maximum(old, update);
+}
+
+/// Sorts the updates by their destinations. The first of each destination then merges them all, in
+/// the order that they had.
+Stmt scatter_in_parallel(const Buffer& x, const Buffer& updates, Merge how,
+                         const Destination& target, const Buffer& result) {
+  const Exprs& shape = updates->shape;
+  const Exprs point = axis_vars(make_axes(shape, AxisKind::Spatial, "point"));
+  // Along the other axes, the indices are the same, and so is the order.
+  const Axes separate = filter(other_axes(target.clashing, shape.size()), [&](size_t axis) {
+    return std::ranges::any_of(loads_in(x.offset(target.place(point))),
+                               [&](const Expr& load) { return uses(load, point[axis]); });
+  });
+  const Exprs outer = take(shape, separate);
+  const Exprs inner = take(shape, target.clashing);
+  const Sequences all{product(outer), product(inner)};
+  if (!target.clashing.empty() &&
+      !Sequences{product(drop(shape, target.clashing)), all.length}.are_few_and_long())
+    return {};
+
+  Procedure code;
+  code.in_parallel(x->shape, [&](const Exprs& at) { code.set(result[at], x[at]); });
+  const auto apply = [&](const Exprs& at) {
+    const Expr place = result[target.place(at)];
+    code.set(place, merge(how, place, updates[at]));
+  };
+  if (target.clashing.empty()) {
+    code.in_parallel(shape, apply);
+    return std::move(code).finish();
+  }
+  const Buffer keys = code.array(kIndex, {all.count, all.length});
+  code.in_parallel(keys->shape, [&](const Exprs& at) {
+    const Exprs start = with_items(Exprs(shape.size(), 0), separate, unflatten_index(at[0], outer));
+    code.set(
+        keys[at],
+        x.offset(target.place(with_items(start, target.clashing, unflatten_index(at[1], inner)))));
+  });
+  const SequenceRule order =
+      sort_in_parallel(code, all, all.length, [&](const Expr& row, const Expr& a, const Expr& b) {
+        return lt(keys[{row, a}], keys[{row, b}]) | (eq(keys[{row, a}], keys[{row, b}]) & lt(a, b));
+      });
+  code.in_parallel(shape, [&](const Exprs& at) {
+    const Expr row = flatten_index(take(at, separate), outer);
+    const Expr first = flatten_index(take(at, target.clashing), inner);
+    const auto key = [&](const Expr& rank) { return keys[{row, order(row, rank)}]; };
+    const Expr own = code.variable(key(first));
+    code.when(eq(first, 0) | ne(key(maximum(first - 1, 0)), own), [&] {
+      const Expr count =
+          count_leading(code, all.length - first, bits_for(all.length),
+                        [&](const Expr& more) { return eq(key(first + more), own); });
+      const Expr skipped = how == Merge::Replace ? count - 1 : 0;
+      code.repeat(count - skipped, [&](const Var& step) {
+        const Expr position = code.variable(order(row, first + skipped + step));
+        apply(with_items(at, target.clashing, unflatten_index(position, inner)));
+      });
+    });
+  });
+  return std::move(code).finish();
 }
 
 Buffer scatter(GraphBuilder& graph, const Buffer& x, const Buffer& updates, Merge how,
@@ -40,12 +104,13 @@ Buffer scatter_mean(GraphBuilder& graph, const Buffer& x, const Buffer& updates,
   };
   const Buffer counts = scatter(graph, ones(x), ones(updates), Merge::Sum, target);
   const auto total = [&](Op op) {
-    const auto shares = [&](const Buffer& values, const Destination& place) {
+    const auto shares = [&](const Buffer& values, const ElementPlace& place) {
       return graph.compute(values->shape, [&](const Exprs& at) {
         return make_op(op, {cast(wide, values[at]), counts[place(at)]});
       });
     };
-    return scatter(graph, shares(x, std::identity()), shares(updates, target), Merge::Sum, target);
+    return scatter(graph, shares(x, std::identity()), shares(updates, target.place), Merge::Sum,
+                   target);
   };
   if (wide.is_float()) return convert(graph, total(Op::Div), x->type);
   const Buffer wholes = total(Op::FloorDiv);
@@ -69,10 +134,10 @@ Buffer scatter(GraphBuilder& graph, const Buffer& x, const Buffer& updates, Merg
   Procedure code;
   code.copy(x, result);
   code.for_each(updates->shape, [&](const Exprs& at) {
-    const Expr place = result[target(at)];
+    const Expr place = result[target.place(at)];
     code.set(place, merge(how, place, updates[at]));
   });
-  graph.kernel(std::move(code).finish());
+  graph.kernel(std::move(code).finish(), scatter_in_parallel(x, updates, how, target, result));
   return result;
 }
 
@@ -140,42 +205,64 @@ Buffer update_slice(GraphBuilder& graph, const Buffer& x, const std::vector<Prog
   });
 }
 
+/// The first total of an inclusive scan is its term, untouched.
+Buffer running_totals(GraphBuilder& graph, const Buffer& x, size_t axis, const Monoid& monoid,
+                      bool is_exclusive, bool is_reversed) {
+  const DType wide = monoid.identity.type();
+  const Buffer result = graph.declare(wide, x->shape);
+  const Exprs others = drop(x->shape, {axis});
+  const auto element = [&](const Buffer& values, const Exprs& rest, const Expr& index) {
+    return values[insert_at(rest, axis, is_reversed ? x->shape[axis] - 1 - index : index)];
+  };
+  const auto term = [&](const Exprs& rest, const Expr& index) {
+    return is_exclusive
+               ? select(lt(index, 1), monoid.identity, cast(wide, element(x, rest, index - 1)))
+               : cast(wide, element(x, rest, index));
+  };
+  Procedure code;
+  code.for_each(x->shape, [&](const Exprs& step) {
+    const Exprs rest = drop(step, {axis});
+    const Expr& index = step[axis];
+    code.set(
+        element(result, rest, index),
+        select(lt(index, 1), term(rest, index),
+               monoid.combine(element(result, rest, index - 1),
+                              cast(wide, element(x, rest, is_exclusive ? index - 1 : index)))));
+  });
+  const Sequences all{product(others), x->shape[axis]};
+  const auto in_parallel = [&] {
+    Procedure form;
+    scan_in_parallel(
+        form, all, monoid,
+        [&](const Expr& row, const Expr& index) {
+          return term(unflatten_index(row, others), index);
+        },
+        [&](const Expr& row, const Expr& index) {
+          return element(result, unflatten_index(row, others), index);
+        });
+    return std::move(form).finish();
+  };
+  graph.kernel(std::move(code).finish(), all.are_few_and_long() ? in_parallel() : Stmt());
+  return convert(graph, result, x->type);
+}
+
 }  // namespace
 
 Buffer accumulate(GraphBuilder& graph, const Buffer& x, size_t axis, Reducer reducer,
                   bool is_exclusive, bool is_reversed) {
-  const DType wide = accumulator_type(x->type);
-  const Buffer result = graph.declare(wide, x->shape);
-  Procedure code;
-  code.for_each(x->shape, [&](const Exprs& step) {
-    const auto point = [&](const Expr& index) {
-      return with_items(step, {axis}, {is_reversed ? x->shape[axis] - 1 - index : index});
-    };
-    const Exprs at = point(step[axis]);
-    const Exprs before = point(step[axis] - 1);
-    code.set(result[at],
-             select(lt(step[axis], 1), is_exclusive ? identity(reducer, wide) : cast(wide, x[at]),
-                    combine(reducer, result[before], cast(wide, x[is_exclusive ? before : at]))));
-  });
-  graph.kernel(std::move(code).finish());
-  return convert(graph, result, x->type);
+  const Monoid monoid{identity(reducer, accumulator_type(x->type)),
+                      [=](const Expr& a, const Expr& b) { return combine(reducer, a, b); }};
+  return running_totals(graph, x, axis, monoid, is_exclusive, is_reversed);
 }
 
 // In float64, since each step's rounding stays in all later ones.
 Buffer accumulate_log_sum_exp(GraphBuilder& graph, const Buffer& x, size_t axis) {
   require_floats(x);
-  const Buffer y = graph.declare(kFloat64, x->shape);
-  Procedure code;
-  code.for_each(x->shape, [&](const Exprs& at) {
-    const Expr a = code.variable(
-        select(lt(at[axis], 1), -INFINITY, y[with_items(at, {axis}, {at[axis] - 1})]));
-    const Expr b = cast(kFloat64, x[at]);
+  const auto add = [](const Expr& a, const Expr& b) {
     // Equal infinities have no difference.
-    code.set(y[at],
-             maximum(a, b) + select(eq(a, b), std::numbers::ln2, softplus(-absolute(a - b))));
-  });
-  graph.kernel(std::move(code).finish());
-  return convert(graph, y, x->type);
+    return maximum(a, b) + select(eq(a, b), std::numbers::ln2, softplus(-absolute(a - b)));
+  };
+  return running_totals(graph, x, axis, {make_const(kFloat64, -INFINITY), add}, false, false);
 }
 
 Buffer scatter_elements(GraphBuilder& graph, const Buffer& x, const Buffer& indices,
@@ -190,7 +277,7 @@ Buffer scatter_elements(GraphBuilder& graph, const Buffer& x, const Buffer& indi
   }
   const Buffer chosen = checked_indices(graph, indices, x->shape[axis]);
   return scatter(graph, x, updates, how,
-                 [&](const Exprs& at) { return with_items(at, {axis}, {chosen[at]}); });
+                 {[&](const Exprs& at) { return with_items(at, {axis}, {chosen[at]}); }, {axis}});
 }
 
 Buffer scatter_slices(GraphBuilder& graph, const Buffer& x, const Buffer& indices,
@@ -206,11 +293,12 @@ Buffer scatter_slices(GraphBuilder& graph, const Buffer& x, const Buffer& indice
     return update_slice(graph, x, *places, updates, how);
   const std::vector<Buffer> coordinates =
       checked_coordinates(graph, indices, slice(x->shape, 0, static_cast<size_t>(depth)));
-  return scatter(graph, x, updates, how, [&](const Exprs& at) {
+  const auto place = [&](const Exprs& at) {
     const Exprs point = slice(at, 0, points.size());
     return concat(map(coordinates, [&](const Buffer& column) { return column[point]; }),
                   slice(at, points.size()));
-  });
+  };
+  return scatter(graph, x, updates, how, {place, axis_range(0, points.size())});
 }
 
 Buffer scatter_runs(GraphBuilder& graph, const Buffer& x, const Buffer& starts,
@@ -220,7 +308,7 @@ Buffer scatter_runs(GraphBuilder& graph, const Buffer& x, const Buffer& starts,
   const Expr& length = updates->shape[axis];
   require_shape(graph, updates, with_items(x->shape, {axis}, {length}), "the updates");
   graph.require(le(length, room), "{} updates do not fit in an extent of {}", {length, room});
-  if (!starts) return scatter(graph, x, updates, Merge::Replace, std::identity());
+  if (!starts) return scatter(graph, x, updates, Merge::Replace, {std::identity()});
   require_rank(starts, 1, 1, "the write indices");
   if (starts->type != kIndex) fail("the write indices must be int64, not {}", starts->type.name());
   graph.unify(starts->shape[0], x->shape[0], "the batch and the number of write indices");
@@ -228,10 +316,11 @@ Buffer scatter_runs(GraphBuilder& graph, const Buffer& x, const Buffer& starts,
   graph.require(le(0, least) & (le(most, room - length) | wraps),
                 "{} updates from index {} on do not fit in an extent of {}",
                 {length, select(lt(least, 0), least, most), room});
-  return scatter(graph, x, updates, Merge::Replace, [&](const Exprs& at) {
+  const auto place = [&](const Exprs& at) {
     const Expr start = starts[{at[0]}];
     return with_items(at, {axis}, {wraps ? (start % room + at[axis]) % room : start + at[axis]});
-  });
+  };
+  return scatter(graph, x, updates, Merge::Replace, {place});
 }
 
 }  // namespace tw

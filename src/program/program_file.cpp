@@ -11,6 +11,7 @@
 #include <atomic>
 #include <nlohmann/json.hpp>
 
+#include "program/program_json.h"
 #include "runtime/cpus.h"
 #include "support/digest.h"
 #include "support/draft.h"
@@ -71,76 +72,6 @@ void move_to_file(const Tensor& weights, const Draft& draft, const Tensor& mappe
   }
 }
 
-Json encode(const Expr& e) {
-  return {e.op(), e.type().name(), e->payload, e->name, e->role, map(e->args, encode)};
-}
-
-Json encode_values(const std::vector<Buffer>& values) {
-  return map(values, [](const Buffer& value) {
-    return Json{value->name, value->type.name(), map(value->shape, encode)};
-  });
-}
-
-Json encode_interface(const Interface& interface) {
-  return {encode_values(interface.inputs), encode_values(interface.outputs),
-          map(interface.calls,
-              [](const CallInfo& call) {
-                return Json{call.kernel, call.origins, encode(call.flops), call.stages};
-              }),
-          interface.warnings, interface.in_place};
-}
-
-class InterfaceDecoder {
- public:
-  Interface interface(const Json& json) {
-    return {values(json.at(0)),
-            values(json.at(1)),
-            map(json.at(2),
-                [&](const Json& call) {
-                  return CallInfo{call.at(0), call.at(1), expression(call.at(2)), call.at(3)};
-                }),
-            {},
-            json.at(3),
-            json.at(4)};
-  }
-
- private:
-  static DType type(const Json& json) { return parse_dtype(json.get<std::string>()).value(); }
-
-  Exprs expressions(const Json& json) {
-    return map(json, [&](const Json& item) { return expression(item); });
-  }
-
-  /// Sizes are arithmetic on variables: what comes from a tensor has a variable of its own.
-  Expr expression(const Json& json) {
-    const Op op = json.at(0);
-    const DType result = type(json.at(1));
-    const uint64_t payload = json.at(2);
-    const Exprs args = expressions(json.at(5));
-    switch (op) {
-      case Op::Const: return make_const(Scalar{result, payload});
-      case Op::Var: return vars_.try_emplace(payload, variable(json, result)).first->second;
-      case Op::Cast: return cast(result, args.at(0));
-      case Op::Reinterpret: return reinterpret(result, args.at(0));
-      default: return make_op(op, args);
-    }
-  }
-
-  static Var variable(const Json& json, DType result) {
-    const VarRole role = json.at(4);
-    if (role == VarRole::Value) return make_value_var(json.at(3), result);
-    return role == VarRole::Size ? make_size_var(json.at(3)) : make_index_var(json.at(3));
-  }
-
-  std::vector<Buffer> values(const Json& json) {
-    return map(json, [&](const Json& value) {
-      return Buffer(value.at(0), type(value.at(1)), expressions(value.at(2)));
-    });
-  }
-
-  std::map<uint64_t, Var> vars_;
-};
-
 }  // namespace
 
 void write_program(const std::string& path, Program& program, size_t mapped_bytes) {
@@ -149,8 +80,7 @@ void write_program(const std::string& path, Program& program, size_t mapped_byte
     pieces[at] = digest_of({piece.data(), piece.size()});
   });
   std::string header;
-  Json::to_cbor({{"interface", encode_interface(program.interface)},
-                 {"objects", program.objects},
+  Json::to_cbor({{"program", encode_program(program)},
                  {"weight_bytes", program.weights.size()},
                  {"pieces", pieces}},
                 header);
@@ -204,7 +134,7 @@ std::optional<Program> read_program(const std::string& path, size_t mapped_bytes
       is_whole = false;
   });
   if (!is_whole) return std::nullopt;
-  return Program{InterfaceDecoder().interface(json.at("interface")), json.at("objects"), weights};
+  return decode_program(json.at("program"), weights);
 }
 
 }  // namespace tw

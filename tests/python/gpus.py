@@ -125,11 +125,15 @@ class Emulator:
 
 
 def exported(language, source, **options):
-    """An export of the source, ready to run. Only CUDA and Metal have an emulator."""
+    return run_export(language, tw.compile(source, **options))
+
+
+def run_export(language, compiled):
+    """An export, ready to run. Only CUDA and Metal have an emulator."""
     if not language.startswith("cuda"):
         require(language)
     with tempfile.TemporaryDirectory() as folder:
-        tw.compile(source, **options).export(folder, target=language)
+        compiled.export(folder, target=language)
         if language.startswith("cuda") and nvrtc():
             for architecture in ["sm_75", "sm_90"]:
                 compile_with_nvrtc(next(Path(folder).glob("*.cu")).read_text(), architecture)

@@ -8,11 +8,14 @@ from pathlib import Path
 import javascript
 import numpy as np
 import pytest
+from gguf_models import of_family, relative_error
 from models import assert_close, make_model, normal, reference
 from test_conformance import cases, judge
 from test_gpu_models import CONTROL, VISION
 from test_gpu_products import attention
 from web_cases import CASES, assert_case_holds
+
+import tilewright as tw
 
 pytest.importorskip("selenium", reason="needs selenium")
 pytestmark = pytest.mark.programs("chromium", "chromedriver")
@@ -42,6 +45,35 @@ def test_fused_attention(chromium):
     feeds = {x: normal(1, 2, 50, 32, seed=ord(x)) for x in "qkv"}
     with chromium.load(model, "wgsl") as run:
         assert_close(run(feeds)["y"], reference(model, feeds)[0], 2e-5)
+
+
+@pytest.mark.parametrize(("family", "weights"), [("qwen3", "Q8_0"), ("lfm2", "F16")])
+def test_a_language_model_keeps_its_text_on_the_device(family, weights, tmp_path):
+    lm = tw.LanguageModel(of_family(family, (weights,)).write(tmp_path / "lm.gguf"), context=250)
+    lm.export(tmp_path / "out", target="wgsl", name="lm")
+    tokens = np.random.default_rng(0).integers(5, 200, 250).tolist()
+    pieces = [tokens[:3], tokens[3:4], tokens[4:249], tokens[249:]]
+    script = """
+        const lm = await (await import("/out/tw_lm.mjs")).load();
+        const feed = (tokens) => lm.feed(tokens).then((logits) => [...logits], (e) => e.message);
+        const results = await Promise.all([...arguments[0], [1], [-1], "text"].map(feed));
+        const { length } = lm;
+        await lm.clear();
+        return [length, await feed(Int32Array.from(arguments[0][0])), ...results];"""
+    with (
+        javascript.site(tmp_path) as address,
+        javascript.open_chromium(*javascript.SWIFTSHADER) as browser,
+    ):
+        browser.set_script_timeout(110)
+        browser.get(address)
+        length, again, *results, full, unknown, text = browser.execute_script(script, pieces)
+    session = lm.session()
+    for piece, got in zip(pieces, results, strict=True):
+        assert relative_error(np.array(got), session.feed(piece)) < 0.02
+    assert (length, again) == (250, results[0])
+    assert "the context holds 250" in full
+    assert "there is no token -1" in unknown
+    assert "must be an array" in text
 
 
 def test_control_flow_and_a_failed_check(chromium):

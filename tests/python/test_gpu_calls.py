@@ -1,5 +1,6 @@
 """Calls that repeat a recording, and arrays that stay on the device."""
 
+import ctypes
 import importlib.util
 import os
 import subprocess
@@ -12,6 +13,7 @@ from gguf_models import Model
 from gpu import mocks
 from gpus import DRIVERS, each_of, model_on, require
 from models import assert_close, make_model, normal, reference
+from test_gpu_models import CONTROL
 
 import tilewright as tw
 
@@ -60,9 +62,28 @@ def test_a_kernel_that_updates_its_argument_runs_once_a_call(language):
 @each_of(DRIVERS)
 def test_heavy_work_on_one_thread_is_a_warning(language):
     require(language)
-    text = "(float[{}] x) => (float y) {{ y = CumSum(x, axis) }}"
-    with pytest.warns(tw.PerformanceWarning, match="one thread of the GPU .* in CumSum"):
-        tw.compile(make_model(text.format(10**6), {"axis": np.int64(0)}), target=language)
+    model = make_model("(float[1000000] x) => (float y) { y = Unique(x) }")
+    with pytest.warns(tw.PerformanceWarning, match="one thread of the GPU .* in Unique"):
+        tw.compile(model, target=language)
+
+
+@each_of(DRIVERS)
+@pytest.mark.parametrize("source", [FILTER, LAYERS, CONTROL], ids=["filter", "layers", "control"])
+def test_a_program_comes_from_the_cache(language, source, tmp_path, monkeypatch):
+    require(language)
+    monkeypatch.setenv("TILEWRIGHT_CACHE", str(tmp_path))
+    feeds = {"x": normal(7) if source is FILTER else normal(7, 32)}
+    if source is CONTROL:
+        feeds = {"ids": np.array([8, -2, 0]), "count": np.array(4)}
+    first = tw.compile(source, target=language).run(feeds)
+    files = {path: path.stat().st_ino for path in tmp_path.iterdir() if path.is_file()}
+    again = tw.compile(source, target=language)
+    # A file that is written again is a new one.
+    assert files and all(path.stat().st_ino == number for path, number in files.items())
+    np.testing.assert_equal(again.run(feeds), first)
+    if source is CONTROL:
+        with pytest.raises(tw.Error, match=r"Gather.*\b9\b"):
+            again.run(feeds | {"ids": np.array([1, 9])})
 
 
 def on_the_mock(function, folder):
@@ -122,6 +143,45 @@ def call_with_device_arrays(_):
 
 def test_device_arrays_are_neither_copied_nor_overwritten(tmp_path):
     assert on_the_mock(call_with_device_arrays, tmp_path) == ["replayed"] * 3
+
+
+def call_on_streams(_):
+    from gpu.device_arrays import Moved, to_host
+
+    finish = ctypes.CDLL("libcuda.so.1").cuStreamSynchronize
+    model = tw.compile(LAYERS, target="cuda")
+    x, other, y = np.zeros((3, 5, 32), "f")
+    for seed in range(3):
+        x[:], other[:], y[:] = normal(5, 32, seed=seed), normal(5, 32, seed=seed + 9), 0
+        given = Moved(x)
+        with tw.cuda_stream(700):
+            model.run({"x": given}, out={"y": Moved(y)})
+        assert set(given.streams) == {700}
+        assert not y.any()
+        # This call shares the working memory, so it follows the first. Its reader follows it.
+        with tw.cuda_stream(800):
+            result = model.run({"x": Moved(other)})["y"]
+        result.__dlpack__(stream=900)
+        finish(ctypes.c_void_p(900))
+        assert_close(y, reference(LAYERS, {"x": x})[0])
+        assert_close(to_host(result), reference(LAYERS, {"x": other})[0])
+    with tw.cuda_stream(0):
+        assert_close(model.run({"x": x})["y"], y)
+        feeds = {"x": normal(9)}
+        results = tw.compile(FILTER, target="cuda").run(feeds).values()
+    for got, want in zip(results, reference(FILTER, feeds), strict=True):
+        assert_close(got, want)
+    os._exit(0)
+
+
+def test_calls_queue_on_the_callers_stream(tmp_path):
+    on_the_mock(call_on_streams, tmp_path)
+
+
+@pytest.mark.parametrize("stream", [None, "0", -1, True])
+def test_only_a_stream_is_taken_for_one(stream):
+    with pytest.raises(tw.Error, match="a stream of CUDA"), tw.cuda_stream(stream):
+        pass
 
 
 def decode(folder):

@@ -1,6 +1,7 @@
 #include "execute/gpu/device_model.h"
 
 #include <mutex>
+#include <utility>
 
 #include "execute/gpu/plan_walker.h"
 #include "plan/memory.h"
@@ -30,6 +31,7 @@ class DeviceModel : public Model {
       resident_.grow(storage, bytes, false);
       if (bytes > 0) device.write({storage.memory.get(), 0, bytes}, whole.weights.data() + offset);
     }
+    device.finish();
   }
 
   Device* device() const override { return &resident_.device; }
@@ -41,6 +43,22 @@ class DeviceModel : public Model {
     // This fails in a forked process, where the driver would hang.
     Device& device = Device::open(gpu_);
     const std::scoped_lock lock(mutex_);
+    // The last call may still be using the working memory, on another stream.
+    if (last_call_) std::exchange(last_call_, {})(callers_stream().value_or(kDefaultStream));
+    try {
+      queue(call, device);
+    } catch (...) {
+      device.finish();
+      throw;
+    }
+    if (callers_stream() && trace == nullptr) {
+      last_call_ = device.fence();
+    } else {
+      device.finish();
+    }
+  }
+
+  void queue(const DeviceCall& call, Device& device) const {
     recordings_.remove_if(
         [&](const Recording& each) { return each.generation != resident_.generation; });
     std::vector<int64_t> key = key_of(call);
@@ -65,6 +83,7 @@ class DeviceModel : public Model {
   const Gpu& gpu_;
   mutable std::mutex mutex_;
   mutable Resident resident_;
+  mutable Fence last_call_;
   /// The latest first.
   mutable std::list<Recording> recordings_;
 };
@@ -74,6 +93,10 @@ class DeviceModel : public Model {
 std::shared_ptr<Model> load_on_device(const Program& program, const Gpu& gpu,
                                       const ImageCache& cache) {
   return std::make_shared<DeviceModel>(program, gpu, cache);
+}
+
+Fence fence_after(const Model& model) {
+  return callers_stream() && model.device() != nullptr ? model.device()->fence() : Fence();
 }
 
 std::optional<int> cuda_device_of(const Model& model) {

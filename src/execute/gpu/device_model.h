@@ -10,6 +10,9 @@ namespace tw {
 std::shared_ptr<Model> load_on_device(const Program& program, const Gpu& gpu,
                                       const ImageCache& cache);
 
+/// For the call that this thread has just made. None if that has waited for its kernels.
+Fence fence_after(const Model& model);
+
 /// The number of the CUDA device whose arrays the model takes, if there is one.
 std::optional<int> cuda_device_of(const Model& model);
 

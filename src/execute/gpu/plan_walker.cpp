@@ -76,16 +76,17 @@ class PlanWalker {
     const size_t waits = reading.input ? SIZE_MAX : waits_++;
     reading.bits = waits < departure_.readings.size() ? departure_.readings[waits]
                                                       : read_bits(reading, device_, call_);
-    if (is_recording() && reading.input) {
+    count_step();
+    if (recording_.is_whole && reading.input) {
       recording_.host_readings.push_back(reading);
-    } else if (is_recording()) {
+    } else if (recording_.is_whole) {
       recording_.runs.back().reading = reading;
       recording_.runs.emplace_back();
     }
     return Scalar::read(e.type(), reinterpret_cast<const std::byte*>(&reading.bits));
   }
 
-  bool is_recording() { return recording_.is_whole &= ++recorded_steps_ <= kMostRecordedSteps; }
+  void count_step() { recording_.is_whole &= ++recorded_steps_ <= kMostRecordedSteps; }
 
   void perform(const ReadExtent& step) {
     values_[step.var] = Scalar::of(kIndex, call_.inputs[step.input].dims[step.axis]);
@@ -199,7 +200,8 @@ class PlanWalker {
       call_.trace->start_kernel(step.tag);
     }
     if (!is_done) launch_bound(launch, kernel);
-    if (is_recording()) recording_.runs.back().launches.push_back(std::move(launch));
+    count_step();
+    if (recording_.is_whole) recording_.runs.back().launches.push_back(std::move(launch));
   }
 
   /// The rare array that starts where the device cannot bind it goes through a copy.

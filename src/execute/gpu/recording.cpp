@@ -67,7 +67,6 @@ void deliver(const Recording& recording, Device& device, const DeviceCall& call)
     if (!call.are_outputs_on_device && made.span.bytes > 0)
       device.read(made.span, call.outputs[position].data());
   }
-  device.finish();
 }
 
 }  // namespace tw

@@ -60,7 +60,7 @@ bool can_replay(const Recording& recording, Device& device, const DeviceCall& ca
 /// Nothing if it has done the whole call.
 std::optional<Departure> replay(Recording& recording, Device& device, const DeviceCall& call);
 
-/// The end of any call: brings back what the caller wants on the host, and waits.
+/// The end of any call: brings back what the caller wants on the host.
 void deliver(const Recording& recording, Device& device, const DeviceCall& call);
 
 uint64_t read_bits(const Reading& reading, Device& device, const DeviceCall& call);

@@ -163,12 +163,18 @@ class Runner {
       await this.#follow(STEPS);
       const fetch = ({ storage, offset, size }) => this.commands.read(storage.buffer, offset, size);
       for (const [at, { data }] of inputs.entries()) {
-        const whole = { storage: this.#storages.get(`input ${at}`), offset: 0, size: data.byteLength };
-        if (INPUTS[at].written) bytesOf(data).set(await fetch(whole));
+        const whole = { storage: this.#storages.get(`input ${at}`), offset: 0, size: data?.byteLength };
+        if (data && INPUTS[at].written) bytesOf(data).set(await fetch(whole));
       }
       const results = await Promise.all(this.outputs.map(fetch));
       return results.map(({ buffer }, at) => ({ buffer, dims: this.outputs[at].dims }));
     });
+  }
+
+  dropStates() {
+    for (const [key, { buffer }] of this.#storages) {
+      if (`${key}`.startsWith("state") && this.#storages.delete(key)) buffer?.destroy();
+    }
   }
 
   dispose() {
@@ -216,6 +222,11 @@ class Runner {
 
   async #place(step) {
     const { type } = step;
+    // An input without data is a state. It starts as zeros, and stays here as it grows.
+    if ("input" in step && !this.inputs[step.input].data) {
+      const size = countOf(this.inputs[step.input].dims) * ARRAYS[type].BYTES_PER_ELEMENT;
+      return { storage: await this.#reserve(`state ${step.input}`, size, true), type, offset: 0, size };
+    }
     if ("input" in step) {
       const bytes = bytesOf(this.inputs[step.input].data);
       const storage = await this.#reserve(`input ${step.input}`, bytes.length);

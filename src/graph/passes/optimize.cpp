@@ -11,7 +11,7 @@ Graph rewrite_graph(Graph graph, const Target& target, const GraphOptions& optio
   // On a GPU its transforms are launches and passes over memory, which cost more than they save.
   if (options.winograd && target.gpu == nullptr)
     graph = apply_winograd(std::move(graph), target, exact);
-  graph = target.gpu != nullptr ? fuse_attention(std::move(graph), *target.gpu)
+  graph = target.gpu != nullptr ? fuse_attention(take_parallel_forms(std::move(graph)), *target.gpu)
                                 : note_small_weights(std::move(graph), target);
   graph = keep_weights_narrow(std::move(graph), target);
   graph = fuse_nodes(choose_layouts(std::move(graph)));

@@ -25,6 +25,9 @@ Graph note_small_weights(Graph graph, const Target& target);
 /// Leaves it to each reader to widen a large constant of a narrow type.
 Graph keep_weights_narrow(Graph graph, const Target& target);
 
+/// For a GPU: running totals, scatters and sorts take their parallel forms.
+Graph take_parallel_forms(Graph graph);
+
 /// For a GPU: makes one kernel of scores, their softmax and its product with values, which holds
 /// only a tile of the scores at a time.
 Graph fuse_attention(Graph graph, const Gpu& gpu);

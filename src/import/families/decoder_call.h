@@ -48,6 +48,9 @@ inline constexpr const char* kSlotCount = "slot_count";
 /// The normalised state of each row, and the logits of each scored one.
 enum DecoderOutput : std::uint8_t { Hidden, Logits };
 
+/// Up to this many tokens attend more quickly one by one than in a tile that they do not fill.
+inline constexpr int64_t kFewSingles = 2;
+
 struct DecoderRow {
   int64_t token = 0;
   int64_t position = 0;
@@ -105,8 +108,6 @@ class DecoderCall {
   /// Calls `visit` with the list, the first row and the number of rows of each tile and single.
   template <class Visit>
   void for_each_tile(int64_t tile, const Visit& visit) const {
-    // Up to this many tokens are quicker one by one than in a tile that they do not fill.
-    constexpr int64_t kFewSingles = 2;
     for (int64_t run = 0; run < count(Runs); run += 3) {
       const int64_t first = inputs[Runs][run + 1];
       const int64_t rows = inputs[Runs][run + 2];

@@ -1,6 +1,6 @@
 #include "import/families/model.h"
 
-#include "import/families/decoder_call.h"
+#include "import/families/decoder_tables.h"
 #include "ops/elementwise.h"
 #include "ops/normalization.h"
 
@@ -13,20 +13,17 @@ Decoder::Decoder(const gguf::File& file, const Settings& given,
       adapters(graph, file, adapter_files),
       settings(given),
       pages(make_size_var(kPageCount)) {
-  const Expr rows = make_size_var("rows");
-  const auto per_row = [&](const char* name) { return graph.input(name, kIndex, {rows}); };
-  const auto list = [&](const std::string& name, DType type = kIndex) {
-    return graph.input(name, type, {make_size_var(name + "_length")});
-  };
-  tokens = per_row("tokens");
-  table = {per_row("positions"), per_row("starts"), list("pages")};
-  tasks = {list("singles"), list("tiles"), per_row("first_parts"), per_row("part_strides")};
-  runs = {list("runs"), per_row("saves"), make_size_var(kSlotCount)};
-  scored_ = list("scored");
-  adapters.choices = per_row("adapters");
-  feature_rows_ = per_row("feature_rows");
-  coordinates_ = list("coordinates");
-  features_ = list("features", kFloat32);
+  const DecoderTables all = settings.is_for_one_text ? tables_of_one_text(graph, settings, pages)
+                                                     : tables_as_inputs(graph);
+  tokens = all[Tokens];
+  table = {all[Positions], all[Starts], all[Pages]};
+  tasks = {all[Singles], all[Tiles], all[FirstParts], all[PartStrides]};
+  runs = {all[Runs], all[Saves], settings.is_for_one_text ? Expr(2) : make_size_var(kSlotCount)};
+  scored_ = all[Scored];
+  adapters.choices = all[AdapterChoices];
+  feature_rows_ = all[FeatureRows];
+  coordinates_ = all[Coordinates];
+  features_ = all[Features];
 }
 
 Expr Decoder::feature(const Exprs& at, int64_t level) const {
@@ -123,7 +120,7 @@ Buffer Decoder::scale(const Buffer& x, double factor) {
 }
 
 Buffer Decoder::score(const Buffer& hidden) {
-  graph.output("hidden", hidden);
+  if (!settings.is_for_one_text) graph.output("hidden", hidden);
   const Projections head =
       weights.has("output.weight")
           ? weights.projections({{"output", settings.vocabulary}}, settings.width)

@@ -28,6 +28,8 @@ struct Settings {
   /// How many vectors of `width` a picture has for each of its tokens. Zero takes no pictures.
   int64_t feature_levels = 0;
   int64_t adapters = 0;
+  /// Whether the graph has the inputs of `tables_of_one_text`, and the logits as its only output.
+  bool is_for_one_text = false;
 
   int64_t feature_size() const { return feature_levels * width; }
 };

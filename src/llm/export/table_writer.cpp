@@ -157,7 +157,6 @@ class TableWriter {
 
 std::string write_tables(const families::Settings& settings, const Tokenizer* tokenizer,
                          std::string_view chat_template) {
-  if (settings.adapters > 1) fail("an export takes one adapter at most, which it always applies");
   TableWriter writer(settings);
   if (tokenizer != nullptr) writer.add(*tokenizer, chat_template);
   return std::move(writer).finish();

@@ -1,6 +1,7 @@
 // Stands in for libcuda. It is built against NVIDIA's own header, so the names and signatures are
 // the real ones. Memory is the host's, and the kernels come from a library for the CPU: the
 // one that the mock NVRTC names, or MOCK_KERNELS in place of an image from the real one.
+// A stream does its work as late as it may, so that a missing wait shows.
 
 #include <cuda.h>
 #include <dlfcn.h>
@@ -9,21 +10,33 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
+#include <functional>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace {
 
 using Launcher = int (*)(void**, const unsigned*, const unsigned*);
 
-/// A captured launch. Only the kernel knows how many arguments it has, and each fits in a word.
-struct Captured {
-  Launcher launcher;
-  unsigned grid[3], size[3];
-  std::vector<unsigned long> values;
+using Work = std::function<void()>;
+using Graph = std::deque<Work>;
+
+struct Stream {
+  Graph work;
+  size_t done = 0;
+  bool is_captured = false;
 };
-using Graph = std::vector<Captured>;
+
+struct Event {
+  CUstream stream;
+  size_t position;
+};
+
+auto& streams = *new std::map<CUstream, Stream>;
+bool has_failed = false;
 auto& argument_counts = *new std::map<CUfunction, size_t>;
 
 int setting(const char* name) { return std::atoi(std::getenv(name)); }
@@ -41,13 +54,27 @@ bool is_allocated(CUdeviceptr address, size_t bytes) {
   return address + bytes <= found->first + found->second;
 }
 
-CUresult move(void* to, const void* from, size_t bytes, bool is_valid, const char* what) {
-  if (depth != 1) return CUDA_ERROR_INVALID_CONTEXT;
+CUresult queue(CUstream stream, const Work& work) {
+  streams[stream].work.push_back(work);
+  return depth == 1 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+Event now_on(CUstream stream) { return {stream, streams[stream].done + streams[stream].work.size()}; }
+
+void reach(const Event& event) {
+  for (Stream& stream = streams[event.stream]; stream.done < event.position;) {
+    const Work next = stream.work.front();
+    stream.work.pop_front();
+    ++stream.done;
+    next();
+  }
+}
+
+CUresult move(CUstream stream, void* to, const void* from, size_t bytes, bool is_valid, const char* what) {
   // Another library's arrays are not among our allocations.
   if (!is_valid && std::getenv("MOCK_FOREIGN_ARRAYS") == nullptr) return CUDA_ERROR_INVALID_VALUE;
   std::fprintf(stderr, "%s %zu\n", what, bytes);
-  std::memmove(to, from, bytes);
-  return CUDA_SUCCESS;
+  return queue(stream, [=] { std::memmove(to, from, bytes); });
 }
 
 }  // namespace
@@ -145,57 +172,66 @@ CUresult cuMemFree(CUdeviceptr address) {
 }
 
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
-  return move(host(to), from, bytes, is_allocated(to, bytes), "sent");
+  const CUresult status = cuMemcpyHtoDAsync(to, from, bytes, CU_STREAM_LEGACY);
+  return status != CUDA_SUCCESS ? status : cuStreamSynchronize(CU_STREAM_LEGACY);
 }
 
-CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
-  return move(to, host(from), bytes, is_allocated(from, bytes), "fetched");
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+  return move(stream, host(to), from, bytes, is_allocated(to, bytes), "sent");
 }
 
-CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
-  return move(host(to), host(from), bytes, is_allocated(to, bytes) && is_allocated(from, bytes),
-              "copied");
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return move(stream, to, host(from), bytes, is_allocated(from, bytes), "fetched");
 }
 
-CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes) {
-  if (depth != 1 || !is_allocated(to, bytes)) return CUDA_ERROR_INVALID_VALUE;
-  std::memset(host(to), value, bytes);
-  return CUDA_SUCCESS;
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return move(stream, host(to), host(from), bytes,
+              is_allocated(to, bytes) && is_allocated(from, bytes), "copied");
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+  if (!is_allocated(to, bytes)) return CUDA_ERROR_INVALID_VALUE;
+  return queue(stream, [=] { std::memset(host(to), value, bytes); });
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_y,
                         unsigned blocks_z, unsigned x, unsigned y, unsigned z,
                         unsigned shared_bytes, CUstream stream, void** arguments, void** extra) {
-  if (depth != 1 || shared_bytes != 0 || extra != nullptr)
-    return CUDA_ERROR_INVALID_VALUE;
-  if (stream != nullptr) {
-    Captured launch{reinterpret_cast<Launcher>(function), {blocks_x, blocks_y, blocks_z}, {x, y, z}};
-    for (size_t i = 0; i < argument_counts.at(function); ++i)
-      launch.values.push_back(*static_cast<unsigned long*>(arguments[i]));
-    return reinterpret_cast<Graph*>(stream)->push_back(launch), CUDA_SUCCESS;
-  }
-  std::fprintf(stderr, "launched\n");
-  const unsigned grid[] = {blocks_x, blocks_y, blocks_z};
-  const unsigned size[] = {x, y, z};
-  return reinterpret_cast<Launcher>(function)(arguments, grid, size) == 0
-             ? CUDA_SUCCESS
-             : CUDA_ERROR_LAUNCH_FAILED;
+  if (shared_bytes != 0 || extra != nullptr) return CUDA_ERROR_INVALID_VALUE;
+  // Only the kernel knows how many arguments it has, and each fits in a word.
+  std::vector<unsigned long> values;
+  for (size_t i = 0; i < argument_counts.at(function); ++i)
+    values.push_back(*static_cast<unsigned long*>(arguments[i]));
+  if (!streams[stream].is_captured) std::fprintf(stderr, "launched\n");
+  return queue(stream, [=]() mutable {
+    std::vector<void*> places;
+    for (unsigned long& value : values) places.push_back(&value);
+    const unsigned grid[] = {blocks_x, blocks_y, blocks_z};
+    const unsigned size[] = {x, y, z};
+    has_failed |= reinterpret_cast<Launcher>(function)(places.data(), grid, size) != 0;
+  });
 }
 
-// A stream other than the default one serves only to capture.
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
-  *stream = reinterpret_cast<CUstream>(new Graph);
+  *stream = reinterpret_cast<CUstream>(new char);
   return flags == CU_STREAM_NON_BLOCKING ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuStreamDestroy(CUstream stream) { return delete reinterpret_cast<Graph*>(stream), CUDA_SUCCESS; }
+CUresult cuStreamDestroy(CUstream stream) {
+  streams.erase(stream);
+  return delete reinterpret_cast<char*>(stream), CUDA_SUCCESS;
+}
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
-  return stream != nullptr && mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  streams[stream].is_captured = true;
+  return stream != CU_STREAM_LEGACY && mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+             ? CUDA_SUCCESS
+             : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
-  return *graph = reinterpret_cast<CUgraph>(new Graph(*reinterpret_cast<Graph*>(stream))), CUDA_SUCCESS;
+  *graph = reinterpret_cast<CUgraph>(new Graph(std::exchange(streams[stream], {}).work));
+  return CUDA_SUCCESS;
 }
 
 CUresult cuGraphDestroy(CUgraph graph) { return delete reinterpret_cast<Graph*>(graph), CUDA_SUCCESS; }
@@ -207,16 +243,32 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* ready, CUgraph graph, unsigned
 CUresult cuGraphExecDestroy(CUgraphExec ready) { return delete reinterpret_cast<Graph*>(ready), CUDA_SUCCESS; }
 
 CUresult cuGraphLaunch(CUgraphExec ready, CUstream stream) {
-  if (depth != 1 || stream != nullptr) return CUDA_ERROR_INVALID_VALUE;
   std::fprintf(stderr, "replayed\n");
-  for (Captured& each : *reinterpret_cast<Graph*>(ready)) {
-    std::vector<void*> arguments;
-    for (unsigned long& value : each.values) arguments.push_back(&value);
-    if (each.launcher(arguments.data(), each.grid, each.size) != 0) return CUDA_ERROR_LAUNCH_FAILED;
-  }
-  return CUDA_SUCCESS;
+  return queue(stream, [all = *reinterpret_cast<Graph*>(ready)] {
+    for (const Work& each : all) each();
+  });
 }
 
-CUresult cuStreamSynchronize(CUstream) {
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  return *event = reinterpret_cast<CUevent>(new Event), CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event) { return delete reinterpret_cast<Event*>(event), CUDA_SUCCESS; }
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return *reinterpret_cast<Event*>(event) = now_on(stream), CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  return queue(stream, [awaited = *reinterpret_cast<Event*>(event)] { reach(awaited); });
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  reach(now_on(stream));
+  return has_failed ? CUDA_ERROR_LAUNCH_FAILED : CUDA_SUCCESS;
+}
+
+CUresult cuCtxSynchronize() {
+  for (const auto& entry : streams) reach(now_on(entry.first));
   return depth == 1 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
