@@ -164,6 +164,59 @@ Stmt top_k_in_parallel(const Buffer& x, size_t axis, bool greatest, const Buffer
   return std::move(code).finish();
 }
 
+/// The boxes are sorted in parallel, and each class of each batch entry then has a thread.
+Stmt suppress_in_parallel(const Buffer& boxes, const Buffer& scores, const Suppression& how,
+                          const Expr& most, const Buffer& kept, const Buffer& count) {
+  const Exprs groups = slice(scores->shape, 0, 2);
+  const Sequences all{product(groups), scores->shape[2]};
+  const auto score = [&](const Expr& group) -> SortKeys {
+    return [&, group](const Expr& box) {
+      return scores[concat(unflatten_index(group, groups), {box})];
+    };
+  };
+  Procedure code;
+  const SequenceRule order =
+      sort_in_parallel(code, all, all.length, [&](const Expr& group, const Expr& a, const Expr& b) {
+        return by_key(score(group), true)(a, b);
+      });
+  const Buffer chosen = code.array(kIndex, {all.count, most});
+  const Buffer ends = code.array(kIndex, {all.count + 1});
+  code.in_parallel({all.count}, [&](const Exprs& at) {
+    const auto numbers = [&](const Expr& box) -> SortKeys {
+      return [&, box](const Expr& which) { return boxes[{at[0] / groups[1], box, which}]; };
+    };
+    const Expr found = code.variable(0);
+    code.repeat(all.length, [&](const Var& rank) {
+      const Expr box = code.variable(order(at[0], rank));
+      const Expr survives = code.variable(
+          lt(found, most) & (how.score_limit ? lt(how.score_limit, score(at[0])(box)) : true));
+      code.repeat(code.variable(select(survives, found, 0)), [&](const Var& earlier) {
+        const Expr better = code.variable(chosen[{at[0], earlier}]);
+        code.when(lt(how.overlap_limit, overlap(numbers(box), numbers(better), how.is_centred)),
+                  [&] { code.set(survives, false); });
+      });
+      code.when(survives, [&] {
+        code.set(chosen[{at[0], found}], box);
+        code.set(found, found + 1);
+      });
+    });
+    code.set(ends[{at[0] + 1}], found);
+  });
+  scan_in_parallel(
+      code, {1, all.count + 1}, {0, std::plus()},
+      [&](const Expr&, const Expr& at) { return select(lt(0, at), ends[{at}], 0); },
+      [&](const Expr&, const Expr& at) { return ends[{at}]; });
+  code.in_parallel(chosen->shape, [&](const Exprs& at) {
+    const Expr row = code.variable(ends[{at[0]}] + at[1]);
+    code.when(lt(row, ends[{at[0] + 1}]), [&] {
+      const Exprs columns = concat(unflatten_index(at[0], groups), {chosen[at]});
+      for (const size_t column : {0, 1, 2}) code.set(kept[{row, column}], columns[column]);
+    });
+  });
+  code.set(count[{}], ends[{all.count}]);
+  return std::move(code).finish();
+}
+
 }  // namespace
 
 Buffer nonzero(GraphBuilder& graph, const Buffer& x) {
@@ -322,7 +375,8 @@ Buffer suppress_boxes(GraphBuilder& graph, const Buffer& boxes, const Buffer& sc
     });
   });
   code.set(count[{}], end);
-  graph.kernel(std::move(code).finish());
+  graph.kernel(std::move(code).finish(),
+               suppress_in_parallel(boxes, scores, how, most, kept, count));
   return first_rows(graph, kept, count);
 }
 

@@ -58,7 +58,7 @@ AutoSchedule auto_schedule(const Function& func, const Target& target,
   std::vector<Buffer> known = constants;
   Choices own = choices;
   // Unrolled steps would only have more loads wait in memory.
-  if (target.shape.loads_first) own.tiles.contraction_updates = 0;
+  if (target.shape.loads_first) own.tiles.contraction_updates = own.tiles.window_updates = 0;
   const RuleContext context{target, own, known, log};
   if (target.gpu != nullptr) return {schedule_for_gpu(func, context), log};
   Schedule start(func.with_body(unbind_threads(func.body)));

@@ -47,7 +47,7 @@ def test_fused_attention(chromium):
         assert_close(run(feeds)["y"], reference(model, feeds)[0], 2e-5)
 
 
-@pytest.mark.parametrize(("family", "weights"), [("qwen3", "Q8_0"), ("lfm2", "F16")])
+@pytest.mark.parametrize(("family", "weights"), [("smollm3", "Q8_0"), ("lfm2", "F16")])
 def test_a_language_model_keeps_its_text_on_the_device(family, weights, tmp_path):
     lm = tw.LanguageModel(of_family(family, (weights,)).write(tmp_path / "lm.gguf"), context=250)
     lm.export(tmp_path / "out", target="wgsl", name="lm")
@@ -132,9 +132,7 @@ def test_the_example_page_labels_a_picture(flags, engine, tmp_path, monkeypatch)
 @pytest.mark.parametrize("target", ["wgsl", "wasm"])
 def test_onnx_cases(chromium, target):
     """Every eighth, unless TILEWRIGHT_CASE_STEP says otherwise."""
-    # SwiftShader does not finish their kernel in minutes.
-    known = [name for name in sorted(cases()) if target == "wasm" or "nonmaxsupp" not in name]
-    names = known[:: int(os.environ.get("TILEWRIGHT_CASE_STEP", "8"))]
+    names = sorted(cases())[:: int(os.environ.get("TILEWRIGHT_CASE_STEP", "8"))]
 
     def run_there(model, feeds):
         with chromium.load(model, target, threads=1) as run:

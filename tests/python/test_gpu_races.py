@@ -23,7 +23,14 @@ DEEP = make_model(
         a = MatMul(x, w)  b = LayerNormalization(a, scale)  y = Softmax(b) }""",
     {"w": normal(1024, 70), "scale": normal(70)},
 )
+ORDERED = make_model(
+    """(float[600] x, int64[600] at) => (float a, float b, int64 c, float d, int64 e) {
+        a = CumSum(x, zero)  b, c = TopK(x, k)  e = NonZero(at)
+        d = ScatterElements<reduction = "add">(x, at, a) }""",
+    {"zero": np.int64(0), "k": np.array([50])},
+)
 CASES = {
+    "scans, sorts and scatters": (ORDERED, {"x": normal(600), "at": np.arange(600) % 7}),
     "convolutions": (VISION, {"image": normal(1, 3, 21, 18)}),
     "a split product and rows": (DEEP, {"x": normal(20, 1024)}),
     "attention": (attention("float", 1, 70, 32), dict.fromkeys("qkv", normal(1, 1, 70, 32))),

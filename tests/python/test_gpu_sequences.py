@@ -67,3 +67,15 @@ def test_scatters_merge_in_order(language, how):
             b[rows[i, 0], j] = merge(b[rows[i, 0], j], u[i, j])
         got = compiled.run({"x": x, "each": each, "rows": rows, "u": u})
         np.testing.assert_equal(got, {"a": a, "b": b})
+
+
+@each_of(LANGUAGES)
+def test_boxes_are_suppressed_class_by_class(language):
+    model = make_model(
+        """(float[2,n,4] boxes, float[2,c,n] scores) => (int64 y) {
+            y = NonMaxSuppression(boxes, scores, most, overlap, least) }""",
+        {"most": np.array([9]), "overlap": np.float32([0.3]), "least": np.float32([0.5])},
+    )
+    sizes = [(1, 1), (70, 20), (300, 2)]
+    feeds = [{"boxes": normal(2, n, 4), "scores": normal(2, c, n, seed=1)} for n, c in sizes]
+    assert_agrees(language, model, feeds)

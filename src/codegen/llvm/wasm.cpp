@@ -5,6 +5,8 @@
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
 
+#include <map>
+
 namespace tw {
 namespace {
 
@@ -40,15 +42,20 @@ Value* fuse_doubles(llvm::IRBuilder<>& code, Value* a, Value* b, Value* c) {
 }
 
 /// A load or a store can hold a constant offset only if adding it surely does not wrap. Below the
-/// first array lies the stack, which is larger than this.
-void fold_offset(llvm::Instruction& access) {
+/// first array lies the stack, which is larger than this. Strength reduction would
+/// make the addition again, without that promise, so the base is frozen, where it cannot see.
+void fold_offset(llvm::Instruction& access, std::map<Value*, Value*>& frozen) {
   constexpr int64_t kLargestOffset = 1 << 20;
   auto* step =
       llvm::dyn_cast_or_null<llvm::GetElementPtrInst>(llvm::getLoadStorePointerOperand(&access));
   llvm::APInt offset(32, 0);
-  if (step != nullptr && step->accumulateConstantOffset(access.getDataLayout(), offset) &&
-      offset.ult(kLargestOffset))
-    step->setIsInBounds(true);
+  if (step == nullptr || !step->accumulateConstantOffset(access.getDataLayout(), offset) ||
+      offset.uge(kLargestOffset))
+    return;
+  llvm::IRBuilder<> code(&access);
+  Value*& base = frozen[step->getPointerOperand()];
+  if (base == nullptr) base = code.CreateFreeze(step->getPointerOperand());
+  access.replaceUsesOfWith(step, code.CreateInBoundsPtrAdd(base, code.getInt(offset)));
 }
 
 }  // namespace
@@ -68,8 +75,11 @@ LLVMValueRef emulate_fma(LLVMBuilderRef builder, LLVMValueRef a, LLVMValueRef b,
 
 void adapt_to_wasm(LLVMModuleRef module) {
   for (llvm::Function& function : *llvm::unwrap(module)) {
+    for (llvm::BasicBlock& block : function) {
+      std::map<Value*, Value*> frozen;
+      for (llvm::Instruction& each : block) fold_offset(each, frozen);
+    }
     for (llvm::Instruction& each : llvm::make_early_inc_range(llvm::instructions(function))) {
-      fold_offset(each);
       const auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&each);
       const llvm::Intrinsic::ID id =
           call != nullptr ? call->getIntrinsicID() : llvm::Intrinsic::not_intrinsic;

@@ -174,8 +174,14 @@ Text ExprWriter::write_reinterpret(const Expr& e) {
 Text ExprWriter::write_logic(const Expr& e) {
   const Text first = write(e.arg(0));
   if (e.op() == Op::Not) return prefix_text("!", first);
-  if (e.op() == Op::And || e.op() == Op::Or)
-    return infix_text(first, e.op() == Op::And ? "&&" : "||", write(e.arg(1)));
+  if (e.op() == Op::And || e.op() == Op::Or) {
+    const auto is_indexed = [](const Expr& load) { return !load.arg(0).as_int(); };
+    // A short circuit is a branch, and SwiftShader takes minutes to compile fifty in a row.
+    const bool branches =
+        !dialect_.computes_both_arms() || std::ranges::any_of(loads_in(e.arg(1)), is_indexed);
+    return infix_text(first, std::string(branches ? 2 : 1, e.op() == Op::And ? '&' : '|'),
+                      write(e.arg(1)));
+  }
   return infix_text(first, e.op() == Op::Eq ? "==" : "!=", write(e.arg(1)));
 }
 

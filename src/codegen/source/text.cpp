@@ -51,6 +51,13 @@ Text prefix_text(std::string_view sign, const Text& operand) {
 
 Text infix_text(const Text& left, std::string_view sign, const Text& right) {
   const Binding own = binding_of(sign);
+  // WGSL lets no bitwise operator stand beside a logical one.
+  const auto set_off = [](const Text& side) {
+    return side.binding == Binding::Bits ? Text{side.within(Binding::Atom)} : side;
+  };
+  if (own > Binding::Comparison &&
+      (left.binding == Binding::Bits || right.binding == Binding::Bits))
+    return infix_text(set_off(left), sign, set_off(right));
   Binding loosest = Binding::Prefix;
   if (own == Binding::Sum) loosest = Binding::Product;
   if (own == Binding::Comparison) loosest = Binding::Sum;
