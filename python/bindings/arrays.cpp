@@ -78,14 +78,23 @@ struct DeviceArray {
 
 /// The array keeps the tensor alive.
 template <class... Framework>
-nb::object to_array(Tensor tensor, DType type, int kind = nb::device::cpu::value, int device = 0) {
+nb::object to_array(Tensor tensor, DType type, int kind = nb::device::cpu::value, int device = 0,
+                    const std::vector<size_t>& order = {}) {
   auto* kept = new Tensor(std::move(tensor));
   const nb::capsule owner(kept,
                           [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
   const nb::dlpack::dtype element{kCodes.at(static_cast<size_t>(type.kind)),
                                   static_cast<uint8_t>(type.bits), 1};
-  const auto* shape = reinterpret_cast<const size_t*>(kept->dims().data());
-  return nb::ndarray<Framework...>(kept->data(), kept->dims().size(), shape, owner, nullptr,
+  std::vector<size_t> shape(kept->dims().size());
+  Dims strides(shape.size());
+  int64_t stride = 1;
+  for (size_t place = shape.size(); place-- > 0;
+       stride *= std::max<int64_t>(kept->dims()[place], 1)) {
+    const size_t axis = order.empty() ? place : order[place];
+    shape[axis] = static_cast<size_t>(kept->dims()[place]);
+    strides[axis] = stride;
+  }
+  return nb::ndarray<Framework...>(kept->data(), shape.size(), shape.data(), owner, strides.data(),
                                    element, kind, device)
       .cast();
 }
@@ -162,6 +171,11 @@ nb::object to_numpy(Tensor tensor) {
   nb::object array = to_array<nb::numpy>(std::move(tensor), passed);
   if (passed == type) return array;
   return array.attr("view")(nb::module_::import_("ml_dtypes").attr(type.name().c_str()));
+}
+
+nb::object to_capsule(Tensor tensor, const std::vector<size_t>& order) {
+  const DType type = tensor.type();
+  return to_array(std::move(tensor), type, nb::device::cpu::value, 0, order);
 }
 
 nb::object to_device_array(Tensor tensor, int cuda, Fence written) {

@@ -35,6 +35,9 @@ class BorrowedArray {
 /// A NumPy array that shares the tensor's memory and keeps it alive.
 nb::object to_numpy(Tensor tensor);
 
+/// The same as a capsule of DLPack, whose axis `order[i]` is the tensor's axis i.
+nb::object to_capsule(Tensor tensor, const std::vector<size_t>& order);
+
 /// The same for a tensor on a CUDA device, as an object that other libraries take by DLPack.
 nb::object to_device_array(Tensor tensor, int cuda, Fence written);
 void bind_device_arrays(nb::module_& module);

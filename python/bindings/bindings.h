@@ -15,6 +15,7 @@ void bind_language_models(nanobind::module_& module);
 void bind_models(nanobind::module_& module);
 void bind_shipping(nanobind::module_& module);
 void bind_sources(nanobind::module_& module);
+void bind_torch(nanobind::module_& module);
 void bind_schedules(nanobind::module_& module, nanobind::handle error);
 
 }  // namespace tw::python

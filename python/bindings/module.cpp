@@ -46,4 +46,5 @@ NB_MODULE(_core, module) {
   tw::python::bind_language_models(module);
   tw::python::bind_schedules(module, error_type);
   tw::python::bind_shipping(module);
+  tw::python::bind_torch(module);
 }

@@ -60,6 +60,14 @@ nb::tuple reduce_model(const OnnxSource& source, const Options& options) {
   return call;
 }
 
+nb::tuple reduce_graph(const FxSource& source, const Options& options) {
+  nb::dict constants;
+  for (const auto& [name, tensor] : source.program().constants)
+    constants[name.c_str()] = to_numpy(tensor).attr("copy")();
+  return restored_by("graph_1", source.program().text, constants, source.name(), options.target,
+                     options.threads, options.shapes, options.winograd);
+}
+
 nb::tuple reduce_kernel(const KernelSource& source, const Options& options) {
   nb::dict constants;
   for (const auto& [name, tensor] : source.function_options().constants)
@@ -70,6 +78,8 @@ nb::tuple reduce_kernel(const KernelSource& source, const Options& options) {
 
 nb::tuple reduce(const Compiled& compiled) {
   const auto& [source, options, model] = compiled;
+  if (const auto* graph = dynamic_cast<const FxSource*>(source.get()))
+    return reduce_graph(*graph, options);
   switch (source->kind()) {
     case SourceKind::Model: return reduce_model(dynamic_cast<const OnnxSource&>(*source), options);
     case SourceKind::Kernel:

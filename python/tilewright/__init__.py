@@ -29,6 +29,7 @@ from tilewright._session import (
 from tilewright._stand_in import replace_onnxruntime
 from tilewright._streams import cuda_stream
 from tilewright._tools import bench, check, show
+from tilewright._torch import torch_operator
 from tilewright._warnings import PerformanceWarning
 
 __all__ = [
@@ -61,4 +62,5 @@ __all__ = [
     "replace_onnxruntime",
     "show",
     "structural_equal",
+    "torch_operator",
 ]

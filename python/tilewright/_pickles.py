@@ -52,6 +52,20 @@ def model_2(
     return compiled
 
 
+def graph_1(
+    text: str,
+    constants: Mapping[str, ArrayLike],
+    name: str,
+    target: str,
+    threads: int | None,
+    shapes: Shapes,
+    winograd: bool,
+) -> _core.Model:
+    options = _core.Options(target, threads, shapes, winograd, {})
+    compiled: _core.Model = _core.open_fx(text, constants, name, options).compile()
+    return compiled
+
+
 def kernel_1(
     func: _core.PrimFunc,
     is_scheduled: bool,

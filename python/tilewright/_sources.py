@@ -2,6 +2,7 @@
 
 import numbers
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Protocol, SupportsIndex, runtime_checkable
 
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from tilewright import _core
 from tilewright._hub import resolve
 from tilewright._modules import IRModule
+from tilewright._torch import require_pytorch
 
 
 @runtime_checkable
@@ -54,6 +56,13 @@ def is_kernel(source: object) -> bool:
     return isinstance(source, _core.PrimFunc | _core.Schedule | IRModule | _core.Kernel)
 
 
+def _is_from_pytorch(source: object) -> bool:
+    if isinstance(source, str | os.PathLike):
+        return os.fsdecode(source).lower().endswith(".pt2")
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(source, torch.export.ExportedProgram | torch.nn.Module)
+
+
 def split_inputs(
     inputs: Mapping[str, ArrayLike] | None, has_scalars: bool
 ) -> tuple[dict[str, ArrayLike], dict[str, str]]:
@@ -94,6 +103,11 @@ def open_source(
         raise _core.Error("constants= is for kernels. A model's constants are its initializers")
     if isinstance(source, str) and "@T.prim_func" in source:
         raise _core.Error("a string is a path here. Read a script's text with parse")
+    if _is_from_pytorch(source):
+        require_pytorch("A .pt2 file")
+        from tilewright._torch.programs import open_program
+
+        return open_program(source, options)
     if isinstance(source, str | os.PathLike):
         return _core.open_path(source, options)
     if isinstance(source, bytes | bytearray | memoryview):
@@ -102,5 +116,5 @@ def open_source(
         return _core.open_onnx(source.SerializeToString(), {}, b"", options)
     raise _core.Error(
         f"cannot compile a {type(source).__name__}: give a path, bytes or an onnx.ModelProto, "
-        "or a PrimFunc or a Schedule"
+        "a program of torch.export, or a PrimFunc or a Schedule"
     )

@@ -5,11 +5,13 @@
 
 #include "compile/show.h"
 #include "engine/export_source.h"
+#include "engine/fx_source.h"
 #include "engine/kernel_source.h"
 #include "engine/onnx_source.h"
 #include "engine/ports.h"
 #include "engine/tuner.h"
 #include "execute/gpu/device_model.h"
+#include "execute/host.h"
 #include "ir/equality.h"
 #include "ir/printer.h"
 #include "runtime/float_mode.h"

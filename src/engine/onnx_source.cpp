@@ -15,12 +15,6 @@ std::vector<Bytes> list_of(const onnx::Files& files) {
   return concat({files.model}, map(files.external, [](const auto& entry) { return entry.second; }));
 }
 
-Digest digest_of_tensor(const Tensor& value) {
-  return digest_of_parts({value.type().name(),
-                          format_dims(value.dims()),
-                          {reinterpret_cast<const char*>(value.data()), value.byte_size()}});
-}
-
 Digest digest_of_files(const onnx::Files& files) {
   std::vector<std::string> parts = map(list_of(files), digest_of_file);
   for (const auto& [location, bytes] : files.external) parts.push_back(location);

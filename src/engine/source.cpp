@@ -20,6 +20,12 @@ std::string cached_image(const Digest& key, const std::function<std::string()>& 
 
 }  // namespace
 
+Digest digest_of_tensor(const Tensor& value) {
+  return digest_of_parts({value.type().name(),
+                          format_dims(value.dims()),
+                          {reinterpret_cast<const char*>(value.data()), value.byte_size()}});
+}
+
 std::optional<Digest> Source::digest(const Options& /*options*/) const { return std::nullopt; }
 
 void Source::add_to_export(ExportContent& content, const Options& options) const {

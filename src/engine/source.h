@@ -49,6 +49,8 @@ class Source : public std::enable_shared_from_this<Source> {
 
 using SourcePtr = std::shared_ptr<const Source>;
 
+Digest digest_of_tensor(const Tensor& value);
+
 /// Compiles the graph that `import` gives, unless the cache has it under `digest`, and makes the
 /// program ready to run. A target that cannot run here is reported before any work is done.
 std::shared_ptr<const Model> load_graph(const std::function<Graph()>& import, const Target& target,

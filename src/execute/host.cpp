@@ -8,6 +8,15 @@
 #include "support/progress.h"
 
 namespace tw {
+namespace {
+
+thread_local const TwTeam* borrowed_team = nullptr;
+
+}  // namespace
+
+BorrowedTeam::BorrowedTeam(const TwTeam* team) : before_(std::exchange(borrowed_team, team)) {}
+
+BorrowedTeam::~BorrowedTeam() { borrowed_team = before_; }
 
 std::shared_ptr<TwPool> shared_pool(int threads) {
   static std::mutex mutex;
@@ -43,6 +52,8 @@ CallContext::CallContext(std::shared_ptr<TwPool> pool, int threads)
     : TwContext{}, pool_(std::move(pool)) {
   workers = threads;
   parallel_for = [](TwContext* context, TwTask task, const void* closure, int64_t count) {
+    if (borrowed_team != nullptr)
+      return tw_team_run(borrowed_team, context->workers, task, closure, count);
     tw_pool_run(static_cast<CallContext*>(context)->pool_.get(), task, closure, count);
   };
   reserve = [](TwContext* context, int64_t region, int64_t bytes) {

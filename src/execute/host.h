@@ -16,6 +16,19 @@ namespace tw {
 /// One pool per size, shared by all models, so that their idle threads do not compete.
 std::shared_ptr<TwPool> shared_pool(int threads);
 
+/// While this lives, the calls of this thread run on the team's threads, and not on a pool.
+class BorrowedTeam {
+ public:
+  /// Null borrows none.
+  explicit BorrowedTeam(const TwTeam* team);
+  BorrowedTeam(const BorrowedTeam&) = delete;
+  BorrowedTeam& operator=(const BorrowedTeam&) = delete;
+  ~BorrowedTeam();
+
+ private:
+  const TwTeam* before_;
+};
+
 /// Fails unless the array can take the output, now that its shape is known.
 void check_output(const Buffer& declared, std::span<const int64_t> shape, const Tensor& output);
 

@@ -101,6 +101,12 @@ Buffer GraphBuilder::before_reshape(const Buffer& value) const {
   return found == reshaped_from_.end() ? value : found->second;
 }
 
+Expr GraphBuilder::uniform_element(const Buffer& value) const {
+  const auto node = std::ranges::find(graph_.nodes, std::vector{value}, &Node::outputs);
+  const std::optional<Stage> stage = node != graph_.nodes.end() ? node->stage() : std::nullopt;
+  return stage && stage->value.op() == Op::Const ? stage->value : Expr();
+}
+
 Buffer GraphBuilder::declare(DType type, const Exprs& shape) {
   return {next_name(), type, checked_shape(shape)};
 }

@@ -103,6 +103,8 @@ class GraphBuilder {
 
   /// Replaces each load whose element is known.
   Expr fold(const Expr& e) const;
+  /// The number that fills the value, or null if there is none.
+  Expr uniform_element(const Buffer& value) const;
   /// The row-major elements, if they are known without running the model.
   std::optional<Exprs> known_elements(const Buffer& value) const;
   /// An element of an int64 value as a formula of `axes`, which its indices use, if it follows from
@@ -110,6 +112,8 @@ class GraphBuilder {
   Expr formula(const Expr& load, const std::vector<Axis>& axes) const;
   /// The elements of an integer value as indices. Those that depend on data are read at run time.
   Exprs read_sizes(const Buffer& value);
+  /// Gives a new symbol of size this value, which may load from values. A negative one is an error.
+  void define_size(const Var& symbol, const Expr& value);
   /// A symbol for an index that may load from values. Equal reads share theirs.
   Var read_size(const Expr& value);
 

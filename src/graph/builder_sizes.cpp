@@ -183,6 +183,12 @@ Exprs GraphBuilder::read_sizes(const Buffer& value) {
   return sizes;
 }
 
+void GraphBuilder::define_size(const Var& symbol, const Expr& value) {
+  const Var raw = read_size(value);
+  require(le(0, raw) & le(raw, kMaxElements), "a size cannot be {}", {raw});
+  graph_.nodes.push_back(Node::make({origin_}, ComputeSize{symbol, raw}));
+}
+
 Var GraphBuilder::read_size(const Expr& value) {
   const auto [entry, is_new] = reads_.try_emplace(cast(kIndex, value));
   if (!is_new) return entry->second;

@@ -72,6 +72,13 @@ Expr magnitude_power(const Expr& x, int64_t p) { return power(p % 2 == 0 ? x : a
 
 Expr root(const Expr& x, int64_t p) { return power(x, 1 / static_cast<double>(p)); }
 
+Expr binary_logarithm(const Expr& x) {
+  const Expr rough = logarithm(x) * std::numbers::log2e;
+  const Expr bits = reinterpret({TypeKind::Int, x.type().bits}, x);
+  const int64_t fraction = (int64_t{1} << (x.type() == kFloat64 ? 52 : 23)) - 1;
+  return select(eq(bits & fraction, 0), round_to_even(rough), rough);
+}
+
 Expr tangent(const Expr& x) { return make_op(Op::Sin, {x}) / make_op(Op::Cos, {x}); }
 
 Expr arcsine(const Expr& x) {

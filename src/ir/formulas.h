@@ -47,6 +47,9 @@ Expr power(const Expr& base, const Expr& exponent);
 Expr magnitude_power(const Expr& x, int64_t p);
 Expr root(const Expr& x, int64_t p);
 
+/// Exact for powers of two.
+Expr binary_logarithm(const Expr& x);
+
 Expr tangent(const Expr& x);
 Expr arcsine(const Expr& x);
 Expr arccosine(const Expr& x);

@@ -5,6 +5,13 @@
 #include "ir/formulas.h"
 
 namespace tw {
+namespace {
+
+// (1 + tanh(u)) / 2 is sigmoid(2 u), which is cheaper and does not cancel. These give 2 u.
+constexpr double kGeluLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr double kGeluCubic = kGeluLinear * 0.044715;
+
+}  // namespace
 
 Expr relu(const Expr& x) { return maximum(x, 0); }
 
@@ -37,9 +44,18 @@ Expr swish(const Expr& x, double alpha) { return x * sigmoid(x * alpha); }
 
 Expr gelu(const Expr& x, bool approximate) {
   if (!approximate) return x * 0.5 * (make_op(Op::Erf, {x * (1 / std::numbers::sqrt2)}) + 1.0);
-  // (1 + tanh(u)) / 2 is sigmoid(2 u), which is cheaper and does not cancel.
-  constexpr double kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * sigmoid(x * multiply_add(x * x, kSlope * 0.044715, kSlope));
+  return x * sigmoid(x * multiply_add(x * x, kGeluCubic, kGeluLinear));
+}
+
+Expr gelu_slope(const Expr& x, bool approximate) {
+  if (!approximate) {
+    const Expr density = exponential(x * x * -0.5) * (kGeluLinear / 4);
+    return multiply_add(x, density,
+                        (make_op(Op::Erf, {x * (1 / std::numbers::sqrt2)}) + 1.0) * 0.5);
+  }
+  const Expr gate = sigmoid(x * multiply_add(x * x, kGeluCubic, kGeluLinear));
+  return gate *
+         multiply_add(x * (1.0 - gate), multiply_add(x * x, 3 * kGeluCubic, kGeluLinear), 1.0);
 }
 
 Expr softplus(const Expr& x) { return maximum(x, 0) + log_one_plus(exponential(-absolute(x))); }

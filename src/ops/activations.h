@@ -28,6 +28,8 @@ Expr hard_swish(const Expr& x);
 Expr swish(const Expr& x, double alpha);
 /// The approximate one uses tanh in place of the error function.
 Expr gelu(const Expr& x, bool approximate);
+/// Its derivative.
+Expr gelu_slope(const Expr& x, bool approximate);
 Expr softplus(const Expr& x);
 Expr softsign(const Expr& x);
 Expr mish(const Expr& x);

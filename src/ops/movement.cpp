@@ -167,6 +167,39 @@ Buffer cut(GraphBuilder& graph, const Buffer& x, const std::vector<Cut>& cuts) {
   });
 }
 
+Buffer replace_cut(GraphBuilder& graph, const Buffer& x, const Cut& place, const Buffer& part) {
+  if (part.size().as_int() == 0) return x;
+  const Expr filler = graph.uniform_element(x);
+  return graph.compute(x->shape, [&](const Exprs& at) {
+    const Expr distance = at[place.axis] - place.first;
+    const Expr inside =
+        le(0, distance) & lt(distance, place.count * place.step) & eq(distance % place.step, 0);
+    return select(inside, part[with_items(at, {place.axis}, {distance / place.step})],
+                  filler ? filler : x[at]);
+  });
+}
+
+Buffer view_strided(GraphBuilder& graph, const Buffer& memory, const Exprs& shape,
+                    const Exprs& strides, const Expr& first) {
+  return graph.compute(shape, [&](const Exprs& at) {
+    Expr position = first;
+    for (size_t axis = 0; axis < at.size(); ++axis) position = position + at[axis] * strides[axis];
+    return memory[{position}];
+  });
+}
+
+Buffer diagonal(GraphBuilder& graph, const Buffer& x, size_t rows, size_t columns,
+                const Expr& offset) {
+  const Expr row = maximum(-offset, 0);
+  const Expr column = maximum(offset, 0);
+  const Expr length = maximum(minimum(x->shape[rows] - row, x->shape[columns] - column), 0);
+  const Axes others = other_axes({rows, columns}, x.rank());
+  return graph.compute(concat(take(x->shape, others), {length}), [&](const Exprs& at) {
+    return x[with_items(with_items(x->shape, others, at), {rows, columns},
+                        {row + at.back(), column + at.back()})];
+  });
+}
+
 Buffer pad(GraphBuilder& graph, const Buffer& x, const Exprs& before, const Exprs& after,
            const Expr& fill) {
   const auto is_zero = [](const Expr& amount) { return amount.as_int() == 0; };

@@ -35,6 +35,15 @@ struct Cut {
 };
 Buffer cut(GraphBuilder& graph, const Buffer& x, const std::vector<Cut>& cuts);
 
+/// `x` with `part` where the cut would take it from. The step must be positive.
+Buffer replace_cut(GraphBuilder& graph, const Buffer& x, const Cut& place, const Buffer& part);
+/// The elements of the vector `memory` that lie `strides` apart, from `first` on. They must exist.
+Buffer view_strided(GraphBuilder& graph, const Buffer& memory, const Exprs& shape,
+                    const Exprs& strides, const Expr& first);
+/// Where the column minus the row is `offset`. A last axis takes the place of those two.
+Buffer diagonal(GraphBuilder& graph, const Buffer& x, size_t rows, size_t columns,
+                const Expr& offset);
+
 /// Adds `before` and `after` elements of `fill` along each axis. A negative amount crops.
 Buffer pad(GraphBuilder& graph, const Buffer& x, const Exprs& before, const Exprs& after,
            const Expr& fill);

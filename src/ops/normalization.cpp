@@ -79,14 +79,15 @@ Buffer instance_norm(GraphBuilder& graph, const Buffer& x, const ScaleAndShift& 
   if (image != x && image.rank() > 2 && groups > 0 &&
       graph.prove(eq(image->shape[0], x->shape[0]) & lt(0, image->shape[1]) &
                   eq(image->shape[1] % groups, 0)))
-    return reshape(graph, group_norm(graph, image, groups, weights, epsilon, false), x->shape);
+    return reshape(graph, group_norm(graph, image, groups, weights, epsilon, false).value,
+                   x->shape);
   const Buffer y =
       standardize(graph, in_accumulator_type(graph, x), axis_range(2, x.rank()), epsilon).value;
   return convert(graph, scale_channels(graph, y, weights), x->type);
 }
 
-Buffer group_norm(GraphBuilder& graph, const Buffer& x, int64_t groups,
-                  const ScaleAndShift& weights, double epsilon, bool per_channel) {
+Standardized group_norm(GraphBuilder& graph, const Buffer& x, int64_t groups,
+                        const ScaleAndShift& weights, double epsilon, bool per_channel) {
   const Buffer wide = in_accumulator_type(graph, x);
   const Exprs& shape = wide->shape;
   graph.require(Expr(groups > 0) & eq(shape[1] % groups, 0),
@@ -109,7 +110,7 @@ Buffer group_norm(GraphBuilder& graph, const Buffer& x, int64_t groups,
   const Buffer y =
       scale_channels(graph, elementwise(graph, Op::Mul, {centred, factors}),
                      {for_each_channel(weights.scale), for_each_channel(weights.shift)});
-  return convert(graph, y, x->type);
+  return {convert(graph, y, x->type), means, factors};
 }
 
 Standardized layer_norm(GraphBuilder& graph, const Buffer& x, const Axes& axes,

@@ -30,8 +30,9 @@ Buffer batch_norm(GraphBuilder& graph, const Buffer& x, const ScaleAndShift& wei
 Buffer instance_norm(GraphBuilder& graph, const Buffer& x, const ScaleAndShift& weights,
                      double epsilon);
 /// Over each group of channels of each sample. The weights are per channel, or else per group.
-Buffer group_norm(GraphBuilder& graph, const Buffer& x, int64_t groups,
-                  const ScaleAndShift& weights, double epsilon, bool per_channel);
+/// The statistics have an element for each channel.
+Standardized group_norm(GraphBuilder& graph, const Buffer& x, int64_t groups,
+                        const ScaleAndShift& weights, double epsilon, bool per_channel);
 /// The weights broadcast, and the shift may be null.
 Standardized layer_norm(GraphBuilder& graph, const Buffer& x, const Axes& axes,
                         const ScaleAndShift& weights, double epsilon);

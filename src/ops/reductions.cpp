@@ -122,6 +122,18 @@ Buffer log_softmax(GraphBuilder& graph, const Buffer& x, const Axes& axes) {
   return convert(graph, elementwise(graph, Op::Sub, {shifted, total}), x->type);
 }
 
+Buffer softmax_or_zeros(GraphBuilder& graph, const Buffer& x, const Axes& axes) {
+  const Buffer peak =
+      elementwise(graph, {reduce(graph, x, Reducer::Max, axes, true)},
+                  [](const Exprs& v) { return select(eq(v[0], -INFINITY), 0, v[0]); });
+  const Buffer weights =
+      elementwise(graph, {x, peak}, [](const Exprs& v) { return exponential(v[0] - v[1]); });
+  const Buffer scale =
+      elementwise(graph, {reduce(graph, weights, Reducer::Sum, axes, true)},
+                  [](const Exprs& v) { return select(eq(v[0], 0), 0, 1.0 / v[0]); });
+  return elementwise(graph, Op::Mul, {weights, scale});
+}
+
 Buffer softmax(GraphBuilder& graph, const Buffer& x, const Axes& axes) {
   const Buffer wide = convert(graph, x, accumulator_type(x->type));
   const Buffer peak = reduce(graph, wide, Reducer::Max, axes, true);

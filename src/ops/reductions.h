@@ -26,6 +26,8 @@ Buffer position_of(GraphBuilder& graph, const Buffer& x, Reducer extreme, size_t
                    bool keep_dims, bool last);
 
 Buffer softmax(GraphBuilder& graph, const Buffer& x, const Axes& axes);
+/// Gives zeros where all the inputs are minus infinity.
+Buffer softmax_or_zeros(GraphBuilder& graph, const Buffer& x, const Axes& axes);
 Buffer log_softmax(GraphBuilder& graph, const Buffer& x, const Axes& axes);
 
 }  // namespace tw

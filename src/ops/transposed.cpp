@@ -6,12 +6,10 @@
 #include "ops/updates.h"
 
 namespace tw {
-namespace {
 
 // Output positions that are equal modulo the stride use the same taps, so each such phase is a
 // plain convolution with a shorter kernel. All phases are computed as channels of one, then
-// interleaved. The result has the extents `space`, and starts `before` elements into the uncropped
-// one.
+// interleaved.
 Buffer convolve_by_phases(GraphBuilder& graph, const Buffer& x, const Buffer& weights,
                           const Buffer& bias, const Window& window, int64_t groups,
                           const Exprs& before, const Exprs& space) {
@@ -76,8 +74,6 @@ Buffer convolve_by_phases(GraphBuilder& graph, const Buffer& x, const Buffer& we
     return phases[concat({at[0], flatten_index(parts, channels)}, steps)];
   });
 }
-
-}  // namespace
 
 Buffer convolve_transposed(GraphBuilder& graph, const Buffer& x, const Buffer& weights,
                            const Buffer& bias, const Window& window, int64_t groups,

@@ -20,6 +20,12 @@ Buffer convolve_transposed(GraphBuilder& graph, const Buffer& x, const Buffer& w
                            const Buffer& bias, const Window& window, int64_t groups,
                            const Spread& spread);
 
+/// The same for a result with the extents `space`, which starts `before` elements into the
+/// uncropped one.
+Buffer convolve_by_phases(GraphBuilder& graph, const Buffer& x, const Buffer& weights,
+                          const Buffer& bias, const Window& window, int64_t groups,
+                          const Exprs& before, const Exprs& space);
+
 /// Adds up overlapping windows. `columns` is (batch, channels * taps, positions).
 Buffer fold_columns(GraphBuilder& graph, const Buffer& columns, const Window& window,
                     const Exprs& space);

@@ -15,15 +15,6 @@
 namespace tw {
 namespace {
 
-using ElementPlace = std::function<Exprs(const Exprs&)>;
-
-struct Destination {
-  /// Where in the data the update at a point goes.
-  ElementPlace place;
-  /// The axes of the updates along which two may reach one element.
-  Axes clashing;
-};
-
 Expr merge(Merge how, const Expr& old, const Expr& update) {
   if (how == Merge::Replace) return update;
   if (old.type().is_bool())
@@ -91,9 +82,6 @@ Stmt scatter_in_parallel(const Buffer& x, const Buffer& updates, Merge how,
   return std::move(code).finish();
 }
 
-Buffer scatter(GraphBuilder& graph, const Buffer& x, const Buffer& updates, Merge how,
-               const Destination& target);
-
 /// Divides before it adds, so that no sum overflows.
 Buffer scatter_mean(GraphBuilder& graph, const Buffer& x, const Buffer& updates,
                     const Destination& target) {
@@ -118,27 +106,6 @@ Buffer scatter_mean(GraphBuilder& graph, const Buffer& x, const Buffer& updates,
   return graph.compute(x->shape, [&](const Exprs& at) {
     return cast(x->type, wholes[at] + rests[at] / counts[at]);
   });
-}
-
-Buffer scatter(GraphBuilder& graph, const Buffer& x, const Buffer& updates, Merge how,
-               const Destination& target) {
-  require_same_type({x, updates});
-  if (how == Merge::Mean) return scatter_mean(graph, x, updates, target);
-  const DType wide = accumulator_type(x->type);
-  if (wide != x->type && (how == Merge::Sum || how == Merge::Product)) {
-    const Buffer start = convert(graph, x, wide);
-    return convert(graph, scatter(graph, start, convert(graph, updates, wide), how, target),
-                   x->type);
-  }
-  Buffer result = graph.declare(x->type, x->shape);
-  Procedure code;
-  code.copy(x, result);
-  code.for_each(updates->shape, [&](const Exprs& at) {
-    const Expr place = result[target.place(at)];
-    code.set(place, merge(how, place, updates[at]));
-  });
-  graph.kernel(std::move(code).finish(), scatter_in_parallel(x, updates, how, target, result));
-  return result;
 }
 
 /// The places `first`, `first + step` and so on along one axis of the data. They follow the
@@ -265,6 +232,35 @@ Buffer accumulate_log_sum_exp(GraphBuilder& graph, const Buffer& x, size_t axis)
   return running_totals(graph, x, axis, {make_const(kFloat64, -INFINITY), add}, false, false);
 }
 
+Expr neutral_element(Merge how, DType type) {
+  const bool falls = how == Merge::Product || how == Merge::Min;
+  if (type.is_bool()) return falls;
+  if (how == Merge::Min || how == Merge::Max)
+    return identity(falls ? Reducer::Min : Reducer::Max, type);
+  return make_const(type, falls ? 1 : 0);
+}
+
+Buffer scatter(GraphBuilder& graph, const Buffer& x, const Buffer& updates, Merge how,
+               const Destination& target) {
+  require_same_type({x, updates});
+  if (how == Merge::Mean) return scatter_mean(graph, x, updates, target);
+  const DType wide = accumulator_type(x->type);
+  if (wide != x->type && (how == Merge::Sum || how == Merge::Product)) {
+    const Buffer start = convert(graph, x, wide);
+    return convert(graph, scatter(graph, start, convert(graph, updates, wide), how, target),
+                   x->type);
+  }
+  Buffer result = graph.declare(x->type, x->shape);
+  Procedure code;
+  code.copy(x, result);
+  code.for_each(updates->shape, [&](const Exprs& at) {
+    const Expr place = result[target.place(at)];
+    code.set(place, merge(how, place, updates[at]));
+  });
+  graph.kernel(std::move(code).finish(), scatter_in_parallel(x, updates, how, target, result));
+  return result;
+}
+
 Buffer scatter_elements(GraphBuilder& graph, const Buffer& x, const Buffer& indices,
                         const Buffer& updates, size_t axis, Merge how) {
   require_rank(indices, x.rank(), x.rank(), "the indices");
@@ -276,6 +272,14 @@ Buffer scatter_elements(GraphBuilder& graph, const Buffer& x, const Buffer& indi
                   {indices->shape[dim], x->shape[dim]});
   }
   const Buffer chosen = checked_indices(graph, indices, x->shape[axis]);
+  // With one update to a row, as for the labels of a loss, each element can look for its own.
+  if (how != Merge::Mean && chosen->shape == with_items(x->shape, {axis}, {1})) {
+    require_same_type({x, updates});
+    return graph.compute(x->shape, [&](const Exprs& at) {
+      const Exprs row = with_items(at, {axis}, {0});
+      return select(eq(chosen[row], at[axis]), merge(how, x[at], updates[row]), x[at]);
+    });
+  }
   return scatter(graph, x, updates, how,
                  {[&](const Exprs& at) { return with_items(at, {axis}, {chosen[at]}); }, {axis}});
 }

@@ -15,9 +15,24 @@ Buffer accumulate_log_sum_exp(GraphBuilder& graph, const Buffer& x, size_t axis)
 /// How an element and the updates that reach it become one. An integer mean rounds down.
 enum class Merge : std::uint8_t { Replace, Sum, Product, Min, Max, Mean };
 
+/// What changes nothing when it is merged.
+Expr neutral_element(Merge how, DType type);
+
+using ElementPlace = std::function<Exprs(const Exprs&)>;
+
+struct Destination {
+  /// Where in the data the update at a point goes.
+  ElementPlace place;
+  /// The axes of the updates along which two may reach one element.
+  Axes clashing;
+};
+
 // Each scatter gives a copy of `x` into which the updates are merged in row-major order. An index
 // that is out of range stops the call.
 
+/// The destinations must be in range.
+Buffer scatter(GraphBuilder& graph, const Buffer& x, const Buffer& updates, Merge how,
+               const Destination& target);
 /// `indices` choose along `axis` for each update.
 Buffer scatter_elements(GraphBuilder& graph, const Buffer& x, const Buffer& indices,
                         const Buffer& updates, size_t axis, Merge how);

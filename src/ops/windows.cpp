@@ -208,10 +208,14 @@ Buffer max_pool(GraphBuilder& graph, const Buffer& x, const Window& window) {
   return pool(graph, x, window, sweep_over(graph, x, window), Reducer::Max);
 }
 
-Buffer peak_positions(GraphBuilder& graph, const Buffer& x, const Buffer& peaks,
-                      const Window& window) {
+Buffer peak_places(GraphBuilder& graph, const Buffer& x, const Buffer& peaks,
+                   const Window& window) {
   const WindowSweep sweep = sweep_over(graph, x, window);
-  return graph.reduce(
+  const Exprs space = slice(x->shape, 2);
+  // A vector holds twice as many of these.
+  const DType type = product(space).as_int().value_or(INT64_MAX) < INT32_MAX ? kInt32 : kIndex;
+  const Expr none = cast(type, product(space));
+  const Buffer places = graph.reduce(
       peaks->shape, Reducer::Min, window.kernel, [&](const Exprs& at, const Exprs& tap) {
         Exprs source = slice(at, 0, 2);
         Expr inside = true;
@@ -221,8 +225,19 @@ Buffer peak_positions(GraphBuilder& graph, const Buffer& x, const Buffer& peaks,
           inside = inside & le(0, source[dim]) & lt(source[dim], x->shape[dim]);
         }
         const Expr is_peak = eq(x[source], peaks[at]) | ne(x[source], x[source]);
-        return select(inside, select(is_peak, x.offset(source), x.size()), x.size());
+        return select(inside,
+                      select(is_peak, cast(type, flatten_index(slice(source, 2), space)), none),
+                      none);
       });
+  return convert(graph, places, kIndex);
+}
+
+Buffer peak_positions(GraphBuilder& graph, const Buffer& x, const Buffer& peaks,
+                      const Window& window) {
+  const Buffer places = peak_places(graph, x, peaks, window);
+  return graph.compute(peaks->shape, [&](const Exprs& at) {
+    return x.offset(with_items(Exprs(at.size(), 0), {0, 1}, at)) + places[at];
+  });
 }
 
 Buffer column_major_positions(GraphBuilder& graph, const Buffer& positions, const Exprs& shape) {
@@ -243,28 +258,35 @@ Buffer norm_pool(GraphBuilder& graph, const Buffer& x, const Window& window, int
   return elementwise(graph, {total}, [&](const Exprs& v) { return cast(x->type, root(v[0], p)); });
 }
 
-Buffer average_pool(GraphBuilder& graph, const Buffer& x, const Window& window,
-                    bool count_padding) {
-  require_floats(x);
-  const WindowSweep sweep = sweep_over(graph, x, window);
-  const Buffer total =
-      pool(graph, convert(graph, x, accumulator_type(x->type)), window, sweep, Reducer::Sum);
-  return graph.compute(total->shape, [&](const Exprs& at) {
+ElementRule Divisor::over(GraphBuilder& graph, const Exprs& space, const Window& window) const {
+  return [=, *this, sweep = sweep_over(graph, space, window)](const Exprs& at) {
     Expr count = 1;
     for (size_t dim = 0; dim < window.kernel.size(); ++dim) {
       // The taps that land from `low` up to `high` in the padded input.
-      const Expr end = sweep.before[dim] + x->shape[dim + 2];
-      const Expr low = count_padding ? 0 : sweep.before[dim];
-      const Expr high = count_padding ? end + sweep.after[dim] : end;
+      const Expr end = sweep.before[dim] + space[dim];
+      const Expr low = counts_padding ? 0 : sweep.before[dim];
+      const Expr high = counts_padding ? end + sweep.after[dim] : end;
       const auto taps_before = [&](const Expr& edge) {
         return maximum(
-            minimum(ceil_div(edge - at[dim + 2] * window.strides[dim], window.dilations[dim]),
+            minimum(ceil_div(edge - at[dim] * window.strides[dim], window.dilations[dim]),
                     window.kernel[dim]),
             0);
       };
       count = count * (taps_before(high) - taps_before(low));
     }
-    return cast(x->type, total[at] / cast(total->type, count));
+    return fixed ? fixed : count;
+  };
+}
+
+Buffer average_pool(GraphBuilder& graph, const Buffer& x, const Window& window,
+                    const Divisor& divisor) {
+  require_floats(x);
+  const WindowSweep sweep = sweep_over(graph, x, window);
+  const Buffer total =
+      pool(graph, convert(graph, x, accumulator_type(x->type)), window, sweep, Reducer::Sum);
+  const ElementRule count = divisor.over(graph, slice(x->shape, 2), window);
+  return graph.compute(total->shape, [&](const Exprs& at) {
+    return cast(x->type, total[at] / cast(total->type, count(slice(at, 2))));
   });
 }
 

@@ -41,9 +41,21 @@ Buffer max_pool(GraphBuilder& graph, const Buffer& x, const Window& window);
 /// Where in the flattened `x` each of the `peaks` that `max_pool` found first occurs.
 Buffer peak_positions(GraphBuilder& graph, const Buffer& x, const Buffer& peaks,
                       const Window& window);
+/// The same within each channel's own plane.
+Buffer peak_places(GraphBuilder& graph, const Buffer& x, const Buffer& peaks, const Window& window);
 /// Renumbers those positions, in an `x` of this shape, with the first spatial axis as the fastest.
 Buffer column_major_positions(GraphBuilder& graph, const Buffer& positions, const Exprs& shape);
 Buffer norm_pool(GraphBuilder& graph, const Buffer& x, const Window& window, int64_t p);
-Buffer average_pool(GraphBuilder& graph, const Buffer& x, const Window& window, bool count_padding);
+
+/// What the sum of a window is divided by: the number of its taps, unless one is `fixed`.
+struct Divisor {
+  bool counts_padding = false;
+  Expr fixed;
+
+  /// For the window at these spatial indices, in an input with the extents `space`.
+  ElementRule over(GraphBuilder& graph, const Exprs& space, const Window& window) const;
+};
+Buffer average_pool(GraphBuilder& graph, const Buffer& x, const Window& window,
+                    const Divisor& divisor);
 
 }  // namespace tw

@@ -268,3 +268,26 @@ void tw_pool_run(TwPool* pool, TwTask task, const void* closure, int64_t count) 
     task(closure, 0, count, 0);
   }
 }
+
+void tw_team_run(const TwTeam* team, int64_t workers, TwTask task, const void* closure,
+                 int64_t count) {
+  constexpr int64_t kLargestTeam = 256;
+  if (count == 1 || (count > 1 && workers == 1)) task(closure, 0, count, 0);
+  if (count <= 1 || workers == 1) return;
+  alignas(Share) char room[kLargestTeam * sizeof(Share)];
+  struct TeamJob {
+    PoolJob job;
+    const TwTeam* team;
+  } shared{{reinterpret_cast<Share*>(room), workers < kLargestTeam ? workers : kLargestTeam, task,
+            closure, count},
+           team};
+  PoolJob& job = shared.job;
+  for (int64_t i = 0; i < job.share_count; ++i) new (job.shares + i) Share;
+  job.deal(job.share_count);
+  const auto work = [](void* argument) {
+    const tw::DefaultFloatMode mode;
+    auto& own = *static_cast<TeamJob*>(argument);
+    own.job.work(own.team->own_number());
+  };
+  team->run(work, &shared, static_cast<unsigned>(job.share_count), 0);
+}

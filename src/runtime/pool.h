@@ -15,4 +15,15 @@ void tw_pool_destroy(TwPool* pool);
 /// a thread that has not come. Callers at the same time share the workers.
 void tw_pool_run(TwPool* pool, TwTask task, const void* closure, std::int64_t count);
 
+/// The threads of another library's OpenMP, by its `GOMP_parallel` and its `omp_get_thread_num`.
+struct TwTeam {
+  void (*run)(void (*work)(void*), void* argument, unsigned threads, unsigned flags);
+  int (*own_number)();
+};
+
+/// The same as `tw_pool_run` on up to that many of them. Two pools in one process would take turns
+/// to spin on the CPUs that the other needs.
+void tw_team_run(const TwTeam* team, std::int64_t workers, TwTask task, const void* closure,
+                 std::int64_t count);
+
 }  // extern "C"

@@ -122,7 +122,7 @@ OperatorTable linear_family_operators() {
       {"com.microsoft::QLinearAdd", of_pair(Op::Add)},
       {"com.microsoft::QLinearAveragePool", of_image([](NodeView& node, const Buffer& x) {
          return average_pool(node.graph, x, pooling_window(node),
-                             node.integer("count_include_pad", 0) != 0);
+                             {node.integer("count_include_pad", 0) != 0});
        })},
       {"com.microsoft::QLinearConcat", joined},
       {"com.microsoft::QLinearGlobalAveragePool", of_image([](NodeView& node, const Buffer& x) {

@@ -102,7 +102,7 @@ OperatorTable network_operators() {
       {"AveragePool",
        [](NodeView& node) {
          return average_pool(node.graph, node.input(0), pooling_window(node),
-                             node.integer("count_include_pad", 0) != 0);
+                             {node.integer("count_include_pad", 0) != 0});
        }},
       {"Col2Im", columns_to_image},
       {"Conv", convolution_of},

@@ -37,7 +37,8 @@ Outputs group_normalization(NodeView& node) {
   const Buffer& x = float_input(node, 2);
   // Before opset 21 there is one scale for each group, and from then on one for each channel.
   return group_norm(node.graph, x, node.integer("num_groups"), {node.input(1), node.input(2)},
-                    node.real("epsilon", 1e-5), node.opset >= 21);
+                    node.real("epsilon", 1e-5), node.opset >= 21)
+      .value;
 }
 
 Outputs layer_normalization(NodeView& node) {
