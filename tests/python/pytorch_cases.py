@@ -34,7 +34,7 @@ def with_gradients(results, sources):
     random = torch.Generator().manual_seed(0)
     weights = [torch.randn(each.shape, generator=random).to(each.dtype) for each in roots]
     sources = [each for each in sources if each.requires_grad]
-    return results + [*torch.autograd.grad(roots, sources, weights, materialize_grads=True)]
+    return [*results, *torch.autograd.grad(roots, sources, weights, materialize_grads=True)]
 
 
 def assert_near(got, want, tolerance=2e-5):

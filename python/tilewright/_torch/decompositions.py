@@ -14,9 +14,9 @@ aten = torch.ops.aten
 # Core ATen keeps these whole, but PyTorch can take them apart.
 _BEYOND_CORE = """
     _batch_norm_no_update _batch_norm_with_update _batch_norm_with_update_functional
-    _native_batch_norm_legit _native_batch_norm_legit_functional adaptive_max_pool2d
-    adaptive_max_pool3d addmv as_strided_copy batch_norm_backward dist grid_sampler_2d lift_fresh
-    linalg_vector_norm narrow_copy native_batch_norm permute_copy round unbind_copy view_copy
+    _native_batch_norm_legit _native_batch_norm_legit_functional
+    addmv as_strided_copy batch_norm_backward dist grid_sampler_2d
+    linalg_vector_norm narrow_copy native_batch_norm permute_copy unbind_copy view_copy
 """
 
 
@@ -67,11 +67,76 @@ def _embedding_gradient(
     return gradient.new_zeros(rows, gradient.shape[-1]).index_put([indices], terms, True)
 
 
+def _adaptive_max_pool(x: Any, size: list[int]) -> Any:
+    """The greatest of each stretch, and its place in the plane."""
+    count = len(size)
+    plane = x.shape[-count:]
+    places = torch.zeros((), dtype=torch.int64)
+    for axis, (extent, parts) in enumerate(zip(plane, size, strict=True)):
+        parts_so_far = torch.arange(parts)[:, None]
+        longest = -(-extent // parts) + (extent % parts != 0)
+        last = ((parts_so_far + 1) * extent - 1) // parts
+        own = torch.minimum(parts_so_far * extent // parts + torch.arange(longest), last)
+        shape = [1] * 2 * count
+        shape[axis], shape[count + axis] = own.shape
+        places = places * extent + own.view(shape)
+    places = places.flatten(count)
+    peaks, chosen = x.flatten(-count)[..., places].max(-1)
+    return peaks, places.expand(*chosen.shape, -1).gather(-1, chosen[..., None])[..., 0]
+
+
+def _adaptive_max_pool_gradient(count: int, gradient: Any, x: Any, places: Any) -> Any:
+    zeros = x.new_zeros(x.shape).flatten(-count)
+    return zeros.scatter_add(-1, places.flatten(-count), gradient.flatten(-count)).view(x.shape)
+
+
+def _edge_padding_gradient(gradient: Any, x: Any, padding: list[int]) -> Any:
+    for back, before in enumerate(padding[::2]):
+        shape = [*gradient.shape]
+        axis = len(shape) - 1 - back
+        sources = (torch.arange(shape[axis]) - before).clamp(0, x.shape[axis] - 1)
+        shape[axis] = x.shape[axis]
+        gradient = gradient.new_zeros(shape).index_add(axis, sources, gradient)
+    return gradient
+
+
+def _distances(a: Any, b: Any, p: float, _mode: int | None = None) -> Any:
+    return torch.linalg.vector_norm(a[..., None, :] - b[..., None, :, :], p, -1)
+
+
+def _rounded(x: Any, *, decimals: int = 0) -> Any:
+    scale = 10.0 ** abs(decimals)
+    return (x * scale).round() / scale if decimals >= 0 else (x / scale).round() * scale
+
+
+def _ignoring_nan(beats: Callable[..., Any], a: Any, b: Any) -> Any:
+    return torch.where(b.isnan() | beats(a, b), a, b)
+
+
+def _own_decompositions() -> dict[Any, Callable[..., Any]]:
+    return {
+        aten._cdist_forward.default: _distances,
+        aten._efficientzerotensor.default: torch.zeros,
+        aten.adaptive_max_pool2d.default: _adaptive_max_pool,
+        aten.adaptive_max_pool2d_backward.default: partial(_adaptive_max_pool_gradient, 2),
+        aten.adaptive_max_pool3d.default: _adaptive_max_pool,
+        aten.adaptive_max_pool3d_backward.default: partial(_adaptive_max_pool_gradient, 3),
+        aten.embedding_dense_backward.default: _embedding_gradient,
+        aten.fmax.default: partial(_ignoring_nan, torch.gt),
+        aten.fmin.default: partial(_ignoring_nan, torch.lt),
+        aten.randperm.default: lambda n, dtype=torch.int64, **_: torch.rand(n).argsort().to(dtype),
+        aten.replication_pad1d_backward.default: _edge_padding_gradient,
+        aten.replication_pad2d_backward.default: _edge_padding_gradient,
+        aten.replication_pad3d_backward.default: _edge_padding_gradient,
+        aten.round.decimals: _rounded,
+        aten.take.default: lambda x, places: x.reshape(-1)[places.reshape(-1)].view(places.shape),
+    }
+
+
 @cache
 def _table() -> dict[Any, Callable[..., Any]]:
     beyond = get_decompositions([getattr(aten, name) for name in _BEYOND_CORE.split()])
-    table = {**core_aten_decompositions(), **beyond, **_list_operators()}
-    table[aten.embedding_dense_backward.default] = _embedding_gradient
+    table = {**core_aten_decompositions(), **beyond, **_list_operators(), **_own_decompositions()}
     return {
         key: each for key, each in table.items() if operator_name(key) not in mapped_operators()
     }

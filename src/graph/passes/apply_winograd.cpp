@@ -1,5 +1,6 @@
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "arith/analyzer.h"
@@ -12,6 +13,8 @@
 
 namespace tw {
 namespace {
+
+constexpr int64_t kWidestPanel = 32;
 
 /// A whole result that is `scale` times too large, modulo 2^32. An odd factor has an inverse there.
 Expr scaled_down(const Expr& sum, int scale) {
@@ -35,7 +38,8 @@ class Rewriter {
         tiles_(Analyzer().simplify(ceil_div(conv.shape().end()[-2], tile) * across_)) {}
 
   void add_nodes() {
-    const Buffer weights = transform_weights();
+    const Buffer weights =
+        conv_.has_constant_weights ? transform_weights() : transform_fresh_weights();
     const Buffer tiles = transform_products(multiply(transform_inputs(), weights));
     const int tile = form_.outputs();
     const Buffer& output = conv_.stage.buffer;
@@ -112,6 +116,39 @@ class Rewriter {
         define(name("shorts"), shape, [&](const Exprs& at) { return cast(kInt16, sums[at]); }));
   }
 
+  /// The same for each call: in two passes, which is quicker but rounds twice, and straight into
+  /// panels, which need no packing. (panel, a, b, terms, output)
+  Buffer transform_fresh_weights() {
+    const int side = form_.products();
+    const int64_t width = std::gcd(conv_.outputs(), kWidestPanel) >= 8
+                              ? std::gcd(conv_.outputs(), kWidestPanel)
+                              : conv_.outputs();
+    const auto shape = [&](int rows, int columns) {
+      return concat(concat({conv_.outputs() / width, rows, columns}, axis_extents(conv_.terms)),
+                    {width});
+    };
+    const std::vector<Var> axes =
+        concat(concat(axis_vars(conv_.terms), conv_.taps), {conv_.stage.indices[1]});
+    const Exprs by_taps =
+        concat(concat({conv_.outputs() / width}, axis_extents(conv_.terms)), {kTaps, kTaps, width});
+    const Buffer panels = add(define(name("panels"), by_taps, [&](const Exprs& at) {
+      return substitute(conv_.weights, zip_vars(axes, concat(slice(at, 1, at.size() - 1),
+                                                             {at[0] * width + at.back()})));
+    }));
+    const Buffer columns =
+        add(define(name("weight_columns"), shape(side, kTaps), [&](const Exprs& at) {
+          return make_table(at[1], form_.transform_filter([&](int tap) {
+            return panels[concat(concat({at[0]}, slice(at, 3, at.size() - 1)),
+                                 {tap, at[2], at.back()})];
+          }));
+        }));
+    return add(define(name("weights"), shape(side, side), [&](const Exprs& at) {
+      return make_table(at[2], form_.transform_filter([&](int tap) {
+        return columns[concat({at[0], at[1], tap}, slice(at, 3))];
+      }));
+    }));
+  }
+
   /// Spread, over the input's channels.
   Buffer transform_inputs() {
     const int side = form_.products();
@@ -148,9 +185,12 @@ class Rewriter {
           const Exprs source =
               substitute(conv_.image->args, zip_vars(axes, concat(plane_in_spread(at), term)));
           const DType type = conv_.stage.buffer->type;
+          const Expr& width = weights->shape.back();
+          const Exprs panel = conv_.has_constant_weights ? Exprs() : Exprs{at.back() / width};
+          const Expr column = conv_.has_constant_weights ? at.back() : at.back() % width;
           return cast(type,
                       inputs[spread(plane_of(source), at[1], at[2], at.end()[-2], source[1])]) *
-                 cast(type, weights[concat(concat({at[1], at[2]}, term), {at.back()})]);
+                 cast(type, weights[concat(concat(concat(panel, {at[1], at[2]}), term), {column})]);
         }));
   }
 

@@ -84,6 +84,7 @@ bool ExactSums::is_coarse(const Buffer& weights) const {
   if (!weights->type.is_float()) return true;
   if (const auto given = graph_.constants.find(weights); given != graph_.constants.end())
     return lies_on_coarse_grid(given->second);
+  if (!writers_.contains(weights)) return false;
   const Node& writer = graph_.nodes[writers_.at(weights)];
   std::set<Buffer> stepped;
   if (const std::optional<Stage> stage = writer.stage()) find_stepped_inputs(stage->value, stepped);

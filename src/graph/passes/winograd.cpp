@@ -80,6 +80,15 @@ Exprs Winograd::transform_output(const Exprs& products) const {
   return formulas;
 }
 
+Exprs Winograd::transform_filter(const std::function<Expr(int)>& tap) const {
+  Exprs weights(static_cast<size_t>(products()));
+  for (int product = 0; product < products(); ++product) {
+    for (int at = 0; at < 3; ++at)
+      weights[product] = add_scaled(weights[product], filter_weight(product, at), tap(at));
+  }
+  return weights;
+}
+
 double Winograd::filter_weight(int product, int tap) const {
   const auto row = static_cast<size_t>(product);
   if (row >= points_.size())

@@ -17,6 +17,8 @@
 // bits through both transforms. The sums may wrap, since all that follows is arithmetic modulo
 // 2^32.
 
+#include <functional>
+
 #include "ir/expr.h"
 
 namespace tw {
@@ -38,6 +40,8 @@ class Winograd {
   Exprs transform_input(const Exprs& inputs) const;
   /// One formula per output, from the products.
   Exprs transform_output(const Exprs& products) const;
+  /// One formula per product, from the three taps.
+  Exprs transform_filter(const std::function<Expr(int)>& tap) const;
   /// What tap `tap` of the filter contributes to the weight of `product`.
   double filter_weight(int product, int tap) const;
 

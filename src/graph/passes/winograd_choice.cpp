@@ -17,6 +17,8 @@ constexpr int64_t kFewestChannels = 16;
 constexpr double kByteCost = 4;
 /// Transforming one element of 32 bits, in multiply-adds.
 constexpr double kTransformCost = 12;
+/// Transforming and packing a weight in each call, for each sample of a batch of two.
+constexpr double kFreshWeightCost = 14;
 /// The side that a symbolic image is taken to have, times its number of channels.
 constexpr int64_t kTypicalSideTimesChannels = 4096;
 /// The depth that a symbolic volume is taken to have.
@@ -119,8 +121,9 @@ std::optional<Convolution> match_convolution(const Node& node, const std::set<Bu
   const Exprs& at = stage->indices;
   const Exprs& source = conv.image->args;
   if (conv.image.op() != Op::Load || conv.weights.op() != Op::Load || at.size() < 4 ||
-      source.size() != at.size() || !constants.contains(conv.weights->buffer))
+      source.size() != at.size())
     return std::nullopt;
+  conv.has_constant_weights = constants.contains(conv.weights->buffer);
   if (at.back().op() == Op::Var && stride_along(Polynomial::of(source.back()), at.back()) == 2)
     conv.stride = 2;
   for (const size_t dim : {at.size() - 2, at.size() - 1}) {
@@ -165,8 +168,10 @@ int choose_tile(const Convolution& conv, const Graph& graph, const Target& targe
         slices * static_cast<double>(ceil_div(side(-2), tile) * ceil_div(side(-1), tile));
     const double fetch = kByteCost * how.weight_bytes;
     // Products of integers are too quick to hide all of the fetching behind them.
-    const double sums =
-        (std::max(tiles / how.rate, fetch) + (conv.is_whole() ? fetch / 2 : 0)) * terms * outputs;
+    const double per_weight = std::max(tiles / how.rate, fetch) +
+                              (conv.is_whole() ? fetch / 2 : 0) +
+                              (conv.has_constant_weights ? 0 : kFreshWeightCost);
+    const double sums = per_weight * terms * outputs;
     if (tile == 1) return kTaps * kTaps * sums / (conv.is_whole() ? kLeastWholeGain : 1);
     const int products = Winograd(tile, conv.stride).products();
     return products * products *

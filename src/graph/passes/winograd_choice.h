@@ -22,6 +22,8 @@ struct Convolution {
   /// The other reduce axes: dz, and c.
   std::vector<Axis> terms;
   int stride = 1;
+  /// If not, they are transformed in each call.
+  bool has_constant_weights = true;
   /// If both hold bytes, what is taken from each of their elements. Otherwise null.
   Expr image_zero;
   Expr weights_zero;

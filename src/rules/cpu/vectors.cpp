@@ -32,6 +32,8 @@
 namespace tw {
 namespace {
 
+constexpr int64_t kMostPairedColumns = 16;
+
 Exprs accesses_of(const LoopView& view) { return concat(loads_in(view.value), {view.target}); }
 
 bool can_merge(const LoopView& view, const For& outer, const For& inner) {
@@ -97,6 +99,26 @@ std::optional<LoopRef> transposing_loop(const Schedule& sch, const LoopView& vie
   return std::nullopt;
 }
 
+/// Two short loops along which the load lies together, as the taps of a filter do. Unrolled, they
+/// make a square too.
+Loops transposing_pair(const Schedule& sch, const LoopView& view, const Expr& load, const Var& var,
+                       int64_t lanes, const Loops& others) {
+  if (lanes < kMaxShuffledStride || step_of(load, var, view).value_or(0) <= kMaxShuffledStride)
+    return {};
+  const auto extent = [&](const LoopRef& loop) {
+    return sch.get(loop).range.extent.as_int().value_or(INT32_MAX);
+  };
+  for (const LoopRef& inner : others) {
+    if (step_of(load, inner.var, view) != 1 || extent(inner) == 1) continue;
+    for (const LoopRef& outer : others) {
+      if (step_of(load, outer.var, view) == extent(inner) && extent(outer) > 1 &&
+          extent(outer) * extent(inner) <= kMostPairedColumns)
+        return {outer, inner};
+    }
+  }
+  return {};
+}
+
 /// Consecutive loops that merge into the one along which vectors run.
 struct Run {
   Loops loops;
@@ -129,7 +151,8 @@ Run price_run(const Schedule& sch, const LoopView& view, const Loops& loops, siz
         access == view.target
             ? step <= choices.short_loop && step == max_trip_count(sch, slice(loops, last + 1))
             : step && (*step <= kMaxShuffledStride ||
-                       transposing_loop(sch, view, access, var, run.lanes, loops));
+                       transposing_loop(sch, view, access, var, run.lanes, loops) ||
+                       !transposing_pair(sch, view, access, var, run.lanes, loops).empty());
     if (step && *step <= 1) {
       cost += 1;
     } else {
@@ -177,31 +200,42 @@ bool is_one_long_chain(const LoopView& view, const Var& var, const RuleContext& 
              });
 }
 
-/// Returns the loop over the squares, if there are any. It comes before `step`.
-std::optional<LoopRef> transpose_squares(Schedule& sch, const BlockRef& block, const Loops& others,
-                                         const LoopRef& lanes, LoopRef& replaced) {
+/// The loops that were unrolled, and the one over the squares that is left of them, if any.
+struct Squares {
+  Loops replaced;
+  Loops left;
+};
+
+Squares transpose_squares(Schedule& sch, const BlockRef& block, const Loops& others,
+                          const LoopRef& lanes) {
   const LoopView view = view_of(sch, block);
   const int64_t count = min_trip_count(sch, {lanes});
   for (const Expr& load : loads_in(view.value)) {
-    const std::optional<LoopRef> across =
-        transposing_loop(sch, view, load, lanes.var, count, others);
-    if (!across) continue;
-    const Loops parts = sch.split(*across, {{}, count});
-    const Loops own = own_loops(sch, block);
-    const Loops passed = slice(own, index_of(own, parts[1]) + 1, own.size() - 1);
-    sch.reorder(concat(passed, {parts[1]}));
-    sch.unroll(parts[1]);
-    replaced = *across;
-    return parts[0];
+    Squares squares;
+    Loops columns;
+    if (const std::optional<LoopRef> across =
+            transposing_loop(sch, view, load, lanes.var, count, others)) {
+      const Loops parts = sch.split(*across, {{}, count});
+      squares = {{*across}, {parts[0]}};
+      columns = {parts[1]};
+    } else {
+      columns = squares.replaced = transposing_pair(sch, view, load, lanes.var, count, others);
+    }
+    if (columns.empty()) continue;
+    const auto is_passed = [&](const LoopRef& loop) {
+      return loop != lanes && !contains(columns, loop);
+    };
+    sch.reorder(concat(filter(own_loops(sch, block), is_passed), columns));
+    for (const LoopRef& loop : columns) sch.unroll(loop);
+    return squares;
   }
-  return std::nullopt;
+  return {};
 }
 
 }  // namespace
 
 void vectorize_lanes(Schedule& sch, const BlockRef& block, const Loops& loops) {
-  LoopRef replaced;
-  transpose_squares(sch, block, slice(loops, 0, loops.size() - 1), loops.back(), replaced);
+  transpose_squares(sch, block, slice(loops, 0, loops.size() - 1), loops.back());
   sch.vectorize(loops.back());
 }
 
@@ -246,20 +280,18 @@ ElementwiseLoops vectorize_elementwise(Schedule& sch, const BlockRef& block, Loo
   const LoopRef& step = parts[parts.size() - 2];
   outer = concat(concat(outer, slice(parts, 0, is_long ? 1 : 0)), after);
   sch.reorder(concat(concat(concat(outer, {step}), unrolled), {parts.back()}));
-  LoopRef replaced;
-  const std::optional<LoopRef> squares =
-      unrolled.empty() ? transpose_squares(sch, block, outer, parts.back(), replaced)
-                       : std::nullopt;
-  if (squares) {
+  const auto [replaced, squares] =
+      unrolled.empty() ? transpose_squares(sch, block, outer, parts.back()) : Squares();
+  if (!replaced.empty()) {
     // The next square reads the other halves of the same cache lines.
-    std::erase(outer, replaced);
-    outer.push_back(*squares);
+    for (const LoopRef& loop : replaced) std::erase(outer, loop);
+    outer = concat(outer, squares);
     sch.reorder(outer);
   }
   sch.vectorize(parts.back());
   context.chose(sch, block,
-                fmt::format("element-wise, in {} of {}", squares ? "transposed squares" : "vectors",
-                            run.lanes));
+                fmt::format("element-wise, in {} of {}",
+                            replaced.empty() ? "vectors" : "transposed squares", run.lanes));
   return {outer, step, run.lanes};
 }
 

@@ -89,7 +89,7 @@ Buffer coordinates_of_nonzeros(const AtenCall& call) {
 
 Buffer mask_filled_in_turn(const AtenCall& call) {
   GraphBuilder& graph = call.graph;
-  const Buffer x = call.tensor();
+  const Buffer x = expand(graph, call.tensor(), call.shape());
   const Buffer source = as_vector(graph, call.tensor("source"));
   const Buffer mask = expand(graph, call.tensor("mask"), x->shape);
   const Buffer marks = convert(graph, as_vector(graph, mask), kIndex);
