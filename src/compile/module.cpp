@@ -143,14 +143,19 @@ class ModuleBuilder {
   }
 
   void add_run_call(std::vector<Step>& steps, const Node& node, Call call) {
+    const auto housed = [&](const Buffer& value) {
+      const auto home = root_.homes.find(value);
+      return home != root_.homes.end() ? home->second : value;
+    };
     for (const Buffer& output : node.outputs) {
-      if (const auto home = homes_.find(output); home != homes_.end())
+      if (const auto home = homes_.find(housed(output)); home != homes_.end())
         steps.insert(steps.end(), home->second.begin(), home->second.end());
     }
     if (node.edit) allow_in_place(*node.edit, call);
     call.tag = std::ssize(module_.interface.calls);
     const Expr flops = substitute(count_flops(*node.body()), formulas_);
     module_.interface.calls.push_back({call.kernel, node.origins, flops, stage_names_of(call)});
+    call.buffers = map(call.buffers, housed);
     steps.push_back({std::move(call)});
   }
 

@@ -164,6 +164,8 @@ std::string to_text(const Graph& graph) {
     text += fmt::format("{}{}\n    # {}\n", is_constant[at] ? "constant " : "",
                         std::visit(Cases{kernel, control, step}, node.work), join(node.origins));
   }
+  for (const auto& [value, output] : graph.homes)
+    text += fmt::format("{} lies in {}\n", value->name, output->name);
   for (const Buffer& output : graph.outputs) text += "output " + describe(output) + "\n";
   return text;
 }

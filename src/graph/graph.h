@@ -68,6 +68,8 @@ struct Graph {
   /// In a body, the values that the graphs around it compute from constants alone.
   std::set<Buffer> outer_constants;
   std::vector<Node> nodes;
+  /// The values that lie in the memory of an output, which no node then writes under its own name.
+  std::map<Buffer, Buffer> homes;
 };
 
 /// Applies `pass` to the bodies of the graph's own nodes, each of which is told its constants.

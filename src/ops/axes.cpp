@@ -29,6 +29,15 @@ Axes other_axes(const Axes& axes, size_t rank) {
   return filter(axis_range(0, rank), [&](size_t axis) { return !contains(axes, axis); });
 }
 
+Axes inverse_order(const Axes& order) {
+  return map(axis_range(0, order.size()), [&](size_t axis) { return index_of(order, axis); });
+}
+
+Expr strided_offset(const Exprs& at, const Exprs& strides, Expr first) {
+  for (size_t axis = 0; axis < at.size(); ++axis) first = first + at[axis] * strides[axis];
+  return first;
+}
+
 Exprs take(const Exprs& items, const Axes& axes) {
   return map(axes, [&](size_t axis) { return items[axis]; });
 }

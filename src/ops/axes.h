@@ -16,6 +16,11 @@ Axes axis_range(size_t begin, size_t end);
 /// Those of `rank` axes that are not among `axes`, in order.
 Axes other_axes(const Axes& axes, size_t rank);
 
+/// The permutation that undoes this one.
+Axes inverse_order(const Axes& order);
+
+Expr strided_offset(const Exprs& at, const Exprs& strides, Expr first);
+
 Exprs take(const Exprs& items, const Axes& axes);
 Exprs drop(const Exprs& items, const Axes& axes);
 /// `items`, with `values` put at `axes` in place of what was there.

@@ -181,11 +181,8 @@ Buffer replace_cut(GraphBuilder& graph, const Buffer& x, const Cut& place, const
 
 Buffer view_strided(GraphBuilder& graph, const Buffer& memory, const Exprs& shape,
                     const Exprs& strides, const Expr& first) {
-  return graph.compute(shape, [&](const Exprs& at) {
-    Expr position = first;
-    for (size_t axis = 0; axis < at.size(); ++axis) position = position + at[axis] * strides[axis];
-    return memory[{position}];
-  });
+  return graph.compute(
+      shape, [&](const Exprs& at) { return memory[{strided_offset(at, strides, first)}]; });
 }
 
 Buffer diagonal(GraphBuilder& graph, const Buffer& x, size_t rows, size_t columns,

@@ -48,6 +48,21 @@ Buffer phase_gradient(GraphBuilder& graph, const Buffer& gradient, const Buffer&
                   filters, Window::dense(kernel), groups);
 }
 
+/// A small filter has too few results for the threads, and each of its tiles would stream all the
+/// images through the caches. So it is summed over bands of this many lines first. Null if the sums
+/// of a band would not be much smaller than its pixels.
+Expr lines_in_band(const Exprs& space, const Expr& filter_size, const Expr& channels) {
+  constexpr int64_t kPixelsInBand = 768;
+  const int64_t height = space[0].as_int().value_or(0);
+  const int64_t width = product(slice(space, 1)).as_int().value_or(0);
+  int64_t lines = std::min(height, ceil_div(kPixelsInBand, std::max<int64_t>(width, 1)));
+  while (lines > 0 && height % lines != 0) ++lines;
+  const int64_t pixels = lines * width > 0 ? lines * width : kPixelsInBand;
+  if (filter_size.as_int().value_or(INT64_MAX) > pixels * channels.as_int().value_or(0) / 4)
+    return {};
+  return lines * width > 0 ? lines : space[0];
+}
+
 /// For each element of the input, the sum of `share` over the windows that cover it.
 Buffer sum_covering_windows(GraphBuilder& graph, const Exprs& pooled, const Window& window,
                             const Exprs& space,
@@ -112,15 +127,23 @@ Buffer filter_gradient(GraphBuilder& graph, const Buffer& gradient, const Buffer
   const Expr& outputs = gradient->shape[1];
   const Expr depth = graph.simplify(x->shape[1] / groups);
   const Expr group_size = graph.simplify(outputs / groups);
-  return graph.reduce(concat({outputs, depth}, window.kernel), Reducer::Sum,
-                      drop(gradient->shape, {1}), [&](const Exprs& at, const Exprs& step) {
-                        Exprs source = {step[0],
-                                        (groups == 1 ? 0 : at[0] / group_size * depth) + at[1]};
-                        for (size_t dim = 0; dim < count; ++dim)
-                          source.push_back(step[dim + 1] * window.strides[dim] +
-                                           at[dim + 2] * window.dilations[dim]);
-                        return padded[source] * gradient[insert_at(step, 1, at[0])];
-                      });
+  const auto term = [&](const Exprs& at, const Exprs& pixel) {
+    Exprs source = {pixel[0], (groups == 1 ? 0 : at[0] / group_size * depth) + at[1]};
+    for (size_t dim = 0; dim < count; ++dim)
+      source.push_back(pixel[dim + 1] * window.strides[dim] + at[dim + 2] * window.dilations[dim]);
+    return padded[source] * gradient[insert_at(pixel, 1, at[0])];
+  };
+  const Exprs shape = concat({outputs, depth}, window.kernel);
+  const Exprs space = slice(gradient->shape, 2);
+  const Expr lines = lines_in_band(space, product(shape), x->shape[1] + outputs);
+  if (!lines) return graph.reduce(shape, Reducer::Sum, drop(gradient->shape, {1}), term);
+  const Exprs bands = {x->shape[0], lines == space[0] ? 1 : space[0] / lines};
+  const Buffer parts = graph.reduce(
+      concat(bands, shape), Reducer::Sum, with_items(space, {0}, {lines}),
+      [&](const Exprs& at, const Exprs& step) {
+        return term(slice(at, 2), concat({at[0], at[1] * lines + step[0]}, slice(step, 1)));
+      });
+  return reduce(graph, parts, Reducer::Sum, {0, 1}, false);
 }
 
 Buffer max_pool_gradient(GraphBuilder& graph, const Buffer& gradient, const Buffer& places,

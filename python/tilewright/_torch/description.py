@@ -169,7 +169,7 @@ class Description:
             return described | {"refusal": refusal}
         if "other" in given and value_of(node).dtype == torch.bool:
             described["common_type"] = _TYPES[_common_type(values["self"], values["other"])]
-        if node.target is torch.ops.aten.as_strided.default:
+        if operator_name(node.target).startswith("as_strided"):
             described["arguments"]["order"] = order_of(values["self"])
             if not _fills_its_storage(values["self"]):
                 described["refusal"] = "its input is a part of its storage"

@@ -19,7 +19,7 @@
 //    elements many times. It is the root of another kernel, which `s` and `c` join as `d` did.
 // 4. `p` follows no contraction, so it joins its consumer as a prologue.
 // 5. `image` is only a change of indices, so it is repeated in each kernel that reads it. A copy is
-//    repeated in two at most, and arithmetic never.
+//    repeated in two at most, and so is a step or two of arithmetic on one of the graph's inputs.
 //
 // Two heavy stages (see node_kinds.h) share a kernel only where the rules can run them strip by
 // strip: in attention, in Winograd's form, and where a large image is next to a depthwise
@@ -72,7 +72,13 @@ class Fuser {
         constants_(find_constant_values(graph)),
         readers_(find_readers(graph)),
         outputs_(graph.outputs.begin(), graph.outputs.end()),
+        given_(graph.inputs.begin(), graph.inputs.end()),
         groups_of_(graph.nodes.size()) {
+    for (size_t node = 0; node < kinds_.size(); ++node) {
+      const std::vector<Buffer>& inputs = graph.nodes[node].inputs;
+      if (kinds_[node] == View && inputs.size() == 1 && given_.contains(inputs[0]))
+        given_.insert(value_of(node));
+    }
     find_epilogues(strays);
     for (size_t node = graph.nodes.size(); node-- > 0;) assign(node);
   }
@@ -182,6 +188,15 @@ class Fuser {
            (kinds_[producer] == Window || kinds_[consumer] == Window);
   }
 
+  /// Whether its readers would load no more than they do of its result, as with `x - mean`.
+  bool is_cheaper_to_repeat(size_t node) const {
+    if (kinds_[node] != Elementwise || arithmetic_in(stages_[node]->value) > 2) return false;
+    const std::vector<Buffer> large = filter(graph_.nodes[node].inputs, [&](const Buffer& input) {
+      return estimate(input.size()) * 8 > estimate(value_of(node).size());
+    });
+    return large.size() == 1 && given_.contains(large[0]) && large[0]->type == value_of(node)->type;
+  }
+
   bool can_join(size_t node, const Group& group, size_t group_count) {
     const Node& root = graph_.nodes[group.members[0]];
     if (root.body() == nullptr || root.is_opaque() || group.members.size() >= kMaxMembers)
@@ -192,7 +207,8 @@ class Fuser {
       return false;
     if (is_constant_[node] != is_constant_[group.members[0]] || kinds_[group.members[0]] == Opaque)
       return false;
-    if (group_count > (kinds_[node] == Copy ? kMaxCopies : 1)) return false;
+    if (group_count > (kinds_[node] == Copy || is_cheaper_to_repeat(node) ? kMaxCopies : 1))
+      return false;
     // A transform would choose between the parts of a concatenation in each of its many loads.
     if (kinds_[node] == Copy && graph_.nodes[node].inputs.size() > 1 && has_transform(group))
       return false;
@@ -260,6 +276,8 @@ class Fuser {
   std::set<Buffer> constants_;
   std::map<Buffer, std::vector<size_t>> readers_;
   std::set<Buffer> outputs_;
+  /// The inputs, and views of them.
+  std::set<Buffer> given_;
   /// For a heavy node itself, and for each node that can run on its results before they are stored.
   std::map<size_t, size_t> heavy_source_;
   std::vector<Group> groups_;

@@ -129,10 +129,21 @@ class FxImporter {
     }
   }
 
+  /// How many elements lie from a strided input's first to its last.
+  Expr span_of(const FxJson& input) const {
+    int64_t span = 1;
+    for (size_t axis = 0; axis < input.at("shape").size(); ++axis) {
+      const FxJson& extent = input.at("shape")[axis];
+      const FxJson& stride = input.at("strides").at(axis);
+      if (!extent.is_number() || !stride.is_number()) return make_size_var("span");
+      span += (extent.get<int64_t>() - 1) * stride.get<int64_t>();
+    }
+    return span;
+  }
+
   Buffer add_array(const FxJson& input) {
     const DType type = type_named(input.at("type"));
-    if (input.contains("strides"))
-      return graph_.input(input.at("name"), type, {make_size_var("span")});
+    if (input.contains("strides")) return graph_.input(input.at("name"), type, {span_of(input)});
     const Exprs shape = map(input.at("shape"), [&](const FxJson& extent) {
       return extent.is_array() ? new_symbol(extent) : scope_.number(extent);
     });
@@ -167,10 +178,7 @@ class FxImporter {
     const Axes order = order_in_memory(input, array.rank());
     for (size_t axis = 0; axis < order.size(); ++axis)
       scope_.bind(input.at("shape").at(order[axis]), array->shape[axis]);
-    if (input.contains("order"))
-      value = {transpose(graph_, array, map(axis_range(0, order.size()), [&](size_t axis) {
-                           return index_of(order, axis);
-                         }))};
+    if (input.contains("order")) value = {transpose(graph_, array, inverse_order(order))};
   }
 
   /// The same for nodes that are sure to give the same values.

@@ -7,6 +7,7 @@
 #include "ops/reductions.h"
 #include "ops/sampling.h"
 #include "ops/slicing.h"
+#include "ops/updates.h"
 #include "plan/arguments.h"
 
 namespace tw::fx {
@@ -136,18 +137,44 @@ Buffer windows_of(const AtenCall& call) {
   });
 }
 
-/// Python adds how the tensor lay in memory when it was traced.
+/// A view of a tensor's memory. Python adds the `order` that it lay in when it was traced.
+struct Restriding {
+  explicit Restriding(const AtenCall& call)
+      : order(call.axes(call.tensor(), "order")),
+        laid_out(transpose(call.graph, call.tensor(), order)),
+        memory(as_vector(call.graph, laid_out)),
+        shape(call.sizes("size")),
+        strides(call.sizes("stride")),
+        first(call.has("storage_offset") ? call.number("storage_offset") : 0) {
+    const Exprs last = map(shape, [](const Expr& extent) { return extent - 1; });
+    call.graph.require(
+        eq(product(shape), 0) | lt(strided_offset(last, strides, first), memory.size()),
+        "it reaches beyond its input");
+  }
+
+  Axes order;
+  Buffer laid_out;
+  Buffer memory;
+  Exprs shape;
+  Exprs strides;
+  Expr first;
+};
+
 Buffer restrided(const AtenCall& call) {
-  const Buffer x = call.tensor();
-  const Buffer memory = as_vector(call.graph, transpose(call.graph, x, call.axes(x, "order")));
-  const Exprs shape = call.shape();
-  const Exprs strides = call.sizes("stride");
-  const Expr first = call.has("storage_offset") ? call.number("storage_offset") : 0;
-  Expr last = first;
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    last = last + (shape[axis] - 1) * strides[axis];
-  call.graph.require(eq(product(shape), 0) | lt(last, x.size()), "it reads beyond its input");
-  return view_strided(call.graph, memory, shape, strides, first);
+  const Restriding view(call);
+  return view_strided(call.graph, view.memory, view.shape, view.strides, view.first);
+}
+
+Buffer restriding_replaced(const AtenCall& call) {
+  const Restriding view(call);
+  const auto place = [&](const Exprs& at) {
+    return Exprs{strided_offset(at, view.strides, view.first)};
+  };
+  const Buffer memory =
+      scatter(call.graph, view.memory, convert(call.graph, call.tensor("src"), call.type()),
+              Merge::Replace, {place});
+  return transpose(call.graph, reshape(call.graph, memory, view.laid_out->shape),
+                   inverse_order(view.order));
 }
 
 /// The amounts come in pairs, from the last axis back.
@@ -188,6 +215,7 @@ AtenTable view_operators() {
          return Tensors();
        }},
       {"as_strided.default", single(restrided)},
+      {"as_strided_scatter.default", single(restriding_replaced)},
       {"cat.default", single(joined)},
       {"constant_pad_nd.default", padding("pad")},
       {"diagonal.default", single(diagonal_of)},
