@@ -64,16 +64,17 @@ void Procedure::in_parallel(const Exprs& shape, const std::function<void(const E
       LoopKind::Parallel);
 }
 
-void Procedure::copy(const Buffer& from, const Buffer& to) {
-  if (to.rank() == 0) {
-    set(to[{}], from[{}]);
-    return;
-  }
-  for_each(slice(to->shape, 0, to.rank() - 1), [&](const Exprs& row) {
-    repeat_in_vectors(to->shape.back(), kCopyLanes, [&](const Expr& column) {
-      set(to[concat(row, {column})], from[concat(row, {column})]);
-    });
+void Procedure::for_each_in_vectors(const Exprs& shape,
+                                    const std::function<void(const Exprs&)>& body) {
+  if (shape.empty()) return body({});
+  for_each(slice(shape, 0, shape.size() - 1), [&](const Exprs& row) {
+    repeat_in_vectors(shape.back(), kCopyLanes,
+                      [&](const Expr& column) { body(concat(row, {column})); });
   });
+}
+
+void Procedure::copy(const Buffer& from, const Buffer& to) {
+  for_each_in_vectors(to->shape, [&](const Exprs& at) { set(to[at], from[at]); });
 }
 
 }  // namespace tw

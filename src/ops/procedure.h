@@ -26,6 +26,8 @@ class Procedure {
                          const std::function<void(const Expr&)>& body);
   /// Visits each point of `shape` in row-major order.
   void for_each(const Exprs& shape, const std::function<void(const Exprs&)>& body);
+  /// The same with vectors along the last axis.
+  void for_each_in_vectors(const Exprs& shape, const std::function<void(const Exprs&)>& body);
   /// The same in any order. No point may read or write what another writes.
   void in_parallel(const Exprs& shape, const std::function<void(const Exprs&)>& body);
   void copy(const Buffer& from, const Buffer& to);

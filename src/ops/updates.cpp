@@ -15,73 +15,6 @@
 namespace tw {
 namespace {
 
-Expr merge(Merge how, const Expr& old, const Expr& update) {
-  if (how == Merge::Replace) return update;
-  if (old.type().is_bool())
-    return how == Merge::Sum || how == Merge::Max ? old | update : old & update;
-  if (how == Merge::Sum) return old + update;
-  if (how == Merge::Product) return old * update;
-  return how == Merge::Min ? minimum(old, update) : maximum(old, update);
-}
-
-/// Sorts the updates by their destinations. The first of each destination then merges them all, in
-/// the order that they had.
-Stmt scatter_in_parallel(const Buffer& x, const Buffer& updates, Merge how,
-                         const Destination& target, const Buffer& result) {
-  const Exprs& shape = updates->shape;
-  const Exprs point = axis_vars(make_axes(shape, AxisKind::Spatial, "point"));
-  // Along the other axes, the indices are the same, and so is the order.
-  const Axes separate = filter(other_axes(target.clashing, shape.size()), [&](size_t axis) {
-    return std::ranges::any_of(loads_in(x.offset(target.place(point))),
-                               [&](const Expr& load) { return uses(load, point[axis]); });
-  });
-  const Exprs outer = take(shape, separate);
-  const Exprs inner = take(shape, target.clashing);
-  const Sequences all{product(outer), product(inner)};
-  if (!target.clashing.empty() &&
-      !Sequences{product(drop(shape, target.clashing)), all.length}.are_few_and_long())
-    return {};
-
-  Procedure code;
-  code.in_parallel(x->shape, [&](const Exprs& at) { code.set(result[at], x[at]); });
-  const auto apply = [&](const Exprs& at) {
-    const Expr place = result[target.place(at)];
-    code.set(place, merge(how, place, updates[at]));
-  };
-  if (target.clashing.empty()) {
-    code.in_parallel(shape, apply);
-    return std::move(code).finish();
-  }
-  const Buffer keys = code.array(kIndex, {all.count, all.length});
-  code.in_parallel(keys->shape, [&](const Exprs& at) {
-    const Exprs start = with_items(Exprs(shape.size(), 0), separate, unflatten_index(at[0], outer));
-    code.set(
-        keys[at],
-        x.offset(target.place(with_items(start, target.clashing, unflatten_index(at[1], inner)))));
-  });
-  const SequenceRule order =
-      sort_in_parallel(code, all, all.length, [&](const Expr& row, const Expr& a, const Expr& b) {
-        return lt(keys[{row, a}], keys[{row, b}]) | (eq(keys[{row, a}], keys[{row, b}]) & lt(a, b));
-      });
-  code.in_parallel(shape, [&](const Exprs& at) {
-    const Expr row = flatten_index(take(at, separate), outer);
-    const Expr first = flatten_index(take(at, target.clashing), inner);
-    const auto key = [&](const Expr& rank) { return keys[{row, order(row, rank)}]; };
-    const Expr own = code.variable(key(first));
-    code.when(eq(first, 0) | ne(key(maximum(first - 1, 0)), own), [&] {
-      const Expr count =
-          count_leading(code, all.length - first, bits_for(all.length),
-                        [&](const Expr& more) { return eq(key(first + more), own); });
-      const Expr skipped = how == Merge::Replace ? count - 1 : 0;
-      code.repeat(count - skipped, [&](const Var& step) {
-        const Expr position = code.variable(order(row, first + skipped + step));
-        apply(with_items(at, target.clashing, unflatten_index(position, inner)));
-      });
-    });
-  });
-  return std::move(code).finish();
-}
-
 /// Divides before it adds, so that no sum overflows.
 Buffer scatter_mean(GraphBuilder& graph, const Buffer& x, const Buffer& updates,
                     const Destination& target) {
@@ -232,14 +165,6 @@ Buffer accumulate_log_sum_exp(GraphBuilder& graph, const Buffer& x, size_t axis)
   return running_totals(graph, x, axis, {make_const(kFloat64, -INFINITY), add}, false, false);
 }
 
-Expr neutral_element(Merge how, DType type) {
-  const bool falls = how == Merge::Product || how == Merge::Min;
-  if (type.is_bool()) return falls;
-  if (how == Merge::Min || how == Merge::Max)
-    return identity(falls ? Reducer::Min : Reducer::Max, type);
-  return make_const(type, falls ? 1 : 0);
-}
-
 Buffer scatter(GraphBuilder& graph, const Buffer& x, const Buffer& updates, Merge how,
                const Destination& target) {
   require_same_type({x, updates});
@@ -250,15 +175,7 @@ Buffer scatter(GraphBuilder& graph, const Buffer& x, const Buffer& updates, Merg
     return convert(graph, scatter(graph, start, convert(graph, updates, wide), how, target),
                    x->type);
   }
-  Buffer result = graph.declare(x->type, x->shape);
-  Procedure code;
-  code.copy(x, result);
-  code.for_each(updates->shape, [&](const Exprs& at) {
-    const Expr place = result[target.place(at)];
-    code.set(place, merge(how, place, updates[at]));
-  });
-  graph.kernel(std::move(code).finish(), scatter_in_parallel(x, updates, how, target, result));
-  return result;
+  return merge_updates(graph, x, updates, how, target);
 }
 
 Buffer scatter_elements(GraphBuilder& graph, const Buffer& x, const Buffer& indices,

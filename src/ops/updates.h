@@ -2,7 +2,7 @@
 
 // Operators that write their results in an order that matters: running totals and scatters.
 
-#include "ops/axes.h"
+#include "ops/merges.h"
 
 namespace tw {
 
@@ -11,21 +11,6 @@ Buffer accumulate(GraphBuilder& graph, const Buffer& x, size_t axis, Reducer red
                   bool is_exclusive, bool is_reversed);
 /// The logarithms of the running sums of exp(x) along `axis`.
 Buffer accumulate_log_sum_exp(GraphBuilder& graph, const Buffer& x, size_t axis);
-
-/// How an element and the updates that reach it become one. An integer mean rounds down.
-enum class Merge : std::uint8_t { Replace, Sum, Product, Min, Max, Mean };
-
-/// What changes nothing when it is merged.
-Expr neutral_element(Merge how, DType type);
-
-using ElementPlace = std::function<Exprs(const Exprs&)>;
-
-struct Destination {
-  /// Where in the data the update at a point goes.
-  ElementPlace place;
-  /// The axes of the updates along which two may reach one element.
-  Axes clashing;
-};
 
 // Each scatter gives a copy of `x` into which the updates are merged in row-major order. An index
 // that is out of range stops the call.
