@@ -80,6 +80,11 @@ void GraphBuilder::output(const std::string& name, const Buffer& value) {
   graph_.outputs.push_back(copy.buffer);
 }
 
+void GraphBuilder::overwrite(const Buffer& input, const Buffer& value) {
+  output("new " + input->name, value);
+  graph_.overwrites[graph_.outputs.back()] = input;
+}
+
 Buffer GraphBuilder::compute(const Exprs& shape, const ElementRule& element) {
   return add(define(next_name(), checked_shape(shape),
                     [&](const Exprs& at) { return fold(element(at)); }));

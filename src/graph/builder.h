@@ -49,6 +49,8 @@ class GraphBuilder {
   /// A value with these row-major elements, which may use sizes.
   Buffer literal(DType type, const Dims& dims, const Exprs& elements);
   void output(const std::string& name, const Buffer& value);
+  /// A call ends with `value` in the memory of the input, whose type and shape it has.
+  void overwrite(const Buffer& input, const Buffer& value);
 
   Buffer compute(const Exprs& shape, const ElementRule& element);
   Buffer reduce(const Exprs& shape, Reducer reducer, const Exprs& reduce_extents,

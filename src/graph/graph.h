@@ -68,7 +68,10 @@ struct Graph {
   /// In a body, the values that the graphs around it compute from constants alone.
   std::set<Buffer> outer_constants;
   std::vector<Node> nodes;
-  /// The values that lie in the memory of an output, which no node then writes under its own name.
+  /// Outputs that no caller gets, with the input that each replaces in the end. The passes settle
+  /// them.
+  std::map<Buffer, Buffer> overwrites;
+  /// The values that lie in the memory of an output or an input.
   std::map<Buffer, Buffer> homes;
 };
 

@@ -32,7 +32,10 @@ def with_gradients(results, sources):
     if not roots:
         return results
     random = torch.Generator().manual_seed(0)
-    weights = [torch.randn(each.shape, generator=random).to(each.dtype) for each in roots]
+    weights = [
+        torch.randn(each.shape, generator=random, dtype=torch.float32).to(each.dtype)
+        for each in roots
+    ]
     sources = [each for each in sources if each.requires_grad]
     return [*results, *torch.autograd.grad(roots, sources, weights, materialize_grads=True)]
 

@@ -124,19 +124,48 @@ def test_autocast():
 
 
 def test_mutation_and_aliasing_are_as_in_eager_mode():
-    def work(x, y):
+    def work(x, y, w):
+        w.neg_()
         x[1].add_(y[0])
         z = x * 2
-        return x.t(), z, z[0], z.view(-1), y.clone(), x + 0
+        return z, z[0], z.view(-1), y.clone(), x + 0, w.t()
 
     results = []
     for function in (compiled(work), work):
-        x = torch.arange(6.0).view(2, 3)
-        outputs = function(x, x[:1])
+        x, w = torch.arange(6.0).view(2, 3), torch.ones(2, 2)
+        outputs = function(x, x[:1], w)
         for step, each in enumerate(outputs):
             each.add_(10**step)
-        results.append([x, *outputs])
+        results.append([x, w, *outputs])
     assert_near(*results, 0)
+
+
+MUTATIONS = {
+    "a swap": lambda a, b: (t := a.clone(), a.copy_(b), b.copy_(t))[0],
+    "the old values are read after": lambda a, b: (b.add_(a.flip(0)), a.mul_(2).sum(1) + b[:, 0])[
+        1
+    ],
+    "its own transpose": lambda a, b: a.copy_(a.t() + b).exp(),
+    "its own first element": lambda a, b: a.sub_(a[0, 0].clone()).add_(b.mul_(3)) + 1,
+    "a product": lambda a, b: a.copy_(a @ b.tanh_()) - b,
+    "rows": lambda a, b: a.index_add_(0, torch.arange(len(b)) % 3, b).sum(0),
+    "zeros": lambda a, b: (a + 1, a.zero_(), b.fill_(2))[0],
+    "around PyTorch": lambda a, b: (torch.lgamma(a.abs() + 1), a.add_(1), b.sin_())[0] + 1,
+}
+
+
+@pytest.mark.filterwarnings("ignore:aten.lgamma")
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("name", MUTATIONS)
+def test_inputs_are_updated_in_place(name, dynamic):
+    ours = compiled(MUTATIONS[name], dynamic=dynamic)
+    for side, view in [(131, lambda x: x), (7, torch.t), (9, lambda x: x[1:6, 2:7])]:
+        results = []
+        for function in (ours, MUTATIONS[name]):
+            torch.manual_seed(0)
+            a, b = torch.randn(side, side), torch.randn(side, side)
+            results.append([function(view(a), view(b)), a, b])
+        assert_near(*results)
 
 
 def test_results_are_not_overwritten_by_later_calls():

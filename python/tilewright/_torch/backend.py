@@ -14,6 +14,7 @@ from torch.fx import GraphModule, Node
 from tilewright import _core
 from tilewright._sources import make_options
 from tilewright._torch.decompositions import decompositions
+from tilewright._torch.outer_graph import Role, build_outer_graph
 from tilewright._torch.partition import Partition
 from tilewright._torch.piece import Settings
 from tilewright._warnings import PerformanceWarning, warn
@@ -34,6 +35,7 @@ def compile_graph(
         inference_compiler=compiler.inference,
         partition_fn=min_cut_rematerialization_partition,
         decompositions=decompositions,
+        keep_inference_input_mutations=True,
     )(module, examples)
 
 
@@ -52,30 +54,24 @@ class _Compiler:
         self._warned: set[str] = set()
 
     def inference(self, module: GraphModule, _examples: Any) -> Callable[..., Any]:
-        return self._compile(module, _find_parameters(module) if self._settings.freeze else set())
+        return self._compile(
+            module, Role(_find_parameters(module) if self._settings.freeze else set())
+        )
 
     def forward(self, module: GraphModule, _examples: Any) -> Callable[..., Any]:
-        return self._compile(module, set(), TracingContext.get().fw_metadata.num_forward)
+        return self._compile(module, Role(saved_from=TracingContext.get().fw_metadata.num_forward))
 
     def backward(self, module: GraphModule, _examples: Any) -> Callable[..., Any]:
-        return self._compile(module, set(), reads_saved=True)
+        return self._compile(module, Role(reads_saved=True))
 
-    def _compile(
-        self,
-        module: GraphModule,
-        frozen: set[Node],
-        saved_from: int | None = None,
-        reads_saved: bool = False,
-    ) -> Any:
-        partition = Partition(module)
-        for refusal in partition.left_to_pytorch:
+    def _compile(self, module: GraphModule, role: Role) -> Any:
+        partition = Partition(module.graph)
+        for refusal in partition.refusals:
             name, _, reason = refusal.partition(": ")
             if name not in self._warned:
                 self._warned.add(name)
                 warn(f"{name} runs in PyTorch: {reason}", PerformanceWarning)
-        return make_boxed_func(
-            partition.build(self._settings, frozen, saved_from, reads_saved).forward
-        )
+        return make_boxed_func(build_outer_graph(module, partition, role, self._settings).forward)
 
 
 def _find_parameters(module: GraphModule) -> set[Node]:

@@ -101,7 +101,8 @@ def _edge_padding_gradient(gradient: Any, x: Any, padding: list[int]) -> Any:
 
 
 def _distances(a: Any, b: Any, p: float, _mode: int | None = None) -> Any:
-    return torch.linalg.vector_norm(a[..., None, :] - b[..., None, :, :], p, -1)
+    gaps = a[..., None, :] - b[..., None, :, :]
+    return torch.linalg.vector_norm(gaps, p, -1) if a.shape[-1] > 0 else gaps.sum(-1)
 
 
 def _rounded(x: Any, *, decimals: int = 0) -> Any:

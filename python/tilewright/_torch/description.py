@@ -45,6 +45,12 @@ def is_item(node: Node) -> bool:
     return bool(node.target is operator.getitem)
 
 
+def is_random(node: Node) -> bool:
+    """Attention has the tag too, but we map it only without dropout."""
+    has_tag = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+    return has_tag and "dropout_p" not in arguments_of(node)
+
+
 def objection_to(value: Any) -> str | None:
     """Why we cannot hold it, if it is a tensor or has any."""
     if isinstance(value, list | tuple):
@@ -100,6 +106,11 @@ class Description:
             self.note_sizes([value])
             described |= {"type": _TYPES[type_of_number(value)], "shape": []}
         self.inputs.append({"name": name, **described, **details})
+
+    def add_whole_number(self, **details: Any) -> None:
+        self.inputs.append(
+            {"name": f"number {len(self.inputs)}", "type": "int64", "shape": [], **details}
+        )
 
     def add_constant(self, name: str, tensor: torch.Tensor) -> None:
         self.constants.append({"name": name, **describe_value(tensor)})
@@ -161,7 +172,7 @@ class Description:
         given = arguments_of(node)
         values = torch.fx.node.map_arg(given, value_of)
         described: Json = {"arguments": {name: self._refer(each) for name, each in given.items()}}
-        if torch.Tag.nondeterministic_seeded in node.target.tags and "dropout_p" not in given:
+        if is_random(node):
             described["is_random"] = True
         if refusal := objection_to([value_of(node), *values.values()]) or _objection_to_call(
             values

@@ -1,6 +1,7 @@
 """How tensors lie in memory. An order lists the axes from the outermost in."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -8,6 +9,35 @@ import torch
 from tilewright._torch.formulas import hint_of
 
 Order = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """The strides of a tensor that is dense in no order. None is one that each call passes."""
+
+    strides: tuple[int | None, ...]
+
+
+Layout = Order | Gaps
+
+
+def layout_of(tensor: torch.Tensor, has_open_shape: bool) -> Layout:
+    if tensor.dim() == 4 and tensor.is_contiguous(memory_format=torch.channels_last):
+        return channels_last(4)
+    if tensor.dim() == 2 and tensor.stride() == (1, tensor.shape[0]):
+        return (1, 0)
+    order = order_of(tensor)
+    if is_dense(tensor.shape, tensor.stride(), order):
+        return order
+    return Gaps(tuple(None if has_open_shape and step > 1 else step for step in tensor.stride()))
+
+
+def shape_in_memory(tensor: torch.Tensor, layout: Layout | None) -> Sequence[int]:
+    """One with gaps is a vector, from its first element to its last."""
+    shape: Sequence[int] = tensor.shape
+    if isinstance(layout, Gaps):
+        return [1 + sum((n - 1) * step for n, step in zip(shape, tensor.stride(), strict=True))]
+    return [shape[axis] for axis in layout] if layout else shape
 
 
 def order_of(tensor: torch.Tensor) -> Order:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -10,9 +10,9 @@ from torch.fx import Node
 
 from tilewright import _core
 from tilewright._sources import make_options
-from tilewright._torch.description import Description, type_of_number, value_of
+from tilewright._torch.description import Description, is_random, type_of_number, value_of
 from tilewright._torch.formulas import symbols_in
-from tilewright._torch.layouts import Order, is_dense, order_of
+from tilewright._torch.layouts import Gaps, Layout, Order, layout_of, shape_in_memory
 from tilewright._torch.threads import pytorch_team
 
 _MOST_VARIANTS = 8
@@ -26,170 +26,158 @@ class Settings:
     freeze: bool = False
 
 
-@dataclass(frozen=True)
-class _Gaps:
-    """The strides of a tensor that is no dense array in any order. None is known only in a call."""
+@dataclass
+class Subgraph:
+    """`inputs` are passed in each call, and the `frozen` ones after them."""
 
-    strides: tuple[int | None, ...]
+    nodes: list[Node]
+    inputs: list[Node]
+    frozen: list[Node]
+    constants: dict[Node, torch.Tensor]
+    outputs: dict[Node, Order] = field(default_factory=dict)
 
 
 class Piece:
-    """It is compiled when it is first called, for the layouts of its inputs and PyTorch's threads."""
+    """A first call compiles it, for the layouts of its inputs and for PyTorch's threads."""
 
-    def __init__(
-        self,
-        inputs: Sequence[Node],
-        nodes: Sequence[Node],
-        outputs: dict[Node, Order],
-        constants: dict[Node, torch.Tensor],
-        frozen: set[Node],
-        settings: Settings,
-    ) -> None:
+    def __init__(self, graph: Subgraph, settings: Settings) -> None:
         self.__name__ = "tilewright"
-        self._inputs, self._outputs, self._constants = inputs, outputs, constants
-        self._nodes, self._settings = nodes, settings
-        values = [*map(value_of, inputs)]
-        self._numbers = [
-            (at, type_of_number(x))
-            for at, x in enumerate(values)
-            if not isinstance(x, torch.Tensor)
-        ]
-        self._frozen = [
-            at for at, node in enumerate(inputs) if node in frozen and not symbols_in(values[at])
-        ]
-        self._passed = [at for at in range(len(inputs)) if at not in self._frozen]
-        self._open = {
-            at for at, x in enumerate(values) if isinstance(x, torch.Tensor) and symbols_in(x)
+        self._graph, self._settings = graph, settings
+        values = dict(enumerate(map(value_of, graph.inputs)))
+        tensors = {at: x for at, x in values.items() if isinstance(x, torch.Tensor)}
+        self._numbers = {at: type_of_number(x) for at, x in values.items() if at not in tensors}
+        self._open = {at for at, x in tensors.items() if symbols_in(x)}
+        # Guards vouch for the graph's inputs, but nothing does for what PyTorch computes.
+        self._unchecked = {at for at in tensors if graph.inputs[at].op != "placeholder"}
+        self._overwritten = {
+            graph.inputs.index(node.args[0]): node for node in graph.nodes if is_mutation(node)
         }
-        # Guards vouch for the inputs of the graph, but nothing does for what PyTorch computes.
-        self._unchecked = [
-            (at, x.dtype)
-            for at, x in enumerate(values)
-            if isinstance(x, torch.Tensor) and inputs[at].op != "placeholder"
-        ]
-        self._shaped = self._open | {at for at, _ in self._unchecked}
-        self._is_random = any(
-            torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-            and "attention" not in node.name
-            for node in nodes
-        )
+        self._is_random = any(map(is_random, graph.nodes))
         self._variants: dict[Any, tuple[_core.CallByAddress, Any]] = {}
 
     def __call__(self, *arguments: Any) -> list[torch.Tensor]:
         tensors = self._as_tensors(arguments)
+        frozen = arguments[len(tensors) :]
         layouts = {
-            at: self._layout_of(at, tensors[at])
-            for at in self._passed
-            if not tensors[at].is_contiguous()
+            at: layout_of(x, at in self._open)
+            for at, x in enumerate(tensors)
+            if not x.is_contiguous()
         }
-        frozen = [(tensors[at].data_ptr(), _version_of(tensors[at])) for at in self._frozen]
-        key = (torch.get_num_threads(), *layouts.items(), *frozen)
-        call, _ = self._variants.get(key) or self._compile(key, tensors, layouts)
+        for at in self._overwritten.keys() & layouts:
+            if isinstance(layouts[at], Gaps):
+                tensors[at] = tensors[at].contiguous()
+                del layouts[at]
+        key = (torch.get_num_threads(), *layouts.items(), *map(_state_of, frozen))
+        call, _ = self._variants.get(key) or self._compile(key, layouts, frozen)
 
-        shapes: dict[int, Sequence[int]] = {}
-        passed = [tensors[at] for at in self._passed] if self._frozen else tensors
-        extras = []
-        for at in self._shaped | {
-            at for at, layout in layouts.items() if isinstance(layout, _Gaps)
-        }:
-            tensor, layout = tensors[at], layouts.get(at)
-            shape: Sequence[int] = tensor.shape
-            if isinstance(layout, _Gaps):
-                shape = [
-                    1 + sum((n - 1) * step for n, step in zip(shape, tensor.stride(), strict=True))
-                ]
-            elif layout:
-                shape = [shape[axis] for axis in layout]
-            shapes[self._passed.index(at) if self._frozen else at] = shape
-        for at, layout in layouts.items():
-            if isinstance(layout, _Gaps) and at in self._open:
-                extras += [
-                    torch.tensor(each) for each in (*tensors[at].shape, *tensors[at].stride())
-                ]
+        shapes = {
+            at: shape_in_memory(tensors[at], layouts.get(at)) for at in self._open | self._unchecked
+        }
+        for at in self._open_with_gaps(layouts):
+            tensors += [
+                torch.tensor(n, device="cpu") for n in (*tensors[at].shape, *tensors[at].stride())
+            ]
         if self._is_random:
-            extras.append(torch.empty((), dtype=torch.int64).random_())
-        addresses = [tensor.data_ptr() for tensor in (*passed, *extras)]
-        return [torch._C._from_dlpack(each) for each in call(addresses, shapes, pytorch_team())]
+            tensors.append(torch.empty((), dtype=torch.int64, device="cpu").random_())
+        capsules = call([each.data_ptr() for each in tensors], shapes, pytorch_team())
+        for at in self._overwritten:
+            if tensors[at] is not arguments[at]:
+                arguments[at].copy_(tensors[at])
+        return [torch._C._from_dlpack(each) for each in capsules]
 
-    def _as_tensors(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
-        tensors = list(arguments)
-        for at, dtype in self._numbers:
+    def _as_tensors(self, arguments: Sequence[Any]) -> list[Any]:
+        tensors = list(arguments[: len(self._graph.inputs)])
+        for at, dtype in self._numbers.items():
             tensors[at] = torch.tensor(tensors[at], dtype=dtype, device="cpu")
-        for at, dtype in self._unchecked:
-            traced, tensor = value_of(self._inputs[at]), tensors[at]
-            agree = all(
-                symbols_in(a) or a == b for a, b in zip(traced.shape, tensor.shape, strict=False)
-            )
-            if tensor.dtype != dtype or tensor.dim() != traced.dim() or not agree:
-                raise _core.Error(
-                    f"'{self._inputs[at].name}' is {tensor.dtype} of shape {tuple(tensor.shape)}, "
-                    f"but was traced as {dtype} of shape {tuple(traced.shape)}"
-                )
+        for at in self._unchecked:
+            _require_as_traced(tensors[at], self._graph.inputs[at])
         # Neither kind holds its values in memory as they are.
         return [x.clone() if x.is_neg() or x._is_zerotensor() else x for x in tensors]
 
-    def _layout_of(self, at: int, tensor: torch.Tensor) -> Order | _Gaps:
-        strides = tensor.stride()
-        if tensor.dim() == 4 and tensor.is_contiguous(memory_format=torch.channels_last):
-            return (0, 2, 3, 1)
-        order = order_of(tensor)
-        if is_dense(tensor.shape, strides, order):
-            return order
-        return _Gaps(tuple(None if at in self._open and step > 1 else step for step in strides))
+    def _open_with_gaps(self, layouts: dict[int, Layout]) -> list[int]:
+        """The inputs whose extents and strides are passed as numbers."""
+        return [
+            at for at, layout in layouts.items() if at in self._open and isinstance(layout, Gaps)
+        ]
 
-    def _describe(
-        self, tensors: list[torch.Tensor], layouts: dict[int, Order | _Gaps]
-    ) -> Description:
+    def _describe(self, layouts: dict[int, Layout]) -> Description:
         described = Description()
-        extras = []
-        for at in self._passed:
-            node, layout = self._inputs[at], layouts.get(at)
-            if not isinstance(layout, _Gaps):
-                described.add_input(
-                    node.name, value_of(node), **({"order": layout} if layout else {})
-                )
-                continue
-            names = [f"{node.name}_stride_{axis}" for axis in range(len(layout.strides))]
-            strides = [
-                name if step is None else step
-                for name, step in zip(names, layout.strides, strict=True)
-            ]
-            described.add_input(node.name, value_of(node), strides=strides)
-            if at in self._open:
-                extras += [*described.inputs[-1]["shape"], *names]
-        for position, formula in enumerate(extras):
-            number = {"type": "int64", "shape": [], "formula": formula, "is_size": True}
-            described.inputs.append({"name": f"layout {position}", **number})
+        numbers = []
+        for at, node in enumerate(self._graph.inputs):
+            layout = layouts.get(at)
+            if isinstance(layout, Gaps):
+                names = [f"{node.name} stride {axis}" for axis in range(len(layout.strides))]
+                strides = [
+                    names[axis] if step is None else step
+                    for axis, step in enumerate(layout.strides)
+                ]
+                described.add_input(node.name, value_of(node), strides=strides)
+                numbers += [*described.inputs[-1]["shape"], *names] if at in self._open else []
+            else:
+                described.add_input(node.name, value_of(node), **_order_field(layout))
+        for formula in numbers:
+            described.add_whole_number(formula=formula, is_size=True)
         if self._is_random:
-            described.inputs.append(
-                {"name": "the seed", "type": "int64", "shape": [], "seed": True}
-            )
-        kept = set(self._nodes)
-        for node in self._nodes:
+            described.add_whole_number(seed=True)
+        kept = set(self._graph.nodes)
+        for node in self._graph.nodes:
             described.add_node(node, kept)
-        for node, order in self._outputs.items():
+        for node, order in self._graph.outputs.items():
             described.add_output(f"{node.name} out", node, order=order)
+        for at, node in self._overwritten.items():
+            described.add_output(
+                node.name, node, overwrites=node.args[0].name, **_order_field(layouts.get(at))
+            )
         return described
 
-    def _compile(
-        self, key: Any, tensors: list[torch.Tensor], layouts: dict[int, Order | _Gaps]
-    ) -> Any:
-        described = self._describe(tensors, layouts)
-        constants = {node.name: tensor for node, tensor in self._constants.items()}
-        constants |= {self._inputs[at].name: tensors[at].detach() for at in self._frozen}
+    def _compile(self, key: Any, layouts: dict[int, Layout], frozen: Sequence[Any]) -> Any:
+        described = self._describe(layouts)
+        given = self._graph.constants | dict(zip(self._graph.frozen, frozen, strict=True))
+        constants = {node.name: tensor.detach() for node, tensor in given.items()}
         for name, tensor in constants.items():
             described.add_constant(name, tensor)
         options = make_options(self._settings.target, key[0], None, self._settings.winograd)
         model = _core.open_fx(described.text(), constants, "", options).compile()
         if _log.isEnabledFor(logging.DEBUG):
             _log.debug("%s", model.explain())
+        # One for parameters that have changed since will not be called again.
+        addresses = [each.data_ptr() for each in frozen]
+        for old, (_, held) in [*self._variants.items()]:
+            if (
+                frozen
+                and [each.data_ptr() for each in held] == addresses
+                and old[-len(frozen) :] != key[-len(frozen) :]
+            ):
+                del self._variants[old]
         if len(self._variants) == _MOST_VARIANTS:
             self._variants.pop(next(iter(self._variants)))
-        # The constants are held, so that no other tensor comes to lie at their addresses.
-        variant = _core.CallByAddress(model, [*self._outputs.values()]), constants
+        # The frozen tensors are held, so that no others come to lie at their addresses.
+        variant = (
+            _core.CallByAddress(model, [*self._graph.outputs.values()]),
+            [each.detach() for each in frozen],
+        )
         self._variants[key] = variant
         return variant
 
 
-def _version_of(tensor: torch.Tensor) -> int:
-    return 0 if tensor.is_inference() else int(tensor._version)
+def is_mutation(node: Node) -> bool:
+    """A functional graph ends with these, for the inputs that the function changes."""
+    return bool(node.target is torch.ops.aten.copy_.default)
+
+
+def _order_field(layout: Any) -> dict[str, Any]:
+    return {"order": layout} if layout else {}
+
+
+def _state_of(tensor: torch.Tensor) -> tuple[int, int]:
+    return tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version
+
+
+def _require_as_traced(tensor: torch.Tensor, node: Node) -> None:
+    traced = value_of(node)
+    agree = all(symbols_in(a) or a == b for a, b in zip(traced.shape, tensor.shape, strict=False))
+    if tensor.dtype != traced.dtype or tensor.dim() != traced.dim() or not agree:
+        raise _core.Error(
+            f"'{node.name}' is {tensor.dtype} of shape {tuple(tensor.shape)}, "
+            f"but was traced as {traced.dtype} of shape {tuple(traced.shape)}"
+        )

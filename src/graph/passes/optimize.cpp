@@ -24,7 +24,7 @@ Graph optimize(Graph graph, const Target& target, const GraphOptions& options) {
   graph = remove_dead_nodes(std::move(graph));
   if (target.gpu == nullptr) graph = run_in_integers(std::move(graph));
   const ExactSums exact(graph);
-  return write_outputs_in_place(rewrite_graph(std::move(graph), target, options, exact));
+  return settle_outputs(rewrite_graph(std::move(graph), target, options, exact), target);
 }
 
 }  // namespace tw

@@ -42,8 +42,9 @@ Graph fuse_nodes(Graph graph);
 /// Kernels that differ only in some literals read those from memory, and so become equal.
 Graph lift_literals(Graph graph);
 
-/// Drops each kernel that only copies a value to an output, and gives the value that memory.
-Graph write_outputs_in_place(Graph graph);
+/// Spares the copies into outputs and overwritten inputs, and joins element-wise kernels into ones
+/// with several results.
+Graph settle_outputs(Graph graph, const Target& target);
 
 struct GraphOptions {
   /// Winograd's weights are up to four times as large.

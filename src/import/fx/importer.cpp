@@ -36,12 +36,11 @@ class FxImporter {
       : json_(FxJson::parse(program.text)) {
     const FxJson& inputs = json_.at("inputs");
     for (const auto& [name, dims] : shapes) fix_shape(name, dims);
-    std::vector<Buffer> arrays;
     // Symbols come first, since a formula of them may stand in any other input's shape.
     for (const FxJson& input : inputs) name_extents(input);
-    for (const FxJson& input : inputs) arrays.push_back(add_array(input));
-    for (size_t at = 0; at < inputs.size(); ++at) read_number(inputs[at], arrays[at]);
-    for (size_t at = 0; at < inputs.size(); ++at) view_array(inputs[at], arrays[at]);
+    for (const FxJson& input : inputs) arrays_[input.at("name")] = add_array(input);
+    for (const FxJson& input : inputs) read_number(input, arrays_.at(input.at("name")));
+    for (const FxJson& input : inputs) view_array(input, arrays_.at(input.at("name")));
     for (const FxJson& constant : json_.at("constants")) {
       const std::string name = constant.at("name");
       scope_.tensors[name] = {program.constants.contains(name)
@@ -57,9 +56,13 @@ class FxImporter {
     for (const FxJson& output : json_.at("outputs")) {
       const Buffer value = scope_.tensor(output.at("value"));
       graph_.set_origin("", output.at("name"));
-      graph_.output(output.at("name"), output.contains("order")
-                                           ? transpose(graph_, value, output.at("order"))
-                                           : value);
+      const Buffer laid_out =
+          output.contains("order") ? transpose(graph_, value, output.at("order")) : value;
+      if (output.contains("overwrites")) {
+        graph_.overwrite(arrays_.at(output.at("overwrites")), laid_out);
+      } else {
+        graph_.output(output.at("name"), laid_out);
+      }
     }
     return std::move(graph_).finish();
   }
@@ -231,6 +234,8 @@ class FxImporter {
   FxJson json_;
   FxScope scope_;
   GraphBuilder& graph_ = scope_.graph;
+  /// The inputs as they lie in memory.
+  std::map<std::string, Buffer> arrays_;
   std::map<FxJson, Tensors> done_;
 };
 

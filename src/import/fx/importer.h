@@ -18,7 +18,8 @@
 //
 // An input or an output may lie in memory with its axes in another "order", outermost first. An
 // input with "strides", which are formulas, is a vector that they index. One without dimensions may
-// be the value of a "formula", or the "seed" of random numbers.
+// be the value of a "formula", or the "seed" of random numbers. An output that "overwrites" an
+// input of that name goes there, and is not returned.
 
 #include "graph/graph.h"
 

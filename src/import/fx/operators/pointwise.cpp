@@ -185,7 +185,7 @@ AtenTable pointwise_operators() {
       {"bitwise_xor.Tensor bitwise_xor.Scalar", of_two(either(Op::Xor, Op::Xor))},
       {"ceil.default", rounding(Op::Ceil)},
       {"clamp.default clamp.Tensor", at_each_point(bounded)},
-      {"copy.default", at_each_point([](At x) { return x.as_given("src"); })},
+      {"copy.default copy_.default", at_each_point([](At x) { return x.as_given("src"); })},
       {"copysign.Tensor copysign.Scalar", of_two(copy_sign)},
       {"cos.default", of_one(Op::Cos)},
       {"cosh.default", of_one(hyperbolic_cosine)},

@@ -1,0 +1,106 @@
+"""PyTorch's own samples of its operators, forward and backward, against eager mode.
+
+Each has up to TILEWRIGHT_SAMPLES of them, by default 6, in one graph.
+"""
+
+import os
+import re
+
+import pytest
+
+torch = pytest.importorskip("torch", reason="needs PyTorch")
+pytest.importorskip("expecttest", reason="PyTorch's samples need expecttest")
+from pytorch_cases import assert_near, compiled, tensors_in, with_gradients  # noqa: E402
+from torch.testing._internal.common_methods_invocations import op_db  # noqa: E402
+from torch.utils._pytree import tree_map_only  # noqa: E402
+
+from tilewright._torch import description  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+SAMPLES = int(os.environ.get("TILEWRIGHT_SAMPLES", "6"))
+LEFT_OUT = {
+    "wholly PyTorch's": r"linalg\.(?!vector_norm|cross)|fft|special|sparse|signal|jiter|lu|svd|chol|pca|"
+    r"qr|geqrf|ormqr|.*gamma|hist|i?stft|torch|pinv|to_sparse|triangular|logdet|complex|polar|"
+    r"imag|view_as_|c(double|float|half)|unique|resize|nn.functional.ctc|_upsample|_segment",
+    "random, or undefined": r"(new_)?empty|rand|bernoulli|normal$|uniform|multinomial|cauchy|expon|"
+    r"geome|log_normal|nn.functional.(\w*dropout|rrelu|fractional|scaled_dot|multi_head)",
+    "compositions, with hundreds of samples": r"masked\.|(nan)?quantile|matrix_exp|cov|corrcoef",
+    "PyTorch cannot trace them": "combinations|masked_select|tensor_split",
+}
+# Eager mode orders equal elements at will, and rounds linspace otherwise than its decomposition.
+ONLY_IN_FLOATS = {"argsort", "msort", "sort", "topk", "linspace"}
+CASES = {
+    f"{op.full_name}-{str(dtype).removeprefix('torch.')}": (op, dtype)
+    for op in op_db
+    for dtype in (torch.float32, torch.int64)
+    if dtype in op.supported_dtypes("cpu")
+    and not re.match("|".join(LEFT_OUT.values()), op.name)
+    and (dtype.is_floating_point or op.name not in ONLY_IN_FLOATS)
+}
+ran, reached = set(), set()
+
+
+@pytest.fixture(autouse=True)
+def noting_operators(monkeypatch):
+    text = description.Description.text
+
+    def note(self):
+        reached.update(node["operator"] for node in self.nodes if self.outputs)
+        return text(self)
+
+    monkeypatch.setattr(description.Description, "text", note)
+    with torch._dynamo.config.patch(
+        capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True
+    ):
+        yield
+
+
+def run(function, calls, dtype):
+    """On copies, since some operators update an argument. Those keep their strides."""
+
+    def copy(x):
+        own = x.detach().to(dtype) if x.dtype == torch.float32 else x.detach()
+        return (
+            own.clone() if own.is_contiguous() and own._base is None and x._base is None else own
+        ).requires_grad_(x.requires_grad)
+
+    calls = tree_map_only(torch.Tensor, copy, calls)
+    return with_gradients(function(calls), tensors_in(calls))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_samples(name):
+    op, dtype = CASES[name]
+    has_gradient = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+    torch.manual_seed(0)
+    samples = [*op.sample_inputs("cpu", dtype, requires_grad=has_gradient)]
+    calls = [
+        (each.input, each.args, each.kwargs)
+        for each in samples[:: -(-len(samples) // SAMPLES) or 1]
+    ]
+    function = op.op
+
+    def apply(calls):
+        return [function(first, *rest, **options) for first, rest, options in calls]
+
+    got, want = (
+        run(compiled(apply, fullgraph=False), calls, torch.float32),
+        run(apply, calls, torch.float32),
+    )
+    ran.add(name)
+    try:
+        assert_near(got, want)
+    except AssertionError:
+        # Where terms cancel, eager mode's own result may be its rounding.
+        exact = run(apply, calls, torch.float64)
+        assert_near(got, [each.to(like.dtype) for each, like in zip(exact, want, strict=True)])
+
+
+def test_the_samples_reach_every_operator():
+    if ran != CASES.keys():
+        pytest.skip("needs all the samples to have run")
+    unreached = {name.rpartition(".")[0] for name in description.mapped_operators()}
+    unreached -= {name.rpartition(".")[0] for name in reached}
+    # The other two files of tests have these.
+    assert unreached == set()
