@@ -5,7 +5,8 @@ namespace tw {
 std::string_view foreign_format(std::string_view bytes) {
   if (bytes.empty()) return "it is empty";
   if (bytes.starts_with("PK\x03\x04"))
-    return "it is a zip archive, such as a PyTorch checkpoint or an .npz file";
+    return "it is a zip archive, such as a PyTorch checkpoint or an .npz file. A program of "
+           "torch.export opens in Python, with tw.compile, if its name ends in .pt2";
   if (bytes.starts_with("\x93NUMPY")) return "it is a NumPy array";
   if (bytes.starts_with("GGUF")) return "it is a GGUF file";
   if (bytes.starts_with("version https://git-lfs"))

@@ -9,6 +9,7 @@
 #include "helpers/compiled.h"
 #include "helpers/graphs.h"
 #include "helpers/missing.h"
+#include "import/fx/importer.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -140,6 +141,20 @@ TEST_P(SameBits, OnAArch64UnderEmulation) {
   if (GetParam().second != &quantized_model && GetParam().second != &integer_model) return;
   for (const char* name : {"aarch64-dotprod", "aarch64-i8mm"})
     expect_under_emulation(name, graph, input, expected);
+}
+
+TEST(TrainingSameBits, WithOtherRegistersThreadsAndInstructions) {
+  const Bytes text = map_file(TILEWRIGHT_SOURCE_DIR "/tests/graphs/training_step.json");
+  const Graph graph = fx::import_fx({std::string(text.view)}, {});
+  const Tensor input = random_tensor(input_dims(graph, 2), 1);
+  const auto run = [&](const char* shape, int threads) {
+    return bytes_of(
+        load_graph(graph, host_shaped_like(shape, threads))->run({{"x", input}})[0].tensor);
+  };
+  const std::string expected = run("x86-64-v3", 1);
+  EXPECT_TRUE(run("x86-64-v3", 3) == expected);
+  EXPECT_TRUE(run("x86-64-v4", 2) == expected);
+  expect_under_emulation("aarch64", graph, input, expected);
 }
 
 INSTANTIATE_TEST_SUITE_P(Models, SameBits,

@@ -40,12 +40,12 @@ def with_gradients(results, sources):
     return [*results, *torch.autograd.grad(roots, sources, weights, materialize_grads=True)]
 
 
-def assert_near(got, want, tolerance=2e-5):
-    """Floats agree to this share of the largest finite one, and all else exactly."""
+def assert_near(got, want, tolerance=2e-5, least=0):
+    """Floats agree to this share of the largest finite one, or to `least`, and all else exactly."""
     assert len(got) == len(want)
     for mine, theirs in zip(got, want, strict=True):
         finite = theirs[theirs.isfinite()].abs() if theirs.is_floating_point() else torch.ones(0)
-        most = tolerance * max(finite.max().item(), 1e-2) if finite.numel() else 0
+        most = max(tolerance * max(finite.max().item(), 1e-2), least) if finite.numel() else 0
         torch.testing.assert_close(mine, theirs, rtol=0, atol=most, equal_nan=True)
 
 

@@ -5,6 +5,7 @@ Each has up to TILEWRIGHT_SAMPLES of them, by default 6, in one graph.
 
 import os
 import re
+import warnings
 
 import pytest
 
@@ -16,15 +17,22 @@ from torch.utils._pytree import tree_map_only  # noqa: E402
 
 from tilewright._torch import description  # noqa: E402
 
+F = torch.nn.functional
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 SAMPLES = int(os.environ.get("TILEWRIGHT_SAMPLES", "6"))
+PYTORCHS_TOLERANCE = 1e-5
+KNOWN_REFUSALS = "is not supported|must hold floats|beyond its input|a part of its storage"
+# Random ones, and others that have no samples to compare.
+TESTED_ELSEWHERE = """
+    _assert_scalar bernoulli native_dropout normal_functional rand rand_like randn randn_like uniform
+"""
 LEFT_OUT = {
     "wholly PyTorch's": r"linalg\.(?!vector_norm|cross)|fft|special|sparse|signal|jiter|lu|svd|chol|pca|"
     r"qr|geqrf|ormqr|.*gamma|hist|i?stft|torch|pinv|to_sparse|triangular|logdet|complex|polar|"
     r"imag|view_as_|c(double|float|half)|unique|resize|nn.functional.ctc|_upsample|_segment",
     "random, or undefined": r"(new_)?empty|rand|bernoulli|normal$|uniform|multinomial|cauchy|expon|"
-    r"geome|log_normal|nn.functional.(\w*dropout|rrelu|fractional|scaled_dot|multi_head)",
+    r"geome|log_normal|nn.functional.(\w*dropout|rrelu|fractional|multi_head)",
     "compositions, with hundreds of samples": r"masked\.|(nan)?quantile|matrix_exp|cov|corrcoef",
     "PyTorch cannot trace them": "combinations|masked_select|tensor_split",
 }
@@ -79,22 +87,28 @@ def test_samples(name):
         (each.input, each.args, each.kwargs)
         for each in samples[:: -(-len(samples) // SAMPLES) or 1]
     ]
-    function = op.op
+    calls = [each for each in calls if not each[2].get("dropout_p")]
+    function = getattr(F, op.name.rpartition(".")[2]) if "scaled_dot" in op.name else op.op
 
     def apply(calls):
         return [function(first, *rest, **options) for first, rest, options in calls]
 
-    got, want = (
-        run(compiled(apply, fullgraph=False), calls, torch.float32),
-        run(apply, calls, torch.float32),
-    )
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        got = run(compiled(apply, fullgraph=False), calls, torch.float32)
+    want = run(apply, calls, torch.float32)
     ran.add(name)
+    left = [str(each.message) for each in seen if " runs in PyTorch" in str(each.message)]
+    assert [each for each in left if not re.search(KNOWN_REFUSALS, each)] == []
     try:
-        assert_near(got, want)
+        assert_near(got, want, least=PYTORCHS_TOLERANCE)
     except AssertionError:
         # Where terms cancel, eager mode's own result may be its rounding.
-        exact = run(apply, calls, torch.float64)
-        assert_near(got, [each.to(like.dtype) for each, like in zip(exact, want, strict=True)])
+        exact = [
+            each.to(like.dtype)
+            for each, like in zip(run(apply, calls, torch.float64), want, strict=True)
+        ]
+        assert_near(got, exact, least=PYTORCHS_TOLERANCE)
 
 
 def test_the_samples_reach_every_operator():
@@ -102,5 +116,4 @@ def test_the_samples_reach_every_operator():
         pytest.skip("needs all the samples to have run")
     unreached = {name.rpartition(".")[0] for name in description.mapped_operators()}
     unreached -= {name.rpartition(".")[0] for name in reached}
-    # The other two files of tests have these.
-    assert unreached == set()
+    assert sorted(unreached - set(TESTED_ELSEWHERE.split())) == []

@@ -71,7 +71,11 @@ Expr FxScope::number(const FxJson& argument) {
 
 Buffer FxScope::tensor(const FxJson& argument) const {
   if (argument.is_null()) return {};
-  return tensors.at(argument.at("tensor")).at(argument.value("result", 0));
+  const auto found = tensors.find(argument.at("tensor"));
+  const size_t result = argument.value("result", 0);
+  if (found == tensors.end() || result >= found->second.size())
+    fail("the description of the graph is damaged: it has no {}", argument.dump());
+  return found->second[result];
 }
 
 Exprs FxScope::shape(const FxJson& declared) {
