@@ -72,9 +72,8 @@ def train(epochs: int, target: str) -> tuple[float, str]:
     with torch.no_grad():
         guesses = compiled(network.eval())(images[TRAINING_IMAGES:]).argmax(1)
     weights = b"".join(each.numpy().tobytes() for each in network.state_dict().values())
-    return (guesses == labels[TRAINING_IMAGES:]).float().mean().item(), hashlib.sha256(
-        weights
-    ).hexdigest()
+    accuracy = (guesses == labels[TRAINING_IMAGES:]).float().mean().item()
+    return accuracy, hashlib.sha256(weights).hexdigest()
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import tilewright as tw
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 from pytorch_cases import assert_agrees, assert_near, compiled, nothing_left_to_pytorch  # noqa: E402
+from torch.utils.checkpoint import checkpoint  # noqa: E402
 
 nn, F = torch.nn, torch.nn.functional
 
@@ -168,6 +169,15 @@ def test_inputs_are_updated_in_place(name, dynamic):
         assert_near(*results)
 
 
+def test_inputs_may_overlap_in_a_later_call():
+    ours = compiled(lambda a, b: a.copy_(b * 2 + 1))
+    ours(torch.zeros(500), torch.zeros(500))
+    both = torch.arange(501.0)
+    want = both[:-1] * 2 + 1
+    ours(both[1:], both[:-1])
+    assert torch.equal(both[1:], want)
+
+
 def test_results_are_not_overwritten_by_later_calls():
     ours = compiled(lambda x: x + 1)
     results = [ours(torch.full((99,), float(n))) for n in range(5)]
@@ -194,7 +204,8 @@ def test_an_update_is_never_missed(freeze, calls):
         lambda: model[0].weight.mul_(2),
         lambda: model[1].running_mean.add_(1),
         lambda: setattr(model[0], "bias", nn.Parameter(torch.randn(16), False)),
-        *([] if freeze else [lambda: model[0].weight.data.neg_()]),
+        lambda: model[0].weight.data.neg_(),
+        lambda: (model.train()(x), model.eval()),
     ]
     for update in updates:
         update()
@@ -244,6 +255,56 @@ def test_sizes_that_come_from_data():
         capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True
     ):
         assert_agrees(work, *[(leaf(9, 4), torch.tensor(n)) for n in (3, 0, 8)])
+
+
+def in_windows(x):
+    padded = F.pad(x, (0, -x.shape[-1] % 4))
+    return padded.unflatten(-1, (-1, 4)).softmax(-1).flatten(-2)[..., : x.shape[-1]]
+
+
+@pytest.mark.parametrize("function", [in_windows, lambda x: F.interpolate(x, scale_factor=2)])
+def test_sizes_that_are_worked_out_on_the_way(function):
+    assert_agrees(function, (leaf(2, 3, 6, 10),), (leaf(3, 4, 5, 13),), dynamic=True)
+
+
+@pytest.mark.parametrize("dim", [0, 2])
+def test_weight_norm(dim):
+    layer = nn.utils.parametrizations.weight_norm(nn.Conv1d(3, 4, 5), dim=dim)
+    assert_agrees(layer, (leaf(2, 3, 9),))
+
+
+def test_a_root_of_minus_infinity():
+    assert_agrees(lambda x: (x**0.5, x**-0.5), (torch.tensor([-torch.inf, -0.0, 3]),))
+
+
+@pytest.mark.filterwarnings("ignore:.*run_(and_save|with)_rng_state")
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "noise",
+    [
+        lambda x: F.dropout(x, 0.5) + F.dropout(x, 0.5),
+        lambda x: torch.randn_like(x) * x,
+        lambda x: torch.poisson(x.detach().abs()) * x,
+    ],
+)
+def test_a_checkpoint_draws_the_same_numbers_again(noise, dynamic):
+    def work(x):
+        return checkpoint(lambda x: noise(x) * x, x, use_reentrant=False)
+
+    ours, x = compiled(work, dynamic=dynamic), leaf(9, 70)
+    first, second = ours(x), ours(x)
+    assert not torch.equal(first, second)
+    # Each result is x squared times its noise.
+    assert_near(torch.autograd.grad(first.sum(), x), [2 * first / x])
+
+
+def test_a_checkpoint_leaves_nothing_to_pytorch():
+    layer = nn.TransformerEncoderLayer(16, 2, 24)
+    layer.self_attn.dropout = 0
+    with nothing_left_to_pytorch():
+        compiled(lambda x: checkpoint(layer, x, use_reentrant=False))(
+            leaf(5, 2, 16)
+        ).sum().backward()
 
 
 def test_numbers_that_change_from_call_to_call():

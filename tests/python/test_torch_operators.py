@@ -25,12 +25,14 @@ PYTORCHS_TOLERANCE = 1e-5
 KNOWN_REFUSALS = "is not supported|must hold floats|beyond its input|a part of its storage"
 # Random ones, and others that have no samples to compare.
 TESTED_ELSEWHERE = """
-    _assert_scalar bernoulli native_dropout normal_functional rand rand_like randn randn_like uniform
+    _assert_scalar bernoulli native_dropout normal_functional rand rand_like randn randn_like
+    uniform
 """
 LEFT_OUT = {
-    "wholly PyTorch's": r"linalg\.(?!vector_norm|cross)|fft|special|sparse|signal|jiter|lu|svd|chol|pca|"
-    r"qr|geqrf|ormqr|.*gamma|hist|i?stft|torch|pinv|to_sparse|triangular|logdet|complex|polar|"
-    r"imag|view_as_|c(double|float|half)|unique|resize|nn.functional.ctc|_upsample|_segment",
+    "wholly PyTorch's": r"linalg\.(?!vector_norm|cross)|fft|special|sparse|signal|jiter|lu|svd|"
+    r"chol|pca|qr|geqrf|ormqr|.*gamma|hist|i?stft|torch|pinv|to_sparse|triangular|logdet|complex|"
+    r"polar|imag|view_as_|c(double|float|half)|unique|resize|nn.functional.ctc|"
+    r"_upsample|_segment",
     "random, or undefined": r"(new_)?empty|rand|bernoulli|normal$|uniform|multinomial|cauchy|expon|"
     r"geome|log_normal|nn.functional.(\w*dropout|rrelu|fractional|multi_head)",
     "compositions, with hundreds of samples": r"masked\.|(nan)?quantile|matrix_exp|cov|corrcoef",
@@ -116,4 +118,4 @@ def test_the_samples_reach_every_operator():
         pytest.skip("needs all the samples to have run")
     unreached = {name.rpartition(".")[0] for name in description.mapped_operators()}
     unreached -= {name.rpartition(".")[0] for name in reached}
-    assert sorted(unreached - set(TESTED_ELSEWHERE.split())) == []
+    assert " ".join(sorted(unreached - set(TESTED_ELSEWHERE.split()))) == ""

@@ -90,6 +90,41 @@ def test_sizes_from_data_and_their_assertions():
         model.run({"x": np.float32([9, 0, 0, 0])})
 
 
+def open_along(dim, function, size):
+    return tw.compile(
+        torch.export.export(Calls(function), (torch.ones(size),), dynamic_shapes=[{0: dim}])
+    )
+
+
+def test_a_size_outside_its_range_is_refused():
+    model = open_along(torch.export.Dim("n", min=12, max=20), lambda x: x[:10] * 2, 16)
+    for size in (12, 20):
+        assert model.run({"x": np.ones(size, "f")})["output"].tolist() == [2] * 10
+    for size, message in [(11, "axis 0 of 'x' must be at least 12"), (21, "at most 20")]:
+        with pytest.raises(tw.Error, match=message):
+            model.run({"x": np.ones(size, "f")})
+    with pytest.raises(tw.Error, match="beyond an axis of 1"):
+        open_along(torch.export.Dim.AUTO, lambda x: x[:2] * 2, 16).run({"x": np.ones(1, "f")})
+
+
+def test_a_derived_size():
+    def work(x):
+        return x[1:].view(-1, 3).sum(1)
+
+    model = open_along(3 * torch.export.Dim("k", max=99) + 1, work, 13)
+    x = torch.randn(22)
+    assert_close(model.run({"x": x.numpy()})["output"], work(x).numpy(), 1e-6)
+    with pytest.raises(tw.Error, match="multiple of 3"):
+        model.run({"x": np.ones(21, "f")})
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+def test_a_composition_that_export_would_keep(mode):
+    module, x = nn.Upsample(scale_factor=2, mode=mode), torch.randn(1, 3, 4, 5)
+    model = tw.compile(torch.export.export(module, (x,)))
+    assert_close(model.run({"input": x.numpy()})["output"], module(x).numpy(), 1e-6)
+
+
 def test_what_cannot_be_compiled_is_named(tmp_path):
     x = (torch.ones(2, 3),)
     lacking = torch.export.export(Calls(lambda x: x.lgamma().erfinv()), x)

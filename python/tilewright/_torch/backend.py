@@ -17,6 +17,7 @@ from tilewright._torch.decompositions import decompositions
 from tilewright._torch.outer_graph import Role, build_outer_graph
 from tilewright._torch.partition import Partition
 from tilewright._torch.piece import Settings
+from tilewright._torch.redraws import save_seeds
 from tilewright._warnings import PerformanceWarning, warn
 
 
@@ -33,10 +34,16 @@ def compile_graph(
         fw_compiler=compiler.forward,
         bw_compiler=compiler.backward,
         inference_compiler=compiler.inference,
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=_split_passes,
         decompositions=decompositions,
         keep_inference_input_mutations=True,
     )(module, examples)
+
+
+def _split_passes(*arguments: Any, **options: Any) -> Any:
+    passes = min_cut_rematerialization_partition(*arguments, **options)
+    save_seeds(*passes)
+    return passes
 
 
 def _read_settings(options: Mapping[str, Any]) -> Settings:

@@ -15,8 +15,11 @@ aten = torch.ops.aten
 _BEYOND_CORE = """
     _batch_norm_no_update _batch_norm_with_update _batch_norm_with_update_functional
     _native_batch_norm_legit _native_batch_norm_legit_functional
-    addmv as_strided_copy batch_norm_backward dist grid_sampler_2d
+    addmv as_strided_copy batch_norm_backward bucketize dist exponential grid_sampler_2d
     linalg_vector_norm narrow_copy native_batch_norm permute_copy unbind_copy view_copy
+"""
+_PLAIN_FOR_EACH = """
+    abs add clamp_max clamp_min div exp lerp log max mul neg pow reciprocal rsqrt sign sqrt sub
 """
 
 
@@ -41,8 +44,7 @@ def _list_operators() -> dict[Any, Callable[..., Any]]:
         "norm": torch.linalg.vector_norm,
         "zero": torch.zeros_like,
     }
-    plain = "abs add clamp_max clamp_min div exp lerp log max mul neg pow reciprocal rsqrt sign sqrt sub"
-    functions |= {name: getattr(torch, name) for name in plain.split()}
+    functions |= {name: getattr(torch, name) for name in _PLAIN_FOR_EACH.split()}
     found = {}
     for name, function in functions.items():
         packet = getattr(aten, f"_foreach_{name}", None)
@@ -105,6 +107,13 @@ def _distances(a: Any, b: Any, p: float, _mode: int | None = None) -> Any:
     return torch.linalg.vector_norm(gaps, p, -1) if a.shape[-1] > 0 else gaps.sum(-1)
 
 
+def _weight_norm_gradients(gradient: Any, v: Any, g: Any, norms: Any, dim: int) -> Any:
+    others = [axis for axis in range(v.dim()) if axis != dim]
+    products = gradient * v
+    along = (products.sum(others, keepdim=True) if others else products) / norms
+    return (g / norms * (gradient - v * (along / norms))).to(v.dtype), along.to(g.dtype)
+
+
 def _rounded(x: Any, *, decimals: int = 0) -> Any:
     scale = 10.0 ** abs(decimals)
     return (x * scale).round() / scale if decimals >= 0 else (x / scale).round() * scale
@@ -118,6 +127,7 @@ def _own_decompositions() -> dict[Any, Callable[..., Any]]:
     return {
         aten._cdist_forward.default: _distances,
         aten._efficientzerotensor.default: torch.zeros,
+        aten._weight_norm_interface_backward.default: _weight_norm_gradients,
         aten.adaptive_max_pool2d.default: _adaptive_max_pool,
         aten.adaptive_max_pool2d_backward.default: partial(_adaptive_max_pool_gradient, 2),
         aten.adaptive_max_pool3d.default: _adaptive_max_pool,

@@ -46,9 +46,9 @@ def is_item(node: Node) -> bool:
 
 
 def is_random(node: Node) -> bool:
-    """Attention has the tag too, but we map it only without dropout."""
+    """Attention has the tag too, but we map it only without dropout. redraws.py gives seeds."""
     has_tag = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-    return has_tag and "dropout_p" not in arguments_of(node)
+    return has_tag and arguments_of(node).keys().isdisjoint(("dropout_p", "seed"))
 
 
 def objection_to(value: Any) -> str | None:
@@ -145,17 +145,11 @@ class Description:
             described |= self._describe_call(node)
         self.nodes.append(described)
 
-    def add_check(self, node: Node) -> None:
-        """For an assertion on sizes."""
-        arguments = {"self": describe_argument(node.args[0]), "assert_msg": node.args[1]}
-        self.nodes.append(
-            {
-                "name": node.name,
-                "operator": operator_name(node.target),
-                "results": [],
-                "arguments": arguments,
-            }
-        )
+    def add_check(self, name: str, condition: Any, message: str) -> None:
+        """`condition` is a formula of sizes."""
+        arguments = {"self": {"formula": condition}, "assert_msg": message}
+        call = {"operator": "_assert_scalar.default", "arguments": arguments, "results": []}
+        self.nodes.append({"name": name, **call})
 
     def text(self) -> str:
         parts = {"inputs": self.inputs, "constants": self.constants, "nodes": self.nodes}
@@ -174,9 +168,7 @@ class Description:
         described: Json = {"arguments": {name: self._refer(each) for name, each in given.items()}}
         if is_random(node):
             described["is_random"] = True
-        if refusal := objection_to([value_of(node), *values.values()]) or _objection_to_call(
-            values
-        ):
+        if refusal := objection_to_call(node):
             return described | {"refusal": refusal}
         if "other" in given and value_of(node).dtype == torch.bool:
             described["common_type"] = _TYPES[_common_type(values["self"], values["other"])]
@@ -208,7 +200,10 @@ def _common_type(first: Any, second: Any) -> torch.dtype:
     return torch.result_type(first, second)
 
 
-def _objection_to_call(values: dict[str, Any]) -> str | None:
+def objection_to_call(node: Node) -> str | None:
+    values = torch.fx.node.map_arg(arguments_of(node), value_of)
+    if objection := objection_to([value_of(node), *values.values()]):
+        return objection
     if values.get("generator") is not None:
         return "it has a generator of its own"
     if any(isinstance(each, complex) for each in values.values()):

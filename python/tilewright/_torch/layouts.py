@@ -1,6 +1,6 @@
 """How tensors lie in memory. An order lists the axes from the outermost in."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,8 +36,29 @@ def shape_in_memory(tensor: torch.Tensor, layout: Layout | None) -> Sequence[int
     """One with gaps is a vector, from its first element to its last."""
     shape: Sequence[int] = tensor.shape
     if isinstance(layout, Gaps):
-        return [1 + sum((n - 1) * step for n, step in zip(shape, tensor.stride(), strict=True))]
+        return [span_of(tensor)]
     return [shape[axis] for axis in layout] if layout else shape
+
+
+def span_of(tensor: torch.Tensor) -> int:
+    """How many elements lie from its first to its last."""
+    if tensor.is_contiguous():
+        return int(tensor.numel())
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return int(1 + sum((n - 1) * step for n, step in steps))
+
+
+def overlaps_another(tensors: Sequence[torch.Tensor], chosen: Container[int]) -> bool:
+    """Whether one at a `chosen` position may share memory with any other."""
+    end_of_all = end_of_chosen = 0
+    for start, at in sorted((each.data_ptr(), at) for at, each in enumerate(tensors)):
+        if start < (end_of_all if at in chosen else end_of_chosen):
+            return True
+        end = start + span_of(tensors[at]) * tensors[at].itemsize
+        end_of_all = max(end_of_all, end)
+        if at in chosen:
+            end_of_chosen = max(end_of_chosen, end)
+    return False
 
 
 def order_of(tensor: torch.Tensor) -> Order:

@@ -30,6 +30,11 @@ class _Parameter(NamedTuple):
     shape: list[Any] | None
     is_output: bool
 
+    def example(self) -> Any:
+        if self.shape is None:
+            return 1
+        return torch.empty([1] * len(self.shape), dtype=getattr(torch, self.type))
+
     def declaration(self) -> str:
         if self.shape is not None:
             return f"Tensor {self.name}"
@@ -55,12 +60,7 @@ class _Kernel:
         self.outputs = [each for each in self.parameters if each.is_output]
         if not self.outputs:
             raise _core.Error(f"'{self.name}' writes no array, so an operator would return nothing")
-        sizes = self._sizes(
-            [
-                1 if each.shape is None else torch.empty([1] * len(each.shape))
-                for each in self.inputs
-            ]
-        )
+        sizes = self._sizes([each.example() for each in self.inputs])
         for output in self.outputs:
             for extent in output.shape or ():
                 self._evaluate(extent, sizes)
@@ -78,7 +78,12 @@ class _Kernel:
                 sizes[declared.name] = given
             elif given.dim() != len(declared.shape):
                 raise _core.Error(
-                    f"'{declared.name}' must have {len(declared.shape)} dimensions, but has shape {tuple(given.shape)}"
+                    f"'{declared.name}' must have {len(declared.shape)} dimensions, "
+                    f"but has shape {tuple(given.shape)}"
+                )
+            elif given.dtype != getattr(torch, declared.type):
+                raise _core.Error(
+                    f"'{declared.name}' must be torch.{declared.type}, but is {given.dtype}"
                 )
             else:
                 sizes |= {
@@ -160,7 +165,8 @@ def _add_gradient(defined: Any, forward: _Kernel, backward: _Kernel, name: str) 
         for each in parameters:
             if each.name not in allowed:
                 raise _core.Error(
-                    f"the backward kernel cannot {verb} '{each.name}'. It may {verb}: {', '.join(allowed)}"
+                    f"the backward kernel cannot {verb} '{each.name}'. "
+                    f"It may {verb}: {', '.join(allowed)}"
                 )
     reverse = backward.register(f"{name}_backward")
     read = [each.name for each in backward.inputs]
@@ -186,7 +192,8 @@ def _add_gradient(defined: Any, forward: _Kernel, backward: _Kernel, name: str) 
         for key, is_needed in zip(inputs, ctx.needs_input_grad, strict=True):
             if is_needed and _GRADIENT + key not in found:
                 raise _core.Error(
-                    f"'{key}' needs a gradient, but the backward kernel writes no '{_GRADIENT}{key}'"
+                    f"'{key}' needs a gradient, "
+                    f"but the backward kernel writes no '{_GRADIENT}{key}'"
                 )
         return tuple(found.get(_GRADIENT + key) for key in inputs)
 

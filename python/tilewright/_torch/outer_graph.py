@@ -44,7 +44,7 @@ def build_outer_graph(
     for node in [*made] if role.reads_saved else ():
         if node in seen and _may_be_an_image(node) and not any(map(is_mutation, node.users)):
             made[node] = graph.call_function(in_order, (made[node], order_of(value_of(node))))
-    for turn in range(max(partition.turns.values()) + 1):
+    for turn in range(max(partition.outer_turns.values()) + 1):
         if turn in pieces:
             part = _sort_inputs(module, *pieces[turn], role.frozen)
             for node in part.nodes:
@@ -61,7 +61,7 @@ def build_outer_graph(
             for position, node in enumerate(part.outputs):
                 made[node] = graph.call_function(operator.getitem, (call, position))
         for node in nodes:
-            if partition.turns[node] == turn and node in wanted and node not in made:
+            if partition.outer_turns[node] == turn and node in wanted and node not in made:
                 made[node] = graph.node_copy(node, made.__getitem__)
     graph.node_copy(output, made.__getitem__)
     return GraphModule(module, graph)
@@ -74,10 +74,10 @@ def _sort_inputs(
     for node in inputs:
         if node.op == "get_attr":
             part.constants[node] = operator.attrgetter(node.target)(module)
+        elif node in frozen and not symbols_in(value_of(node)):
+            part.frozen.append(node)
         else:
-            (
-                part.frozen if node in frozen and not symbols_in(value_of(node)) else part.inputs
-            ).append(node)
+            part.inputs.append(node)
     return part
 
 

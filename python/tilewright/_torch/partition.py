@@ -42,11 +42,17 @@ def _makes_tensors(node: Node) -> bool:
     )
 
 
+def _is_traced_call(node: Node) -> bool:
+    """The wrappers that PyTorch adds after tracing do not say what they make."""
+    is_call = node.op == "call_function" and _makes_tensors(node)
+    return is_call and (not is_item(node) or _is_traced_call(node.args[0]))
+
+
 def _find_refusals(graph: Graph) -> dict[str, str]:
     """For each call that makes tensors and that PyTorch must run, its operator and the reason."""
     described = Description()
     for node in graph.nodes:
-        if node.op == "call_function" and _makes_tensors(node):
+        if _is_traced_call(node):
             described.add_node(node)
         elif isinstance(value_of(node), torch.Tensor) or is_number(node):
             described.add_input(node.name, value_of(node))
@@ -57,6 +63,8 @@ class Partition:
     def __init__(self, graph: Graph) -> None:
         self.nodes: list[Node] = [*graph.nodes]
         self.turns: dict[Node, int] = {}
+        # When PyTorch can have each value. For a view it needs the sizes too, so that may be later.
+        self.outer_turns: dict[Node, int] = {}
         # For each call that we lack, its operator and the reason.
         self.refusals: list[str] = []
         self._ours: set[Node] = set()
@@ -68,16 +76,17 @@ class Partition:
                 self._first_uses.setdefault(symbol, node)
             # A mutation waits for every reader of the old values. It starts no piece of its own.
             earliest = last_turn if is_mutation(node) else 0
+            ready = max([earliest, *(self.outer_turns[each] for each in node.all_input_nodes)])
             if self._can_take(node, refusals) and (not is_mutation(node) or last_turn % 2 == 1):
                 self._ours.add(node)
                 turn = max([earliest, *(self.turns[each] for each in self._needs_of(node))])
                 self.turns[node] = turn if is_view(node) else turn | 1
             else:
-                turn = max([earliest, *(self.turns[each] for each in node.all_input_nodes)])
-                self.turns[node] = turn + turn % 2
+                self.turns[node] = ready + ready % 2
             if self.is_left_to_pytorch(node):
                 # Such calls may have effects, whose order must hold.
                 last_call = self.turns[node] = max(self.turns[node], last_call)
+            self.outer_turns[node] = max(self.turns[node], 0 if self.is_in_a_piece(node) else ready)
             if self.is_in_a_piece(node) or self.is_left_to_pytorch(node):
                 last_turn = max(last_turn, self.turns[node])
             if node.name in refusals and not is_view(node) and not _is_a_kernel(node):
@@ -97,7 +106,7 @@ class Partition:
         return {turn: self._gather(turn) for turn in sorted(turns)}
 
     def _can_take(self, node: Node, refusals: dict[str, str]) -> bool:
-        if node.op != "call_function" or not _makes_tensors(node) or node.name in refusals:
+        if not _is_traced_call(node) or node.name in refusals:
             return False
         if is_mutation(node):
             return bool(node.args[0].op == "placeholder")

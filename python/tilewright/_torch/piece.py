@@ -1,5 +1,6 @@
 """A part of a graph that runs as one of our models."""
 
+import ctypes
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,10 +13,19 @@ from tilewright import _core
 from tilewright._sources import make_options
 from tilewright._torch.description import Description, is_random, type_of_number, value_of
 from tilewright._torch.formulas import symbols_in
-from tilewright._torch.layouts import Gaps, Layout, Order, layout_of, shape_in_memory
+from tilewright._torch.layouts import (
+    Gaps,
+    Layout,
+    Order,
+    layout_of,
+    overlaps_another,
+    shape_in_memory,
+    span_of,
+)
 from tilewright._torch.threads import pytorch_team
 
 _MOST_VARIANTS = 8
+_WATCHED_BYTES = 64
 _log = logging.getLogger("tilewright.torch")
 
 
@@ -58,6 +68,9 @@ class Piece:
     def __call__(self, *arguments: Any) -> list[torch.Tensor]:
         tensors = self._as_tensors(arguments)
         frozen = arguments[len(tensors) :]
+        # No guard says that inputs which lay apart when they were traced still do.
+        if self._overwritten and overlaps_another(tensors, self._overwritten):
+            tensors = [x.clone() if at in self._overwritten else x for at, x in enumerate(tensors)]
         layouts = {
             at: layout_of(x, at in self._open)
             for at, x in enumerate(tensors)
@@ -169,8 +182,10 @@ def _order_field(layout: Any) -> dict[str, Any]:
     return {"order": layout} if layout else {}
 
 
-def _state_of(tensor: torch.Tensor) -> tuple[int, int]:
-    return tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version
+def _state_of(tensor: torch.Tensor) -> tuple[int, int, bytes]:
+    """With its first bytes, since a fused optimiser and BatchNorm do not count their updates."""
+    start, size = tensor.data_ptr(), min(span_of(tensor) * tensor.itemsize, _WATCHED_BYTES)
+    return start, 0 if tensor.is_inference() else tensor._version, ctypes.string_at(start, size)
 
 
 def _require_as_traced(tensor: torch.Tensor, node: Node) -> None:

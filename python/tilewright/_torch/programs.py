@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch._export.utils import _get_decomp_for_cia
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
@@ -12,7 +13,15 @@ from torch.utils import _pytree
 
 from tilewright import _core
 from tilewright._torch.decompositions import decompositions
-from tilewright._torch.description import Description, is_number, objection_to, value_of
+from tilewright._torch.description import (
+    Description,
+    is_number,
+    mapped_operators,
+    objection_to,
+    operator_name,
+    value_of,
+)
+from tilewright._torch.formulas import formula_of, symbols_in
 
 aten = torch.ops.aten
 # These check what the types and shapes of our inputs already say.
@@ -26,12 +35,13 @@ def open_program(source: Any, options: _core.Options) -> _core.Source:
             "torch.export.export here"
         )
     is_file = not isinstance(source, ExportedProgram)
-    program = (_load(source) if is_file else source).run_decompositions(decompositions())
+    program = _decompose(_load(source) if is_file else source)
     described = Description()
     constants = _add_inputs(program, described)
     for node in program.graph.nodes:
         if node.target is aten._assert_scalar.default:
-            described.add_check(node)
+            condition, message = torch.fx.node.map_arg(node.args, value_of)
+            described.add_check(node.name, formula_of(condition), message)
         elif (
             node.op == "call_function"
             and node.target not in _IMPLIED
@@ -52,6 +62,19 @@ def _load(path: Any) -> ExportedProgram:
         raise _core.Error(f"PyTorch cannot load '{os.fsdecode(path)}': {error}") from error
 
 
+def _decompose(program: ExportedProgram) -> ExportedProgram:
+    """A program keeps compositions whole unless it is told otherwise. torch.compile never does."""
+    targets = {node.target for node in program.graph.nodes}
+    compositions = {
+        each: _get_decomp_for_cia(each)
+        for each in targets
+        if isinstance(each, torch._ops.OpOverload)
+        and each._can_decompose()
+        and operator_name(each) not in mapped_operators()
+    }
+    return program.run_decompositions(compositions | decompositions())
+
+
 def _add_inputs(program: ExportedProgram, described: Description) -> dict[str, Any]:
     """Returns the constants."""
     constants = {}
@@ -66,7 +89,26 @@ def _add_inputs(program: ExportedProgram, described: Description) -> dict[str, A
             described.add_constant(node.name, constants[node.name])
         elif isinstance(value, torch.Tensor | torch.SymInt):
             described.add_input(node.name, value)
+            _check_ranges(program, node, described)
     return constants
+
+
+def _check_ranges(program: ExportedProgram, node: Node, described: Description) -> None:
+    """The program was traced for sizes within these. As in PyTorch, a least of 2 stands for 0."""
+    value = value_of(node)
+    is_tensor = isinstance(value, torch.Tensor)
+    for axis, size in enumerate(value.shape if is_tensor else [value]):
+        limits = symbols_in(size) and program.range_constraints.get(size.node.expr)
+        if not limits:
+            continue
+        what = f"axis {axis} of '{node.name}'" if is_tensor else f"'{node.name}'"
+        name = f"range of {node.name}"
+        if limits.lower > 2:
+            condition = ["le", int(limits.lower), formula_of(size)]
+            described.add_check(name, condition, f"{what} must be at least {limits.lower}")
+        if limits.upper.is_Integer:
+            condition = ["le", formula_of(size), int(limits.upper)]
+            described.add_check(name, condition, f"{what} must be at most {limits.upper}")
 
 
 def _add_outputs(program: ExportedProgram, described: Description) -> None:

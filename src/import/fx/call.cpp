@@ -94,6 +94,10 @@ bool AtenCall::is_used(size_t result) const {
 
 DType AtenCall::common_type() const { return type_named(node_.at("common_type")); }
 
-NoiseSeed AtenCall::seed() const { return scope_.next_seed(); }
+NoiseSeed AtenCall::seed() const {
+  if (!has("seed")) return scope_.next_seed();
+  const auto bits = [&](int64_t at) { return cast(kIndex, tensor("seed")[{at}] * 0x1p24); };
+  return {0, {bits(0), bits(1)}};
+}
 
 }  // namespace tw::fx

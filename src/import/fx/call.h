@@ -48,7 +48,7 @@ class AtenCall {
   bool is_used(size_t result) const;
   /// For a comparison, the type that both sides are promoted to.
   DType common_type() const;
-  /// Other noise than that of any other call.
+  /// Other noise than that of any other call, unless both have one "seed": two floats in [0, 1).
   NoiseSeed seed() const;
 
   GraphBuilder& graph;

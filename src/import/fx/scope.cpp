@@ -60,8 +60,20 @@ bool FxScope::knows(const FxJson& formula) const {
 void FxScope::bind(const FxJson& formula, const Expr& value) {
   if (!knows(formula)) {
     formulas_[formula] = value;
+    solve(formula, value);
   } else if (value.type() == kIndex) {
     graph.unify(graph.as_size(evaluate(formula)), value, "an extent and the one that was traced");
+  }
+}
+
+void FxScope::solve(const FxJson& formula, const Expr& value) {
+  if (!formula.is_array() || formula.size() != 3 || !formula[1].is_number()) return;
+  const int64_t term = formula[1];
+  if (formula[0] == "add") {
+    bind(formula[2], graph.as_size(value - term));
+  } else if (formula[0] == "mul" && term > 0) {
+    graph.require(eq(value % term, 0), "an extent of {} must be a multiple of {}", {value, term});
+    bind(formula[2], graph.as_size(value / term));
   }
 }
 

@@ -33,6 +33,8 @@ class FxScope {
 
  private:
   Expr evaluate(const FxJson& formula);
+  /// From the value of 2 * n + 1, that of n.
+  void solve(const FxJson& formula, const Expr& value);
 
   std::map<FxJson, Expr> formulas_;
   uint32_t draws_ = 0;

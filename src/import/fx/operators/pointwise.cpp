@@ -137,9 +137,16 @@ Converter checking_divisors(const Converter& convert) {
   };
 }
 
+/// PyTorch takes a root for a plain half, which differs at -0 and at minus infinity.
+Expr real_power(const Elements& x) {
+  const Expr exponent = x.call.is_tensor("exponent") ? 0 : x.call.number("exponent");
+  if (exponent == Expr(0.5)) return make_op(Op::Sqrt, {x["self"]});
+  if (exponent == Expr(-0.5)) return 1.0 / make_op(Op::Sqrt, {x["self"]});
+  return power(x["self"], x["exponent"]);
+}
+
 Tensors raise_to_power(const AtenCall& call) {
-  if (call.type().is_float())
-    return at_each_point([](const Elements& x) { return power(x["self"], x["exponent"]); })(call);
+  if (call.type().is_float()) return at_each_point(real_power)(call);
   const DType type = call.type().is_bool() ? kUInt8 : call.type();
   return {raise(call.graph, convert(call.graph, call.tensor(), type),
                 convert(call.graph, call.tensor("exponent"), type))};
@@ -189,7 +196,7 @@ AtenTable pointwise_operators() {
       {"copysign.Tensor copysign.Scalar", of_two(copy_sign)},
       {"cos.default", of_one(Op::Cos)},
       {"cosh.default", of_one(hyperbolic_cosine)},
-      {"div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode",
+      {"div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode true_divide.Tensor",
        checking_divisors(at_each_point(divide))},
       {"elu.default", at_each_point([](At x) {
          const Expr below = make_op(Op::Expm1, {x["self"] * x["input_scale"]}) * x["alpha"];

@@ -47,6 +47,10 @@ Cut slice_of(const AtenCall& call, const Exprs& part) {
   const size_t axis = call.axis(x);
   // The start of an empty slice is never read.
   const Expr first = call.has("start") ? maximum(place_along(call, "start", x->shape[axis]), 0) : 0;
+  // A program may have been traced with no thought of extents below 2.
+  const Expr last = first + (part[axis] - 1) * call.number("step");
+  call.graph.require(eq(part[axis], 0) | lt(last, x->shape[axis]),
+                     "the slice reaches beyond an axis of {} elements", {x->shape[axis]});
   return {axis, first, part[axis], call.number("step")};
 }
 
