@@ -11,13 +11,14 @@ import pytest
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 pytest.importorskip("expecttest", reason="PyTorch's samples need expecttest")
-from pytorch_cases import assert_near, compiled, tensors_in, with_gradients  # noqa: E402
+from pytorch_cases import assert_agrees, assert_near, compiled, tensors_in, with_gradients  # noqa: E402
+from torch._inductor import inductor_prims  # noqa: E402, F401
 from torch.testing._internal.common_methods_invocations import op_db  # noqa: E402
 from torch.utils._pytree import tree_map_only  # noqa: E402
 
 from tilewright._torch import description  # noqa: E402
 
-F = torch.nn.functional
+aten, F = torch.ops.aten, torch.nn.functional
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 SAMPLES = int(os.environ.get("TILEWRIGHT_SAMPLES", "6"))
@@ -111,6 +112,40 @@ def test_samples(name):
             for each, like in zip(run(apply, calls, torch.float64), want, strict=True)
         ]
         assert_near(got, exact, least=PYTORCHS_TOLERANCE)
+
+
+def without_samples(x, whole):
+    hidden = x.masked_fill(whole > 4, -torch.inf)
+    return [
+        whole << 3,
+        whole >> whole % 3,
+        aten._safe_softmax(torch.cat([hidden, torch.full_like(x, -torch.inf)]), -1),
+        aten.true_divide(x, whole + 1),
+        torch.ops.prims.fma(x, x, x),
+        torch.ops.prims.convert_element_type(x, torch.float64),
+        torch.ops.prims.iota(
+            5, start=2, step=3, dtype=torch.int32, device=x.device, requires_grad=False
+        ),
+    ]
+
+
+def test_operators_without_samples():
+    assert_agrees(without_samples, (torch.randn(5, 9), torch.randint(9, (5, 9))))
+
+
+def test_undefined_tensors_are_zeros():
+    def undefined(x):
+        return [
+            torch.empty(2, 3),
+            torch.empty_like(x),
+            torch.empty_permuted((2, 3), (1, 0)),
+            torch.empty_strided((2, 3), (1, 2)),
+            x.new_empty_strided((2, 3), (1, 2)),
+        ]
+
+    x = torch.ones(2, 3)
+    for got, want in zip(compiled(undefined)(x), undefined(x), strict=True):
+        assert (got.tolist(), got.stride()) == ([[0] * 3] * 2, want.stride())
 
 
 def test_the_samples_reach_every_operator():

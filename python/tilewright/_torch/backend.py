@@ -1,6 +1,6 @@
 """The back end of `torch.compile`, which finds it by the package's entry point."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -60,15 +60,15 @@ class _Compiler:
         self._settings = settings
         self._warned: set[str] = set()
 
-    def inference(self, module: GraphModule, _examples: Any) -> Callable[..., Any]:
+    def inference(self, module: GraphModule, _examples: Any) -> Any:
         return self._compile(
             module, Role(_find_parameters(module) if self._settings.freeze else set())
         )
 
-    def forward(self, module: GraphModule, _examples: Any) -> Callable[..., Any]:
+    def forward(self, module: GraphModule, _examples: Any) -> Any:
         return self._compile(module, Role(saved_from=TracingContext.get().fw_metadata.num_forward))
 
-    def backward(self, module: GraphModule, _examples: Any) -> Callable[..., Any]:
+    def backward(self, module: GraphModule, _examples: Any) -> Any:
         return self._compile(module, Role(reads_saved=True))
 
     def _compile(self, module: GraphModule, role: Role) -> Any:

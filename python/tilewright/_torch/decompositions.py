@@ -15,7 +15,7 @@ aten = torch.ops.aten
 _BEYOND_CORE = """
     _batch_norm_no_update _batch_norm_with_update _batch_norm_with_update_functional
     _native_batch_norm_legit _native_batch_norm_legit_functional
-    addmv as_strided_copy batch_norm_backward bucketize dist exponential grid_sampler_2d
+    addmv as_strided_copy batch_norm_backward dist exponential grid_sampler_2d
     linalg_vector_norm narrow_copy native_batch_norm permute_copy unbind_copy view_copy
 """
 _PLAIN_FOR_EACH = """
@@ -45,7 +45,7 @@ def _list_operators() -> dict[Any, Callable[..., Any]]:
         "zero": torch.zeros_like,
     }
     functions |= {name: getattr(torch, name) for name in _PLAIN_FOR_EACH.split()}
-    found = {}
+    found: dict[Any, Callable[..., Any]] = {}
     for name, function in functions.items():
         packet = getattr(aten, f"_foreach_{name}", None)
         for overload in packet.overloads() if packet else ():

@@ -51,7 +51,7 @@ class _Kernel:
                 f"a kernel is a PrimFunc or a Schedule, not a {type(source).__name__}"
             )
         self._source = source
-        self._compiled: dict[int, _core.Kernel] = {}
+        self._compiled: dict[int, Any] = {}
         self.name = (source if isinstance(source, _core.PrimFunc) else source.func).name
         self.parameters = [
             _Parameter(*each) for each in _core.describe_parameters(self._for_threads())
@@ -65,7 +65,7 @@ class _Kernel:
             for extent in output.shape or ():
                 self._evaluate(extent, sizes)
 
-    def _for_threads(self) -> _core.Kernel:
+    def _for_threads(self) -> Any:
         threads = torch.get_num_threads()
         if threads not in self._compiled:
             self._compiled[threads] = open_source(self._source, threads=threads).compile()

@@ -121,7 +121,8 @@ class Partition:
 
     def _gather(self, turn: int) -> tuple[list[Node], list[Node]]:
         pending = [node for node in self._ours if self.turns[node] == turn and not is_view(node)]
-        members, inputs = set(pending), set()
+        members = set(pending)
+        inputs: set[Node] = set()
         while pending:
             for source in self._needs_of(pending.pop()):
                 if source in members:
@@ -133,9 +134,10 @@ class Partition:
                     inputs.update(
                         source.users if isinstance(value_of(source), list | tuple) else [source]
                     )
-        return [each for each in self.nodes if each in inputs], [
-            each for each in self.nodes if each in members
-        ]
+        return self._in_order(inputs), self._in_order(members)
+
+    def _in_order(self, chosen: set[Node]) -> list[Node]:
+        return [each for each in self.nodes if each in chosen]
 
 
 def _is_a_kernel(node: Node) -> bool:

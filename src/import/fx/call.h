@@ -74,7 +74,7 @@ using AtenTable = std::vector<AtenOperator>;
 /// For a converter with one result.
 template <class F>
 Converter single(F convert) {
-  return [convert](const AtenCall& call) { return Tensors{convert(call)}; };
+  return [convert = std::move(convert)](const AtenCall& call) { return Tensors{convert(call)}; };
 }
 
 // Each has a file in operators/.

@@ -64,7 +64,7 @@ Converter scattering(const char* name, Merge usual) {
     Buffer x = call.with_axis();
     if (!keeps_own)
       x = scattered(call, x, full(graph, {}, neutral_element(how, x->type)), Merge::Replace);
-    const Buffer total = scattered(call, x, call.tensor(name), how);
+    Buffer total = scattered(call, x, call.tensor(name), how);
     if (call.text("reduce") != "mean") return total;
     const Buffer counts =
         scattered(call, full(graph, x->shape, int64_t{keeps_own}), full(graph, {}, 1), Merge::Sum);
@@ -89,7 +89,7 @@ Buffer coordinates_of_nonzeros(const AtenCall& call) {
 
 Buffer mask_filled_in_turn(const AtenCall& call) {
   GraphBuilder& graph = call.graph;
-  const Buffer x = expand(graph, call.tensor(), call.shape());
+  Buffer x = expand(graph, call.tensor(), call.shape());
   const Buffer source = as_vector(graph, call.tensor("source"));
   const Buffer mask = expand(graph, call.tensor("mask"), x->shape);
   const Buffer marks = convert(graph, as_vector(graph, mask), kIndex);

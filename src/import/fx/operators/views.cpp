@@ -102,7 +102,7 @@ Buffer joined(const AtenCall& call) {
 }
 
 Buffer flipped(const AtenCall& call) {
-  const Buffer x = call.tensor();
+  Buffer x = call.tensor();
   if (call.sizes("dims").empty()) return x;
   return cut(call.graph, x, map(call.axes(x, "dims"), [&](size_t axis) {
                return Cut{axis, x->shape[axis] - 1, x->shape[axis], -1};
