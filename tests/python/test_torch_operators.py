@@ -26,8 +26,8 @@ PYTORCHS_TOLERANCE = 1e-5
 KNOWN_REFUSALS = "is not supported|must hold floats|beyond its input|a part of its storage"
 # Random ones, and others that have no samples to compare.
 TESTED_ELSEWHERE = """
-    _assert_scalar bernoulli native_dropout normal_functional rand rand_like randn randn_like
-    uniform
+    _assert_scalar _local_scalar_dense bernoulli native_dropout normal_functional rand rand_like
+    randn randn_like true_divide uniform
 """
 LEFT_OUT = {
     "wholly PyTorch's": r"linalg\.(?!vector_norm|cross)|fft|special|sparse|signal|jiter|lu|svd|"
@@ -85,12 +85,13 @@ def test_samples(name):
     op, dtype = CASES[name]
     has_gradient = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
     torch.manual_seed(0)
-    samples = [*op.sample_inputs("cpu", dtype, requires_grad=has_gradient)]
     calls = [
         (each.input, each.args, each.kwargs)
-        for each in samples[:: -(-len(samples) // SAMPLES) or 1]
+        for each in op.sample_inputs("cpu", dtype, requires_grad=has_gradient)
+        if not each.kwargs.get("dropout_p")
     ]
-    calls = [each for each in calls if not each[2].get("dropout_p")]
+    # Few of attention's samples reach its fused form.
+    calls = calls if "scaled_dot" in op.name else calls[:: -(-len(calls) // SAMPLES) or 1]
     function = getattr(F, op.name.rpartition(".")[2]) if "scaled_dot" in op.name else op.op
 
     def apply(calls):
@@ -120,7 +121,6 @@ def without_samples(x, whole):
         whole << 3,
         whole >> whole % 3,
         aten._safe_softmax(torch.cat([hidden, torch.full_like(x, -torch.inf)]), -1),
-        aten.true_divide(x, whole + 1),
         torch.ops.prims.fma(x, x, x),
         torch.ops.prims.convert_element_type(x, torch.float64),
         torch.ops.prims.iota(
