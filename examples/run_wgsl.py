@@ -143,7 +143,8 @@ class Plan:
         """Returns a model's outputs, or the arguments that a kernel writes."""
         self.inputs = [np.asarray(inputs[i["name"]], i["type"]) for i in self.plan["inputs"]]
         self.follow(self.plan["steps"])
-        return {name: self.fetch(tensor) for name, tensor in self.results.items()}
+        names = [each["name"] for each in self.plan["inputs"] + self.plan.get("outputs", [])]
+        return {name: self.fetch(self.results[name]) for name in names if name in self.results}
 
     def fetch(self, tensor: Tensor) -> NDArray[Any]:
         size = tensor.size

@@ -47,12 +47,19 @@ def test_fused_attention(chromium):
         assert_close(run(feeds)["y"], reference(model, feeds)[0], 2e-5)
 
 
-@pytest.mark.parametrize(("family", "weights"), [("smollm3", "Q8_0"), ("lfm2", "F16")])
-def test_a_language_model_keeps_its_text_on_the_device(family, weights, tmp_path):
-    lm = tw.LanguageModel(of_family(family, (weights,)).write(tmp_path / "lm.gguf"), context=250)
+# Quantised weights round their inputs to bytes, and the codes that move add up over a long text.
+@pytest.mark.parametrize(
+    ("family", "weights", "context", "tolerance"),
+    [("smollm3", "Q8_0", 16, 0.02), ("lfm2", "F16", 250, 1e-3), ("qwen35", "F16", 40, 1e-3)],
+)
+def test_a_language_model_keeps_its_text_on_the_device(
+    family, weights, context, tolerance, tmp_path
+):
+    path = of_family(family, (weights,)).write(tmp_path / "lm.gguf")
+    lm = tw.LanguageModel(path, context=context)
     lm.export(tmp_path / "out", target="wgsl", name="lm")
-    tokens = np.random.default_rng(0).integers(5, 200, 250).tolist()
-    pieces = [tokens[:3], tokens[3:4], tokens[4:249], tokens[249:]]
+    tokens = np.random.default_rng(0).integers(5, 200, context).tolist()
+    pieces = [tokens[:3], tokens[3:4], tokens[4:-1], tokens[-1:]]
     script = """
         const lm = await (await import("/out/tw_lm.mjs")).load();
         const feed = (tokens) => lm.feed(tokens).then((logits) => [...logits], (e) => e.message);
@@ -69,9 +76,9 @@ def test_a_language_model_keeps_its_text_on_the_device(family, weights, tmp_path
         length, again, *results, full, unknown, text = browser.execute_script(script, pieces)
     session = lm.session()
     for piece, got in zip(pieces, results, strict=True):
-        assert relative_error(np.array(got), session.feed(piece)) < 0.02
-    assert (length, again) == (250, results[0])
-    assert "the context holds 250" in full
+        assert relative_error(np.array(got), session.feed(piece)) < tolerance
+    assert (length, again) == (context, results[0])
+    assert f"the context holds {context}" in full
     assert "there is no token -1" in unknown
     assert "must be an array" in text
 

@@ -35,7 +35,8 @@ def test_logits_agree_with_the_cpu(language, family, weights, cache, tmp_path):
     ("language", "family", "weights", "cache"),
     [
         ("metal", "llama", "Q4_K", "f16"),
-        ("wgsl", "qwen35", "F16", "f16"),
+        # Its thread would take more loop steps than lavapipe allows, so Chromium has it for WGSL.
+        ("metal", "qwen35", "F16", "f16"),
         ("wgsl", "llama", "Q8_0", "f16"),
         ("wgsl", "lfm2moe", "Q4_0", "q8_0"),
     ],
