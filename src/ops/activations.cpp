@@ -11,6 +11,8 @@ namespace {
 constexpr double kGeluLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
 constexpr double kGeluCubic = kGeluLinear * 0.044715;
 
+Expr gelu_gate(const Expr& x) { return sigmoid(x * multiply_add(x * x, kGeluCubic, kGeluLinear)); }
+
 }  // namespace
 
 Expr relu(const Expr& x) { return maximum(x, 0); }
@@ -44,7 +46,7 @@ Expr swish(const Expr& x, double alpha) { return x * sigmoid(x * alpha); }
 
 Expr gelu(const Expr& x, bool approximate) {
   if (!approximate) return x * 0.5 * (make_op(Op::Erf, {x * (1 / std::numbers::sqrt2)}) + 1.0);
-  return x * sigmoid(x * multiply_add(x * x, kGeluCubic, kGeluLinear));
+  return x * gelu_gate(x);
 }
 
 Expr gelu_slope(const Expr& x, bool approximate) {
@@ -53,7 +55,7 @@ Expr gelu_slope(const Expr& x, bool approximate) {
     return multiply_add(x, density,
                         (make_op(Op::Erf, {x * (1 / std::numbers::sqrt2)}) + 1.0) * 0.5);
   }
-  const Expr gate = sigmoid(x * multiply_add(x * x, kGeluCubic, kGeluLinear));
+  const Expr gate = gelu_gate(x);
   return gate *
          multiply_add(x * (1.0 - gate), multiply_add(x * x, 3 * kGeluCubic, kGeluLinear), 1.0);
 }

@@ -12,7 +12,6 @@ class FlatMap {
   /// Nothing if the node does anything else.
   static std::optional<FlatMap> match(const Node& node);
 
-  const Expr& size() const { return size_; }
   /// The arrays that it streams through. It may also read single numbers.
   std::vector<Buffer> streams() const;
   bool reads_a_number_of(const Buffer& array) const;
